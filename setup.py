@@ -1,0 +1,62 @@
+"""Build the C extension. Everything else about the package is in pyproject.toml.
+
+Three environment variables, each set to 1, give builds for development:
+
+FASTLSPROF_WERROR    makes compiler warnings errors.
+FASTLSPROF_ASSERT    keeps the C assertions.
+FASTLSPROF_SANITIZE  adds AddressSanitizer and UndefinedBehaviorSanitizer (GCC and Clang).
+"""
+
+import os
+from glob import glob
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+
+def is_on(switch: str) -> bool:
+    return os.environ.get(f"FASTLSPROF_{switch}", "") not in ("", "0")
+
+
+def gcc_flags() -> list[str]:
+    flags = ["-std=c11", "-O3", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-unused-parameter"]
+    if is_on("WERROR"):
+        flags += ["-Werror"]
+    if is_on("SANITIZE"):
+        flags += [
+            "-fsanitize=address,undefined",
+            "-fno-sanitize-recover=all",
+            "-fno-omit-frame-pointer",
+            # CPython's own flags define signed overflow, which would hide it from the sanitizer.
+            "-fno-wrapv",
+            "-O1",
+            "-g",
+        ]
+    return flags
+
+
+def msvc_flags() -> list[str]:
+    return ["/std:c11", "/O2", *(["/WX"] if is_on("WERROR") else [])]
+
+
+class BuildWithFlags(build_ext):
+    """Choose the flags once the compiler is known."""
+
+    def build_extension(self, ext: Extension) -> None:
+        if self.compiler.compiler_type == "msvc":
+            ext.extra_compile_args = msvc_flags()
+        else:
+            ext.extra_compile_args = gcc_flags()
+            ext.extra_link_args = [flag for flag in gcc_flags() if flag.startswith("-fsanitize")]
+        super().build_extension(ext)
+
+
+core = Extension(
+    "fastlsprof._core",
+    sources=sorted(glob("Modules/*.c")),
+    depends=[*sorted(glob("Modules/*.h")), "setup.py"],
+    define_macros=[("NDEBUG", None)],
+    undef_macros=["NDEBUG"] if is_on("ASSERT") else [],
+)
+
+setup(ext_modules=[core], cmdclass={"build_ext": BuildWithFlags})
