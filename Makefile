@@ -1,0 +1,87 @@
+# `make help` lists the targets; docs/development.rst says more.
+
+PYTHON ?= python3
+VENV ?= .venv
+# Dependency groups of pyproject.toml that the tests get besides `test`, as in WITH=ecosystem.
+WITH =
+ARGS =
+
+BIN = $(VENV)/bin
+PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
+C_FILES = $(shell find Modules Lib tests docs -name '*.[ch]')
+
+# A stamp file stands for each thing that is installed. The build's stamp is named after its
+# switches, so that changing one rebuilds.
+STAMPS = $(VENV)/stamps
+BUILT = $(STAMPS)/built-w$(FASTLSPROF_WERROR)-a$(FASTLSPROF_ASSERT)-s$(FASTLSPROF_SANITIZE)
+
+# The interpreter is not built with the sanitizers, so their runtime has to be loaded ahead of it.
+# It leaves memory allocated at exit, which rules out leak detection. Aborting keeps a finding in a
+# child process from passing for an expected exit status of 1.
+SANITIZER_ENV = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
+
+.PHONY: help build run test sanitize lint format docs bench clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+
+build: $(BUILT) ## Make a virtual environment and build the package into it
+
+run: build ## Profile an example program
+	$(BIN)/fastlsprof $(ARGS) docs/examples/spelling.py
+
+test: build $(addprefix $(STAMPS)/group-,test $(WITH)) ## Run the tests; ARGS go to pytest
+	FASTLSPROF_TEST_WITH="$(WITH)" $(TEST_ENV) $(BIN)/python -m pytest $(ARGS)
+
+# A sanitizer writes to file descriptor 2 as the process dies, so pytest must not capture that.
+sanitize: ## Run the tests under ASan and UBSan (Linux, GCC)
+	$(MAKE) test FASTLSPROF_SANITIZE=1 FASTLSPROF_ASSERT=1 \
+		TEST_ENV='$(SANITIZER_ENV) PYTEST_ADDOPTS=--capture=sys'
+
+lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	$(BIN)/clang-tidy --quiet Modules/*.c -- -std=c11 -isystem \
+		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+	$(BIN)/mypy
+	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof
+
+format: $(STAMPS)/group-lint ## Format the Python and the C
+	$(BIN)/ruff check --select I --fix
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(C_FILES)
+
+docs: build $(STAMPS)/group-docs ## Build the manual into build/docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+
+bench: build $(STAMPS)/benchmarks ## Run the benchmarks; ARGS go to them
+	PYTHONPATH="$(CURDIR)/tests" $(BIN)/python -m benchmarks $(ARGS)
+
+clean: ## Remove the virtual environment and all that was built
+	rm -rf $(VENV) build dist Lib/*.egg-info Lib/fastlsprof/*.so
+
+$(STAMPS)/venv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit(sys.argv[1])' \
+		"fastlsprof needs Python 3.11 or newer. Name one, as in: make run PYTHON=python3.13"
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) "pip>=25.1"
+	@mkdir -p $(STAMPS) && touch $@
+
+# The folder is a prerequisite so that removing a source file rebuilds too.
+$(BUILT): $(STAMPS)/venv setup.py pyproject.toml Modules $(wildcard Modules/*.[ch])
+	@rm -f $(STAMPS)/built-*
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+$(STAMPS)/group-%: $(STAMPS)/venv pyproject.toml
+	$(PIP_INSTALL) --group $*
+	@touch $@
+
+$(STAMPS)/benchmarks: $(STAMPS)/venv tests/benchmarks/requirements.txt tests/benchmarks/rivals.txt
+	$(PIP_INSTALL) --requirement tests/benchmarks/requirements.txt
+	@sed 's/ *#.*//; /^$$/d' tests/benchmarks/rivals.txt | while read -r rival; do \
+		$(PIP_INSTALL) "$$rival" >/dev/null 2>&1 || echo "$$rival does not install; left out."; \
+	done
+	@touch $@
