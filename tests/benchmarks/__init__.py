@@ -1,0 +1,1 @@
+"""Speed and memory benchmarks. docs/performance.rst gives the method."""

@@ -1,0 +1,67 @@
+"""The floor: what the interpreter charges for its hook when the callbacks do nothing."""
+
+import functools
+import importlib.util
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+PYTHON_EVENTS = ("PY_START", "PY_RESUME", "PY_THROW", "PY_RETURN", "PY_YIELD", "PY_UNWIND")
+BUILTIN_EVENTS = ("CALL", "C_RETURN", "C_RAISE")
+
+
+@functools.cache
+def _extension():
+    source = Path(__file__).with_name("empty_hooks.c")
+    command = [*shlex.split(os.environ.get("CC", "cc")), "-O2", "-shared", "-fPIC"]
+    if sys.platform == "darwin":
+        command += ["-undefined", "dynamic_lookup"]
+    with tempfile.TemporaryDirectory() as directory:
+        library = Path(directory, "empty_hooks.so")
+        include = sysconfig.get_path("include")
+        try:
+            subprocess.run([*command, "-I", include, source, "-o", library], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise SystemExit(f"cannot compile {source.name} for the floor: {error}") from None
+        return importlib.util.module_from_spec(
+            importlib.util.spec_from_file_location("empty_hooks", library)
+        )
+
+
+@contextmanager
+def _setprofile(builtins):
+    # This hook reports builtins whether or not they are wanted.
+    _extension().setprofile()
+    try:
+        yield
+    finally:
+        sys.setprofile(None)
+
+
+@contextmanager
+def _monitoring(builtins):
+    monitoring = sys.monitoring
+    tool = monitoring.PROFILER_ID
+    names = PYTHON_EVENTS + BUILTIN_EVENTS if builtins else PYTHON_EVENTS
+    events = [getattr(monitoring.events, name) for name in names]
+    callback = _extension().new_callback()
+    monitoring.use_tool_id(tool, "floor")
+    try:
+        for event in events:
+            monitoring.register_callback(tool, event, callback)
+        monitoring.set_events(tool, sum(events))
+        yield
+    finally:
+        monitoring.set_events(tool, 0)
+        for event in events:
+            monitoring.register_callback(tool, event, None)
+        monitoring.free_tool_id(tool)
+
+
+def empty_hook(builtins=True):
+    return (_monitoring if hasattr(sys, "monitoring") else _setprofile)(builtins)

@@ -1,0 +1,82 @@
+"""The columns of the overhead tables: each a function that returns a profiling `with` block."""
+
+import cProfile
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from .floor import empty_hook
+
+
+def ours(**options):
+    import fastlsprof
+
+    return fastlsprof.Profile(**options)
+
+
+@contextmanager
+def _yappi():
+    import yappi
+
+    yappi.set_clock_type("wall")  # As the others; its default, the CPU clock, is slower to read.
+    yappi.start(builtins=True)
+    try:
+        yield
+    finally:
+        yappi.stop()
+        yappi.clear_stats()
+
+
+@contextmanager
+def _viztracer():
+    from viztracer import VizTracer
+
+    tracer = VizTracer(verbose=0, register_global=False)
+    tracer.start()
+    try:
+        yield
+    finally:
+        tracer.stop()
+        tracer.clear()
+
+
+def _pyinstrument():
+    from pyinstrument import Profiler
+
+    return Profiler()
+
+
+@contextmanager
+def _trace0():
+    from trace0 import Tracer
+
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        Tracer(str(Path(directory, "trace.pb")), trace_subprocesses=False),
+    ):
+        yield
+
+
+# Named as their distributions are. They run in child processes, where the threads, signal
+# handlers and hooks that they may leave behind cannot touch another column.
+RIVALS = {
+    "yappi": _yappi,
+    "viztracer": _viztracer,
+    "pyinstrument": _pyinstrument,
+    "trace0": _trace0,
+}
+
+PROFILERS = {
+    "cProfile": cProfile.Profile,
+    "fastlsprof": ours,
+    "floor": empty_hook,
+    "fastlsprof-setprofile": partial(ours, hook="setprofile"),
+    "cProfile-nobuiltins": partial(cProfile.Profile, builtins=False),
+    "fastlsprof-nobuiltins": partial(ours, builtins=False),
+    "floor-nobuiltins": partial(empty_hook, builtins=False),
+    **RIVALS,
+}
+
+# The two that the targets compare.
+HEAD_TO_HEAD = {name: PROFILERS[name] for name in ("cProfile", "fastlsprof")}

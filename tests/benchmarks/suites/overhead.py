@@ -1,0 +1,92 @@
+"""How much each profiler slows a program down."""
+
+import importlib.util
+import multiprocessing
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+from ..pairing import added_time_ratio, mean_slowdown, run_pairs, slowdown
+from ..profilers import HEAD_TO_HEAD, PROFILERS, RIVALS
+from ..report import Note, Table, Target, versions
+from ..workloads import MICRO, PACKAGES, REALISTIC, WORKLOADS
+
+ADDED_TIME_TARGET = 2.4 if sys.version_info >= (3, 12) else 1.7
+
+
+def measure(workloads, profilers, count):
+    """Return {profiler: {workload: pairs}}."""
+    chosen = {name: PROFILERS[name] for name in profilers}
+    results = {name: {} for name in profilers}
+    for workload in workloads:
+        for name, pairs in run_pairs(WORKLOADS[workload](), chosen, count).items():
+            results[name][workload] = pairs
+    return results
+
+
+def measure_in_child(workloads, rival, count):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        return child.submit(measure, workloads, [rival], count).result()
+
+
+def slowdown_table(title, results, workloads):
+    rows = []
+    for workload in workloads:
+        columns = [column[workload] for column in results.values()]
+        plain = statistics.median(pair.plain for pairs in columns for pair in pairs)
+        rows.append([workload, plain * 1e3, *map(slowdown, columns)])
+    means = [
+        mean_slowdown(slowdown(column[workload]) for workload in workloads)
+        for column in results.values()
+    ]
+    rows.append(["geometric mean", None, *means])
+    return Table(title, ["workload", "plain (ms)", *results], rows)
+
+
+def targets(results):
+    theirs, ours = (
+        {workload: slowdown(pairs) for workload, pairs in results[name].items()}
+        for name in HEAD_TO_HEAD
+    )
+    if realistic := [workload for workload in ours if workload in REALISTIC]:
+        ratio = added_time_ratio(
+            mean_slowdown(theirs[workload] for workload in realistic),
+            mean_slowdown(ours[workload] for workload in realistic),
+        )
+        yield Target(
+            f"cProfile adds at least {ADDED_TIME_TARGET} times what fastlsprof adds",
+            "too noisy to tell"
+            if ratio is None
+            else f"{ratio:.2f} times, on {len(realistic)} of {len(REALISTIC)} realistic workloads",
+            met=ratio is not None and ratio >= ADDED_TIME_TARGET,
+        )
+    slower = [workload for workload in ours if ours[workload].median > theirs[workload].median]
+    yield Target(
+        "no workload is slower than under cProfile",
+        f"slower: {', '.join(slower) or 'none'}; {len(ours)} run",
+        met=not slower,
+    )
+
+
+def run(options):
+    workloads = options.workloads
+    in_process = [name for name in options.profilers if name not in RIVALS]
+    results = measure(workloads, in_process, options.pairs)
+    for rival in (name for name in options.profilers if name in RIVALS):
+        if importlib.util.find_spec(rival) is None:
+            yield Note(f"Not run: {rival} is not installed.")
+            continue
+        try:
+            results |= measure_in_child(workloads, rival, options.pairs)
+        except Exception as error:  # One broken rival must not cost the other columns.
+            yield Note(f"Not run: {rival} failed with ``{error!r}``.")
+    if not results:
+        return
+
+    if used := [name for name in (*PACKAGES, *RIVALS) if name in workloads or name in results]:
+        yield Note(f"Versions: {versions(used)}.")
+    for kind, group in ("realistic workloads", REALISTIC), ("micro cases", MICRO):
+        if chosen := [workload for workload in workloads if workload in group]:
+            yield slowdown_table(f"Slowdown of the {kind}", results, chosen)
+    if HEAD_TO_HEAD.keys() <= results.keys():
+        yield from targets(results)
