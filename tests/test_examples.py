@@ -1,0 +1,47 @@
+"""The programs in docs/examples do what the manual says of them."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
+
+# Patterns that each example's output must hold.
+EXPECTED = {
+    "cpu_time.py": [r"^ +1 .*\(suggest\)$", r"^ +1 .*time\.sleep"],
+    "one_block.py": [
+        r"Ordered by: internal time",
+        r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",
+    ],
+    "spelling.py": [
+        r"\Aenumarate: did you mean enumerate\?$",
+        r"^isinstnace: did you mean isinstance\?$",
+        r"^ZeroDivisonError: did you mean ZeroDivisionError\?$",
+    ],
+    "thread_pool.py": [
+        r"\Aenumarate: 1 call of suggest\nisinstnace: 1 call of suggest\npritn: 1 call of suggest$"
+    ],
+}
+
+
+def output_of(*args):
+    result = subprocess.run([sys.executable, *args], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_example(name):
+    output = output_of(EXAMPLES / name)
+    for pattern in EXPECTED[name]:
+        assert re.search(pattern, output, re.MULTILINE), output
+
+
+def test_profiling_the_first_example_adds_a_report_to_its_output():
+    script = EXAMPLES / "spelling.py"
+    output = output_of("-m", "fastlsprof", script)
+    assert output.startswith(output_of(script))
+    assert re.search(r"^ +3 .* spelling\.py:\d+\(suggest\)$", output, re.MULTILINE), output
