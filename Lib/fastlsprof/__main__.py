@@ -1,0 +1,6 @@
+"""``python -m fastlsprof``."""
+
+from fastlsprof._cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,149 @@
+"""Running a script, module, directory or zip file as plain ``python`` would."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import marshal
+import os
+import sys
+
+from fastlsprof._cli.imports import PrivateImports
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from fastlsprof import Profile
+
+_PYC_HEADER_SIZE = 16
+
+
+class TargetNotFoundError(Exception):
+    """There is nothing to run, and so nothing to report."""
+
+
+class Target:
+    """The one call that runs the program."""
+
+    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
+        self._function = function
+        self._arguments = arguments
+
+    def run(self, recorder: Profile) -> BaseException | None:
+        """Record the program, and return the exception that ended it, if any."""
+        ending: BaseException | None = None
+        # Until disable(), any call would be a row of the profile: hence no helpers or methods.
+        recorder.enable()
+        try:
+            try:
+                self._function(*self._arguments)
+            except SystemExit as request:
+                if request.code is not None and request.code != 0:
+                    raise  # A failure shows at once, even if some thread never ends.
+                ending = request
+            if "threading" in sys.modules:
+                # The program lasts as long as its non-daemon threads, so wait as Python would.
+                threading: Any = sys.modules["threading"]
+                try:
+                    threads = {**threading._active}
+                except AttributeError:  # The program's own module of that name.
+                    threads = {}
+                for ident in threads:
+                    if not threads[ident]._daemonic and threads[ident] != threading._main_thread:
+                        threading._shutdown()
+                        break
+        except BaseException as error:
+            ending = error
+        finally:
+            recorder.disable()
+        _raise_if_not_found(ending)
+        return ending
+
+
+def load_target(command: list[str], *, is_module: bool) -> Target:
+    """Set up ``sys.argv``, ``sys.path`` and a fresh ``__main__`` for *command*."""
+    namespace = _install_main_module()
+    if is_module:
+        target = _through_runpy(command[0], alter_argv=True)
+        sys.argv[:] = ["-m", *command[1:]]  # runpy puts the module's file first once it is found.
+        if not sys.flags.safe_path:
+            sys.path.insert(0, os.getcwd())
+        return target
+
+    sys.argv[:] = command
+    path = _absolute(command[0])
+    if _is_importable_location(path):
+        target = _through_runpy("__main__", alter_argv=False)
+        sys.path.insert(0, path)
+        return target
+
+    target = _load_script(command[0], path, namespace)
+    if not sys.flags.safe_path:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    return target
+
+
+def _install_main_module() -> dict[str, Any]:
+    module = sys.modules["__main__"] = type(sys)("__main__")
+    vars(module)["__builtins__"] = builtins
+    if sys.version_info < (3, 14):
+        module.__annotations__ = {}
+    return vars(module)
+
+
+def _absolute(path: str) -> str:
+    """Unlike os.path.abspath, and like Python, keep "..": it may follow a symbolic link."""
+    if os.path.isabs(path):
+        return path
+    return os.getcwd() if path == os.curdir else os.path.join(os.getcwd(), path)
+
+
+def _is_importable_location(path: str) -> bool:
+    for hook in sys.path_hooks:
+        try:
+            hook(path)
+        except ImportError:
+            continue
+        return True
+    return False
+
+
+def _through_runpy(module: str, *, alter_argv: bool) -> Target:
+    import runpy
+
+    # The interpreter's own entry point. The public run_module() takes __main__ away again before
+    # threads and atexit handlers have finished with it.
+    return Target(vars(runpy)["_run_module_as_main"], module, alter_argv)
+
+
+def _raise_if_not_found(ending: BaseException | None) -> None:
+    """runpy turns a failed search into SystemExit, while it handles an error of its own."""
+    if isinstance(ending, SystemExit) and type(ending.__context__).__module__ == "runpy":
+        raise TargetNotFoundError(ending.__context__)
+
+
+def _load_script(name: str, path: str, namespace: dict[str, Any]) -> Target:
+    with PrivateImports():
+        from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+        from importlib.util import MAGIC_NUMBER
+
+    try:
+        with io.open_code(path) as file:
+            content = file.read()
+    except OSError as error:
+        raise TargetNotFoundError(f"cannot open {name!r}: {error.strerror}") from None
+
+    if content.startswith(MAGIC_NUMBER):
+        code = marshal.loads(content[_PYC_HEADER_SIZE:])
+        namespace["__loader__"] = SourcelessFileLoader("__main__", path)
+    elif path.endswith(".pyc"):
+        raise TargetNotFoundError(f"cannot run {name!r}: not compiled by this version of Python")
+    else:
+        code = compile(content, path, "exec", dont_inherit=True)
+        namespace["__loader__"] = SourceFileLoader("__main__", path)
+    namespace["__file__"] = path
+    if sys.version_info < (3, 15):
+        namespace["__cached__"] = None
+    return Target(exec, code, namespace)

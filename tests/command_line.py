@@ -1,0 +1,42 @@
+"""Running programs in a folder of their own, with the profiler and without."""
+
+import marshal
+import subprocess
+import sys
+from textwrap import dedent
+
+
+class Folder:
+    def __init__(self, path):
+        self.path = path
+
+    def write(self, source, name="app.py"):
+        file = self.path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(dedent(source), encoding="utf-8")
+
+    def python(self, *arguments, stdout=subprocess.PIPE):
+        done = subprocess.run(
+            [sys.executable, *arguments],
+            cwd=self.path,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            text=True,
+            timeout=60,
+        )
+        return done.returncode, done.stdout, done.stderr
+
+    def profile(self, *arguments, **options):
+        return self.python("-m", "fastlsprof", *arguments, **options)
+
+    def run_both_ways(self, *arguments, flags=()):
+        """Check that profiling changes neither the status nor the output, and return them."""
+        plain = self.python(*flags, *arguments)
+        assert self.python(*flags, "-m", "fastlsprof", "-o", "out.prof", *arguments) == plain
+        return plain
+
+    def stats(self, name="out.prof"):
+        return marshal.loads((self.path / name).read_bytes())
+
+    def calls(self):
+        return {name: row[1] for (_, _, name), row in self.stats().items()}
