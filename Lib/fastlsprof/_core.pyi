@@ -1,0 +1,45 @@
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Final, Literal, NamedTuple, SupportsFloat, SupportsIndex, type_check_only
+
+from typing_extensions import disjoint_base
+
+DOUBLE_TIMER_PRECISION: Final[float]
+
+@type_check_only
+class profiler_subentry(NamedTuple):
+    code: CodeType | str
+    callcount: int
+    reccallcount: int
+    totaltime: float
+    inlinetime: float
+
+@type_check_only
+class profiler_entry(NamedTuple):
+    code: CodeType | str
+    callcount: int
+    reccallcount: int
+    totaltime: float
+    inlinetime: float
+    calls: list[profiler_subentry] | None
+
+def entry_types() -> tuple[type[profiler_entry], type[profiler_subentry]]: ...
+
+@disjoint_base
+class Profiler:
+    def __init__(
+        self,
+        timer: Callable[[], SupportsFloat | SupportsIndex] | None = None,
+        timeunit: float | None = 0.0,
+        subcalls: bool = True,
+        builtins: bool = True,
+        *,
+        threads: Literal["current", "all"] | None = None,
+        hook: Literal["setprofile", "monitoring"] | None = None,
+        time_unit: float | None = None,
+    ) -> None: ...
+    def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...
+    def enable(self, subcalls: bool = True, builtins: bool = True) -> None: ...
+    def disable(self) -> None: ...
+    def clear(self) -> None: ...
+    def getstats(self) -> list[profiler_entry]: ...

@@ -1,0 +1,157 @@
+"""Profile and the module-level functions: cProfile's interface around the C recorder."""
+
+# No `from __future__ import annotations` here: exec() would pass it on to the user's statement.
+
+import marshal
+import sys
+
+from ._core import Profiler
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from types import CodeType
+    from typing import Any, ParamSpec, Self, TypeAlias, TypeVar
+
+    from _typeshed import StrOrBytesPath
+
+    P = ParamSpec("P")
+    T = TypeVar("T")
+    Label: TypeAlias = tuple[str, int, str]
+    Edge: TypeAlias = tuple[int, int, float, float]
+    Row: TypeAlias = tuple[int, int, float, float, dict[Label, Edge]]
+    Sort: TypeAlias = str | int | tuple[str | int, ...]
+
+
+def label(code: "CodeType | str") -> "Label":
+    """Return the key under which pstats knows a code object or a builtin."""
+    if isinstance(code, str):
+        return "~", 0, code
+    return code.co_filename, code.co_firstlineno, code.co_name
+
+
+def _added(old: "Edge | Row", new: "Edge") -> "Edge":
+    return old[0] + new[0], old[1] + new[1], old[2] + new[2], old[3] + new[3]
+
+
+class Profile(Profiler):
+    """Counts and times every call, and hands the result to pstats.
+
+    timer, timeunit: a function to read the time from, and the seconds in each of its integer
+        ticks. Without a unit it returns seconds. Without a timer, wall-clock time is measured.
+    subcalls: record who called whom.
+    builtins: record calls to functions written in C.
+    threads: "current" or "all". By default, the threads that cProfile covers on this version.
+    hook: "setprofile" or "monitoring". By default, the fastest that is available.
+    """
+
+    __module__ = "fastlsprof"
+
+    stats: "dict[Label, Row]"
+
+    def __enter__(self) -> "Self":
+        self.enable()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.disable()
+
+    def runcall(self, func: "Callable[P, T]", /, *args: "P.args", **kwargs: "P.kwargs") -> "T":
+        """Profile one call and return its result."""
+        self.enable()
+        try:
+            return func(*args, **kwargs)
+        finally:
+            self.disable()
+
+    def run(self, cmd: "str | CodeType") -> "Self":
+        """Profile a statement in the namespace of __main__."""
+        namespace = vars(sys.modules["__main__"])
+        return self.runctx(cmd, namespace, namespace)
+
+    def runctx(
+        self, cmd: "str | CodeType", globals: "dict[str, Any]", locals: "Mapping[str, Any] | None"
+    ) -> "Self":
+        """Profile a statement in the given namespaces."""
+        self.enable()
+        try:
+            exec(cmd, globals, locals)
+        finally:
+            self.disable()
+        return self
+
+    def snapshot_stats(self) -> None:
+        """Set `stats` to the calls that have finished so far, in the form that pstats reads."""
+        entries = self.getstats()
+        # By identity: code objects compare equal across files, and are slow to hash.
+        labels = {id(entry.code): label(entry.code) for entry in entries}
+        stats: dict[Label, Row] = {}
+        for code, calls, recursive, total, inline, _ in entries:
+            key = labels[id(code)]
+            if key in stats:  # such as two lambdas on one line
+                row = stats[key]
+                stats[key] = (*_added(row, (calls - recursive, calls, inline, total)), row[4])
+            else:
+                stats[key] = (calls - recursive, calls, inline, total, {})
+        for entry in entries:
+            caller = labels[id(entry.code)]
+            for code, calls, recursive, total, inline in entry.calls or ():
+                if callee := labels.get(id(code)):  # else its first call is still open
+                    callers = stats[callee][4]
+                    edge = (calls, calls - recursive, inline, total)
+                    callers[caller] = _added(callers[caller], edge) if caller in callers else edge
+        self.stats = stats
+
+    def create_stats(self) -> None:
+        """Stop recording and set `stats`."""
+        self.disable()
+        self.snapshot_stats()
+
+    def dump_stats(self, file: "StrOrBytesPath") -> None:
+        """Stop recording and write a pstats file. An existing file is replaced atomically."""
+        self.create_stats()
+        from ._files import write_atomically
+
+        write_atomically(file, marshal.dumps(self.stats))
+
+    def print_stats(self, sort: "Sort" = -1) -> None:
+        """Stop recording and print the pstats table, ordered by a key or a tuple of keys."""
+        self.disable()
+        if not self.getstats():
+            print("No calls were recorded.")
+            return
+        import pstats
+
+        keys: Any = sort if isinstance(sort, tuple) else (sort,)
+        table = pstats.Stats(self)  # type: ignore[arg-type]  # typeshed lists only its own two
+        table.strip_dirs().sort_stats(*keys).print_stats()
+
+
+def run(
+    statement: "str | CodeType", filename: "StrOrBytesPath | None" = None, sort: "Sort" = -1
+) -> None:
+    """Profile a statement in the namespace of __main__; print the result or write it to a file."""
+    namespace = vars(sys.modules["__main__"])
+    runctx(statement, namespace, namespace, filename, sort)
+
+
+def runctx(
+    statement: "str | CodeType",
+    globals: "dict[str, Any]",
+    locals: "Mapping[str, Any] | None",
+    filename: "StrOrBytesPath | None" = None,
+    sort: "Sort" = -1,
+) -> None:
+    """Profile a statement in the given namespaces; print the result or write it to a file."""
+    profile = Profile()
+    profile.enable()  # a refusal leaves nothing to report
+    try:
+        exec(statement, globals, locals)
+    except SystemExit:
+        pass
+    finally:
+        profile.disable()
+        if filename is None:
+            profile.print_stats(sort)
+        else:
+            profile.dump_stats(filename)

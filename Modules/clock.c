@@ -1,0 +1,125 @@
+#include "clock.h"
+
+#ifdef MS_WINDOWS
+#include <windows.h>
+
+Ticks
+clock_monotonic(void)
+{
+    LARGE_INTEGER count, frequency;
+    QueryPerformanceCounter(&count);
+    QueryPerformanceFrequency(&frequency);
+    Ticks seconds = count.QuadPart / frequency.QuadPart, rest = count.QuadPart % frequency.QuadPart;
+    return seconds * 1000000000 + rest * 1000000000 / frequency.QuadPart;
+}
+
+void
+clock_pause(void)
+{
+    Sleep(1);
+}
+
+#else
+#include <time.h>
+
+Ticks
+clock_monotonic(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (Ticks)now.tv_sec * 1000000000 + (Ticks)now.tv_nsec;
+}
+
+void
+clock_pause(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+}
+#endif
+
+#if defined(__linux__) && defined(__GNUC__) && defined(__x86_64__)
+#define COUNTER_CLOCKSOURCE "tsc\n"
+#elif defined(__linux__) && defined(__GNUC__) && defined(__aarch64__)
+#define COUNTER_CLOCKSOURCE "arch_sys_counter\n"
+#endif
+
+/* Linux checks the counter for drift and skew, and keeps its own time by it only if it passes. */
+static bool
+kernel_trusts_counter(void)
+{
+#ifdef COUNTER_CLOCKSOURCE
+    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+    if (file == NULL) {
+        return false;
+    }
+    char source[32];
+    bool trusted = fgets(source, sizeof source, file) && strcmp(source, COUNTER_CLOCKSOURCE) == 0;
+    (void)fclose(file);
+    return trusted;
+#else
+    return false;
+#endif
+}
+
+bool
+clock_counter_is_reliable(void)
+{
+    const char *choice = getenv("FASTLSPROF_CLOCK");
+    return (choice == NULL || strcmp(choice, "monotonic") != 0) && kernel_trusts_counter();
+}
+
+static ClockPair
+read_pair(void)
+{
+    /* A long gap means that the thread was interrupted between the readings. */
+    enum {
+        LONG_GAP_TICKS = 1000,
+        ATTEMPTS = 4
+    };
+    ClockPair best = {0};
+    Ticks best_gap = UINT64_MAX;
+    for (int attempt = 0; attempt < ATTEMPTS && best_gap > LONG_GAP_TICKS; attempt++) {
+        Ticks before = clock_counter();
+        Ticks monotonic = clock_monotonic();
+        Ticks gap = clock_counter() - before;
+        if (gap < best_gap) {
+            best_gap = gap;
+            best = (ClockPair){before + gap / 2, monotonic};
+        }
+    }
+    return best;
+}
+
+static ClockPair
+elapsed_so_far(const CounterRate *rate)
+{
+    ClockPair elapsed = rate->elapsed;
+    if (rate->started.monotonic != 0) {
+        ClockPair now = read_pair();
+        elapsed.counter += now.counter - rate->started.counter;
+        elapsed.monotonic += now.monotonic - rate->started.monotonic;
+    }
+    return elapsed;
+}
+
+void
+counter_rate_start(CounterRate *rate)
+{
+    rate->started = read_pair();
+}
+
+void
+counter_rate_stop(CounterRate *rate)
+{
+    *rate = (CounterRate){.elapsed = elapsed_so_far(rate)};
+}
+
+double
+counter_rate_unit(const CounterRate *rate)
+{
+    ClockPair elapsed = elapsed_so_far(rate);
+    if (elapsed.counter == 0 || elapsed.monotonic == 0) {
+        return NANOSECOND; /* no time has passed, so any unit will do */
+    }
+    return (double)elapsed.monotonic * NANOSECOND / (double)elapsed.counter;
+}

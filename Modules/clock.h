@@ -1,0 +1,58 @@
+/* The built-in clocks. All that depends on the CPU or the operating system is here and in clock.c.
+ */
+#ifndef FASTLSPROF_CLOCK_H
+#define FASTLSPROF_CLOCK_H
+
+#include "compat.h"
+
+/* Unsigned, so that a clock may wrap round: only differences are used, and those are signed. */
+typedef uint64_t Ticks;
+
+static inline double
+ticks_to_seconds(Ticks ticks, double unit)
+{
+    return (double)(int64_t)ticks * unit;
+}
+
+#define NANOSECOND 1e-9
+
+Ticks clock_monotonic(void); /* in nanoseconds */
+
+/* Whether the CPU's counter runs at one rate, in step on all cores. */
+bool clock_counter_is_reliable(void);
+
+static inline Ticks
+clock_counter(void)
+{
+#if defined(__GNUC__) && defined(__x86_64__)
+    return __builtin_ia32_rdtsc();
+#elif defined(__GNUC__) && defined(__aarch64__)
+    Ticks ticks;
+    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+    return ticks;
+#else
+    return clock_monotonic();
+#endif
+}
+
+/* One moment, or one length of time, on both clocks. */
+typedef struct {
+    Ticks counter, monotonic;
+} ClockPair;
+
+/* Finds the counter's rate by timing the recording itself on both clocks. No recorded call is
+ * longer than that, so none is off by more than the error of reading a pair, however short the
+ * profile. */
+typedef struct {
+    ClockPair started; /* zero while stopped */
+    ClockPair elapsed;
+} CounterRate;
+
+void counter_rate_start(CounterRate *rate);
+void counter_rate_stop(CounterRate *rate);
+double counter_rate_unit(const CounterRate *rate); /* seconds per tick */
+
+/* Gives up the CPU for a moment. */
+void clock_pause(void);
+
+#endif

@@ -1,0 +1,178 @@
+/* Every difference between CPython versions, and every use of CPython's private API. */
+#ifndef FASTLSPROF_COMPAT_H
+#define FASTLSPROF_COMPAT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x03100000 || defined(PYPY_VERSION)
+#error "fastlsprof has been checked against CPython 3.11 to 3.15 only"
+#endif
+#if defined(Py_GIL_DISABLED) && PY_VERSION_HEX < 0x030E0000
+#error "fastlsprof needs CPython 3.14 or later for a free-threaded build"
+#endif
+
+#define HAVE_MONITORING (PY_VERSION_HEX >= 0x030C0000)
+#define HAVE_INTERPRETER_SLOT (PY_VERSION_HEX >= 0x030C0000)
+#define HAVE_GIL_SLOT (PY_VERSION_HEX >= 0x030D0000)
+
+/* cProfile's reach, which is what threads=None means. */
+#define ALL_THREADS_BY_DEFAULT (PY_VERSION_HEX >= 0x030C0000)
+
+/* Whether the CALL event shows a bound method where C_RETURN shows the function inside it. */
+#define CALL_EVENT_KEEPS_METHODS_BOUND (PY_VERSION_HEX < 0x030E0000)
+
+/* The values in sys.monitoring.events. The headers do not publish them on every version. */
+enum {
+    EVENT_PY_START = 1 << 0,
+    EVENT_PY_RESUME = 1 << 1,
+    EVENT_PY_RETURN = 1 << 2,
+    EVENT_PY_YIELD = 1 << 3,
+    EVENT_CALL = 1 << 4,
+#if PY_VERSION_HEX >= 0x030E0000
+    EVENT_PY_UNWIND = 1 << 13,
+    EVENT_PY_THROW = 1 << 14,
+    EVENT_C_RETURN = 1 << 16,
+    EVENT_C_RAISE = 1 << 17,
+#else
+    EVENT_PY_UNWIND = 1 << 12,
+    EVENT_PY_THROW = 1 << 13,
+    EVENT_C_RETURN = 1 << 15,
+    EVENT_C_RAISE = 1 << 16,
+#endif
+};
+
+#ifdef __GNUC__
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#else
+#define likely(condition) (condition)
+#define unlikely(condition) (condition)
+#endif
+
+/* Between these two calls no other thread of this interpreter is in the middle of an event. The GIL
+ * gives that for nothing. The code between them must not run Python code, drop a reference, or take
+ * a lock. */
+#ifdef Py_GIL_DISABLED
+PyAPI_FUNC(void) _PyEval_StopTheWorld(PyInterpreterState *);
+PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
+#define world_stop() _PyEval_StopTheWorld(PyInterpreterState_Get())
+#define world_start() _PyEval_StartTheWorld(PyInterpreterState_Get())
+#else
+#define world_stop() ((void)0)
+#define world_start() ((void)0)
+#endif
+
+#if PY_VERSION_HEX >= 0x030D0000
+PyAPI_FUNC(int) _PyEval_SetProfile(PyThreadState *, Py_tracefunc, PyObject *);
+#endif
+
+/* PyEval_SetProfile, but an audit hook's veto is raised rather than printed. */
+static inline int
+set_profile(Py_tracefunc function, PyObject *object)
+{
+    return _PyEval_SetProfile(PyThreadState_Get(), function, object);
+}
+
+static inline Py_tracefunc
+current_profile_function(void)
+{
+    return PyThreadState_Get()->c_profilefunc;
+}
+
+static inline PyObject *
+current_profile_object(void)
+{
+    return PyThreadState_Get()->c_profileobj;
+}
+
+static inline void
+set_profile_on_all_threads(Py_tracefunc function, PyObject *object)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    PyEval_SetProfileAllThreads(function, object);
+#else
+    /* Written in place: an audit hook could let a thread end while we hold a pointer to it. */
+    PyThreadState *tstate = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    for (; tstate != NULL; tstate = PyThreadState_Next(tstate)) {
+        if (tstate->c_profilefunc == NULL && tstate->c_profileobj == NULL) {
+            tstate->c_profilefunc = function;
+            tstate->c_profileobj = Py_NewRef(object);
+            PyThreadState_EnterTracing(tstate); /* the pair makes the evaluation loop look again */
+            PyThreadState_LeaveTracing(tstate);
+        }
+    }
+#endif
+}
+
+/* Whether the thread's state is being torn down. Finalizers still run then. 3.11 does not say. */
+static inline bool
+thread_state_is_clearing(PyThreadState *tstate)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    return tstate->_status.finalizing;
+#else
+    (void)tstate;
+    return false;
+#endif
+}
+
+/* A new reference to what the class itself defines under that name, or NULL. Never raises. */
+static inline PyObject *
+type_own_attribute(PyTypeObject *type, const char *name)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    PyObject *dict = PyType_GetDict(type);
+#else
+    PyObject *dict = Py_XNewRef(type->tp_dict);
+#endif
+    if (dict == NULL) {
+        return NULL;
+    }
+    PyObject *value = NULL;
+#if PY_VERSION_HEX >= 0x030D0000
+    if (PyDict_GetItemStringRef(dict, name, &value) < 0) {
+        PyErr_Clear();
+    }
+#else
+    value = Py_XNewRef(PyDict_GetItemString(dict, name));
+#endif
+    Py_DECREF(dict);
+    return value;
+}
+
+/* Sends the pending exception to sys.unraisablehook in the form that this version's cProfile uses.
+ */
+static inline void
+report_timer_error(PyObject *timer)
+{
+#if PY_VERSION_HEX >= 0x030E0000
+    PyErr_FormatUnraisable("Exception ignored in the profiler's timer %R", timer);
+#else
+    PyErr_WriteUnraisable(timer);
+#endif
+}
+
+/* An exception that is set aside while clean-up code calls into Python. */
+typedef struct {
+    PyObject *type, *value, *traceback;
+} SavedError;
+
+static inline SavedError
+error_save(void)
+{
+    SavedError saved;
+    PyErr_Fetch(&saved.type, &saved.value, &saved.traceback);
+    return saved;
+}
+
+static inline void
+error_restore(SavedError saved)
+{
+    PyErr_Restore(saved.type, saved.value, saved.traceback);
+}
+
+#endif

@@ -1,0 +1,24 @@
+/* Starting, stopping and resetting profilers. Those that return int give -1 with an exception set.
+ */
+#ifndef FASTLSPROF_CONTROL_H
+#define FASTLSPROF_CONTROL_H
+
+#include "state.h"
+
+/* A refused call changes nothing. */
+int control_enable(Profiler *profiler, bool subcalls, bool builtins);
+int control_disable(Profiler *profiler);
+int control_clear(Profiler *profiler);
+
+/* Keeps the data. `timer` may be NULL. */
+int control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit);
+
+/* Tells sys.unraisablehook, once, if calls went unrecorded for lack of memory. */
+void control_report_loss(Profiler *profiler);
+
+void control_thread_exited(Thread *thread);
+
+/* For the end of the interpreter, when no hook is left to remove. */
+void control_stop_all(State *state);
+
+#endif

@@ -1,0 +1,58 @@
+/* Enter and leave: all that the hooks have to say.
+ *
+ * The inline functions are the steady state: a known call on the CPU counter. They allocate
+ * nothing, take no lock and call nothing. Everything else takes the general path in events.c. No
+ * event ever raises. */
+#ifndef FASTLSPROF_EVENTS_H
+#define FASTLSPROF_EVENTS_H
+
+#include "labels.h"
+#include "threads.h"
+
+typedef enum {
+    CALLEE_CODE,
+    CALLEE_BUILTIN
+} CalleeKind;
+
+static inline const void *
+callee_key(CalleeKind kind, PyObject *callee)
+{
+    return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const void *)callee;
+}
+
+void event_enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee);
+void event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee);
+
+static inline Py_ALWAYS_INLINE void
+event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+{
+    Track *track = shortcut_track(state, hook);
+    if (likely(track)) {
+        if (kind == CALLEE_BUILTIN && unlikely(!track->builtins)) {
+            return;
+        }
+        Subentry *subentry = track_find_call(track, callee_key(kind, callee));
+        if (likely(subentry)) {
+            track_enter(track, subentry, clock_counter());
+            return;
+        }
+    }
+    event_enter_generally(state, hook, kind, callee);
+}
+
+static inline Py_ALWAYS_INLINE void
+event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+{
+    Track *track = shortcut_track(state, hook);
+    if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
+        track_leave(track, clock_counter());
+    }
+    else if (track == NULL || kind == CALLEE_CODE) {
+        event_leave_generally(state, hook, kind, callee);
+    }
+}
+
+/* Closes the calls that were open when threads were detached, with one timer reading for each. */
+void events_close_abandoned(Profiler *profiler, Thread *caller);
+
+#endif

@@ -1,0 +1,363 @@
+#include "hooks.h"
+
+#if HAVE_MONITORING
+#include "events.h"
+
+#include <opcode.h>
+#include <structmember.h>
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    State *state;
+    PyObject *module; /* owned; keeps `state` alive */
+} Callback;
+
+#define STATE(callback) (((Callback *)(callback))->state)
+
+/* Every event's arguments start with the code object and an offset. Those of a call go on with the
+ * callable and its first argument. */
+enum {
+    ARG_CODE,
+    ARG_OFFSET,
+    ARG_CALLABLE,
+    ARG_FIRST,
+    CALL_ARGS
+};
+
+static PyObject *
+on_python_enter(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
+        event_enter(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+on_python_leave(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
+        event_leave(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+    }
+    Py_RETURN_NONE;
+}
+
+/* PyCFunction_Check, without a call to search the MRO of everything that is not one. */
+static inline bool
+is_c_function(PyObject *callable)
+{
+    const PyTypeObject *type = Py_TYPE(callable);
+    while (type != &PyCFunction_Type && type != NULL) {
+        type = type->tp_base;
+    }
+    return type != NULL;
+}
+
+/* Whether the call will run a builtin. A method applied to the wrong type fails before it runs. */
+static inline bool
+calls_builtin(const State *state, PyObject *callable, PyObject *first)
+{
+    if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
+        return first != state->missing && PyObject_TypeCheck(first, PyDescr_TYPE(callable));
+    }
+    return !PyFunction_Check(callable) && is_c_function(callable);
+}
+
+/* A bound method around a builtin. A plain call unwraps it, and the return is reported for the
+ * builtin. A call with *args does not, and like any builtin that C calls, it gets no row. */
+static Py_NO_INLINE void
+enter_wrapped_builtin(State *state, PyObject *const *args)
+{
+    PyObject *method = args[ARG_CALLABLE];
+    if (!calls_builtin(state, PyMethod_GET_FUNCTION(method), PyMethod_GET_SELF(method)) ||
+        !PyCode_Check(args[ARG_CODE])) {
+        return;
+    }
+    Py_ssize_t offset = PyLong_AsSsize_t(args[ARG_OFFSET]);
+    PyObject *bytecode = offset < 0 ? NULL : PyCode_GetCode((PyCodeObject *)args[ARG_CODE]);
+    if (bytecode == NULL) {
+        PyErr_Clear();
+        return;
+    }
+    if (offset < PyBytes_GET_SIZE(bytecode) &&
+        (unsigned char)PyBytes_AS_STRING(bytecode)[offset] != CALL_FUNCTION_EX) {
+        event_enter_generally(state, HOOK_MONITORING, CALLEE_BUILTIN,
+                              PyMethod_GET_FUNCTION(method));
+    }
+    Py_DECREF(bytecode);
+}
+
+static PyObject *
+on_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    if (unlikely(PyVectorcall_NARGS(nargsf) < CALL_ARGS) || PyFunction_Check(args[ARG_CALLABLE])) {
+        Py_RETURN_NONE;
+    }
+    PyObject *callable = args[ARG_CALLABLE];
+    if (calls_builtin(STATE(self), callable, args[ARG_FIRST])) {
+        event_enter(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    }
+    else if (CALL_EVENT_KEEPS_METHODS_BOUND && PyMethod_Check(callable) &&
+             !PyFunction_Check(PyMethod_GET_FUNCTION(callable))) {
+        enter_wrapped_builtin(STATE(self), args);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+on_call_end(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    if (likely(PyVectorcall_NARGS(nargsf) >= CALL_ARGS)) {
+        PyObject *callable = args[ARG_CALLABLE];
+        if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
+            event_leave(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable);
+        }
+    }
+    Py_RETURN_NONE;
+}
+
+enum {
+    TOOL_ID = 2
+}; /* sys.monitoring.PROFILER_ID */
+enum {
+    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
+    PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD | EVENT_PY_UNWIND,
+    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS,
+    ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
+};
+
+static const struct {
+    vectorcallfunc function;
+    int events;
+} HANDLERS[MONITORING_CALLBACKS] = {
+    {on_python_enter, PYTHON_ENTER_EVENTS},
+    {on_python_leave, PYTHON_LEAVE_EVENTS},
+    {on_call, EVENT_CALL},
+    {on_call_end, EVENT_C_RETURN | EVENT_C_RAISE},
+};
+
+static int
+callback_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(((Callback *)self)->module);
+    return 0;
+}
+
+static void
+callback_dealloc(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    Py_DECREF(((Callback *)self)->module);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyMemberDef callback_members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(Callback, vectorcall), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot callback_slots[] = {
+    {Py_tp_call, PyVectorcall_Call},
+    {Py_tp_members, callback_members},
+    {Py_tp_traverse, callback_traverse},
+    {Py_tp_dealloc, callback_dealloc},
+    {0},
+};
+
+static PyType_Spec callback_spec = {
+    .name = "fastlsprof._core.Callback",
+    .basicsize = sizeof(Callback),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL |
+             Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .slots = callback_slots,
+};
+
+/* A new reference to sys.monitoring, or NULL, with no exception, once shutdown has emptied sys. */
+static PyObject *
+get_monitoring(void)
+{
+    PyObject *monitoring = PySys_GetObject("monitoring");
+    return monitoring == Py_None ? NULL : Py_XNewRef(monitoring);
+}
+
+int
+monitoring_init(State *state)
+{
+    PyObject *monitoring = get_monitoring();
+    if (monitoring == NULL) {
+        PyErr_SetString(PyExc_ImportError, "sys.monitoring is missing");
+        return -1;
+    }
+    state->missing = PyObject_GetAttrString(monitoring, "MISSING");
+    Py_DECREF(monitoring);
+    if (state->missing == NULL || (state->tool_name = PyUnicode_FromString("fastlsprof")) == NULL) {
+        return -1;
+    }
+    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(&callback_spec);
+    int made = 0;
+    for (; type != NULL && made < MONITORING_CALLBACKS; made++) {
+        Callback *callback = (Callback *)type->tp_alloc(type, 0);
+        if (callback == NULL) {
+            break;
+        }
+        callback->vectorcall = HANDLERS[made].function;
+        callback->state = state;
+        callback->module = Py_NewRef(state->module);
+        state->callbacks[made] = (PyObject *)callback;
+    }
+    Py_XDECREF(type);
+    return made == MONITORING_CALLBACKS ? 0 : -1;
+}
+
+static int
+discard(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static int
+register_callbacks(State *state, PyObject *monitoring, bool install)
+{
+    PyObject *function = PyObject_GetAttrString(monitoring, "register_callback");
+    int status = function ? 0 : -1;
+    for (int i = 0; i < MONITORING_CALLBACKS; i++) {
+        PyObject *callback = install ? state->callbacks[i] : Py_None;
+        for (int rest = HANDLERS[i].events; rest != 0 && status == 0; rest &= rest - 1) {
+            status =
+                discard(PyObject_CallFunction(function, "iiO", TOOL_ID, rest & -rest, callback));
+        }
+    }
+    Py_XDECREF(function);
+    return status;
+}
+
+static int
+set_events(PyObject *monitoring, int events)
+{
+    return discard(PyObject_CallMethod(monitoring, "set_events", "ii", TOOL_ID, events));
+}
+
+static int
+events_needed(const State *state)
+{
+    int events = 0;
+    for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+        if (profiler->active.hook == HOOK_MONITORING) {
+            events |= profiler->active.builtins ? ALL_EVENTS : PYTHON_EVENTS;
+        }
+    }
+    return events;
+}
+
+typedef enum {
+    ID_ERROR = -1,
+    ID_FREE,
+    ID_OURS,
+    ID_TAKEN
+} IdStatus;
+
+/* Asked every time, because any code can free the id under us and take it for itself. */
+static IdStatus
+id_status(const State *state, PyObject *monitoring)
+{
+    PyObject *holder = PyObject_CallMethod(monitoring, "get_tool", "i", TOOL_ID);
+    if (holder == NULL) {
+        return ID_ERROR;
+    }
+    IdStatus status = holder == state->tool_name ? ID_OURS : holder == Py_None ? ID_FREE : ID_TAKEN;
+    Py_DECREF(holder);
+    return status;
+}
+
+static int
+install(State *state, PyObject *monitoring, bool builtins)
+{
+    IdStatus status = id_status(state, monitoring);
+    if (status == ID_ERROR || status == ID_TAKEN) {
+        return status == ID_ERROR ? -1 : 0;
+    }
+    if (status == ID_FREE) {
+        PyObject *name = state->tool_name;
+        if (discard(PyObject_CallMethod(monitoring, "use_tool_id", "iO", TOOL_ID, name)) < 0) {
+            return -1;
+        }
+        state->took_tool_id = true;
+        if (register_callbacks(state, monitoring, true) < 0) {
+            SavedError veto = error_save();
+            discard(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL_ID));
+            error_restore(veto);
+            return -1;
+        }
+    }
+    int events = events_needed(state) | (builtins ? ALL_EVENTS : PYTHON_EVENTS);
+    return set_events(monitoring, events) < 0 ? -1 : 1;
+}
+
+int
+monitoring_install(State *state, bool builtins)
+{
+    PyObject *monitoring = get_monitoring();
+    int result = monitoring ? install(state, monitoring, builtins) : 0;
+    Py_XDECREF(monitoring);
+    return result;
+}
+
+static int
+trim(State *state, PyObject *monitoring)
+{
+    IdStatus status = id_status(state, monitoring);
+    if (status != ID_OURS) {
+        state->took_tool_id = status == ID_ERROR;
+        return status == ID_ERROR ? -1 : 0;
+    }
+    int events = events_needed(state);
+    if (set_events(monitoring, events) < 0) {
+        return -1;
+    }
+    if (events != 0) {
+        return 0;
+    }
+    /* An audit hook may refuse the first step, but the id is given back all the same. */
+    int result = register_callbacks(state, monitoring, false);
+    SavedError veto = error_save();
+    discard(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL_ID));
+    state->took_tool_id = false;
+    error_restore(veto);
+    return result;
+}
+
+int
+monitoring_trim(State *state)
+{
+    PyObject *monitoring = state->took_tool_id ? get_monitoring() : NULL;
+    int result = monitoring ? trim(state, monitoring) : 0;
+    Py_XDECREF(monitoring);
+    return result;
+}
+
+#else
+
+int
+monitoring_init(State *Py_UNUSED(state))
+{
+    return 0;
+}
+
+int
+monitoring_install(State *Py_UNUSED(state), bool Py_UNUSED(builtins))
+{
+    return 0;
+}
+
+int
+monitoring_trim(State *Py_UNUSED(state))
+{
+    return 0;
+}
+
+#endif

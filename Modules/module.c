@@ -1,0 +1,120 @@
+/* fastlsprof._core: the module and its state. docs/how-it-works.rst has a map of the other files.
+ */
+#include "control.h"
+#include "hooks.h"
+#include "profiler.h"
+#include "stats.h"
+#include "threads.h"
+
+static PyObject *
+core_entry_types(PyObject *module, PyObject *Py_UNUSED(args))
+{
+    State *state = PyModule_GetState(module);
+    if (stats_ensure_types(state) < 0) {
+        return NULL;
+    }
+    return PyTuple_Pack(2, state->entry_type, state->subentry_type);
+}
+
+/* Adds a new reference, or NULL, to the module. */
+static int
+add_new(PyObject *module, const char *name, PyObject *value)
+{
+    int status = PyModule_AddObjectRef(module, name, value);
+    Py_XDECREF(value);
+    return status;
+}
+
+static int
+core_exec(PyObject *module)
+{
+    State *state = PyModule_GetState(module);
+    state->module = module;
+    state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
+    shortcuts_expire(state);
+    state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
+    if (state->thread_key == NULL || monitoring_init(state) < 0 ||
+        add_new(module, "Profiler", PyType_FromModuleAndSpec(module, &profiler_spec, NULL)) < 0) {
+        return -1;
+    }
+    return add_new(module, "DOUBLE_TIMER_PRECISION", PyFloat_FromDouble(DOUBLE_TIMER_PRECISION));
+}
+
+static int
+core_traverse(PyObject *module, visitproc visit, void *arg)
+{
+    State *state = PyModule_GetState(module);
+    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+        Py_VISIT(profiler);
+    }
+    for (int i = 0; i < MONITORING_CALLBACKS; i++) {
+        Py_VISIT(state->callbacks[i]);
+    }
+    Py_VISIT(state->thread_hook);
+    Py_VISIT(state->displaced_thread_hook);
+    Py_VISIT(state->entry_type);
+    Py_VISIT(state->subentry_type);
+    return 0;
+}
+
+/* Every hook and every live thread's record holds the module, so by now there are none. */
+static int
+core_clear(PyObject *module)
+{
+    State *state = PyModule_GetState(module);
+    control_stop_all(state);
+    for (int i = 0; i < MONITORING_CALLBACKS; i++) {
+        Py_CLEAR(state->callbacks[i]);
+    }
+    Py_CLEAR(state->thread_hook);
+    Py_CLEAR(state->displaced_thread_hook);
+    Py_CLEAR(state->entry_type);
+    Py_CLEAR(state->subentry_type);
+    return 0;
+}
+
+static void
+core_free(void *module)
+{
+    State *state = PyModule_GetState(module);
+    core_clear(module);
+    threads_free(state);
+    Py_CLEAR(state->thread_key);
+    Py_CLEAR(state->tool_name);
+    Py_CLEAR(state->missing);
+}
+
+static PyMethodDef core_methods[] = {
+    {"entry_types", core_entry_types, METH_NOARGS,
+     PyDoc_STR("entry_types()\n--\n\nReturn the classes profiler_entry and profiler_subentry.")},
+    {0},
+};
+
+static PyModuleDef_Slot core_slots[] = {
+    {Py_mod_exec, core_exec},
+#if HAVE_INTERPRETER_SLOT
+    {Py_mod_multiple_interpreters, Py_MOD_PER_INTERPRETER_GIL_SUPPORTED},
+#endif
+#if HAVE_GIL_SLOT
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+    {0},
+};
+
+PyModuleDef core_module = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "fastlsprof._core",
+    .m_doc = PyDoc_STR("The recorders of fastlsprof."),
+    .m_size = sizeof(State),
+    .m_methods = core_methods,
+    .m_slots = core_slots,
+    .m_traverse = core_traverse,
+    .m_clear = core_clear,
+    .m_free = core_free,
+};
+
+PyMODINIT_FUNC
+PyInit__core(void)
+{
+    return PyModuleDef_Init(&core_module);
+}

@@ -1,0 +1,227 @@
+#include "profiler.h"
+
+#include "control.h"
+#include "hooks.h"
+#include "stats.h"
+
+#include <math.h>
+
+static const Options DEFAULT_OPTIONS = {
+    .subcalls = true,
+    .builtins = true,
+    .all_threads = ALL_THREADS_BY_DEFAULT,
+    .hook = HOOK_BEST,
+};
+
+/* The defaults are set here, so that a subclass need not call __init__. */
+static PyObject *
+profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kwargs))
+{
+    PyObject *module = PyType_GetModuleByDef(type, &core_module);
+    if (module == NULL) {
+        return NULL;
+    }
+    /* Now rather than in getstats(), which may be called too late in shutdown for an import. */
+    State *state = PyModule_GetState(module);
+    if (stats_ensure_types(state) < 0) {
+        return NULL;
+    }
+    Profiler *self = (Profiler *)type->tp_alloc(type, 0);
+    if (self != NULL) {
+        self->module = Py_NewRef(module);
+        self->state = state;
+        self->options = DEFAULT_OPTIONS;
+        self->source = state->default_source;
+    }
+    return (PyObject *)self;
+}
+
+/* Returns 0 or 1 for the two words, `otherwise` for None, and -1 with an exception for the rest. */
+static int
+parse_choice(const char *argument, PyObject *value, const char *zero, const char *one,
+             int otherwise)
+{
+    if (value == Py_None) {
+        return otherwise;
+    }
+    bool is_text = PyUnicode_Check(value);
+    if (is_text && PyUnicode_CompareWithASCIIString(value, zero) == 0) {
+        return 0;
+    }
+    if (is_text && PyUnicode_CompareWithASCIIString(value, one) == 0) {
+        return 1;
+    }
+    PyErr_Format(is_text ? PyExc_ValueError : PyExc_TypeError, "%s must be '%s' or '%s', not %R",
+                 argument, zero, one, value);
+    return -1;
+}
+
+static int
+parse_timeunit(PyObject *timeunit, PyObject *other_spelling, double *result)
+{
+    if (timeunit != NULL && other_spelling != NULL) {
+        PyErr_SetString(PyExc_TypeError, "give timeunit or time_unit, not both");
+        return -1;
+    }
+    PyObject *value = timeunit ? timeunit : other_spelling;
+    *result = value == NULL || value == Py_None ? 0.0 : PyFloat_AsDouble(value);
+    if (*result == -1.0 && PyErr_Occurred()) {
+        return -1;
+    }
+    if (*result < 0 || !isfinite(*result)) {
+        PyErr_Format(PyExc_ValueError, "timeunit must be finite and not negative, not %R", value);
+        return -1;
+    }
+    return 0;
+}
+
+static int
+profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
+{
+    static char *keywords[] = {"timer",   "timeunit", "subcalls",  "builtins",
+                               "threads", "hook",     "time_unit", NULL};
+    PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
+    PyObject *threads = Py_None, *hook_name = Py_None;
+    int subcalls = true, builtins = true;
+    double unit;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOO:Profiler", keywords, &timer,
+                                     &timeunit, &subcalls, &builtins, &threads, &hook_name,
+                                     &time_unit) ||
+        parse_timeunit(timeunit, time_unit, &unit) < 0) {
+        return -1;
+    }
+    int all_threads = parse_choice("threads", threads, "current", "all", ALL_THREADS_BY_DEFAULT);
+    if (all_threads < 0) {
+        return -1;
+    }
+    int hook = parse_choice("hook", hook_name, "setprofile", "monitoring", HOOK_BEST);
+    if (hook < 0) {
+        return -1;
+    }
+    if (hook == HOOK_MONITORING && !HAVE_MONITORING) {
+        PyErr_SetString(PyExc_ValueError, "hook='monitoring' needs Python 3.12 or later");
+        return -1;
+    }
+    Options options = {
+        .subcalls = subcalls, .builtins = builtins, .all_threads = all_threads, .hook = hook};
+    bool has_timer = timer != Py_None;
+    return control_configure((Profiler *)self, options, has_timer ? timer : NULL,
+                             has_timer ? unit : 0.0);
+}
+
+static PyObject *
+none_unless_failed(int status)
+{
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+PyDoc_STRVAR(enable_doc, "enable($self, /, subcalls=True, builtins=True)\n--\n\n"
+                         "Start recording. A flag that is left out keeps its last value.");
+
+static PyObject *
+profiler_enable(PyObject *op, PyObject *args, PyObject *kwargs)
+{
+    static char *keywords[] = {"subcalls", "builtins", NULL};
+    Profiler *self = (Profiler *)op;
+    int subcalls = self->options.subcalls, builtins = self->options.builtins;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|pp:enable", keywords, &subcalls, &builtins)) {
+        return NULL;
+    }
+    return none_unless_failed(control_enable(self, subcalls, builtins));
+}
+
+PyDoc_STRVAR(disable_doc, "disable($self, /)\n--\n\n"
+                          "Stop recording. Calls that are still open end now.");
+
+static PyObject *
+profiler_disable(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return none_unless_failed(control_disable((Profiler *)self));
+}
+
+PyDoc_STRVAR(clear_doc, "clear($self, /)\n--\n\n"
+                        "Forget all that was recorded. A running profiler goes on running.");
+
+static PyObject *
+profiler_clear(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return none_unless_failed(control_clear((Profiler *)self));
+}
+
+PyDoc_STRVAR(getstats_doc, "getstats($self, /)\n--\n\n"
+                           "Return a profiler_entry for each function that has finished a call.");
+
+static PyObject *
+profiler_getstats(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    control_report_loss((Profiler *)self);
+    return stats_entries((Profiler *)self);
+}
+
+static int
+profiler_gc_traverse(PyObject *op, visitproc visit, void *arg)
+{
+    Profiler *self = (Profiler *)op;
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(self->module);
+    Py_VISIT(self->timer);
+    return 0;
+}
+
+/* The module is kept to the end, for its state; it breaks any cycle through itself. */
+static int
+profiler_gc_clear(PyObject *op)
+{
+    Profiler *self = (Profiler *)op;
+    self->source = SOURCE_MONOTONIC;
+    Py_CLEAR(self->timer);
+    return 0;
+}
+
+static void
+profiler_dealloc(PyObject *op)
+{
+    Profiler *self = (Profiler *)op;
+    PyTypeObject *type = Py_TYPE(self);
+    assert(!self->running);
+    PyObject_GC_UnTrack(self);
+    profiler_gc_clear(op);
+    track_free(self->tracks);
+    Py_XDECREF(self->module);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyMethodDef profiler_methods[] = {
+    {"enable", (PyCFunction)(void (*)(void))profiler_enable, METH_VARARGS | METH_KEYWORDS,
+     enable_doc},
+    {"disable", profiler_disable, METH_NOARGS, disable_doc},
+    {"clear", profiler_clear, METH_NOARGS, clear_doc},
+    {"getstats", profiler_getstats, METH_NOARGS, getstats_doc},
+    {0},
+};
+
+PyDoc_STRVAR(profiler_doc,
+             "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
+             "hook=None, time_unit=None)\n--\n\n"
+             "Counts and times every call. The recording half of Profile.");
+
+static PyType_Slot profiler_slots[] = {
+    {Py_tp_doc, (void *)profiler_doc},
+    {Py_tp_new, profiler_new},
+    {Py_tp_init, profiler_init},
+    {Py_tp_call, setprofile_call},
+    {Py_tp_methods, profiler_methods},
+    {Py_tp_traverse, profiler_gc_traverse},
+    {Py_tp_clear, profiler_gc_clear},
+    {Py_tp_dealloc, profiler_dealloc},
+    {0},
+};
+
+PyType_Spec profiler_spec = {
+    .name = "fastlsprof.Profiler",
+    .basicsize = sizeof(Profiler),
+    .flags =
+        Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = profiler_slots,
+};

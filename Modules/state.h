@@ -1,0 +1,104 @@
+/* The structures that the parts of the extension share: one State for each interpreter, one Thread
+ * for each thread seen, and the Profiler object.
+ *
+ * A thread writes its own attached track freely. Everything else here is written only with the
+ * world stopped (compat.h), and so may be read at any time. */
+#ifndef FASTLSPROF_STATE_H
+#define FASTLSPROF_STATE_H
+
+#include "track.h"
+
+#include <stdatomic.h>
+
+typedef struct State State;
+
+typedef enum {
+    HOOK_SETPROFILE,
+    HOOK_MONITORING,
+    HOOK_COUNT,
+    HOOK_BEST = HOOK_COUNT
+} Hook;
+typedef enum {
+    SOURCE_COUNTER,
+    SOURCE_MONOTONIC,
+    SOURCE_TIMER
+} TimeSource;
+
+typedef struct {
+    bool subcalls, builtins, all_threads;
+    Hook hook;
+} Options;
+
+typedef struct Profiler {
+    PyObject_HEAD
+    PyObject *module; /* owned; keeps `state` alive */
+    State *state;
+    Options options; /* as asked for; `hook` and `all_threads` apply from the next start */
+
+    TimeSource source;
+    PyObject *timer; /* owned; set for SOURCE_TIMER */
+    double timeunit;
+    CounterRate rate;
+
+    bool running;
+    Options active; /* while running; `builtins` says whether they were wanted at any time */
+    struct Profiler *newer; /* in State.running */
+
+    Track *tracks;          /* oldest first */
+    atomic_bool lost_calls; /* for lack of memory, and not reported yet */
+} Profiler;
+
+typedef struct Thread {
+    State *state;
+    uint64_t id; /* of its PyThreadState; never reused in an interpreter */
+    struct Thread *previous, *next;
+    bool exited;
+
+    Profiler *enabled;   /* the running profiler that was enabled on this thread, if any */
+    Profiler *recording; /* the owner of `track` */
+    Track *track;
+
+    /* Used by the thread itself only. */
+    int pins; /* uses in progress */
+    Profiler *in_timer_of;
+    bool unhooking_refused;
+} Thread;
+
+/* The way from an event to its track, as long as nothing changes. See threads.h. */
+typedef struct {
+    uintptr_t validity;
+    Track *track[HOOK_COUNT]; /* only a track on the CPU counter, under the hook that feeds it */
+    Thread *thread;
+} Shortcut;
+
+enum {
+    MONITORING_CALLBACKS = 4
+};
+
+struct State {
+#ifdef Py_GIL_DISABLED
+    uintptr_t epoch;
+#else
+    Shortcut shortcut;
+#endif
+    PyObject *module;  /* borrowed: this is its state */
+    Profiler *running; /* owned, oldest first */
+    Thread *threads;
+    PyObject *thread_key; /* under which a thread's dict holds its record */
+    TimeSource default_source;
+
+    _Atomic(Thread *) changing_hooks; /* a lock on the fields below; see control.c */
+    PyObject *tool_name;
+    PyObject *callbacks[MONITORING_CALLBACKS];
+    PyObject *missing; /* sys.monitoring.MISSING */
+    bool took_tool_id;
+    PyObject
+        *thread_hook; /* the profiler given to threading.setprofile, and what was there before */
+    PyObject *displaced_thread_hook;
+
+    PyObject *entry_type, *subentry_type;
+};
+
+extern PyModuleDef core_module;
+
+#endif

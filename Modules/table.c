@@ -1,0 +1,112 @@
+#include "table.h"
+
+enum {
+    FIRST_SLOTS = 32,
+    FIRST_CHUNK = 4,
+    LARGEST_CHUNK = 1024,
+    CACHE_LINE = 64
+};
+
+struct Chunk {
+    Chunk *next;
+    size_t used, capacity;
+    char *records; /* in the same allocation, starting on a cache line */
+};
+
+/* Shared by all empty tables, which spares table_find a test. Never written to. */
+static Record *no_slots[1];
+
+void
+table_init(Table *table, size_t record_size)
+{
+    *table = (Table){.slots = no_slots, .record_size = record_size};
+}
+
+static void
+free_slots(Table *table)
+{
+    if (table->slots != no_slots) {
+        PyMem_Free((void *)table->slots);
+    }
+}
+
+void
+table_free(Table *table)
+{
+    free_slots(table);
+    for (Chunk *chunk = table->first, *next; chunk != NULL; chunk = next) {
+        next = chunk->next;
+        PyMem_Free(chunk);
+    }
+    table_init(table, table->record_size);
+}
+
+static void
+index_record(Table *table, Record *record)
+{
+    size_t index = table_hash(record->parent, record->key);
+    while (table->slots[index & table->mask] != NULL) {
+        index++;
+    }
+    table->slots[index & table->mask] = record;
+}
+
+static bool
+grow_slots(Table *table)
+{
+    size_t size = Py_MAX(2 * (table->mask + 1), FIRST_SLOTS);
+    Record **slots = (Record **)PyMem_Calloc(size, sizeof(Record *));
+    if (slots == NULL) {
+        return false;
+    }
+    free_slots(table);
+    table->slots = slots;
+    table->mask = size - 1;
+    Cursor cursor = table_cursor(table);
+    for (Record *record; (record = cursor_next(&cursor));) {
+        index_record(table, record);
+    }
+    return true;
+}
+
+static bool
+add_chunk(Table *table)
+{
+    size_t capacity = table->last ? Py_MIN(2 * table->last->capacity, LARGEST_CHUNK) : FIRST_CHUNK;
+    Chunk *chunk = PyMem_Malloc(sizeof(Chunk) + CACHE_LINE + capacity * table->record_size);
+    if (chunk == NULL) {
+        return false;
+    }
+    char *body = (char *)(chunk + 1);
+    *chunk = (Chunk){.capacity = capacity, .records = body + (0 - (uintptr_t)body) % CACHE_LINE};
+    *(table->last ? &table->last->next : &table->first) = chunk;
+    table->last = chunk;
+    return true;
+}
+
+void *
+table_add(Table *table, void *parent, const void *key)
+{
+    if (4 * table->count >= table->mask && !grow_slots(table)) {
+        return NULL;
+    }
+    if ((table->last == NULL || table->last->used == table->last->capacity) && !add_chunk(table)) {
+        return NULL;
+    }
+    Record *record = (Record *)(table->last->records + table->last->used++ * table->record_size);
+    memset(record, 0, table->record_size);
+    *record = (Record){.key = key, .parent = parent};
+    index_record(table, record);
+    table->count++;
+    return record;
+}
+
+void *
+cursor_next(Cursor *cursor)
+{
+    if (cursor->chunk != NULL && cursor->index == cursor->chunk->used) {
+        cursor->chunk = cursor->chunk->next;
+        cursor->index = 0;
+    }
+    return cursor->chunk ? cursor->chunk->records + cursor->index++ * cursor->record_size : NULL;
+}

@@ -1,0 +1,64 @@
+/* A hash table of fixed-size records, each found by two pointers.
+ *
+ * Records are only ever added. They never move, and they are visited in the order of their
+ * addition, so a record that points to an older one is always met after it. */
+#ifndef FASTLSPROF_TABLE_H
+#define FASTLSPROF_TABLE_H
+
+#include "compat.h"
+
+/* The first member of every record. */
+typedef struct {
+    const void *key;
+    void *parent;
+} Record;
+
+typedef struct Chunk Chunk;
+
+typedef struct {
+    Record **slots; /* open addressing, at most a quarter full */
+    size_t mask;
+    size_t count;
+    size_t record_size;
+    Chunk *first, *last;
+} Table;
+
+void table_init(Table *table, size_t record_size);
+void table_free(Table *table);
+
+/* Returns a zeroed record, or NULL, with no exception set, when memory runs out. */
+void *table_add(Table *table, void *parent, const void *key);
+
+static inline size_t
+table_hash(const void *parent, const void *key)
+{
+    /* Addresses differ in their middle bits; the product carries those into the upper half. */
+    uint64_t mixed = (uint64_t)(uintptr_t)key + (uint64_t)(uintptr_t)parent * 0x2545F491;
+    return (size_t)((mixed * UINT64_C(0x9E3779B97F4A7C15)) >> 36);
+}
+
+static inline void *
+table_find(const Table *table, const void *parent, const void *key)
+{
+    for (size_t index = table_hash(parent, key);; index++) {
+        Record *record = table->slots[index & table->mask];
+        if (unlikely(record == NULL) || likely(record->key == key && record->parent == parent)) {
+            return record;
+        }
+    }
+}
+
+typedef struct {
+    Chunk *chunk;
+    size_t index, record_size;
+} Cursor;
+
+static inline Cursor
+table_cursor(const Table *table)
+{
+    return (Cursor){.chunk = table->first, .record_size = table->record_size};
+}
+
+void *cursor_next(Cursor *cursor); /* NULL at the end */
+
+#endif

@@ -1,0 +1,233 @@
+#include "threads.h"
+
+#include "control.h"
+#include "tracks.h"
+
+/* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
+ * the thread is ending. Finalizers can still run on it after that. They get a record that is marked
+ * as exited from the start, and such records are freed once they have no open calls. */
+static const char CAPSULE_NAME[] = "fastlsprof.Thread";
+
+static _Thread_local struct {
+    const State *state;
+    uint64_t id;
+} last_exit;
+
+#ifdef Py_GIL_DISABLED
+_Thread_local Shortcut thread_shortcut;
+#endif
+
+void
+shortcuts_expire(State *state)
+{
+#ifdef Py_GIL_DISABLED
+    static atomic_uintptr_t last_epoch; /* shared, so that no two interpreters have the same */
+    state->epoch = atomic_fetch_add(&last_epoch, 1) + 1;
+#else
+    state->shortcut.validity = 0;
+#endif
+}
+
+void
+thread_detach(Thread *thread)
+{
+    Track *track = thread->track;
+    if (track != NULL) {
+        if (thread->recording->source != SOURCE_TIMER && track_has_open_calls(track)) {
+            track_leave_all(track, tracks_now(thread->recording, track));
+        }
+        track->attached = false;
+    }
+    thread->track = NULL;
+    thread->recording = NULL;
+    shortcuts_expire(thread->state);
+}
+
+void
+threads_detach_from(Profiler *profiler)
+{
+    for (Thread *thread = profiler->state->threads; thread != NULL; thread = thread->next) {
+        if (thread->recording == profiler) {
+            thread_detach(thread);
+        }
+    }
+}
+
+static void
+thread_free(Thread *thread)
+{
+    thread_detach(thread);
+    *(thread->previous ? &thread->previous->next : &thread->state->threads) = thread->next;
+    if (thread->next != NULL) {
+        thread->next->previous = thread->previous;
+    }
+    PyMem_Free(thread);
+}
+
+void
+threads_free(State *state)
+{
+    for (Thread *thread = state->threads, *next; thread != NULL; thread = next) {
+        next = thread->next;
+        thread_free(thread);
+    }
+}
+
+static void
+free_idle_exited_threads(State *state)
+{
+    for (Thread *thread = state->threads, *next; thread != NULL; thread = next) {
+        next = thread->next;
+        if (thread->exited && thread->pins == 0 &&
+            (thread->track == NULL || !track_has_open_calls(thread->track))) {
+            thread_free(thread);
+        }
+    }
+}
+
+/* Runs on the thread itself, or, after a fork and at shutdown, on the one that survives it. */
+static void
+on_thread_exit(PyObject *capsule)
+{
+    SavedError pending = error_save();
+    Thread *thread = PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    PyObject *module = thread->state->module;
+    if (thread->id == PyThreadState_GetID(PyThreadState_Get())) {
+        last_exit.state = thread->state;
+        last_exit.id = thread->id;
+    }
+    control_thread_exited(thread);
+    Py_DECREF(module);
+    error_restore(pending);
+}
+
+static Thread *
+thread_new(State *state, uint64_t id, bool exited)
+{
+    Thread *thread = PyMem_Malloc(sizeof(Thread));
+    if (thread == NULL) {
+        return NULL;
+    }
+    world_stop();
+    free_idle_exited_threads(state);
+    *thread = (Thread){.state = state, .id = id, .exited = exited, .next = state->threads};
+    if (state->threads != NULL) {
+        state->threads->previous = thread;
+    }
+    state->threads = thread;
+    world_start();
+    return thread;
+}
+
+static Thread *
+find_or_add_exited(State *state, uint64_t id)
+{
+    for (Thread *thread = state->threads; thread != NULL; thread = thread->next) {
+        if (thread->id == id && thread->exited) {
+            return thread;
+        }
+    }
+    return thread_new(state, id, true);
+}
+
+static Thread *
+find_or_add_live(State *state, uint64_t id)
+{
+    PyObject *dict = PyThreadState_GetDict();
+    if (dict == NULL) {
+        return NULL;
+    }
+    PyObject *capsule = PyDict_GetItemWithError(dict, state->thread_key);
+    if (capsule != NULL) {
+        return PyCapsule_GetPointer(capsule, CAPSULE_NAME);
+    }
+    Thread *thread = thread_new(state, id, false);
+    if (thread == NULL) {
+        return NULL;
+    }
+    capsule = PyCapsule_New(thread, CAPSULE_NAME, NULL);
+    if (capsule != NULL && PyDict_SetItem(dict, state->thread_key, capsule) == 0) {
+        Py_INCREF(state->module);
+        PyCapsule_SetDestructor(capsule, on_thread_exit);
+    }
+    else {
+        PyErr_Clear();
+        world_stop();
+        thread_free(thread);
+        world_start();
+        thread = NULL;
+    }
+    Py_XDECREF(capsule);
+    return thread;
+}
+
+Thread *
+thread_acquire(State *state)
+{
+    const Shortcut *shortcut = shortcut_of(state);
+    Thread *thread = shortcut->thread;
+    if (shortcut->validity != shortcut_validity(state)) {
+        PyThreadState *tstate = PyThreadState_Get();
+        uint64_t id = PyThreadState_GetID(tstate);
+        bool exited =
+            thread_state_is_clearing(tstate) || (last_exit.state == state && last_exit.id == id);
+        thread = exited ? find_or_add_exited(state, id) : find_or_add_live(state, id);
+    }
+    if (thread != NULL) {
+        thread->pins++;
+    }
+    return thread;
+}
+
+Profiler *
+thread_profiler(const Thread *thread)
+{
+    if (thread->enabled != NULL) {
+        return thread->enabled;
+    }
+    Profiler *profiler = thread->state->running;
+    while (profiler != NULL && !profiler->active.all_threads) {
+        profiler = profiler->newer;
+    }
+    return profiler;
+}
+
+static void
+attach(Thread *thread, Profiler *profiler, Track **garbage)
+{
+    Track *track = tracks_for_thread(profiler, thread, garbage);
+    if (track == NULL) {
+        profiler->lost_calls = true;
+        return;
+    }
+    track_leave_all(track, track->timeline.now); /* any that an external timer has yet to close */
+    track->timeline.last.valid = false;
+    track->subcalls = profiler->options.subcalls;
+    track->builtins = profiler->options.builtins;
+    track->attached = true;
+    thread->track = track;
+    thread->recording = profiler;
+}
+
+void
+thread_route(Thread *thread)
+{
+    if (thread->track == NULL && thread_profiler(thread) != NULL) {
+        Track *garbage = NULL;
+        world_stop();
+        Profiler *profiler = thread_profiler(thread); /* it may have stopped while we waited */
+        if (profiler != NULL) {
+            attach(thread, profiler, &garbage);
+        }
+        world_start();
+        track_free(garbage);
+    }
+    if (!thread->exited) { /* the OS hands an ended thread's identity to the next */
+        State *state = thread->state;
+        Shortcut *shortcut = shortcut_of(state);
+        *shortcut = (Shortcut){.validity = shortcut_validity(state), .thread = thread};
+        if (thread->track != NULL && thread->recording->source == SOURCE_COUNTER) {
+            shortcut->track[thread->recording->active.hook] = thread->track;
+        }
+    }
+}

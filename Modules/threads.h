@@ -1,0 +1,67 @@
+/* The threads of an interpreter, and which profiler each records into: the one that was enabled on
+ * it, or else the oldest running profiler that covers all threads. */
+#ifndef FASTLSPROF_THREADS_H
+#define FASTLSPROF_THREADS_H
+
+#include "state.h"
+
+/* With a GIL, one shortcut serves whichever thread ran last, and is valid for that thread. Without,
+ * each thread has its own, which is valid until the interpreter's epoch changes. */
+#ifdef Py_GIL_DISABLED
+extern _Thread_local Shortcut thread_shortcut;
+#define shortcut_of(state) (&thread_shortcut)
+#define shortcut_validity(state) ((state)->epoch)
+#else
+#define shortcut_of(state) (&(state)->shortcut)
+#define shortcut_validity(state) os_thread_identity()
+#endif
+
+static inline uintptr_t
+os_thread_identity(void)
+{
+#if defined(__GNUC__) && defined(__linux__) && defined(__x86_64__)
+    uintptr_t thread_pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(thread_pointer));
+    return thread_pointer;
+#else
+    return PyThread_get_thread_ident();
+#endif
+}
+
+/* The track for this event if it can take the fast path, or NULL. */
+static inline Track *
+shortcut_track(State *state, Hook hook)
+{
+    const Shortcut *shortcut = shortcut_of(state);
+    return likely(shortcut->validity == shortcut_validity(state)) ? shortcut->track[hook] : NULL;
+}
+
+/* The calling thread's record, which stays valid until it is released. NULL, with no exception set,
+ * for lack of memory. May run arbitrary code. */
+Thread *thread_acquire(State *state);
+
+static inline void
+thread_release(Thread *thread)
+{
+    thread->pins--;
+}
+
+/* The profiler that the thread should record into, if any. */
+Profiler *thread_profiler(const Thread *thread);
+
+/* Attaches the calling thread to its profiler's track, and leaves a shortcut to it. Afterwards
+ * thread->track is NULL if there is nothing to record into. */
+void thread_route(Thread *thread);
+
+/* The functions below need the world stopped. */
+
+void shortcuts_expire(State *state);
+
+/* Takes the thread off its track. Open calls are closed now, unless that takes an external timer.
+ */
+void thread_detach(Thread *thread);
+void threads_detach_from(Profiler *profiler);
+
+void threads_free(State *state);
+
+#endif

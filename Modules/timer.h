@@ -1,0 +1,32 @@
+/* The user's own timer: calling it, and turning what it returns into ticks. */
+#ifndef FASTLSPROF_TIMER_H
+#define FASTLSPROF_TIMER_H
+
+#include "clock.h"
+
+#define DOUBLE_TIMER_PRECISION 4294967296.0 /* ticks per second for a timer without a unit */
+
+typedef struct {
+    bool valid;
+    Ticks ticks;
+    double seconds; /* for a timer without a unit: the value before it wrapped round; else 0 */
+} TimerReading;
+
+/* Runs arbitrary code. A failure goes to sys.unraisablehook and gives a reading that is not valid.
+ */
+TimerReading timer_read(PyObject *timer, bool counts_ticks);
+
+/* One thread's time, built from the differences between good readings. A failed reading thus costs
+ * no time, and the timer's absolute value never matters. */
+typedef struct {
+    Ticks now;
+    TimerReading last;
+    double first_seconds;
+} Timeline;
+
+/* Returns false, and starts afresh from this reading, if it is too far away to be held in ticks. */
+bool timeline_advance(Timeline *timeline, TimerReading reading);
+
+void timer_report_overflow(PyObject *timer);
+
+#endif

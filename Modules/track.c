@@ -1,0 +1,146 @@
+#include "track.h"
+
+#include <math.h>
+
+Track *
+track_new(double unit)
+{
+    Track *track = PyMem_Calloc(1, sizeof(Track));
+    if (track != NULL) {
+        table_init(&track->entries, sizeof(Entry));
+        table_init(&track->subentries, sizeof(Subentry));
+        track->bottom.subentry = &track->outside;
+        track->top = &track->bottom;
+        track->unit = unit;
+    }
+    return track;
+}
+
+void
+track_free(Track *track)
+{
+    for (Track *next; track != NULL; track = next) {
+        next = track->next;
+        for (ProfilerContext *context = track->bottom.above, *above; context; context = above) {
+            above = context->above;
+            PyMem_Free(context);
+        }
+        Cursor cursor = table_cursor(&track->entries);
+        for (Entry *entry; (entry = cursor_next(&cursor));) {
+            Py_DECREF(entry->name);
+        }
+        table_free(&track->entries);
+        table_free(&track->subentries);
+        PyMem_Free(track);
+    }
+}
+
+static Entry *
+ensure_entry(Track *track, const void *key, PyObject *name)
+{
+    Entry *entry = track_find_entry(track, key);
+    if (entry == NULL && (entry = table_add(&track->entries, NULL, key)) != NULL) {
+        entry->name = Py_NewRef(name);
+        entry->index = track->entries.count - 1;
+    }
+    return entry;
+}
+
+static Subentry *
+ensure_subentry(Track *track, Entry *caller, Entry *callee)
+{
+    const void *key = callee->record.key;
+    Subentry *subentry = table_find(&track->subentries, caller, key);
+    if (subentry == NULL && (subentry = table_add(&track->subentries, caller, key)) != NULL) {
+        subentry->callee = callee;
+    }
+    return subentry;
+}
+
+Subentry *
+track_prepare_call(Track *track, const void *key, PyObject *name)
+{
+    if (track->top->above == NULL) {
+        ProfilerContext *context = PyMem_Malloc(sizeof(ProfilerContext));
+        if (context == NULL) {
+            return NULL;
+        }
+        *context = (ProfilerContext){.below = track->top};
+        track->top->above = context;
+    }
+    Entry *callee = ensure_entry(track, key, name);
+    return callee ? ensure_subentry(track, track_caller(track), callee) : NULL;
+}
+
+void
+track_leave_all(Track *track, Ticks now)
+{
+    while (track_has_open_calls(track)) {
+        track_leave(track, now);
+    }
+}
+
+static Ticks
+scaled(Ticks ticks, double scale)
+{
+    if (scale == 1.0) {
+        return ticks;
+    }
+    const double limit = 0x1p62;
+    return (Ticks)llround(fmax(-limit, fmin(ticks_to_seconds(ticks, scale), limit)));
+}
+
+static void
+recursion_add(Recursion *target, const Recursion *source, double scale)
+{
+    target->recursive_calls += source->recursive_calls;
+    target->total_time += scaled(source->total_time, scale);
+}
+
+/* The counterpart in `target`, which already has all the entries, of another track's subentry. */
+static Subentry *
+matching_subentry(Track *target, const Subentry *subentry)
+{
+    const Entry *caller = subentry->record.parent;
+    return ensure_subentry(target, caller ? track_find_entry(target, caller->record.key) : NULL,
+                           track_find_entry(target, subentry->record.key));
+}
+
+static bool
+make_room_for(Track *target, const Track *source)
+{
+    Cursor cursor = table_cursor(&source->entries);
+    for (const Entry *entry; (entry = cursor_next(&cursor));) {
+        if (ensure_entry(target, entry->record.key, entry->name) == NULL) {
+            return false;
+        }
+    }
+    cursor = table_cursor(&source->subentries);
+    for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {
+        if (matching_subentry(target, subentry) == NULL) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool
+track_merge(Track *target, const Track *source, double scale)
+{
+    if (!make_room_for(target, source)) {
+        return false;
+    }
+    Cursor cursor = table_cursor(&source->entries);
+    for (const Entry *entry; (entry = cursor_next(&cursor));) {
+        Entry *sum = track_find_entry(target, entry->record.key);
+        recursion_add(&sum->recursion, &entry->recursion, scale);
+    }
+    cursor = table_cursor(&source->subentries);
+    for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {
+        Subentry *sum = matching_subentry(target, subentry);
+        sum->calls += subentry->calls;
+        sum->inline_time += scaled(subentry->inline_time, scale);
+        recursion_add(&sum->recursion, &subentry->recursion, scale);
+    }
+    return true;
+}

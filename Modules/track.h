@@ -1,0 +1,143 @@
+/* A track is what one profiler has recorded on one thread: the lsprof algorithm and its records.
+ *
+ * A function is known by its key: the address of its code object, or of a builtin's PyMethodDef.
+ * Nothing here runs Python code or sets an exception, apart from track_free. */
+#ifndef FASTLSPROF_TRACK_H
+#define FASTLSPROF_TRACK_H
+
+#include "table.h"
+#include "timer.h"
+
+/* What a function and a caller-callee pair each need to get recursion right. */
+typedef struct {
+    int64_t level; /* how many of its calls are open */
+    int64_t recursive_calls;
+    Ticks total_time; /* of the outermost calls only */
+} Recursion;
+
+/* A function. Its calls and inline time are the sums over its subentries, so no event writes them.
+ */
+typedef struct {
+    Record record;
+    Recursion recursion;
+    PyObject *name; /* owned: the code object, or a builtin's label */
+    size_t index;   /* its place in the table */
+} Entry;
+
+/* The calls from one function, record.parent, to another. One cache line. */
+typedef struct {
+    Record record;
+    Recursion recursion;
+    Entry *callee;
+    int64_t calls;
+    Ticks inline_time;
+} Subentry;
+
+/* An open call. A closed one stays linked above the top of the stack: that is the freelist. */
+typedef struct ProfilerContext {
+    Subentry *subentry;
+    Ticks start;
+    Ticks children_time;
+    struct ProfilerContext *below, *above;
+} ProfilerContext;
+
+typedef struct Track {
+    ProfilerContext *top;
+    Table subentries;
+    bool subcalls, builtins;
+    Table entries;
+
+    /* Stands for whatever was running before recording began. Its callee, NULL, is the caller of
+     * every root, and of every call when subcalls are off. Its key, NULL, matches no function. */
+    ProfilerContext bottom;
+    Subentry outside;
+
+    double unit; /* seconds per tick; 0 for the CPU counter, whose rate the profiler measures */
+    Timeline timeline; /* with an external timer */
+
+    /* The profiler's bookkeeping. */
+    struct Track *next;
+    uint64_t thread_id;
+    bool attached; /* its thread is recording into it */
+} Track;
+
+Track *track_new(double unit);
+void track_free(Track *track); /* and those after it in its list; may run arbitrary code */
+
+static inline bool
+track_has_open_calls(const Track *track)
+{
+    return track->top != &track->bottom;
+}
+
+static inline Entry *
+track_find_entry(const Track *track, const void *key)
+{
+    return table_find(&track->entries, NULL, key);
+}
+
+static inline Entry *
+track_caller(const Track *track)
+{
+    return likely(track->subcalls) ? track->top->subentry->callee : NULL;
+}
+
+/* The subentry for a call to `key` now, or NULL if track_prepare_call must make room first. */
+static inline Subentry *
+track_find_call(const Track *track, const void *key)
+{
+    return likely(track->top->above) ? table_find(&track->subentries, track_caller(track), key)
+                                     : NULL;
+}
+
+/* Allocates all that a call to `key` needs. `name` is used if the function is new to the track. */
+Subentry *track_prepare_call(Track *track, const void *key, PyObject *name);
+
+static inline void
+track_enter(Track *track, Subentry *subentry, Ticks now)
+{
+    ProfilerContext *context = track->top->above;
+    context->subentry = subentry;
+    context->start = now;
+    context->children_time = 0;
+    track->top = context;
+    subentry->recursion.level++;
+    subentry->callee->recursion.level++;
+}
+
+static inline bool
+track_top_is(const Track *track, const void *key)
+{
+    return track->top->subentry->record.key == key;
+}
+
+static inline void
+recursion_leave(Recursion *recursion, Ticks elapsed)
+{
+    /* Without a branch, because whether a call is recursive is hard to predict. */
+    bool recursive = --recursion->level != 0;
+    recursion->recursive_calls += recursive;
+    recursion->total_time += elapsed & ((Ticks)recursive - 1);
+}
+
+static inline void
+track_leave(Track *track, Ticks now)
+{
+    ProfilerContext *context = track->top;
+    Subentry *subentry = context->subentry;
+    Ticks elapsed = now - context->start;
+    track->top = context->below;
+    context->below->children_time += elapsed;
+    subentry->calls++;
+    subentry->inline_time += elapsed - context->children_time;
+    recursion_leave(&subentry->callee->recursion, elapsed);
+    recursion_leave(&subentry->recursion, elapsed);
+}
+
+void track_leave_all(Track *track, Ticks now);
+
+/* Adds the finished calls of `source`, or returns false, with no figure changed, for lack of
+ * memory. Times are multiplied by `scale`. */
+bool track_merge(Track *target, const Track *source, double scale);
+
+#endif

@@ -1,0 +1,102 @@
+#include "tracks.h"
+
+#include <math.h>
+
+/* Beyond this many tracks, those that are not in use are folded into one, so that a program that
+ * starts threads for ever needs bounded memory. */
+enum {
+    SEPARATE_TRACKS = 256
+};
+static const uint64_t FOLDED_THREADS = UINT64_MAX;
+
+static double
+unit_for_new_track(const Profiler *profiler)
+{
+    switch (profiler->source) {
+        case SOURCE_COUNTER:
+            return 0;
+        case SOURCE_MONOTONIC:
+            return NANOSECOND;
+        default:
+            return profiler->timeunit > 0 ? profiler->timeunit : 1 / DOUBLE_TIMER_PRECISION;
+    }
+}
+
+static void
+fold_surplus(Profiler *profiler, double unit, Track **garbage)
+{
+    Track **link = &profiler->tracks;
+    for (int kept = 0; *link != NULL && kept < SEPARATE_TRACKS; kept++) {
+        link = &(*link)->next;
+    }
+    Track *folded = NULL;
+    for (Track *track; (track = *link) != NULL;) {
+        bool foldable = !track->attached && !track_has_open_calls(track) && track->unit == unit;
+        if (foldable && folded == NULL) {
+            folded = track;
+            folded->thread_id = FOLDED_THREADS;
+        }
+        else if (foldable && track_merge(folded, track, 1.0)) {
+            *link = track->next;
+            track->next = *garbage;
+            *garbage = track;
+            continue;
+        }
+        link = &track->next;
+    }
+}
+
+Track *
+tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
+{
+    double unit = unit_for_new_track(profiler);
+    Track **link = &profiler->tracks;
+    for (; *link != NULL; link = &(*link)->next) {
+        if ((*link)->thread_id == thread->id && (*link)->unit == unit) {
+            return *link;
+        }
+    }
+    Track *track = *link = track_new(unit);
+    if (track != NULL) {
+        track->thread_id = thread->id;
+        track->attached = true;
+        fold_surplus(profiler, unit, garbage);
+    }
+    return track;
+}
+
+Track *
+tracks_find_abandoned(const Profiler *profiler)
+{
+    Track *track = profiler->tracks;
+    while (track != NULL && (track->attached || !track_has_open_calls(track))) {
+        track = track->next;
+    }
+    return track;
+}
+
+void
+tracks_seal(Profiler *profiler)
+{
+    double counter_unit = counter_rate_unit(&profiler->rate);
+    for (Track *track = profiler->tracks; track != NULL; track = track->next) {
+        track_leave_all(track, track->timeline.now); /* any that an external timer left open */
+        track->unit = track->unit > 0 ? track->unit : counter_unit;
+    }
+}
+
+bool
+tracks_sum(const Profiler *profiler, Track *sum)
+{
+    double counter_unit = counter_rate_unit(&profiler->rate);
+    sum->unit = INFINITY; /* becomes the finest; they differ only if __init__ changed the timer */
+    for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
+        sum->unit = fmin(sum->unit, track->unit > 0 ? track->unit : counter_unit);
+    }
+    for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
+        if (!track_merge(sum, track, (track->unit > 0 ? track->unit : counter_unit) / sum->unit)) {
+            return false;
+        }
+    }
+    return true;
+}

@@ -1,0 +1,36 @@
+/* A profiler's set of tracks, and the time on them. */
+#ifndef FASTLSPROF_TRACKS_H
+#define FASTLSPROF_TRACKS_H
+
+#include "state.h"
+
+/* The time on a track, without calling an external timer: there, its last reading stands. */
+static inline Ticks
+tracks_now(const Profiler *profiler, const Track *track)
+{
+    switch (profiler->source) {
+        case SOURCE_COUNTER:
+            return clock_counter();
+        case SOURCE_MONOTONIC:
+            return clock_monotonic();
+        default:
+            return track->timeline.now;
+    }
+}
+
+/* The functions below need the world stopped. */
+
+/* Finds or makes the track for a thread; NULL for lack of memory. Tracks that were folded into
+ * another on the way are put on `garbage`, for track_free. */
+Track *tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage);
+
+/* A track that no thread records into, but which still has open calls. */
+Track *tracks_find_abandoned(const Profiler *profiler);
+
+/* Fixes the unit of the tracks so far, because the profiler is about to change its clock. */
+void tracks_seal(Profiler *profiler);
+
+/* Fills an empty track with the finished calls of all threads; false for lack of memory. */
+bool tracks_sum(const Profiler *profiler, Track *sum);
+
+#endif
