@@ -3,6 +3,7 @@
 #include "control.h"
 #include "hooks.h"
 #include "profiler.h"
+#include "sigterm.h"
 #include "stats.h"
 #include "threads.h"
 
@@ -87,6 +88,8 @@ core_free(void *module)
 static PyMethodDef core_methods[] = {
     {"entry_types", core_entry_types, METH_NOARGS,
      PyDoc_STR("entry_types()\n--\n\nReturn the classes profiler_entry and profiler_subentry.")},
+    {"limit_sigterm_delay", limit_sigterm_delay, METH_O,
+     PyDoc_STR("limit_sigterm_delay(seconds, /)\n--\n\nKeep a handled SIGTERM deadly.")},
     {0},
 };
 

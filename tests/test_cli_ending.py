@@ -68,6 +68,17 @@ def test_a_program_that_handles_sigterm_finds_the_default_in_place(folder):
     assert folder.calls()["on_sigterm"] == 1
 
 
+def test_sigterm_ends_a_c_call_that_never_returns(folder):
+    folder.write("""
+        import ctypes, itertools, os, signal
+        # One C call sends the signal and then spins, never letting a Python handler run.
+        kill = ctypes.CDLL(None).kill
+        sum(itertools.chain(map(kill, [os.getpid()], [signal.SIGTERM]), itertools.repeat(0)))
+    """)
+    launcher = "import fastlsprof._cli as cli; cli.ending.GRACE_SECONDS = 1; cli.main(['app.py'])"
+    assert folder.python("-c", launcher) == (-signal.SIGTERM, "", "")
+
+
 def test_sigterm_during_the_report_lets_it_finish(folder):
     folder.write("""
         import signal, sys

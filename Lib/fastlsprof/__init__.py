@@ -12,11 +12,11 @@ __version__ = "0.1.0"
 __all__ = ["Profile", "run", "runctx"]
 
 
-def main() -> object:
-    """Run the command line on sys.argv."""
+def main(argv: list[str] | None = None) -> None:
+    """Run the command line, on sys.argv unless given other arguments."""
     from ._cli import main
 
-    return main()
+    main(argv)
 
 
 TYPE_CHECKING = False

@@ -25,6 +25,7 @@ class profiler_entry(NamedTuple):
 
 def entry_types() -> tuple[type[profiler_entry], type[profiler_subentry]]: ...
 
+def limit_sigterm_delay(seconds: int, /) -> None: ...
 @disjoint_base
 class Profiler:
     def __init__(

@@ -8,11 +8,17 @@ import _thread
 import os
 import sys
 
+from fastlsprof._core import limit_sigterm_delay
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import TracebackType
     from typing import Self
+
+# How long SIGTERM waits for the main thread to leave a C call, and then for the delivery.
+GRACE_SECONDS = 5
+DELIVERY_SECONDS = 60
 
 
 def is_success(ending: BaseException | None) -> bool:
@@ -61,6 +67,7 @@ class TerminationGuard:
                 _signal.signal(_signal.SIGTERM, self._handler)
             except ValueError:
                 return self  # Only the main thread can handle signals.
+            limit_sigterm_delay(GRACE_SECONDS)
             if hasattr(os, "register_at_fork"):
                 os.register_at_fork(after_in_child=self._restore_default)
         return self
@@ -78,6 +85,8 @@ class TerminationGuard:
     def _on_sigterm(self, *signal_and_frame: object) -> None:
         self._stop()
         self._terminated = True
+        if hasattr(_signal, "alarm") and _signal.alarm(0):  # limit_sigterm_delay's countdown
+            _signal.alarm(DELIVERY_SECONDS)
         # A delivery that this signal interrupted goes on, and __exit__ follows it.
         if self._delivery_begun.acquire(blocking=False):
             try:

@@ -1,0 +1,77 @@
+/* Keeps SIGTERM deadly while the command line handles it.
+ *
+ * A handler written in Python runs only when the main thread is back in the interpreter, which a
+ * long C call can put off for ever. And a signal that reaches a child just after fork() is
+ * forgotten before any Python code sees it. So a C handler stands in front of Python's.
+ */
+#include "sigterm.h"
+
+#if defined(HAVE_SIGACTION) && defined(HAVE_ALARM)
+
+#include <signal.h>
+#include <unistd.h>
+
+/* Signal handlers belong to the process, so this is not module state. */
+static void (*python_handler)(int);
+static pid_t owner;
+static unsigned int grace_seconds;
+static volatile sig_atomic_t counting_down;
+
+static void
+terminate_now(int Py_UNUSED(signal_number))
+{
+    (void)signal(SIGTERM, SIG_DFL);
+    (void)kill(getpid(), SIGTERM);
+}
+
+static void
+on_sigterm(int signal_number)
+{
+    if (getpid() != owner) {
+        terminate_now(signal_number);
+        return;
+    }
+    if (!counting_down) {
+        counting_down = 1;
+        /* The program would be dead by now, so it has no more use for its alarm. */
+        (void)signal(SIGALRM, terminate_now);
+        (void)alarm(grace_seconds);
+    }
+    python_handler(signal_number);
+}
+
+PyObject *
+limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
+{
+    unsigned int grace;
+    struct sigaction action;
+    if (!PyArg_Parse(seconds, "I", &grace)) {
+        return NULL;
+    }
+    if (sigaction(SIGTERM, NULL, &action) < 0) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+        action.sa_handler == on_sigterm || (action.sa_flags & SA_SIGINFO)) {
+        Py_RETURN_NONE;
+    }
+    python_handler = action.sa_handler;
+    owner = getpid();
+    grace_seconds = grace;
+    action.sa_handler = on_sigterm;
+    if (sigaction(SIGTERM, &action, NULL) < 0) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_RETURN_NONE;
+}
+
+#else
+
+/* On Windows, no handler can delay the termination of a process. */
+PyObject *
+limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(seconds))
+{
+    Py_RETURN_NONE;
+}
+
+#endif

@@ -1,0 +1,10 @@
+#ifndef FASTLSPROF_SIGTERM_H
+#define FASTLSPROF_SIGTERM_H
+
+#include "compat.h"
+
+/* Let SIGTERM end the process after that many seconds, even if the handler now installed has not
+ * run or finished. Installing another handler undoes this. */
+PyObject *limit_sigterm_delay(PyObject *module, PyObject *seconds);
+
+#endif
