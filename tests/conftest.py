@@ -1,0 +1,46 @@
+import functools
+import gc
+import sys
+
+import pytest
+
+import fastlsprof
+
+pytest.register_assert_rewrite("support")
+
+from support import HOOKS, Clock, installed_hooks, remove_hooks  # noqa: E402
+
+
+@pytest.fixture(autouse=True)
+def _no_hook_is_left_installed():
+    assert installed_hooks() == {}
+    yield
+    left = installed_hooks()
+    remove_hooks()  # one failure must not spread to the tests after it
+    assert left == {}
+
+
+@pytest.fixture(params=HOOKS)
+def hook(request):
+    """Each hook of this interpreter. The collector is off, as its callbacks would add rows."""
+    gc.disable()
+    yield request.param
+    gc.enable()
+
+
+@pytest.fixture
+def new_profile(hook):
+    return functools.partial(fastlsprof.Profile, hook=hook)
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def unraisable(monkeypatch):
+    """The reports that reach sys.unraisablehook."""
+    reports = []
+    monkeypatch.setattr(sys, "unraisablehook", reports.append)
+    return reports

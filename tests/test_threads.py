@@ -1,0 +1,198 @@
+"""Which profiler a thread records into."""
+
+import threading
+
+import pytest
+
+from support import (
+    HAS_MONITORING,
+    PATIENCE,
+    branch,
+    counts,
+    edges,
+    in_threads,
+    leaf,
+    stats_by_name,
+)
+
+
+class ThreadClock(threading.local):
+    """A fake clock with a time of its own on each thread."""
+
+    now = 0
+
+    def __call__(self):
+        return self.now
+
+
+def barrier(parties):
+    return threading.Barrier(parties, timeout=PATIENCE)
+
+
+@pytest.mark.parametrize("threads", [None, "current", "all"])
+def test_new_threads(new_profile, threads):
+    with new_profile(threads=threads) as profile:
+        in_threads(leaf, leaf)
+    covered = threads == "all" or (threads is None and HAS_MONITORING)
+    assert counts(profile).get("leaf", 0) == (2 if covered else 0)
+
+
+def test_a_thread_that_was_already_running_is_covered(new_profile):
+    profile, meet = new_profile(threads="all"), barrier(2)
+
+    def old():
+        meet.wait()
+        meet.wait()
+        leaf()
+
+    def starter():
+        meet.wait()
+        profile.enable()
+        meet.wait()
+
+    in_threads(old, starter)
+    profile.disable()
+    assert counts(profile)["leaf"] == 1
+
+
+def test_overlapping_calls_on_several_threads_are_not_recursion(new_profile):
+    clock, meet = ThreadClock(), barrier(4)
+
+    def work():
+        meet.wait()
+        clock.now += 5
+        leaf()
+        meet.wait()
+
+    with new_profile(clock, threads="all") as profile:
+        in_threads(*[work] * 4)
+    stats = stats_by_name(profile)
+    assert stats["work"] == (4, 4, 20, 20, {"guarded": (4, 4, 20, 20)})
+    assert stats["leaf"] == (4, 4, 0, 0, {"work": (4, 4, 0, 0)})
+
+
+@pytest.mark.parametrize("threads", [None, "current", "all"])
+def test_one_profiler_per_thread_at_once(new_profile, threads):
+    profiles, meet = [new_profile(threads=threads) for _ in range(3)], barrier(3)
+
+    def request(n):
+        with profiles[n]:
+            meet.wait()
+            for _ in range(n + 1):
+                leaf()
+            meet.wait()
+
+    in_threads(*(lambda n=n: request(n) for n in range(3)))
+    assert [counts(profile)["leaf"] for profile in profiles] == [1, 2, 3]
+
+
+def test_a_thread_leaves_the_all_threads_profiler_for_its_own(new_profile):
+    clock, own = ThreadClock(), new_profile(threads="current")
+
+    def request():
+        clock.now += 1
+        own.enable()
+        clock.now += 10
+        branch()
+        own.disable()
+        leaf()
+
+    with new_profile(clock, threads="all") as shared:
+        in_threads(request)
+    assert counts(own)["branch"] == counts(own)["leaf"] == 1
+    assert "branch" not in counts(shared)
+    assert counts(shared)["leaf"] == 1
+    assert stats_by_name(shared)["request"][:4] == (1, 1, 1, 1)
+
+
+def test_a_thread_without_a_profiler_records_into_the_oldest(new_profile):
+    older, younger = new_profile(threads="all"), new_profile(threads="all")
+
+    def second():
+        with younger:
+            in_threads(leaf)
+            older.disable()
+            in_threads(leaf, leaf)
+
+    older.enable()
+    in_threads(second)
+    assert (counts(older)["leaf"], counts(younger)["leaf"]) == (1, 2)
+
+
+@pytest.mark.parametrize("threads", ["current", "all"])
+def test_disable_works_from_another_thread(new_profile, threads):
+    def work():
+        leaf()
+        in_threads(profile.disable)
+        leaf()
+
+    profile = new_profile(threads=threads)
+    profile.enable()
+    work()
+    assert counts(profile)["leaf"] == counts(profile)["work"] == 1
+    after = new_profile()
+    after.runcall(leaf)
+    assert counts(after) == {"leaf": 1}
+
+
+def test_a_profiler_enabled_on_several_threads_stops_on_each_in_turn(new_profile):
+    profile = new_profile(threads="current")
+    with profile:
+        in_threads(lambda: profile.runcall(leaf))
+        leaf()
+    leaf()
+    assert counts(profile)["leaf"] == 2
+
+
+def test_a_thread_that_ends_while_enabled_passes_nothing_on(new_profile):
+    profile = new_profile(threads="current")
+    in_threads(lambda: (profile.enable(), leaf()))
+    for _ in range(5):  # these are likely to reuse the identity of the first
+        in_threads(leaf)
+    profile.disable()
+    assert counts(profile)["leaf"] == 1
+
+
+@pytest.mark.parametrize("method", ["disable", "clear"])
+def test_another_thread_inside_the_timer_does_not_block(new_profile, unraisable, method):
+    meet, armed = barrier(2), set()
+
+    def timer():
+        if threading.get_ident() in armed:
+            armed.clear()
+            meet.wait()
+            meet.wait()
+        return 0
+
+    def profiled():
+        profile.enable()
+        armed.add(threading.get_ident())
+        branch()
+        profile.disable()
+
+    def other():
+        meet.wait()
+        try:
+            getattr(profile, method)()
+        finally:
+            meet.wait()
+
+    profile = new_profile(timer, threads="current")
+    in_threads(profiled, other)
+    assert unraisable == []
+    assert ("leaf" in counts(profile)) == (method == "clear")
+
+
+def test_no_call_is_lost_while_another_thread_reads(new_profile):
+    def work():
+        for _ in range(3000):
+            branch()
+
+    def read():
+        for _ in range(50):
+            profile.getstats()
+
+    with new_profile(threads="all") as profile:
+        in_threads(work, read, work, work)
+    assert edges(profile)["work", "branch"] == edges(profile)["branch", "leaf"] == 9000
+    assert stats_by_name(profile)["branch"][:2] == (9000, 9000)
