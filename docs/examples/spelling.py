@@ -13,8 +13,8 @@ def edit_distance(a, b):
 
 def next_row(above, letter, word):
     row = [above[0] + 1]
-    for column, other in enumerate(word):
-        row.append(min(row[-1] + 1, above[column + 1] + 1, above[column] + (letter != other)))
+    for i, other in enumerate(word):
+        row.append(min(row[-1] + 1, above[i + 1] + 1, above[i] + (letter != other)))
     return row
 
 
