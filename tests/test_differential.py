@@ -16,7 +16,6 @@ import re
 import sys
 import textwrap
 import tomllib
-from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -50,17 +49,12 @@ def profile_program(new_profile, code, flags):
     profile = new_profile(clock, 1.0)
     namespace = {"clock": clock, "profile": profile, "flags": flags}
     exec(code, namespace)
-    # Programs may raise while a generator is finalised. A builtin ignores that without a row.
-    with mock.patch.object(sys, "unraisablehook", id):
-        try:
-            namespace["main"]()
-        finally:
-            profile.disable()
-        found = figures(profile)
-        # Finalise what is left now, and where it cannot enable the profiler again.
-        namespace["profile"] = None
-        gc.collect(0)
-    return found
+    try:
+        namespace["main"]()
+    finally:
+        profile.disable()
+        namespace["profile"] = None  # a generator that is finalised later must not enable it
+    return figures(profile)
 
 
 def assert_same_profile(new_profile, source, flags):
@@ -140,6 +134,14 @@ def test_written_programs(new_profile, case, flags):
     assert_same_profile(new_profile, source, flags)
 
 
+@pytest.fixture
+def _finalisers_may_raise(monkeypatch):
+    monkeypatch.setattr(sys, "unraisablehook", id)  # a builtin, so that it adds no row
+    yield
+    gc.collect()
+
+
+@pytest.mark.usefixtures("_finalisers_may_raise")
 @settings(
     max_examples=50,
     derandomize=True,

@@ -86,16 +86,22 @@ def test_a_dropped_profiler_records_until_it_is_disabled(new_profile):
     assert reference() is None
 
 
+def allocated():
+    # The interpreter's attribute cache holds on to names, up to a fixed number of them.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    return tracemalloc.get_traced_memory()[0]
+
+
 def growth(action, repeats, warmup=20):
     """Bytes still allocated after `repeats` runs of a warmed-up action."""
     tracemalloc.start()
     try:
         for _ in range(warmup):
             action()
-        before = tracemalloc.get_traced_memory()[0]
+        before = allocated()
         for _ in range(repeats):
             action()
-        return tracemalloc.get_traced_memory()[0] - before
+        return allocated() - before
     finally:
         tracemalloc.stop()
 

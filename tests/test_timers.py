@@ -185,5 +185,5 @@ def test_init_with_another_timer_ends_open_calls_at_the_last_reading(new_profile
     profile = new_profile(Clock(step=1000), builtins=False)
     profile.runcall(work)
     assert counts(profile) == {"work": 1, "__init__": 1, "leaf": 1}
-    assert rows(profile)["work"].totaltime == 1000
+    assert rows(profile)["work"].totaltime == 2000  # up to the return of Clock.__init__
     assert rows(profile)["leaf"].totaltime == 2
