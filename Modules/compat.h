@@ -120,6 +120,16 @@ thread_state_is_clearing(PyThreadState *tstate)
 #endif
 }
 
+static inline bool
+runtime_is_finalizing(void)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    return Py_IsFinalizing();
+#else
+    return _Py_IsFinalizing();
+#endif
+}
+
 /* A new reference to what the class itself defines under that name, or NULL. Never raises. */
 static inline PyObject *
 type_own_attribute(PyTypeObject *type, const char *name)

@@ -40,6 +40,9 @@ hooks_lock(Thread *thread)
         if (holder == thread) {
             return false;
         }
+        if (runtime_is_finalizing()) {
+            continue; /* the holder will never run again, so take its place */
+        }
         holder = NULL;
         PyThreadState *tstate = PyEval_SaveThread();
         clock_pause();
@@ -48,10 +51,11 @@ hooks_lock(Thread *thread)
     return true;
 }
 
-static void
+/* Returns whether the thread held the lock. */
+static bool
 hooks_unlock(Thread *thread)
 {
-    atomic_compare_exchange_strong(&thread->state->changing_hooks, &thread, NULL);
+    return atomic_compare_exchange_strong(&thread->state->changing_hooks, &thread, NULL);
 }
 
 /* A hook that stays costs time but records nothing, so a failure here is not the caller's problem.
@@ -327,7 +331,7 @@ control_thread_exited(Thread *thread)
 {
     State *state = thread->state;
     bool vanished = thread->id != PyThreadState_GetID(PyThreadState_Get());
-    hooks_unlock(thread);
+    bool held_lock = hooks_unlock(thread);
     world_stop();
     Profiler *enabled = thread->enabled;
     bool stop = enabled != NULL && leave_enabled(thread);
@@ -341,14 +345,19 @@ control_thread_exited(Thread *thread)
     thread->exited = true;
     shortcuts_expire(state);
     world_start();
-    if (stop) {
-        Operation operation;
-        if (operation_begin(&operation, state)) {
+    Operation operation;
+    if ((stop || held_lock) && operation_begin(&operation, state)) {
+        if (stop) {
             events_close_abandoned(enabled, operation.thread);
-            hooks_lock_and_trim(operation.thread);
-            operation_end(&operation);
         }
-        PyErr_Clear();
+        /* Threads vanish together. If another of them holds the lock, its turn here is to come. */
+        if (!vanished || state->changing_hooks == NULL) {
+            hooks_lock_and_trim(operation.thread);
+        }
+        operation_end(&operation);
+    }
+    PyErr_Clear();
+    if (stop) {
         Py_DECREF(enabled);
     }
 }

@@ -123,7 +123,7 @@ static Thread *
 find_or_add_exited(State *state, uint64_t id)
 {
     for (Thread *thread = state->threads; thread != NULL; thread = thread->next) {
-        if (thread->id == id && thread->exited) {
+        if (thread->id == id) { /* perhaps still live: the capsule is not the first to go */
             return thread;
         }
     }

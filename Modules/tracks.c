@@ -53,6 +53,7 @@ tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
     Track **link = &profiler->tracks;
     for (; *link != NULL; link = &(*link)->next) {
         if ((*link)->thread_id == thread->id && (*link)->unit == unit) {
+            assert(!(*link)->attached);
             return *link;
         }
     }

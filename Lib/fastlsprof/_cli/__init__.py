@@ -8,6 +8,7 @@ from fastlsprof import Profile
 from fastlsprof._cli.arguments import Options, parse_arguments
 from fastlsprof._cli.delivery import Delivery
 from fastlsprof._cli.ending import TerminationGuard, hide_our_frames, is_success
+from fastlsprof._cli.imports import PrivateImports
 from fastlsprof._cli.target import TargetNotFoundError, load_target
 
 TYPE_CHECKING = False
@@ -35,7 +36,8 @@ def _make_recorder(options: Options) -> Profile:
 
 
 def _profile(options: Options) -> None:
-    recorder = _make_recorder(options)
+    with PrivateImports():
+        recorder = _make_recorder(options)
     delivery = Delivery(recorder, options)
     target = load_target(options.command, is_module=options.is_module)
     with TerminationGuard(recorder.disable, delivery.deliver) as guard:
