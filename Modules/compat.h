@@ -70,11 +70,34 @@ PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
 PyAPI_FUNC(int) _PyEval_SetProfile(PyThreadState *, Py_tracefunc, PyObject *);
 #endif
 
+#if PY_VERSION_HEX < 0x030C0000
+/* 3.11's own function refuses, or lets a thread end under it, while another thread's audit hook
+ * runs. This one runs no code. It returns the old object, for the caller to drop. */
+static inline PyObject *
+swap_profile(PyThreadState *tstate, Py_tracefunc function, PyObject *object)
+{
+    PyObject *old = tstate->c_profileobj;
+    tstate->c_profilefunc = function;
+    tstate->c_profileobj = Py_XNewRef(object);
+    PyThreadState_EnterTracing(tstate); /* the pair makes the evaluation loop look again */
+    PyThreadState_LeaveTracing(tstate);
+    return old;
+}
+#endif
+
 /* PyEval_SetProfile, but an audit hook's veto is raised rather than printed. */
 static inline int
 set_profile(Py_tracefunc function, PyObject *object)
 {
+#if PY_VERSION_HEX >= 0x030C0000
     return _PyEval_SetProfile(PyThreadState_Get(), function, object);
+#else
+    if (PySys_Audit("sys.setprofile", NULL) < 0) {
+        return -1;
+    }
+    Py_XDECREF(swap_profile(PyThreadState_Get(), function, object));
+    return 0;
+#endif
 }
 
 static inline Py_tracefunc
@@ -95,14 +118,10 @@ set_profile_on_all_threads(Py_tracefunc function, PyObject *object)
 #if PY_VERSION_HEX >= 0x030C0000
     PyEval_SetProfileAllThreads(function, object);
 #else
-    /* Written in place: an audit hook could let a thread end while we hold a pointer to it. */
     PyThreadState *tstate = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
     for (; tstate != NULL; tstate = PyThreadState_Next(tstate)) {
         if (tstate->c_profilefunc == NULL && tstate->c_profileobj == NULL) {
-            tstate->c_profilefunc = function;
-            tstate->c_profileobj = Py_NewRef(object);
-            PyThreadState_EnterTracing(tstate); /* the pair makes the evaluation loop look again */
-            PyThreadState_LeaveTracing(tstate);
+            swap_profile(tstate, function, object);
         }
     }
 #endif
