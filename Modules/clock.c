@@ -91,33 +91,43 @@ read_pair(void)
 }
 
 static ClockPair
-elapsed_so_far(const CounterRate *rate)
+pair_sum(ClockPair a, ClockPair b)
 {
-    ClockPair elapsed = rate->elapsed;
-    if (rate->started.monotonic != 0) {
-        ClockPair now = read_pair();
-        elapsed.counter += now.counter - rate->started.counter;
-        elapsed.monotonic += now.monotonic - rate->started.monotonic;
+    return (ClockPair){a.counter + b.counter, a.monotonic + b.monotonic};
+}
+
+static ClockPair
+current_period(const CounterRate *rate)
+{
+    ClockPair start = rate->started;
+    ClockPair now = start.monotonic != 0 ? read_pair() : start;
+    return (ClockPair){now.counter - start.counter, now.monotonic - start.monotonic};
+}
+
+void
+counter_rate_start(CounterRate *rate, const ClockPair *known)
+{
+    const Ticks enough_nanoseconds = 10000000;
+    if (known->monotonic >= enough_nanoseconds) {
+        rate->elapsed = *known;
     }
-    return elapsed;
+    else {
+        rate->started = read_pair();
+    }
 }
 
 void
-counter_rate_start(CounterRate *rate)
+counter_rate_stop(CounterRate *rate, ClockPair *known)
 {
-    rate->started = read_pair();
-}
-
-void
-counter_rate_stop(CounterRate *rate)
-{
-    *rate = (CounterRate){.elapsed = elapsed_so_far(rate)};
+    ClockPair period = current_period(rate);
+    *rate = (CounterRate){.elapsed = pair_sum(rate->elapsed, period)};
+    *known = pair_sum(*known, period);
 }
 
 double
 counter_rate_unit(const CounterRate *rate)
 {
-    ClockPair elapsed = elapsed_so_far(rate);
+    ClockPair elapsed = pair_sum(rate->elapsed, current_period(rate));
     if (elapsed.counter == 0 || elapsed.monotonic == 0) {
         return NANOSECOND; /* no time has passed, so any unit will do */
     }

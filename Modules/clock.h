@@ -48,8 +48,9 @@ typedef struct {
     ClockPair elapsed;
 } CounterRate;
 
-void counter_rate_start(CounterRate *rate);
-void counter_rate_stop(CounterRate *rate);
+/* `known` adds up what all profilers have measured. Once that is enough, they stop measuring. */
+void counter_rate_start(CounterRate *rate, const ClockPair *known);
+void counter_rate_stop(CounterRate *rate, ClockPair *known);
 double counter_rate_unit(const CounterRate *rate); /* seconds per tick */
 
 /* Gives up the CPU for a moment. */

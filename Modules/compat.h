@@ -48,9 +48,11 @@ enum {
 #ifdef __GNUC__
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define prefetch(address) __builtin_prefetch(address)
 #else
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
+#define prefetch(address) ((void)0)
 #endif
 
 /* Between these two calls no other thread of this interpreter is in the middle of an event. The GIL
@@ -67,6 +69,7 @@ PyAPI_FUNC(void) _PyEval_StartTheWorld(PyInterpreterState *);
 #endif
 
 #if PY_VERSION_HEX >= 0x030D0000
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
 PyAPI_FUNC(int) _PyEval_SetProfile(PyThreadState *, Py_tracefunc, PyObject *);
 #endif
 

@@ -123,7 +123,7 @@ start_running(Profiler *profiler)
     }
     *link = (Profiler *)Py_NewRef(profiler);
     profiler->running = true;
-    counter_rate_start(&profiler->rate);
+    counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
 }
 
 /* The caller takes over the reference that the list of running profilers held. */
@@ -144,7 +144,7 @@ stop_running(Profiler *profiler)
     *link = profiler->newer;
     profiler->newer = NULL;
     profiler->running = false;
-    counter_rate_stop(&profiler->rate);
+    counter_rate_stop(&profiler->rate, &state->counter_measured);
 }
 
 /* Takes the thread out of the profiler that was enabled on it. Returns whether that leaves the
@@ -229,6 +229,7 @@ control_enable(Profiler *profiler, bool subcalls, bool builtins)
         events_close_abandoned(previous, operation.thread);
         Py_DECREF(previous);
     }
+    thread_route(operation.thread); /* now, so that the first call does not pay for it */
     operation_end(&operation);
     return status;
 }

@@ -71,12 +71,16 @@ event_read_timer(const Event *event)
 }
 
 static PyObject *
-name_of(const Track *track, CalleeKind kind, PyObject *callee)
+name_of(const Event *event, CalleeKind kind, PyObject *callee)
 {
     if (kind == CALLEE_CODE) {
         return Py_NewRef(callee);
     }
-    const Entry *known = track_find_entry(track, builtin_key(callee));
+    const State *state = event->thread->state;
+    if (builtin_key(callee) == state->disable_key) {
+        return Py_NewRef(state->disable_label);
+    }
+    const Entry *known = track_find_entry(event->track, builtin_key(callee));
     PyObject *label = known ? Py_NewRef(known->name) : builtin_label(callee);
     if (label == NULL) {
         PyErr_Clear();
@@ -88,7 +92,7 @@ static void
 enter(const Event *event, CalleeKind kind, PyObject *callee)
 {
     Track *track = event->track;
-    PyObject *name = name_of(track, kind, callee);
+    PyObject *name = name_of(event, kind, callee);
     if (event_read_timer(event)) {
         Subentry *subentry =
             name ? track_prepare_call(track, callee_key(kind, callee), name) : NULL;

@@ -194,7 +194,8 @@ monitoring_init(State *state)
     }
     state->missing = PyObject_GetAttrString(monitoring, "MISSING");
     Py_DECREF(monitoring);
-    if (state->missing == NULL || (state->tool_name = PyUnicode_FromString("fastlsprof")) == NULL) {
+    state->tool_name = state->missing ? PyUnicode_FromString("fastlsprof") : NULL;
+    if (state->tool_name == NULL) {
         return -1;
     }
     PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(&callback_spec);

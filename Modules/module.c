@@ -2,6 +2,7 @@
  */
 #include "control.h"
 #include "hooks.h"
+#include "labels.h"
 #include "profiler.h"
 #include "sigterm.h"
 #include "stats.h"
@@ -27,6 +28,22 @@ add_new(PyObject *module, const char *name, PyObject *value)
 }
 
 static int
+add_profiler_type(PyObject *module, State *state)
+{
+    PyObject *type = PyType_FromModuleAndSpec(module, &profiler_spec, NULL);
+    PyObject *disable = type ? PyObject_GetAttrString(type, "disable") : NULL;
+    if (disable != NULL) {
+        state->disable_key = builtin_key(disable);
+        state->disable_label = builtin_label(disable);
+        Py_DECREF(disable);
+    }
+    if (state->disable_label == NULL) {
+        Py_CLEAR(type);
+    }
+    return add_new(module, "Profiler", type);
+}
+
+static int
 core_exec(PyObject *module)
 {
     State *state = PyModule_GetState(module);
@@ -35,7 +52,7 @@ core_exec(PyObject *module)
     shortcuts_expire(state);
     state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
     if (state->thread_key == NULL || monitoring_init(state) < 0 ||
-        add_new(module, "Profiler", PyType_FromModuleAndSpec(module, &profiler_spec, NULL)) < 0) {
+        add_profiler_type(module, state) < 0) {
         return -1;
     }
     return add_new(module, "DOUBLE_TIMER_PRECISION", PyFloat_FromDouble(DOUBLE_TIMER_PRECISION));
@@ -83,6 +100,7 @@ core_free(void *module)
     Py_CLEAR(state->thread_key);
     Py_CLEAR(state->tool_name);
     Py_CLEAR(state->missing);
+    Py_CLEAR(state->disable_label);
 }
 
 static PyMethodDef core_methods[] = {

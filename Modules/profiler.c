@@ -75,9 +75,19 @@ parse_timeunit(PyObject *timeunit, PyObject *other_spelling, double *result)
     return 0;
 }
 
+/* Parsing nothing is a good part of the cost of profiling one short call. */
+static bool
+has_arguments(PyObject *args, PyObject *kwargs)
+{
+    return PyTuple_GET_SIZE(args) != 0 || kwargs != NULL;
+}
+
 static int
 profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
 {
+    if (!has_arguments(args, kwargs)) {
+        return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0);
+    }
     static char *keywords[] = {"timer",   "timeunit", "subcalls",  "builtins",
                                "threads", "hook",     "time_unit", NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
@@ -124,7 +134,8 @@ profiler_enable(PyObject *op, PyObject *args, PyObject *kwargs)
     static char *keywords[] = {"subcalls", "builtins", NULL};
     Profiler *self = (Profiler *)op;
     int subcalls = self->options.subcalls, builtins = self->options.builtins;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|pp:enable", keywords, &subcalls, &builtins)) {
+    if (has_arguments(args, kwargs) &&
+        !PyArg_ParseTupleAndKeywords(args, kwargs, "|pp:enable", keywords, &subcalls, &builtins)) {
         return NULL;
     }
     return none_unless_failed(control_enable(self, subcalls, builtins));

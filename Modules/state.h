@@ -86,6 +86,7 @@ struct State {
     Thread *threads;
     PyObject *thread_key; /* under which a thread's dict holds its record */
     TimeSource default_source;
+    ClockPair counter_measured;
 
     _Atomic(Thread *) changing_hooks; /* a lock on the fields below; see control.c */
     PyObject *tool_name;
@@ -97,6 +98,10 @@ struct State {
     PyObject *displaced_thread_hook;
 
     PyObject *entry_type, *subentry_type;
+
+    /* Every profile has a row for disable(), and naming it is much of the cost of a short one. */
+    const PyMethodDef *disable_key;
+    PyObject *disable_label;
 };
 
 extern PyModuleDef core_module;

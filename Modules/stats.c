@@ -85,7 +85,8 @@ gather_rows(const State *state, const Track *track, Row *rows)
         }
         PyObject **callees = &rows[caller->index].callees;
         Row edge = {.calls = subentry->calls, .inline_time = subentry->inline_time};
-        if ((*callees == NULL && (*callees = PyList_New(0)) == NULL) ||
+        *callees = *callees ? *callees : PyList_New(0);
+        if (*callees == NULL ||
             append_figures(*callees, state->subentry_type, subentry->callee->name, &edge,
                            &subentry->recursion, track->unit) < 0) {
             return -1;
@@ -99,7 +100,7 @@ list_entries(const State *state, const Track *track, const Row *rows)
 {
     PyObject *list = PyList_New(0);
     Cursor cursor = table_cursor(&track->entries);
-    for (const Entry *entry; list != NULL && (entry = cursor_next(&cursor));) {
+    for (const Entry *entry; (entry = cursor_next(&cursor)) && list != NULL;) {
         Row row = rows[entry->index];
         row.callees = row.callees ? row.callees : Py_None;
         if (row.calls > 0 && append_figures(list, state->entry_type, entry->name, &row,

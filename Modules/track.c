@@ -11,6 +11,7 @@ track_new(double unit)
         table_init(&track->subentries, sizeof(Subentry));
         track->bottom.subentry = &track->outside;
         track->top = &track->bottom;
+        track->latest = track->outside.successor = &track->outside;
         track->unit = unit;
     }
     return track;
@@ -39,7 +40,11 @@ static Entry *
 ensure_entry(Track *track, const void *key, PyObject *name)
 {
     Entry *entry = track_find_entry(track, key);
-    if (entry == NULL && (entry = table_add(&track->entries, NULL, key)) != NULL) {
+    if (entry != NULL) {
+        return entry;
+    }
+    entry = table_add(&track->entries, NULL, key);
+    if (entry != NULL) {
         entry->name = Py_NewRef(name);
         entry->index = track->entries.count - 1;
     }
@@ -51,8 +56,13 @@ ensure_subentry(Track *track, Entry *caller, Entry *callee)
 {
     const void *key = callee->record.key;
     Subentry *subentry = table_find(&track->subentries, caller, key);
-    if (subentry == NULL && (subentry = table_add(&track->subentries, caller, key)) != NULL) {
+    if (subentry != NULL) {
+        return subentry;
+    }
+    subentry = table_add(&track->subentries, caller, key);
+    if (subentry != NULL) {
         subentry->callee = callee;
+        subentry->successor = &track->outside;
     }
     return subentry;
 }
@@ -69,7 +79,10 @@ track_prepare_call(Track *track, const void *key, PyObject *name)
         track->top->above = context;
     }
     Entry *callee = ensure_entry(track, key, name);
-    return callee ? ensure_subentry(track, track_caller(track), callee) : NULL;
+    if (callee == NULL || ensure_subentry(track, track_caller(track), callee) == NULL) {
+        return NULL;
+    }
+    return track_find_call(track, key);
 }
 
 void
@@ -97,50 +110,56 @@ recursion_add(Recursion *target, const Recursion *source, double scale)
     target->total_time += scaled(source->total_time, scale);
 }
 
-/* The counterpart in `target`, which already has all the entries, of another track's subentry. */
-static Subentry *
-matching_subentry(Track *target, const Subentry *subentry)
-{
-    const Entry *caller = subentry->record.parent;
-    return ensure_subentry(target, caller ? track_find_entry(target, caller->record.key) : NULL,
-                           track_find_entry(target, subentry->record.key));
-}
-
+/* Finds or adds the counterpart in `target` of each entry of `source`, then of each subentry. */
 static bool
-make_room_for(Track *target, const Track *source)
+match_records(Track *target, const Track *source, void **counterparts)
 {
+    void **next = counterparts;
     Cursor cursor = table_cursor(&source->entries);
-    for (const Entry *entry; (entry = cursor_next(&cursor));) {
-        if (ensure_entry(target, entry->record.key, entry->name) == NULL) {
+    for (const Entry *entry; (entry = cursor_next(&cursor)); next++) {
+        *next = ensure_entry(target, entry->record.key, entry->name);
+        if (*next == NULL) {
             return false;
         }
     }
     cursor = table_cursor(&source->subentries);
-    for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {
-        if (matching_subentry(target, subentry) == NULL) {
+    for (const Subentry *subentry; (subentry = cursor_next(&cursor)); next++) {
+        const Entry *caller = subentry->record.parent;
+        *next = ensure_subentry(target, caller ? counterparts[caller->index] : NULL,
+                                counterparts[subentry->callee->index]);
+        if (*next == NULL) {
             return false;
         }
     }
     return true;
+}
+
+static void
+add_figures(const Track *source, void *const *counterparts, double scale)
+{
+    Cursor cursor = table_cursor(&source->entries);
+    for (const Entry *entry; (entry = cursor_next(&cursor));) {
+        Entry *sum = *counterparts++;
+        recursion_add(&sum->recursion, &entry->recursion, scale);
+    }
+    cursor = table_cursor(&source->subentries);
+    for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {
+        Subentry *sum = *counterparts++;
+        sum->calls += subentry->calls;
+        sum->inline_time += scaled(subentry->inline_time, scale);
+        recursion_add(&sum->recursion, &subentry->recursion, scale);
+    }
 }
 
 bool
 track_merge(Track *target, const Track *source, double scale)
 {
-    if (!make_room_for(target, source)) {
-        return false;
+    size_t count = source->entries.count + source->subentries.count;
+    void **counterparts = (void **)PyMem_Calloc(count, sizeof(void *));
+    bool matched = counterparts != NULL && match_records(target, source, counterparts);
+    if (matched) {
+        add_figures(source, counterparts, scale);
     }
-    Cursor cursor = table_cursor(&source->entries);
-    for (const Entry *entry; (entry = cursor_next(&cursor));) {
-        Entry *sum = track_find_entry(target, entry->record.key);
-        recursion_add(&sum->recursion, &entry->recursion, scale);
-    }
-    cursor = table_cursor(&source->subentries);
-    for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {
-        Subentry *sum = matching_subentry(target, subentry);
-        sum->calls += subentry->calls;
-        sum->inline_time += scaled(subentry->inline_time, scale);
-        recursion_add(&sum->recursion, &subentry->recursion, scale);
-    }
-    return true;
+    PyMem_Free((void *)counterparts);
+    return matched;
 }

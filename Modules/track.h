@@ -24,9 +24,10 @@ typedef struct {
     size_t index;   /* its place in the table */
 } Entry;
 
-/* The calls from one function, record.parent, to another. One cache line. */
-typedef struct {
+/* The calls from one function, record.parent, to another. */
+typedef struct Subentry {
     Record record;
+    struct Subentry *successor; /* the call that started next, the last time */
     Recursion recursion;
     Entry *callee;
     int64_t calls;
@@ -43,6 +44,7 @@ typedef struct ProfilerContext {
 
 typedef struct Track {
     ProfilerContext *top;
+    Subentry *latest; /* of the call that started last */
     Table subentries;
     bool subcalls, builtins;
     Table entries;
@@ -82,12 +84,28 @@ track_caller(const Track *track)
     return likely(track->subcalls) ? track->top->subentry->callee : NULL;
 }
 
-/* The subentry for a call to `key` now, or NULL if track_prepare_call must make room first. */
+/* The subentry for a call to `key` now, or NULL if track_prepare_call must make room first.
+ *
+ * Programs repeat themselves, so the call that came next last time is tried before the table. Its
+ * own successor is fetched ahead, which keeps a profile that outgrows the CPU's caches quick. */
 static inline Subentry *
-track_find_call(const Track *track, const void *key)
+track_find_call(Track *track, const void *key)
 {
-    return likely(track->top->above) ? table_find(&track->subentries, track_caller(track), key)
-                                     : NULL;
+    if (unlikely(track->top->above == NULL)) {
+        return NULL;
+    }
+    const Entry *caller = track_caller(track);
+    Subentry *subentry = track->latest->successor;
+    if (subentry->record.key != key || subentry->record.parent != caller) {
+        subentry = table_find(&track->subentries, caller, key);
+        if (unlikely(subentry == NULL)) {
+            return NULL;
+        }
+        track->latest->successor = subentry;
+    }
+    track->latest = subentry;
+    prefetch(subentry->successor);
+    return subentry;
 }
 
 /* Allocates all that a call to `key` needs. `name` is used if the function is new to the track. */

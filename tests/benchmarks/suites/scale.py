@@ -61,8 +61,8 @@ def cost_per_call(count, shuffled):
         [list(row) for row in zip(SIZES, *columns.values(), strict=True)],
         decimals=0,
     )
-    for part in "added", "profiled":
-        yield growth_target(f"the {part} time a call, {order},", columns["fastlsprof", part])
+    # The profiled time also holds the program's own cache misses, which grow with it.
+    yield growth_target(f"the added time a call, {order},", columns["fastlsprof", "added"])
 
 
 def read_out(count):
