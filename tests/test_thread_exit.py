@@ -4,6 +4,7 @@ import os
 import threading
 
 import pytest
+
 from support import PATIENCE, in_threads, leaf, run_isolated
 
 

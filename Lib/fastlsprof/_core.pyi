@@ -24,8 +24,8 @@ class profiler_entry(NamedTuple):
     calls: list[profiler_subentry] | None
 
 def entry_types() -> tuple[type[profiler_entry], type[profiler_subentry]]: ...
-
 def limit_sigterm_delay(seconds: int, /) -> None: ...
+
 @disjoint_base
 class Profiler:
     def __init__(
