@@ -99,13 +99,17 @@ static PyObject *
 list_entries(const State *state, const Track *track, const Row *rows)
 {
     PyObject *list = PyList_New(0);
+    if (list == NULL) {
+        return NULL;
+    }
     Cursor cursor = table_cursor(&track->entries);
-    for (const Entry *entry; (entry = cursor_next(&cursor)) && list != NULL;) {
+    for (const Entry *entry; (entry = cursor_next(&cursor));) {
         Row row = rows[entry->index];
         row.callees = row.callees ? row.callees : Py_None;
         if (row.calls > 0 && append_figures(list, state->entry_type, entry->name, &row,
                                             &entry->recursion, track->unit) < 0) {
-            Py_CLEAR(list);
+            Py_DECREF(list);
+            return NULL;
         }
     }
     return list;
