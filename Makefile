@@ -46,7 +46,7 @@ lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
 	$(BIN)/clang-tidy --quiet Modules/*.c -- -std=c11 -isystem \
 		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/mypy
-	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof
+	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof._core
 
 format: $(STAMPS)/group-lint ## Format the Python and the C
 	$(BIN)/ruff check --select I --fix
