@@ -152,28 +152,28 @@ runtime_is_finalizing(void)
 #endif
 }
 
-/* A new reference to what the class itself defines under that name, or NULL. Never raises. */
+/* A new reference to a dict's item, or NULL; with an exception set only if the search failed. */
 static inline PyObject *
-type_own_attribute(PyTypeObject *type, const char *name)
+dict_item(PyObject *dict, PyObject *key)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    PyObject *item;
+    PyDict_GetItemRef(dict, key, &item);
+    return item;
+#else
+    return Py_XNewRef(PyDict_GetItemWithError(dict, key));
+#endif
+}
+
+/* A new reference to what the class itself defines, or NULL. */
+static inline PyObject *
+type_dict(PyTypeObject *type)
 {
 #if PY_VERSION_HEX >= 0x030C0000
-    PyObject *dict = PyType_GetDict(type);
+    return PyType_GetDict(type);
 #else
-    PyObject *dict = Py_XNewRef(type->tp_dict);
+    return Py_XNewRef(type->tp_dict);
 #endif
-    if (dict == NULL) {
-        return NULL;
-    }
-    PyObject *value = NULL;
-#if PY_VERSION_HEX >= 0x030D0000
-    if (PyDict_GetItemStringRef(dict, name, &value) < 0) {
-        PyErr_Clear();
-    }
-#else
-    value = Py_XNewRef(PyDict_GetItemString(dict, name));
-#endif
-    Py_DECREF(dict);
-    return value;
 }
 
 /* Sends the pending exception to sys.unraisablehook in the form that this version's cProfile uses.

@@ -290,6 +290,7 @@ control_clear(Profiler *profiler)
         threads_detach_from(profiler); /* each gets a new track at its next event */
         Track *tracks = profiler->tracks;
         profiler->tracks = NULL;
+        profiler->node_budget.used = 0;
         world_start();
         track_free(tracks);
     }
@@ -309,6 +310,10 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
         profiler->timer = Py_XNewRef(timer);
         profiler->timeunit = timeunit;
     }
+    if (options.tree != profiler->options.tree) {
+        threads_detach_from(profiler);
+    }
+    profiler->node_budget.limit = (size_t)options.max_nodes;
     profiler->source = timer ? SOURCE_TIMER : profiler->state->default_source;
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);

@@ -1,5 +1,6 @@
 #include "events.h"
 
+#include "thread_name.h"
 #include "tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
@@ -88,11 +89,30 @@ name_of(const Event *event, CalleeKind kind, PyObject *callee)
     return label;
 }
 
+/* A thread that we met as it started has no name yet, and once it has ended, it has none any more.
+ * So its name is looked up whenever it calls something new, which it does at both ends of its life.
+ */
+static void
+note_thread_name(const Event *event, const void *key)
+{
+    Track *track = event->track;
+    if (event->thread->enabled ? track->entries.count == 0 : !track_find_entry(track, key)) {
+        PyObject *name = thread_name(event->thread->state);
+        if (name != NULL && event_is_current(event)) {
+            Py_XSETREF(track->thread_name, Py_NewRef(name));
+        }
+        Py_XDECREF(name);
+    }
+}
+
 static void
 enter(const Event *event, CalleeKind kind, PyObject *callee)
 {
     Track *track = event->track;
     PyObject *name = name_of(event, kind, callee);
+    if (event_is_current(event)) {
+        note_thread_name(event, callee_key(kind, callee));
+    }
     if (event_read_timer(event)) {
         Subentry *subentry =
             name ? track_prepare_call(track, callee_key(kind, callee), name) : NULL;

@@ -17,12 +17,18 @@ definition_of(PyObject *attribute)
 static PyObject *
 find_class_attribute(PyTypeObject *type, const PyMethodDef *definition)
 {
-    PyObject *mro = Py_XNewRef(type->tp_mro);
+    PyObject *name = PyUnicode_FromString(definition->ml_name);
+    PyObject *mro = name ? Py_XNewRef(type->tp_mro) : NULL;
     PyObject *found = NULL;
     for (Py_ssize_t i = 0; mro != NULL && i < PyTuple_GET_SIZE(mro); i++) {
-        PyTypeObject *base = (PyTypeObject *)PyTuple_GET_ITEM(mro, i);
-        PyObject *attribute = type_own_attribute(base, definition->ml_name);
-        const PyMethodDef *candidate = attribute ? definition_of(attribute) : NULL;
+        PyObject *dict = type_dict((PyTypeObject *)PyTuple_GET_ITEM(mro, i));
+        PyObject *attribute = dict ? dict_item(dict, name) : NULL;
+        Py_XDECREF(dict);
+        if (attribute == NULL) {
+            PyErr_Clear();
+            continue;
+        }
+        const PyMethodDef *candidate = definition_of(attribute);
         if (candidate == definition) {
             Py_XSETREF(found, attribute);
             break;
@@ -30,8 +36,9 @@ find_class_attribute(PyTypeObject *type, const PyMethodDef *definition)
         if (candidate != NULL && found == NULL) {
             found = Py_NewRef(attribute);
         }
-        Py_XDECREF(attribute);
+        Py_DECREF(attribute);
     }
+    Py_XDECREF(name);
     Py_XDECREF(mro);
     return found;
 }
@@ -76,6 +83,9 @@ builtin_label(PyObject *builtin)
     if (attribute != NULL) {
         Py_SETREF(attribute, plain_repr(attribute));
         return attribute;
+    }
+    if (PyErr_Occurred()) {
+        return NULL;
     }
     if (function->m_module != NULL && PyUnicode_Check(function->m_module)) {
         return PyUnicode_FromFormat("<built-in method %U.%s>", function->m_module, name);

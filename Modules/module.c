@@ -6,6 +6,7 @@
 #include "profiler.h"
 #include "sigterm.h"
 #include "stats.h"
+#include "thread_name.h"
 #include "threads.h"
 
 static PyObject *
@@ -51,7 +52,7 @@ core_exec(PyObject *module)
     state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
     shortcuts_expire(state);
     state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
-    if (state->thread_key == NULL || monitoring_init(state) < 0 ||
+    if (state->thread_key == NULL || thread_name_init(state) < 0 || monitoring_init(state) < 0 ||
         add_profiler_type(module, state) < 0) {
         return -1;
     }
@@ -68,6 +69,7 @@ core_traverse(PyObject *module, visitproc visit, void *arg)
     for (int i = 0; i < MONITORING_CALLBACKS; i++) {
         Py_VISIT(state->callbacks[i]);
     }
+    Py_VISIT(state->sys_modules);
     Py_VISIT(state->thread_hook);
     Py_VISIT(state->displaced_thread_hook);
     Py_VISIT(state->entry_type);
@@ -84,6 +86,7 @@ core_clear(PyObject *module)
     for (int i = 0; i < MONITORING_CALLBACKS; i++) {
         Py_CLEAR(state->callbacks[i]);
     }
+    Py_CLEAR(state->sys_modules);
     Py_CLEAR(state->thread_hook);
     Py_CLEAR(state->displaced_thread_hook);
     Py_CLEAR(state->entry_type);
@@ -98,6 +101,7 @@ core_free(void *module)
     core_clear(module);
     threads_free(state);
     Py_CLEAR(state->thread_key);
+    Py_CLEAR(state->thread_name_path);
     Py_CLEAR(state->tool_name);
     Py_CLEAR(state->missing);
     Py_CLEAR(state->disable_label);

@@ -2,6 +2,7 @@
 
 #include "control.h"
 #include "hooks.h"
+#include "snapshot.h"
 #include "stats.h"
 
 #include <math.h>
@@ -11,6 +12,7 @@ static const Options DEFAULT_OPTIONS = {
     .builtins = true,
     .all_threads = ALL_THREADS_BY_DEFAULT,
     .hook = HOOK_BEST,
+    .max_nodes = 1000000,
 };
 
 /* The defaults are set here, so that a subclass need not call __init__. */
@@ -88,15 +90,16 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!has_arguments(args, kwargs)) {
         return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0);
     }
-    static char *keywords[] = {"timer",   "timeunit", "subcalls",  "builtins",
-                               "threads", "hook",     "time_unit", NULL};
+    static char *keywords[] = {"timer", "timeunit", "subcalls",  "builtins",  "threads",
+                               "hook",  "tree",     "max_nodes", "time_unit", NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
     PyObject *threads = Py_None, *hook_name = Py_None;
-    int subcalls = true, builtins = true;
+    int subcalls = true, builtins = true, tree = false;
+    Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes;
     double unit;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOO:Profiler", keywords, &timer,
-                                     &timeunit, &subcalls, &builtins, &threads, &hook_name,
-                                     &time_unit) ||
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnO:Profiler", keywords, &timer,
+                                     &timeunit, &subcalls, &builtins, &threads, &hook_name, &tree,
+                                     &max_nodes, &time_unit) ||
         parse_timeunit(timeunit, time_unit, &unit) < 0) {
         return -1;
     }
@@ -112,8 +115,18 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         PyErr_SetString(PyExc_ValueError, "hook='monitoring' needs Python 3.12 or later");
         return -1;
     }
+    if (max_nodes < 1) {
+        PyErr_Format(PyExc_ValueError, "max_nodes must be at least 1, not %zd", max_nodes);
+        return -1;
+    }
     Options options = {
-        .subcalls = subcalls, .builtins = builtins, .all_threads = all_threads, .hook = hook};
+        .subcalls = subcalls,
+        .builtins = builtins,
+        .all_threads = all_threads,
+        .hook = hook,
+        .tree = tree,
+        .max_nodes = max_nodes,
+    };
     bool has_timer = timer != Py_None;
     return control_configure((Profiler *)self, options, has_timer ? timer : NULL,
                              has_timer ? unit : 0.0);
@@ -169,6 +182,16 @@ profiler_getstats(PyObject *self, PyObject *Py_UNUSED(args))
     return stats_entries((Profiler *)self);
 }
 
+PyDoc_STRVAR(recording_doc, "recording($self, /)\n--\n\n"
+                            "Return a Recording of all so far. Open calls count as ending now.");
+
+static PyObject *
+profiler_recording(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    control_report_loss((Profiler *)self);
+    return snapshot_recording((Profiler *)self);
+}
+
 static int
 profiler_gc_traverse(PyObject *op, visitproc visit, void *arg)
 {
@@ -209,12 +232,13 @@ static PyMethodDef profiler_methods[] = {
     {"disable", profiler_disable, METH_NOARGS, disable_doc},
     {"clear", profiler_clear, METH_NOARGS, clear_doc},
     {"getstats", profiler_getstats, METH_NOARGS, getstats_doc},
+    {"recording", profiler_recording, METH_NOARGS, recording_doc},
     {0},
 };
 
 PyDoc_STRVAR(profiler_doc,
              "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
-             "hook=None, time_unit=None)\n--\n\n"
+             "hook=None, tree=False, max_nodes=1000000, time_unit=None)\n--\n\n"
              "Counts and times every call. The recording half of Profile.");
 
 static PyType_Slot profiler_slots[] = {

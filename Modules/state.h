@@ -25,7 +25,8 @@ typedef enum {
 } TimeSource;
 
 typedef struct {
-    bool subcalls, builtins, all_threads;
+    bool subcalls, builtins, all_threads, tree;
+    Py_ssize_t max_nodes;
     Hook hook;
 } Options;
 
@@ -44,7 +45,8 @@ typedef struct Profiler {
     Options active; /* while running; `builtins` says whether they were wanted at any time */
     struct Profiler *newer; /* in State.running */
 
-    Track *tracks;          /* oldest first */
+    Track *tracks; /* oldest first */
+    NodeBudget node_budget;
     atomic_bool lost_calls; /* for lack of memory, and not reported yet */
 } Profiler;
 
@@ -97,6 +99,7 @@ struct State {
         *thread_hook; /* the profiler given to threading.setprofile, and what was there before */
     PyObject *displaced_thread_hook;
 
+    PyObject *sys_modules, *thread_name_path; /* see thread_name.c */
     PyObject *entry_type, *subentry_type;
 
     /* Every profile has a row for disable(), and naming it is much of the cost of a short one. */

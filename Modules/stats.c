@@ -122,7 +122,7 @@ stats_entries(Profiler *profiler)
         return NULL;
     }
     /* Work on a copy: making objects can run code that goes on recording, or clears. */
-    Track *sum = track_new(0);
+    Track *sum = track_new(0, NULL);
     world_stop();
     bool copied = sum != NULL && tracks_sum(profiler, sum);
     world_start();

@@ -3,17 +3,26 @@
 #include <math.h>
 
 Track *
-track_new(double unit)
+track_new(double unit, NodeBudget *budget)
 {
     Track *track = PyMem_Calloc(1, sizeof(Track));
-    if (track != NULL) {
-        table_init(&track->entries, sizeof(Entry));
-        table_init(&track->subentries, sizeof(Subentry));
-        track->bottom.subentry = &track->outside;
-        track->top = &track->bottom;
-        track->latest = track->outside.successor = &track->outside;
-        track->unit = unit;
+    if (track == NULL) {
+        return NULL;
     }
+    if (budget != NULL) {
+        track->tree = tree_new(budget);
+        if (track->tree == NULL) {
+            PyMem_Free(track);
+            return NULL;
+        }
+        track->bottom.node = &track->tree->root;
+    }
+    table_init(&track->entries, sizeof(Entry));
+    table_init(&track->subentries, sizeof(Subentry));
+    track->bottom.subentry = &track->outside;
+    track->top = &track->bottom;
+    track->latest = track->outside.successor = &track->outside;
+    track->unit = unit;
     return track;
 }
 
@@ -32,6 +41,8 @@ track_free(Track *track)
         }
         table_free(&track->entries);
         table_free(&track->subentries);
+        tree_free(track->tree);
+        Py_XDECREF(track->thread_name);
         PyMem_Free(track);
     }
 }
@@ -151,15 +162,27 @@ add_figures(const Track *source, void *const *counterparts, double scale)
     }
 }
 
+static const void *
+counterpart_of(const void *entry, const void *counterparts)
+{
+    return ((void *const *)counterparts)[((const Entry *)entry)->index];
+}
+
 bool
 track_merge(Track *target, const Track *source, double scale)
 {
     size_t count = source->entries.count + source->subentries.count;
+    size_t node_count = target->tree ? source->tree->nodes.count + 1 : 0;
     void **counterparts = (void **)PyMem_Calloc(count, sizeof(void *));
-    bool matched = counterparts != NULL && match_records(target, source, counterparts);
+    Node **nodes = (Node **)PyMem_Calloc(node_count, sizeof(Node *));
+    bool matched = counterparts && nodes && match_records(target, source, counterparts);
     if (matched) {
         add_figures(source, counterparts, scale);
     }
+    if (matched && target->tree != NULL) {
+        tree_absorb(target->tree, source->tree, nodes, counterpart_of, (void *)counterparts);
+    }
+    PyMem_Free((void *)nodes);
     PyMem_Free((void *)counterparts);
     return matched;
 }

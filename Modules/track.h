@@ -7,6 +7,7 @@
 
 #include "table.h"
 #include "timer.h"
+#include "tree.h"
 
 /* What a function and a caller-callee pair each need to get recursion right. */
 typedef struct {
@@ -39,6 +40,7 @@ typedef struct ProfilerContext {
     Subentry *subentry;
     Ticks start;
     Ticks children_time;
+    Node *node; /* if the track has a tree */
     struct ProfilerContext *below, *above;
 } ProfilerContext;
 
@@ -47,6 +49,7 @@ typedef struct Track {
     Subentry *latest; /* of the call that started last */
     Table subentries;
     bool subcalls, builtins;
+    Tree *tree; /* owned, or NULL */
     Table entries;
 
     /* Stands for whatever was running before recording began. Its callee, NULL, is the caller of
@@ -60,10 +63,12 @@ typedef struct Track {
     /* The profiler's bookkeeping. */
     struct Track *next;
     uint64_t thread_id;
-    bool attached; /* its thread is recording into it */
+    PyObject *thread_name; /* owned, or NULL */
+    bool attached;         /* its thread is recording into it */
 } Track;
 
-Track *track_new(double unit);
+/* With a budget, the track keeps a tree too. */
+Track *track_new(double unit, NodeBudget *budget);
 void track_free(Track *track); /* and those after it in its list; may run arbitrary code */
 
 static inline bool
@@ -121,6 +126,9 @@ track_enter(Track *track, Subentry *subentry, Ticks now)
     track->top = context;
     subentry->recursion.level++;
     subentry->callee->recursion.level++;
+    if (track->tree != NULL) {
+        context->node = tree_enter(track->tree, context->below->node, subentry->callee);
+    }
 }
 
 static inline bool
@@ -150,12 +158,16 @@ track_leave(Track *track, Ticks now)
     subentry->inline_time += elapsed - context->children_time;
     recursion_leave(&subentry->callee->recursion, elapsed);
     recursion_leave(&subentry->recursion, elapsed);
+    if (track->tree != NULL) {
+        tree_leave(context->node, context->below->node, elapsed);
+    }
 }
 
 void track_leave_all(Track *track, Ticks now);
 
 /* Adds the finished calls of `source`, or returns false, with no figure changed, for lack of
- * memory. Times are multiplied by `scale`. */
+ * memory. Times are multiplied by `scale`. If the target has a tree, `scale` is 1 and the source is
+ * used up. */
 bool track_merge(Track *target, const Track *source, double scale);
 
 #endif

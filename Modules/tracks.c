@@ -7,7 +7,7 @@
 enum {
     SEPARATE_TRACKS = 256
 };
-static const uint64_t FOLDED_THREADS = UINT64_MAX;
+static const uint64_t FOLDED_THREADS = 0; /* no thread has this id */
 
 static double
 unit_for_new_track(const Profiler *profiler)
@@ -22,8 +22,16 @@ unit_for_new_track(const Profiler *profiler)
     }
 }
 
+/* Whether the track was made under the options in force, which __init__ may have changed. */
+static bool
+is_current(const Track *track, const Profiler *profiler)
+{
+    return track->unit == unit_for_new_track(profiler) &&
+           (track->tree != NULL) == profiler->options.tree;
+}
+
 static void
-fold_surplus(Profiler *profiler, double unit, Track **garbage)
+fold_surplus(Profiler *profiler, Track **garbage)
 {
     Track **link = &profiler->tracks;
     for (int kept = 0; *link != NULL && kept < SEPARATE_TRACKS; kept++) {
@@ -31,7 +39,8 @@ fold_surplus(Profiler *profiler, double unit, Track **garbage)
     }
     Track *folded = NULL;
     for (Track *track; (track = *link) != NULL;) {
-        bool foldable = !track->attached && !track_has_open_calls(track) && track->unit == unit;
+        bool foldable =
+            !track->attached && !track_has_open_calls(track) && is_current(track, profiler);
         if (foldable && folded == NULL) {
             folded = track;
             folded->thread_id = FOLDED_THREADS;
@@ -49,19 +58,19 @@ fold_surplus(Profiler *profiler, double unit, Track **garbage)
 Track *
 tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
 {
-    double unit = unit_for_new_track(profiler);
     Track **link = &profiler->tracks;
     for (; *link != NULL; link = &(*link)->next) {
-        if ((*link)->thread_id == thread->id && (*link)->unit == unit) {
+        if ((*link)->thread_id == thread->id && is_current(*link, profiler)) {
             assert(!(*link)->attached);
             return *link;
         }
     }
-    Track *track = *link = track_new(unit);
+    NodeBudget *budget = profiler->options.tree ? &profiler->node_budget : NULL;
+    Track *track = *link = track_new(unit_for_new_track(profiler), budget);
     if (track != NULL) {
         track->thread_id = thread->id;
         track->attached = true;
-        fold_surplus(profiler, unit, garbage);
+        fold_surplus(profiler, garbage);
     }
     return track;
 }

@@ -23,10 +23,25 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._core import profiler_entry as profiler_entry
     from ._core import profiler_subentry as profiler_subentry
+    from ._formats import load as load
+    from ._recording import Function as Function
+    from ._recording import Node as Node
+    from ._recording import Recording as Recording
 else:
+    _HOMES = {
+        "load": "_formats",
+        "Function": "_recording",
+        "Node": "_recording",
+        "Recording": "_recording",
+    }
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_HOMES, "profiler_entry", "profiler_subentry"})
 
     def __getattr__(name: str) -> object:
         """Make on first use what would slow down the import."""
+        if name in _HOMES:
+            return getattr(__import__(_HOMES[name], globals(), level=1), name)
         if name == "profiler_entry":
             return _core.entry_types()[0]
         if name == "profiler_subentry":

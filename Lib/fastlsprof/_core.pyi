@@ -4,6 +4,8 @@ from typing import Final, Literal, NamedTuple, SupportsFloat, SupportsIndex, typ
 
 from typing_extensions import disjoint_base
 
+from ._recording import Recording
+
 DOUBLE_TIMER_PRECISION: Final[float]
 
 @type_check_only
@@ -37,6 +39,8 @@ class Profiler:
         *,
         threads: Literal["current", "all"] | None = None,
         hook: Literal["setprofile", "monitoring"] | None = None,
+        tree: bool = False,
+        max_nodes: int = 1_000_000,
         time_unit: float | None = None,
     ) -> None: ...
     def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...
@@ -44,3 +48,4 @@ class Profiler:
     def disable(self) -> None: ...
     def clear(self) -> None: ...
     def getstats(self) -> list[profiler_entry]: ...
+    def recording(self) -> Recording: ...

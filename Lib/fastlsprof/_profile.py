@@ -43,6 +43,7 @@ class Profile(Profiler):
     builtins: record calls to functions written in C.
     threads: "current" or "all". By default, the threads that cProfile covers on this version.
     hook: "setprofile" or "monitoring". By default, the fastest that is available.
+    tree, max_nodes: also keep the exact call tree, with at most that many nodes.
     """
 
     __module__ = "fastlsprof"

@@ -1,0 +1,188 @@
+"""From the C profiler's rows of integers to a Recording. Modules/snapshot.h has their layout."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from types import CodeType
+from typing import NamedTuple
+
+from ._recording import Recording
+from ._tables import (
+    BUILTIN_FILE,
+    ROOT,
+    TRUNCATED,
+    EdgeTable,
+    FunctionTable,
+    Info,
+    Part,
+    Site,
+    TreeTable,
+    floats,
+    integers,
+)
+
+NONE = -1  # in place of an index
+ANONYMOUS = ("<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
+
+
+class Track(NamedTuple):
+    thread_name: str | None
+    thread_id: int  # 0 for threads that were folded together
+    unit: float
+    codes: Sequence[CodeType | str]
+    entries: bytes
+    subentries: bytes
+    nodes: bytes
+    open_calls: bytes
+
+
+def build(rows: Sequence[Sequence[object]], max_nodes: int) -> Recording:
+    """Called by Profiler.recording()."""
+    tracks = [Track._make(row) for row in rows]
+    tracks = [track for track in tracks if track.codes]
+    sites = SiteMaker()
+    names = unique_names([_thread_name(track) for track in tracks])
+    parts = [_part(name, track, sites) for name, track in zip(names, tracks, strict=True)]
+    notes = []
+    if any(part.tree and TRUNCATED in part.tree.function for part in parts):
+        notes.append(
+            f"The call tree outgrew its {max_nodes:,} nodes, and later paths are under <truncated>."
+            " Flat figures are exact. For more nodes, raise max_nodes or --max-nodes."
+        )
+    title = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # arguments may hold secrets
+    return Recording(parts, Info(title, tuple(notes)))
+
+
+def _thread_name(track: Track) -> str:
+    if track.thread_id == 0:
+        return "other threads"
+    return track.thread_name or (
+        "MainThread" if track.thread_id == 1 else f"thread {track.thread_id}"
+    )
+
+
+def unique_names(names: Sequence[str]) -> Iterator[str]:
+    taken: set[str] = set()
+    repeats = Counter[str]()
+    for name in names:
+        unique = name
+        while unique in taken:
+            repeats[name] += 1
+            unique = f"{name} ({repeats[name] + 1})"
+        taken.add(unique)
+        yield unique
+
+
+class SiteMaker:
+    """Gives each code object a site of its own, and the same one on every thread."""
+
+    def __init__(self) -> None:
+        self._sites: dict[int, Site] = {}
+        self._taken = Counter[object]()
+
+    def __call__(self, code: CodeType | str, key: int) -> Site:
+        site = self._sites.get(key)
+        if site is None:
+            site = _site(code)
+            identity = site.identity
+            self._taken[identity] += 1
+            if self._taken[identity] > 1:
+                site = site._replace(variant=f"{site.variant}#{self._taken[identity]}")
+            self._sites[key] = site
+        return site
+
+
+def _site(code: CodeType | str) -> Site:
+    if isinstance(code, str):
+        return Site(code, BUILTIN_FILE, 0, code)
+    # What tells look-alikes apart has to hold in another run too, for their files to merge.
+    variant = ""
+    if code.co_name in ANONYMOUS:
+        spans = (position[2:] for position in code.co_positions())
+        variant = str(next((start for start, end in spans if end), ""))
+    elif code.co_filename == "<string>" and code.co_name != "<module>":
+        variant = ",".join(code.co_varnames)  # generated, as a dataclass's methods are
+    return Site(code.co_qualname, code.co_filename, code.co_firstlineno, code.co_name, variant)
+
+
+def _columns(data: bytes, width: int) -> list[Sequence[int]]:
+    cells = memoryview(data).cast("q")
+    return [cells[column::width] for column in range(width)]
+
+
+def _part(name: str, track: Track, sites: SiteMaker) -> Part:
+    key, recursive, total = map(list, _columns(track.entries, 3))
+    edges = {
+        (caller, callee): figures  # calls, recursive calls, inline time, total time
+        for caller, callee, *figures in zip(*_columns(track.subentries, 6), strict=True)
+    }
+
+    # Open calls count as if they ended now. They come outermost first.
+    open_functions, open_edges = set(), set()
+    for caller, callee, _, elapsed, inline in zip(*_columns(track.open_calls, 5), strict=True):
+        edge = edges[caller, callee]
+        edge[0] += 1
+        edge[2] += inline
+        if (caller, callee) in open_edges:
+            edge[1] += 1
+        else:
+            edge[3] += elapsed
+        if callee in open_functions:
+            recursive[callee] += 1
+        else:
+            total[callee] += elapsed
+        open_functions.add(callee)
+        open_edges.add((caller, callee))
+
+    calls, own = [0] * len(key), [0] * len(key)
+    for (_, callee), edge in edges.items():
+        calls[callee] += edge[0]
+        own[callee] += edge[2]
+    unit = track.unit
+    functions = FunctionTable(
+        list(map(sites, track.codes, key)),
+        integers(calls),
+        integers(every - some for every, some in zip(calls, recursive, strict=True)),
+        floats(ticks * unit for ticks in own),
+        floats(ticks * unit for ticks in total),
+    )
+    edges = {pair: edge for pair, edge in edges.items() if pair[0] != NONE}
+    edge_table = EdgeTable(
+        integers(pair[0] for pair in edges),
+        integers(pair[1] for pair in edges),
+        integers(edge[0] for edge in edges.values()),
+        integers(edge[0] - edge[1] for edge in edges.values()),
+        floats(edge[2] * unit for edge in edges.values()),
+        floats(edge[3] * unit for edge in edges.values()),
+    )
+    return Part(name, functions, edge_table, _tree(track) if track.nodes else None)
+
+
+def _tree(track: Track) -> TreeTable:
+    parent, function, calls, total, cut_calls, cut_time = map(integers, _columns(track.nodes, 6))
+    function[0] = ROOT
+    below = 0
+    for node, elapsed in zip(*_columns(track.open_calls, 5)[2:4], strict=True):
+        if node == NONE:
+            cut_calls[below] += 1
+            cut_time[below] += elapsed
+            break
+        calls[node] += 1
+        total[node] += elapsed
+        below = node
+    for node, count in enumerate(cut_calls):
+        if count:
+            parent.append(node)
+            function.append(TRUNCATED)
+            calls.append(count)
+            total.append(cut_time[node])
+    del cut_calls, cut_time
+
+    own = integers(total)
+    for node in range(1, len(parent)):
+        own[parent[node]] -= total[node]
+    total[0], own[0] = -own[0], 0
+    unit = track.unit
+    return TreeTable(
+        parent, function, calls, floats(t * unit for t in own), floats(t * unit for t in total)
+    )

@@ -1,0 +1,179 @@
+"""What a Recording is made of: columns of figures for each thread, and how they add up.
+
+Recorders and readers produce these, and reports read them. Columns keep a million tree nodes
+small and quick. They are shared between recordings, so nothing may change one once it is made.
+"""
+
+from array import array
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+BUILTIN_FILE = "~"
+
+# In TreeTable.function, in place of an index.
+ROOT = -1
+TRUNCATED = -2  # all that was called from the parent node after the node budget ran out
+
+
+class Site(NamedTuple):
+    """Which function a row is about."""
+
+    name: str  # qualified, where that is known
+    file: str
+    line: int
+    plain_name: str  # as in pstats
+    variant: str = ""  # tells apart functions that have the same label
+
+    @property
+    def label(self) -> tuple[str, int, str]:
+        return self.file, self.line, self.plain_name
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for the same function in two threads, processes or files."""
+        name = self.plain_name
+        if self.file == BUILTIN_FILE:
+            name = name.partition(" at 0x")[0]  # the address differs from run to run
+        return self.file, self.line, name, self.variant
+
+
+def integers(values: Iterable[int] = ()) -> "array[int]":
+    return array("q", values)
+
+
+def floats(values: Iterable[float] = ()) -> "array[float]":
+    return array("d", values)
+
+
+# In each table the columns that identify a row come first. Those from `calls` on add up.
+
+
+class FunctionTable(NamedTuple):
+    site: Sequence[Site]
+    calls: "array[int]"
+    primitive_calls: "array[int]"
+    self_time: "array[float]"
+    total_time: "array[float]"
+
+
+class EdgeTable(NamedTuple):
+    caller: "array[int]"  # rows of the function table
+    callee: "array[int]"
+    calls: "array[int]"
+    primitive_calls: "array[int]"
+    self_time: "array[float]"
+    total_time: "array[float]"
+
+
+class TreeTable(NamedTuple):
+    """Row 0 is the root, whose parent is -1. Every other node comes after its parent."""
+
+    parent: "array[int]"
+    function: "array[int]"  # a row of the function table, ROOT or TRUNCATED
+    calls: "array[int]"
+    self_time: "array[float]"
+    total_time: "array[float]"
+
+
+class Part(NamedTuple):
+    """The figures of one thread, or of several added up."""
+
+    name: str
+    functions: FunctionTable
+    edges: EdgeTable
+    tree: TreeTable | None
+
+
+class Info(NamedTuple):
+    """What a recording's figures mean, and where they come from."""
+
+    title: str = ""  # such as the command that was run
+    notes: tuple[str, ...] = ()  # sentences that every report must show
+
+
+def no_functions() -> FunctionTable:
+    return FunctionTable([], integers(), integers(), floats(), floats())
+
+
+def no_edges() -> EdgeTable:
+    return EdgeTable(integers(), integers(), integers(), integers(), floats(), floats())
+
+
+def children_of(tree: TreeTable) -> dict[int, list[int]]:
+    """Map each node that has children to them, in the order of their first call."""
+    children: dict[int, list[int]] = {}
+    for node, parent in enumerate(tree.parent):
+        if parent in children:
+            children[parent].append(node)
+        elif node:
+            children[parent] = [node]
+    return children
+
+
+def add_parts(name: str, parts: Sequence[Part]) -> Part:
+    """Add up parts. The sum has a tree only if each of them has."""
+    if len(parts) == 1:
+        return parts[0]._replace(name=name)
+    functions, places = _add_functions([part.functions for part in parts])
+    edges = _add_edges([part.edges for part in parts], places)
+    trees = [part.tree for part in parts if part.tree is not None]
+    tree = _add_trees(trees, places) if trees and len(trees) == len(parts) else None
+    return Part(name, functions, edges, tree)
+
+
+Places = list[list[int]]  # for each table that is added, the row of the sum that each row goes to
+Table = TypeVar("Table", FunctionTable, EdgeTable, TreeTable)
+
+
+def _add_functions(tables: Sequence[FunctionTable]) -> tuple[FunctionTable, Places]:
+    rows: dict[Hashable, int] = {}
+    places = [[rows.setdefault(s.identity, len(rows)) for s in table.site] for table in tables]
+    sites: dict[int, Site] = {}
+    for table, place in zip(tables, places, strict=True):
+        for row, site in zip(place, table.site, strict=True):
+            if row not in sites or len(site.name) > len(sites[row].name):  # the qualified one
+                sites[row] = site
+    keyed = no_functions()._replace(site=list(sites.values()))
+    return _add_figures(keyed, tables, places), places
+
+
+def _add_edges(tables: Sequence[EdgeTable], functions: Places) -> EdgeTable:
+    rows: dict[tuple[int, int], int] = {}
+    places = [
+        [
+            rows.setdefault((function[caller], function[callee]), len(rows))
+            for caller, callee in zip(table.caller, table.callee, strict=True)
+        ]
+        for table, function in zip(tables, functions, strict=True)
+    ]
+    keyed = no_edges()._replace(
+        caller=integers(key[0] for key in rows), callee=integers(key[1] for key in rows)
+    )
+    return _add_figures(keyed, tables, places)
+
+
+def _add_trees(tables: Sequence[TreeTable], functions: Places) -> TreeTable:
+    rows: dict[tuple[int, int], int] = {}
+    places = []
+    for table, function in zip(tables, functions, strict=True):
+        place: list[int] = []
+        for parent, index in zip(table.parent, table.function, strict=True):
+            key = place[parent] if place else -1, function[index] if index >= 0 else index
+            place.append(rows.setdefault(key, len(rows)))
+        places.append(place)
+    keyed = tables[0]._replace(
+        parent=integers(key[0] for key in rows), function=integers(key[1] for key in rows)
+    )
+    return _add_figures(keyed, tables, places)
+
+
+def _add_figures(keyed: Table, tables: Sequence[Table], places: Places) -> Table:
+    """Fill in the figures of `keyed`, whose identifying columns are complete."""
+    sums: dict[str, Any] = {}
+    for field in keyed._fields[keyed._fields.index("calls") :]:
+        total = [0] * len(keyed[0])
+        for table, place in zip(tables, places, strict=True):
+            for row, value in zip(place, getattr(table, field), strict=True):
+                total[row] += value
+        sums[field] = array(getattr(keyed, field).typecode, total)
+    return keyed._replace(**sums)

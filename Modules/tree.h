@@ -1,0 +1,69 @@
+/* The exact call tree of one track: a node for each path of calls. */
+#ifndef FASTLSPROF_TREE_H
+#define FASTLSPROF_TREE_H
+
+#include "clock.h"
+#include "table.h"
+
+#include <stdatomic.h>
+
+/* The key is the function's entry. Inline time is what the children leave over. */
+typedef struct {
+    Record record;
+    int64_t calls;
+    Ticks total_time;
+    int64_t truncated_calls; /* made from here, but with no node to go to */
+    Ticks truncated_time;
+    size_t index; /* the root has 0 */
+} Node;
+
+/* The nodes that a profiler's threads have made between them, and how many they may. */
+typedef struct {
+    atomic_size_t used;
+    size_t limit;
+} NodeBudget;
+
+typedef struct {
+    Table nodes;
+    Node root;
+    NodeBudget *budget;
+} Tree;
+
+Tree *tree_new(NodeBudget *budget);
+void tree_free(Tree *tree);
+
+/* NULL if the budget, or memory, has run out. */
+Node *tree_add(Tree *tree, Node *parent, const void *function);
+
+/* The node for a call from `parent`. Below a call that has none, none has. */
+static inline Node *
+tree_enter(Tree *tree, Node *parent, const void *function)
+{
+    if (unlikely(parent == NULL)) {
+        return NULL;
+    }
+    Node *node = table_find(&tree->nodes, parent, function);
+    return likely(node) ? node : tree_add(tree, parent, function);
+}
+
+static inline void
+tree_leave(Node *node, Node *parent, Ticks elapsed)
+{
+    if (likely(node)) {
+        node->calls++;
+        node->total_time += elapsed;
+    }
+    else if (parent != NULL) {
+        parent->truncated_calls++;
+        parent->truncated_time += elapsed;
+    }
+}
+
+/* Adds the finished calls of `source`, which is about to be freed and hands over its share of the
+ * budget. `counterparts` has room for its nodes, and `translate` maps its functions to the
+ * target's. */
+void tree_absorb(Tree *target, const Tree *source, Node **counterparts,
+                 const void *(*translate)(const void *function, const void *context),
+                 const void *context);
+
+#endif
