@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 BUILTIN_FILE = "~"
 
+NO_TREE = "this profile has no call tree: record one with fastlsprof --tree or Profile(tree=True)"
+
 # In TreeTable.function, in place of an index.
 ROOT = -1
 TRUNCATED = -2  # all that was called from the parent node after the node budget ran out
