@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
 
 # Patterns that each example's output must hold.
 EXPECTED = {
+    "call_tree.py": [r"edit_distance", r"^ *\d+% \S+"],
     "cpu_time.py": [r"^ +1 .*\(suggest\)$", r"^ +1 .*time\.sleep"],
     "one_block.py": [
         r"Ordered by: internal time",
