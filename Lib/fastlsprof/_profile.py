@@ -112,8 +112,9 @@ class Profile(Profiler):
         """Stop recording and write a pstats file. An existing file is replaced atomically."""
         self.create_stats()
         from ._files import write_atomically
+        from ._formats import trailer
 
-        write_atomically(file, marshal.dumps(self.stats))
+        write_atomically(file, trailer.append(marshal.dumps(self.stats), self.recording()))
 
     def print_stats(self, sort: "Sort" = -1) -> None:
         """Stop recording and print the pstats table, ordered by a key or a tuple of keys."""

@@ -1,0 +1,66 @@
+"""What must hold of figures from a file, so that no report can crash or loop on them."""
+
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from operator import lt
+from typing import Any
+
+from .._tables import ROOT, TRUNCATED, Part, TreeTable
+
+MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
+
+
+class BadFile(Exception):
+    """Its message completes the sentence "cannot load FILE: ..."."""
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise BadFile(otherwise)
+
+
+def check_parts(parts: Sequence[Part]) -> None:
+    require(len({part.name for part in parts}) == len(parts), "two threads have the same name")
+    for part in parts:
+        functions, edges = len(part.functions.site), part.edges
+        for ends in edges.caller, edges.callee:
+            require(_within(ends, 0, functions), "a call refers to a function that is not there")
+        pairs = set(zip(edges.caller, edges.callee, strict=True))
+        require(len(pairs) == len(edges.caller), "a pair of caller and callee is listed twice")
+        if part.tree is not None:
+            _check_tree(part.tree, functions)
+    for column in _figures(parts):
+        if column.typecode == "q":
+            require(min(column, default=0) >= 0, "a count is negative")
+        else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
+            require(sum(map(abs, column)) < MAX_TIME, "a time is out of range")
+
+
+def sum_of_counts(parts: Iterable[Part]) -> int:
+    """No count can exceed this, however the parts are added up."""
+    return sum(sum(column) for column in _figures(parts) if column.typecode == "q")
+
+
+def _figures(parts: Iterable[Part]) -> Iterator["array[Any]"]:
+    for part in parts:
+        for table in part.functions, part.edges, part.tree:
+            if table is not None:
+                columns = table[table._fields.index("calls") :]
+                yield from (column for column in columns if isinstance(column, array))
+
+
+def _check_tree(tree: TreeTable, functions: int) -> None:
+    rows = len(tree.parent)
+    require(rows and tree.parent[0] == -1 and tree.function[0] == ROOT, "the tree has no root")
+    require(
+        _within(tree.parent[1:], 0, rows) and all(map(lt, tree.parent, range(rows))),
+        "a node does not follow its parent",
+    )
+    require(
+        _within(tree.function, TRUNCATED, functions) and tree.function.count(ROOT) == 1,
+        "a node refers to a function that is not there",
+    )
+
+
+def _within(values: Sequence[int], start: int, stop: int) -> bool:
+    return not values or (start <= min(values) and max(values) < stop)

@@ -1,0 +1,76 @@
+"""load(): from any number of files to one Recording."""
+
+import io
+import os
+import warnings
+
+from .._files import AnyPath
+from .._recording import Recording, merge
+from . import native, unmarshal
+from .checks import BadFile, require, sum_of_counts
+
+MAX_FILE = 2**30
+_CHUNK = 2**20
+_OTHER_FILES = {
+    b"\x1f\x8b": "it is compressed with gzip: unpack a pstats file first; pprof files do not load",
+    b"<": "it is a page, not a profile: save one as a pstats file to load it later",
+    b'{"': "it is JSON, not a profile: save one as a pstats file to load it later",
+}
+
+
+def load(*paths: AnyPath) -> Recording:
+    """Read files written by fastlsprof, cProfile, profile or pstats, and add them up.
+
+    ValueError names a file whose content cannot be read, and says why.
+    """
+    if not paths:
+        raise TypeError("load() needs at least one path")
+    recordings: list[Recording] = []
+    counts = merged_rows = waiting_rows = 0
+    for path in paths:
+        name = os.fsdecode(path)
+        try:
+            recording, damage = native.decode(_read(name))
+            counts += sum_of_counts(recording._parts)
+            require(counts < 2**63, "its counts are too large to add up")
+        except BadFile as error:
+            raise ValueError(f"cannot load {name!r}: {error}") from None
+        if damage:
+            note = (
+                f"The trailer of {name!r} is damaged ({damage}), so only its pstats part was read:"
+                " no call tree, threads or qualified names."
+            )
+            warnings.warn(note, RuntimeWarning, stacklevel=2)
+            info = recording._info._replace(notes=(*recording._info.notes, note))
+            recording = Recording(recording._parts, info)
+        recordings.append(recording)
+        # Waiting until the new files weigh as much as the sum keeps the work linear, and the
+        # memory a small multiple of the result's.
+        waiting_rows += _rows(recording)
+        if len(recordings) > 1 and waiting_rows >= merged_rows:
+            recordings = [merge(recordings)]
+            merged_rows, waiting_rows = _rows(recordings[0]), 0
+    return merge(recordings) if len(recordings) > 1 else recordings[0]
+
+
+def _rows(recording: Recording) -> int:
+    tables = (t for part in recording._parts for t in (part.functions, part.edges, part.tree) if t)
+    return len(recording._info.notes) + sum(1 + len(table[0]) for table in tables)
+
+
+def _read(name: str) -> bytes:
+    """Never seeks, so that a pipe will do. A foreign file is refused on its first bytes."""
+    too_large = f"it is larger than the limit of {MAX_FILE >> 20:,} MiB"
+    with open(name, "rb") as file:
+        start = file.read(2)
+        require(start, "it is empty")
+        if not unmarshal.starts_a_dict(start):
+            causes = (cause for sign, cause in _OTHER_FILES.items() if start.startswith(sign))
+            raise BadFile(next(causes, "it is not a profile in the pstats format"))
+        require(os.fstat(file.fileno()).st_size <= MAX_FILE, too_large)
+        content = io.BytesIO()
+        content.write(start)
+        while chunk := file.read(_CHUNK):
+            content.write(chunk)
+            require(content.tell() <= MAX_FILE, too_large)
+    return content.getvalue()
