@@ -1,0 +1,74 @@
+// Reads what packing.py wrote.
+
+const DATA = JSON.parse(byId("data").textContent);
+const ARRAY_TYPES = { i: Int32Array, f: Float32Array, d: Float64Array };
+
+const counted = (count) => plural(count, ...DATA.countWords);
+
+// Tree nodes that stand for no function, under the numbers that Python gives them.
+const special = (name, place) => ({ name, place, fullPlace: place, kind: "other" });
+const ROOT = special("all", "");
+const TRUNCATED = special("<truncated>", "paths beyond the recorder's node budget");
+const PRUNED = special("<pruned>", "light paths left out of this page");
+const SPECIAL_SITES = { "-1": ROOT, "-2": TRUNCATED, "-3": PRUNED };
+
+function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("deflate")));
+}
+
+async function loadSites() {
+  const { files, sites } = await inflate(DATA.sites).json();
+  return sites.map(([name, file, line]) => {
+    if (file === null) return { name, place: "built-in", fullPlace: "built-in", kind: "builtin" };
+    const [short, path, library] = files[file];
+    const kind = library ? "library" : "own";
+    return { name, place: `${short}:${line}`, fullPlace: `${path}:${line}`, kind };
+  });
+}
+
+async function loadTable(packed) {
+  const columns = Object.entries(packed).map(async ([field, text]) => [
+    field,
+    new ARRAY_TYPES[text[0]](await inflate(text.slice(1)).arrayBuffer()),
+  ]);
+  return Object.fromEntries(await Promise.all(columns));
+}
+
+// One thread, or all of them added up.
+async function loadPart(packed, sites) {
+  const tables = [packed.functions, packed.edges, packed.tree];
+  const [functions, edges, tree] = await Promise.all(tables.map((t) => t && loadTable(t)));
+  const lookUp = (column) => Array.from(column, (n) => (n < 0 ? SPECIAL_SITES[n] : sites[n]));
+  functions.site = lookUp(functions.site);
+  edges.caller = lookUp(edges.caller);
+  edges.callee = lookUp(edges.callee);
+  if (tree) tree.site = lookUp(tree.site);
+  const rowOf = new Map(functions.site.map((site, row) => [site, row]));
+  return { ...packed, functions, edges, tree, rowOf };
+}
+
+// Sentences on what was left out of a part to keep the page small.
+function pruningNotes({ functions, edges, tree, sizes, time }) {
+  const lost = [];
+  const some = (kept, all) => `${formatCount(all - kept)} of ${formatCount(all)}`;
+  const amount = (t) => `${formatTime(t)}, ${formatShare(t, time)}`;
+  if (tree?.site.includes(PRUNED)) {
+    const times = tree.total_time.filter((_, row) => tree.site[row] === PRUNED);
+    const kept = tree.site.length - 1 - times.length;
+    lost.push(`${some(kept, sizes.nodes)} paths (${amount(sum(times))}, shown as ${PRUNED.name})`);
+  }
+  if (functions.site.length < sizes.functions) {
+    const rest = amount(Math.max(0, time - sum(functions.self_time)));
+    lost.push(`${some(functions.site.length, sizes.functions)} functions (${rest})`);
+  }
+  if (edges.caller.length < sizes.edges) {
+    lost.push(`${some(edges.caller.length, sizes.edges)} caller–callee pairs`);
+  }
+  if (!lost.length) return [];
+  return [`Pruned to keep this page small: ${lost.join("; ")}. Totals still include them.`];
+}
+
+const sum = (values) => values.reduce((a, b) => a + b, 0);

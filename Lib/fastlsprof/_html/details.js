@@ -1,0 +1,68 @@
+// The selected function between its callers and its callees.
+
+const EDGES_AT_ONCE = 100;
+
+function focusDetails() {
+  (byId("details").querySelector("button.line") ?? byId("details")).focus();
+}
+
+// `locate` shows the function in the flame graph, and is null if it has no frame there.
+function showDetails(part, site, select, locate) {
+  const panel = byId("details");
+  const hadFocus = panel.contains(document.activeElement);
+  const heading = element("div", "toolbar", element("h2", "", site.name));
+  if (locate) heading.append(button("link", locate, "Show in flame graph"));
+  const place = element("p", "", element("small", "", site.place));
+  place.title = site.fullPlace;
+  panel.replaceChildren(heading, place);
+
+  const row = part.rowOf.get(site);
+  if (row === undefined) {
+    panel.append(element("p", "gap", "This thread's table does not list it."));
+  } else {
+    const { calls, self_time, total_time, pruned_callers, pruned_callees } = part.functions;
+    const times = `total ${formatTime(total_time[row])} · self ${formatTime(self_time[row])}`;
+    place.prepend(`${counted(calls[row])} · ${times} `);
+    panel.append(
+      element("h3", "", "Callers"),
+      edgeList(part, site, "caller", pruned_callers[row], select),
+      element("h3", "", "Callees"),
+      edgeList(part, site, "callee", pruned_callees[row], select),
+    );
+  }
+  panel.scrollTop = 0;
+  if (hadFocus) focusDetails();
+}
+
+function edgeList({ edges, functions, rowOf }, site, far, pruned, select) {
+  const near = edges[far === "caller" ? "callee" : "caller"];
+  const rows = [];
+  near.forEach((end, row) => end === site && rows.push(row));
+  rows.sort((a, b) => edges.total_time[b] - edges.total_time[a]);
+
+  const line = (row) => {
+    const other = edges[far][row];
+    const all = functions.calls[rowOf.get(edges.callee[row])];
+    const some = edges.calls[row] < all ? `${formatCount(edges.calls[row])} of ` : "";
+    return button(
+      "line",
+      () => select(other),
+      nameCell(other, other === site ? "↻ recursive" : other.place),
+      element("span", "count", some + counted(all)),
+      shareCell(edges.total_time[row], functions.total_time[rowOf.get(site)]),
+    );
+  };
+  const more = button("gap link", () => addLines()[0].focus());
+  const list = Object.assign(element("div", "", more), { id: `${far}s` });
+  const addLines = () => {
+    const lines = rows.splice(0, EDGES_AT_ONCE).map(line);
+    more.before(...lines);
+    more.textContent = `${formatCount(rows.length)} more`;
+    if (!rows.length) more.remove();
+    return lines;
+  };
+  addLines();
+  if (pruned) list.append(element("p", "gap", `${plural(pruned, far)} pruned from this page`));
+  if (!list.children.length) list.append(element("p", "gap", "Nothing that was recorded"));
+  return list;
+}

@@ -1,0 +1,151 @@
+"""From a Recording to the page's data, which data.js reads.
+
+Each column is compressed by itself, so the page unpacks only the thread that it shows.
+"""
+
+import base64
+import json
+import math
+import sys
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from .._names import clean, display_name, is_library, short_paths
+from .._recording import Recording
+from .._tables import BUILTIN_FILE, NO_TREE, EdgeTable, FunctionTable, Part, Site, TreeTable
+from .pruning import fair_share, keep_edges, keep_functions, prune_tree
+
+COUNT_WORDS = ("call", "calls")
+
+# The flat table. `field` names a column of the function table, and `per` one to divide it by.
+COLUMNS = (
+    {"label": "Self", "field": "self_time", "kind": "share"},
+    {"label": "Total", "field": "total_time", "kind": "share"},
+    {"label": "Calls", "field": "calls", "kind": "count", "outermost": "primitive_calls"},
+    {"label": "Self/call", "field": "self_time", "kind": "time", "per": "calls"},
+    {"label": "Total/call", "field": "total_time", "kind": "time", "per": "primitive_calls"},
+)
+
+
+class Limits(NamedTuple):
+    functions: int
+    edges: int
+    nodes: int
+
+    @classmethod
+    def shared_by(cls, parts: Sequence[Part], rows: int) -> "Limits":
+        return cls(
+            fair_share((len(part.functions.site) for part in parts), rows),
+            fair_share((len(part.edges.caller) for part in parts), rows),
+            fair_share((len(part.tree.parent) for part in parts if part.tree), rows),
+        )
+
+
+class Sites:
+    """Numbers the functions that the page mentions, alike on every thread."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._sites: list[Site] = []
+
+    def number(self, site: Site) -> int:
+        number = self._numbers.setdefault(site.identity, len(self._sites))
+        if number == len(self._sites):
+            self._sites.append(site)
+        return number
+
+    def pack(self) -> str:
+        paths = {site.file for site in self._sites} - {BUILTIN_FILE}
+        short = short_paths(paths)
+        files = {path: number for number, path in enumerate(sorted(paths))}
+        content = {
+            "files": [[short[path], clean(path), is_library(path)] for path in files],
+            "sites": [[display_name(s), files.get(s.file), s.line] for s in self._sites],
+        }
+        return _compress(json.dumps(content, separators=(",", ":")).encode())
+
+
+def pack(recording: Recording, rows: int) -> dict[str, object]:
+    sites = Sites()
+    parts = [_part(recording._whole, Limits(rows, rows, rows), sites)]
+    if len(recording._parts) > 1:
+        limits = Limits.shared_by(recording._parts, rows)
+        parts += [_part(part, limits, sites) for part in recording._parts]
+    return {
+        "notes": [clean(note) for note in recording._info.notes],
+        "noTree": NO_TREE,
+        "countWords": COUNT_WORDS,
+        "columns": COLUMNS,
+        "sites": sites.pack(),
+        "parts": parts,
+    }
+
+
+def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
+    @cache
+    def number(row: int) -> int:
+        return sites.number(part.functions.site[row]) if row >= 0 else row
+
+    functions, edges = part.functions, part.edges
+    function_rows = keep_functions(functions, limits.functions)
+    edge_rows = keep_edges(edges, function_rows, limits.edges)
+    tree = part.tree and prune_tree(part.tree, limits.nodes)
+    time = sum(functions.self_time)
+    return {
+        "name": clean(part.name),
+        "time": time if math.isfinite(time) else 0,
+        "count": sum(functions.calls),
+        "sizes": {
+            "functions": len(functions.site),
+            "edges": len(edges.caller),
+            "nodes": len(part.tree.parent) - 1 if part.tree else 0,
+        },
+        "functions": {
+            "site": _column("i", map(number, function_rows)),
+            "pruned_callers": _left_out(edges.callee, edge_rows, function_rows),
+            "pruned_callees": _left_out(edges.caller, edge_rows, function_rows),
+            **_figures(functions, function_rows),
+        },
+        "edges": {
+            "caller": _column("i", (number(edges.caller[row]) for row in edge_rows)),
+            "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
+            **_figures(edges, edge_rows),
+        },
+        "tree": tree
+        and {
+            "parent": _column("i", iter(tree.parent)),
+            "site": _column("i", map(number, tree.function)),
+            **_figures(tree, range(len(tree.parent))),
+        },
+    }
+
+
+def _left_out(ends: Sequence[int], edges: Iterable[int], functions: Iterable[int]) -> str:
+    """Count, for each function, the edges that end in it and were not kept."""
+    every, kept = Counter(ends), Counter(map(ends.__getitem__, edges))
+    return _column("i", (every.get(row, 0) - kept.get(row, 0) for row in functions))
+
+
+def _figures(table: FunctionTable | EdgeTable | TreeTable, rows: Sequence[int]) -> dict[str, str]:
+    """Counts stay exact. Times keep seven digits, of which the page shows three."""
+    columns = {}
+    for field in table._fields[table._fields.index("calls") :]:
+        values = getattr(table, field)
+        typecode = "f" if values.typecode == "d" else "d"
+        columns[field] = _column(typecode, map(values.__getitem__, rows))
+    return columns
+
+
+def _column(typecode: str, values: Iterable[float]) -> str:
+    cells = array(typecode, values)
+    if sys.byteorder == "big":
+        cells.byteswap()
+    return typecode + _compress(cells.tobytes())
+
+
+def _compress(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data, 1)).decode()

@@ -1,0 +1,65 @@
+// The first answer to "why is this slow?": the hottest functions and the hot path.
+
+const SUMMARY_LINES = 5;
+
+function hottestRows({ functions: { self_time: times } }) {
+  return [...times.keys()].sort((a, b) => times[b] - times[a]).slice(0, SUMMARY_LINES);
+}
+
+// For each of some library functions: the user's function under which most of its self time fell.
+function ownCauses(tree, sites) {
+  const times = new Map(sites.map((site) => [site, new Map()]));
+  const nearest = [];
+  tree?.site.forEach((site, row) => {
+    const cause = (nearest[row] = site.kind === "own" ? site : nearest[tree.parent[row]]);
+    const byCause = times.get(site);
+    byCause?.set(cause, (byCause.get(cause) ?? 0) + tree.self_time[row]);
+  });
+  const heaviest = (byCause) => [...byCause].sort((a, b) => b[1] - a[1])[0]?.[0];
+  return new Map([...times].map(([site, byCause]) => [site, heaviest(byCause)]));
+}
+
+function showHottest(part, select) {
+  const { site: sites, calls, self_time: times } = part.functions;
+  const rows = hottestRows(part);
+  const causes = ownCauses(part.tree, rows.map((row) => sites[row]).filter(isLibrary));
+  const lines = rows.map((row) => {
+    const site = sites[row];
+    const cause = causes.get(site);
+    return button(
+      "line",
+      () => select(site),
+      nameCell(site, cause ? `most under ${cause.name}` : site.place),
+      element("span", "count", counted(calls[row])),
+      shareCell(times[row], part.time),
+    );
+  });
+  byId("hottest").replaceChildren(...lines);
+}
+
+// A long path keeps its end and the user's last functions, which are the ones they can change.
+function telling(path) {
+  if (path.length <= SUMMARY_LINES) return path;
+  const chosen = new Set([path.at(-1)]);
+  const choose = (wanted) => {
+    for (let i = path.length - 1; i >= 0 && chosen.size < SUMMARY_LINES; i--) {
+      if (path[i].site !== path[i + 1]?.site && wanted(path[i])) chosen.add(path[i]);
+    }
+  };
+  choose((node) => node.site.kind === "own" || node.parent.site.kind === "own");
+  choose(() => true);
+  return [...chosen].sort((a, b) => a.depth - b.depth);
+}
+
+function showHotPath(part, path, reveal) {
+  const lines = telling(path).map((node, i, shown) => {
+    const skipped = node.depth - (shown[i - 1]?.depth ?? 0) - 1;
+    const name = nameCell(node.site);
+    const arrow = skipped ? `↳ ${formatCount(skipped)} more › ` : "↳ ";
+    if (i || skipped) name.prepend(element("small", "", arrow));
+    name.style.paddingLeft = `${6 + 10 * Math.max(0, i - 1)}px`;
+    const count = element("span", "count", counted(node.count));
+    return button("line", () => reveal(node), name, count, shareCell(node.total, part.time));
+  });
+  byId("path").replaceChildren(...lines);
+}

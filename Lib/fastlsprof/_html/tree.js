@@ -1,0 +1,110 @@
+// The call tree and its folded and inverted forms. A tree can be deeper than the stack.
+
+const heaviestFirst = (a, b) => b.total - a.total;
+const isLibrary = (site) => site.kind === "library" || site.kind === "builtin";
+
+class TreeNode {
+  total = 0;
+  self = 0;
+  count = 0;
+  folded = 0; // how many library frames below it are drawn as part of it
+  children = [];
+
+  constructor(site, parent) {
+    this.site = site;
+    this.parent = parent;
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+}
+
+// Returns the nodes, parents first. Folding keeps the frame by which a library was entered, gives
+// it the self time of the library frames below, and hangs the code that those call back under it.
+function buildTree(table, fold) {
+  const nodes = [];
+  const nodeOf = [];
+  const hoisted = new Map();
+  table.site.forEach((site, row) => {
+    const parent = nodeOf[table.parent[row]];
+    if (fold && isLibrary(site) && parent.site.kind === "library") {
+      nodeOf[row] = parent;
+      parent.self += table.self_time[row];
+      parent.folded++;
+      return;
+    }
+    let node = hoisted.get(parent)?.get(site);
+    if (!node) {
+      node = new TreeNode(site, parent);
+      nodes.push(node);
+      parent?.children.push(node);
+      if (fold) hoisted.set(parent, (hoisted.get(parent) ?? new Map()).set(site, node));
+    }
+    node.total += table.total_time[row];
+    node.self += table.self_time[row];
+    node.count += table.calls[row];
+    nodeOf[row] = node;
+  });
+  for (const node of nodes) if (node.children.length > 1) node.children.sort(heaviestFirst);
+  return nodes;
+}
+
+// Self time by function, then by that function's caller, and so on up. The whole of it is
+// quadratic in the depth, so children are made when first asked for.
+class InvertedNode {
+  total = 0;
+  callers = []; // with `times`: the nodes that become its children, and the time that each brings
+  times = [];
+  #children = null;
+
+  constructor(site, parent) {
+    this.site = site;
+    this.parent = parent;
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+
+  add(caller, time) {
+    this.total += time;
+    if (caller.site === ROOT) return;
+    this.callers.push(caller);
+    this.times.push(time);
+  }
+
+  get children() {
+    if (!this.#children) {
+      const bySite = new Map();
+      this.callers.forEach(({ site, parent }, i) => {
+        if (!bySite.has(site)) bySite.set(site, new InvertedNode(site, this));
+        bySite.get(site).add(parent, this.times[i]);
+      });
+      this.#children = [...bySite.values()].sort(heaviestFirst);
+      this.callers = this.times = [];
+    }
+    return this.#children;
+  }
+}
+
+function invertTree(nodes) {
+  const root = new InvertedNode(ROOT, null);
+  for (const node of nodes) if (node.self > 0) root.add(node, node.self);
+  return root;
+}
+
+// Follows the heaviest child for as long as it outweighs its parent's own work.
+function hotPath(root) {
+  const path = [];
+  for (let node = root; ; ) {
+    const next = node.children.find((child) => child.site !== PRUNED);
+    if (!next || next.total <= node.self) return path;
+    path.push((node = next));
+  }
+}
+
+// The time spent in or under any of the sites, counting nested ones once.
+function timeUnder(root, sites) {
+  let time = 0;
+  for (const pending = [root]; pending.length; ) {
+    const node = pending.pop();
+    if (sites.has(node.site)) time += node.total;
+    else for (const child of node.children) pending.push(child);
+  }
+  return time;
+}
