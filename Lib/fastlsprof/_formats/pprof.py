@@ -1,0 +1,67 @@
+"""pprof's gzipped protocol buffer. The field numbers are those of its profile.proto."""
+
+import zlib
+from collections import Counter
+
+from .._names import clean
+from .._recording import Recording
+from .stacks import stacks_of
+
+_SAMPLE_TYPE, _SAMPLE, _LOCATION, _FUNCTION, _STRING, _COMMENT = 1, 2, 4, 5, 6, 13
+_VALUES = ("calls", "count"), ("time", "nanoseconds")  # pprof shows the last by default
+_GZIP = 31  # zlib's wbits for a gzip wrapper without a date, so that output is reproducible
+_MAX_INT64 = 2**63 - 1
+
+
+def encode(recording: Recording) -> bytes:
+    frames, threads, pruned = stacks_of(recording._parts)
+    strings = {"": 0}
+
+    def string(text: str) -> int:
+        return strings.setdefault(text, len(strings))
+
+    fields = [
+        _nested(_SAMPLE_TYPE, _number(1, string(kind)), _number(2, string(unit)))
+        for kind, unit in _VALUES
+    ]
+    ids = [_varint(index + 1) for index in range(len(frames))]
+    for part, stacks in zip(recording._parts, threads, strict=True):
+        label = _nested(3, _number(1, string("thread")), _number(2, string(clean(part.name))))
+        for stack in stacks:
+            locations = _nested(1, *[ids[frame] for frame in reversed(stack.frames)])
+            values = _nested(2, _varint(stack.calls), _varint(stack.nanoseconds))
+            fields.append(_nested(_SAMPLE, locations, values, label))
+
+    namesakes = Counter(frame.name for frame in frames)
+    for number, frame in enumerate(frames, 1):
+        # pprof adds up functions of one name. Given a system name, it would strip <module> as if
+        # that were a C++ template's argument.
+        name = frame.label if namesakes[frame.name] > 1 else frame.name
+        identity = _number(1, number)
+        place = _number(4, string(frame.file)), _number(5, frame.line)
+        fields.append(_nested(_FUNCTION, identity, _number(2, string(name)), *place))
+        fields.append(_nested(_LOCATION, identity, _nested(4, identity, _number(2, frame.line))))
+
+    comments = recording._info.title, *recording._info.notes, *pruned
+    fields += [_number(_COMMENT, string(clean(comment))) for comment in comments if comment]
+    fields += [_nested(_STRING, text.encode()) for text in strings]
+    return zlib.compress(b"".join(fields), 3, _GZIP)
+
+
+def _varint(value: int) -> bytes:
+    value = min(value, _MAX_INT64)
+    groups = bytearray()
+    while value > 0x7F:
+        groups.append(value & 0x7F | 0x80)
+        value >>= 7
+    groups.append(value)
+    return bytes(groups)
+
+
+def _number(field: int, value: int) -> bytes:
+    return _varint(field << 3) + _varint(value)
+
+
+def _nested(field: int, *pieces: bytes) -> bytes:
+    content = b"".join(pieces)
+    return _varint(field << 3 | 2) + _varint(len(content)) + content

@@ -1,0 +1,152 @@
+"""Call trees as lists of whole stacks, which is what the formats of other tools hold.
+
+Each stack repeats its ancestors, so their size is not linear in the tree's. What goes past a limit
+is folded into a frame that says so, and the times still add up.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from .._names import clean, display_name
+from .._tables import BUILTIN_FILE, NO_TREE, ROOT, TRUNCATED, Part, Site, TreeTable
+
+MAX_DEPTH = 1000
+MAX_PATHS = 200_000
+MAX_FRAMES = 4_000_000  # in all paths together
+
+
+class Frame(NamedTuple):
+    name: str  # cleaned, as the file is
+    file: str = ""
+    line: int = 0
+    twin: str = ""  # such as " #2", for a function whose name and place another one has
+
+    @property
+    def label(self) -> str:
+        return self.name + self.twin + (f" ({self.file}:{self.line})" if self.file else "")
+
+
+class Stack(NamedTuple):
+    frames: tuple[int, ...]  # outermost first
+    calls: int
+    nanoseconds: int  # self time
+
+
+class Stacks(NamedTuple):
+    frames: list[Frame]  # only those that are used
+    threads: list[list[Stack]]  # for each part, depth first
+    notes: list[str]  # what was left out
+
+
+_TRUNCATED = Frame("<truncated>")
+_TOO_DEEP = Frame(f"<pruned: deeper than {MAX_DEPTH} frames>")
+_TOO_LIGHT = Frame("<pruned: light paths>")
+
+
+def stacks_of(
+    parts: Sequence[Part], budget: int = MAX_FRAMES, cost: Callable[[Frame], int] = lambda _: 1
+) -> Stacks:
+    """Keep the heaviest paths, as many as the *cost* of all their frames fits in *budget*."""
+    frames = _frames(parts)
+    trees = []
+    for part in parts:
+        if part.tree is not None:
+            by_function = {row: frames[s.identity] for row, s in enumerate(part.functions.site)}
+            trees.append(_Tree(part.tree, by_function | {TRUNCATED: _TRUNCATED}, cost))
+    if not trees or len(trees) < len(parts):
+        raise ValueError(NO_TREE)
+    _keep_heaviest(trees, budget)
+
+    used: dict[Frame, int] = {}
+    threads = [list(tree.stacks(used)) for tree in trees]
+    notes = []
+    if _TOO_DEEP in used:
+        notes.append(f"Calls below a depth of {MAX_DEPTH:,} are under {_TOO_DEEP.name}.")
+    if _TOO_LIGHT in used:
+        kept = sum(tree.kept.count(True) for tree in trees)
+        paths = sum(len(tree.kept) - 1 for tree in trees)
+        notes.append(
+            f"The heaviest {kept:,} of {paths:,} paths are kept; others are under <pruned: ...>."
+        )
+    return Stacks(list(used), threads, notes)
+
+
+def _frames(parts: Sequence[Part]) -> dict[Hashable, Frame]:
+    sites = {site.identity: site for part in parts for site in part.functions.site}
+    taken = Counter[Frame]()
+    frames = {}
+    for identity, site in sites.items():
+        frame = _frame(site)
+        taken[frame] += 1
+        frames[identity] = frame._replace(twin=f" #{taken[frame]}") if taken[frame] > 1 else frame
+    return frames
+
+
+def _frame(site: Site) -> Frame:
+    name = display_name(site) or "<unnamed>"
+    if site.file == BUILTIN_FILE:
+        return Frame(name)
+    return Frame(name, clean(site.file), max(site.line, 0))
+
+
+class _Tree:
+    """One thread's tree, with what it takes to choose among its nodes."""
+
+    def __init__(
+        self, table: TreeTable, frames: dict[int, Frame], cost: Callable[[Frame], int]
+    ) -> None:
+        self.table, self.frames = table, frames
+        parent, size = table.parent, len(table.parent)
+        # No format takes a negative time. Totals are summed afresh, so that they fit those.
+        self.own = [round(time * 1e9) if time > 0 else 0 for time in table.self_time]
+        self.time_below, self.calls_below = self.own.copy(), table.calls.tolist()
+        for node in range(size - 1, 0, -1):
+            self.time_below[parent[node]] += self.time_below[node]
+            self.calls_below[parent[node]] += self.calls_below[node]
+        costs = {function: cost(frame) for function, frame in frames.items()}
+        self.depth, self.cost = [0] * size, [0] * size
+        for node in range(1, size):
+            self.depth[node] = self.depth[parent[node]] + 1
+            self.cost[node] = self.cost[parent[node]] + costs[table.function[node]]
+        self.kept = [False] * size
+
+    def stacks(self, used: dict[Frame, int]) -> Iterator[Stack]:
+        """Yield the kept nodes and their pruned remainders, numbering frames in *used*."""
+        table = self.table
+        children: dict[int, list[int]] = {}
+        for node, parent in enumerate(table.parent):
+            if parent == 0 or (node and self.kept[parent]):
+                children.setdefault(parent, []).append(node)
+        pending: list[tuple[int, tuple[int, ...]]] = [(0, ())]
+        while pending:
+            node, path = pending.pop()
+            if table.function[node] != ROOT:
+                path += (used.setdefault(self.frames[table.function[node]], len(used)),)
+                yield Stack(path, table.calls[node], self.own[node])
+            below = children.get(node, ())
+            if pruned := [child for child in below if not self.kept[child]]:
+                marker = _TOO_DEEP if len(path) == MAX_DEPTH else _TOO_LIGHT
+                yield Stack(
+                    (*path, used.setdefault(marker, len(used))),
+                    sum(self.calls_below[child] for child in pruned),
+                    sum(self.time_below[child] for child in pruned),
+                )
+            pending += [(child, path) for child in reversed(below) if self.kept[child]]
+
+
+def _keep_heaviest(trees: Sequence[_Tree], budget: int) -> None:
+    owners: list[_Tree] = []
+    nodes: list[int] = []
+    for tree in trees:
+        shallow = [node for node, depth in enumerate(tree.depth) if 0 < depth <= MAX_DEPTH]
+        owners += [tree] * len(shallow)
+        nodes += shallow
+    weights = [tree.time_below[node] for tree, node in zip(owners, nodes, strict=True)]
+    # A parent weighs no less than its child and the sort is stable, so parents come first.
+    for index in sorted(range(len(nodes)), key=weights.__getitem__, reverse=True)[:MAX_PATHS]:
+        tree, node = owners[index], nodes[index]
+        budget -= tree.cost[node]
+        if budget < 0:
+            break
+        tree.kept[node] = True
