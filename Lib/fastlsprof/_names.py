@@ -71,16 +71,16 @@ def short_paths(files: Iterable[str]) -> dict[str, str]:
 def _needs_folder(file: str, name: str) -> bool:
     if name in ("__init__.py", "__main__.py"):
         return True
-    within = _within_library(file)
+    within = library_path(file)
     return within is not None and within != name
 
 
 def is_library(file: str) -> bool:
     """Whether a file is frozen, or in the standard library or site-packages of any machine."""
-    return file.startswith("<frozen ") or _within_library(file) is not None
+    return file.startswith("<frozen ") or library_path(file) is not None
 
 
-def _within_library(file: str) -> str | None:
+def library_path(file: str) -> str | None:
     """The part of a path below the folder that libraries are installed in."""
     *folders, rest = _LIBRARY_FOLDER.split(file)
     if _STANDARD_LIBRARY and not folders and file.startswith(_STANDARD_LIBRARY + os.sep):

@@ -1,0 +1,83 @@
+"""Recordings as text.
+
+Nothing here imports while it renders: by then a profiled program may have shadowed any module.
+"""
+
+from .._recording import Recording
+from . import diff, flat, graph, sorting, tree
+from .terminal import Style, encodable, terminal_style
+
+__all__ = [
+    "VIEWS",
+    "check_sort",
+    "encodable",
+    "needs_tree",
+    "render",
+    "render_diff",
+    "terminal_style",
+]
+
+# Each view with its orders, of which the first is the default.
+_VIEWS = {
+    "flat": (flat.lines, ("self", "total", "percent", "calls", "per-call", "name")),
+    "graph": (graph.lines, ("total", "self", "percent", "calls", "per-call", "name")),
+    "tree": (tree.lines, ("total", "source")),
+}
+VIEWS = tuple(_VIEWS)
+
+
+def needs_tree(view: str) -> bool:
+    _check_view(view)
+    return view == "tree"
+
+
+def check_sort(view: str, sort: str | int | None) -> str:
+    """Return the order that `sort` means in a view. A ValueError lists the choices."""
+    _check_view(view)
+    orders = _VIEWS[view][1]
+    if sort is None:
+        return orders[0]
+    order = str(sort) if sort in orders else sorting.from_pstats(sort)
+    if order is None or (view == "tree" and order not in orders):
+        raise ValueError(
+            f"cannot sort the {view} view by {sort!r}: choose from {', '.join(orders)}"
+        )
+    return order
+
+
+def render(
+    recording: Recording,
+    view: str,
+    *,
+    sort: str | int | None = None,
+    limit: int | None = None,
+    width: int | None = None,
+    color: bool = False,
+) -> str:
+    """Return a view. Without a width, no name is cut and no column is left out."""
+    order = check_sort(view, sort)
+    _check_limit(limit)
+    return "\n".join(_VIEWS[view][0](recording, order, limit, Style(width, color))) + "\n"
+
+
+def render_diff(
+    old: Recording,
+    new: Recording,
+    *,
+    limit: int | None = None,
+    width: int | None = None,
+    color: bool = False,
+) -> str:
+    """Return what changed between two recordings. The limit holds for each of its lists."""
+    _check_limit(limit)
+    return "\n".join(diff.lines(old, new, limit, Style(width, color))) + "\n"
+
+
+def _check_view(view: str) -> None:
+    if view not in VIEWS:
+        raise ValueError(f"unknown view {view!r}: choose from {', '.join(VIEWS)}")
+
+
+def _check_limit(limit: object) -> None:
+    if limit is not None and (isinstance(limit, bool) or not isinstance(limit, int) or limit < 1):
+        raise ValueError(f"the limit must be a whole number from 1 up, or None, not {limit!r}")

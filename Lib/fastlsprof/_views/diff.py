@@ -1,0 +1,151 @@
+"""What changed between two recordings."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._names import clean
+from .._recording import Recording
+from .._tables import FunctionTable
+from .heading import threads, totals
+from .labels import Label, labels_for
+from .matching import match
+from .table import Column, Table
+from .terminal import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Style
+from .units import counted, duration, duration_change, growth
+
+
+class Figures(NamedTuple):
+    present: bool
+    calls: int
+    self_time: float
+    total_time: float
+
+
+class Change(NamedTuple):
+    label: Label
+    old: Figures
+    new: Figures
+
+    @property
+    def time(self) -> float:
+        return _difference(self.old.self_time, self.new.self_time)
+
+    @property
+    def total_time(self) -> float:
+        return _difference(self.old.total_time, self.new.total_time)
+
+    @property
+    def calls(self) -> int:
+        return self.new.calls - self.old.calls
+
+
+def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> Iterator[str]:
+    for side, recording in ("Old", old), ("New", new):
+        title = clean(recording._info.title)
+        yield from style.prose(f"{side}: {totals(recording)}" + (title and f" ({title})"))
+        if len(recording._parts) > 1:
+            yield from style.prose(threads(recording), DIM)
+        for note in recording._info.notes:
+            yield from style.prose(clean(note), YELLOW)
+    changes = _changes(old._whole.functions, new._whole.functions)
+    time, calls = _difference(old.total_time, new.total_time), sum(c.calls for c in changes)
+    relative = growth(old.total_time, new.total_time) if time else ""
+    summary = duration_change(time) + (relative and f" ({relative})")
+    sign = "+" if calls > 0 else "-" if calls else ""
+    yield from style.prose(f"Change: {summary}, {sign}{counted(abs(calls), 'call')}", BOLD)
+
+    changes.sort(key=lambda c: (-abs(c.time), -abs(c.total_time), c.label))
+    recounted = [c for c in changes if c.calls and c.old.present and c.new.present]
+    recounted.sort(key=lambda c: -abs(c.calls))
+    lists = [
+        ("Changes in self time", [c for c in changes if c.time or c.total_time], _time_columns),
+        ("Changes in calls", recounted, _call_columns),
+        ("New functions", [c for c in changes if not c.old.present], _lone_columns),
+        ("Vanished functions", [c for c in changes if not c.new.present], _lone_columns),
+    ]
+    for title, every, columns in lists:
+        if not every:
+            continue
+        shown = every[:limit]
+        table = Table(columns(shown), style)
+        yield ""
+        yield style.paint(title, BOLD)
+        yield table.header
+        for change, figures in zip(shown, table.figures, strict=True):
+            yield figures + table.function(change.label)
+        if rest := len(every) - len(shown):
+            yield from style.prose(f"The limit left out {counted(rest, 'function')}.", DIM)
+    if not any(every for _, every, _ in lists):
+        yield from style.prose("No function changed in time or in calls.")
+
+
+def _difference(old: float, new: float) -> float:
+    """Sums of the same times in another order differ in their last bits, which is no change."""
+    return 0.0 if abs(new - old) <= 1e-12 * abs(old) else new - old
+
+
+def _changes(old: FunctionTable, new: FunctionTable) -> list[Change]:
+    pairs = match(old.site, new.site)
+    moved = {old.site[was[0]].file: new.site[now[0]].file for was, now in pairs if was and now}
+    sites = []
+    for was, now in pairs:
+        if not now:  # under its file's new name, or the two paths would both be shown in full
+            site = old.site[was[0]]
+            site = site._replace(file=moved.get(site.file, site.file))
+        elif was and new.site[now[0]].name == new.site[now[0]].plain_name:
+            site = new.site[now[0]]._replace(name=old.site[was[0]].name)  # it may be qualified
+        else:
+            site = new.site[now[0]]
+        sites.append(site)
+    return [
+        Change(label, _figures(old, was), _figures(new, now))
+        for label, (was, now) in zip(labels_for(sites), pairs, strict=True)
+    ]
+
+
+def _figures(functions: FunctionTable, rows: list[int]) -> Figures:
+    return Figures(
+        bool(rows),
+        sum(functions.calls[row] for row in rows),
+        sum(functions.self_time[row] for row in rows),
+        sum(functions.total_time[row] for row in rows),
+    )
+
+
+def _tints(changes: Sequence[float]) -> list[str]:
+    return [RED if change > 0 else GREEN if change < 0 else PLAIN for change in changes]
+
+
+def _time_columns(changes: Sequence[Change]) -> list[Column]:
+    def relative(change: Change) -> str:
+        if change.old.present and change.new.present:
+            return growth(change.old.self_time, change.new.self_time) if change.time else ""
+        return "new" if change.new.present else "gone"
+
+    times = [c.time for c in changes]
+    return [
+        Column("change", list(map(duration_change, times)), 0, _tints(times)),
+        Column("%", list(map(relative, changes)), 1),
+        Column("old", [duration(c.old.self_time) if c.old.present else "" for c in changes], 3),
+        Column("new", [duration(c.new.self_time) if c.new.present else "" for c in changes], 2),
+        Column("in total", [duration_change(c.total_time) for c in changes], 4),
+    ]
+
+
+def _call_columns(changes: Sequence[Change]) -> list[Column]:
+    calls = [c.calls for c in changes]
+    return [
+        Column("change", [f"{number:+,}" for number in calls], 0, _tints(calls)),
+        Column("%", [growth(c.old.calls, c.new.calls) for c in changes], 1),
+        Column("old", [f"{c.old.calls:,}" for c in changes], 3),
+        Column("new", [f"{c.new.calls:,}" for c in changes], 2),
+    ]
+
+
+def _lone_columns(changes: Sequence[Change]) -> list[Column]:
+    sides = [c.new if c.new.present else c.old for c in changes]
+    return [
+        Column("self", [duration(side.self_time) for side in sides], 0),
+        Column("total", [duration(side.total_time) for side in sides], 2),
+        Column("calls", [f"{side.calls:,}" for side in sides], 1),
+    ]

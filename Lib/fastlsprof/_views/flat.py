@@ -1,0 +1,54 @@
+"""The flat view: a line for each function."""
+
+import math
+from collections.abc import Iterator
+
+from .._recording import Recording
+from .heading import heading
+from .labels import labels_for
+from .sorting import WORDING, sorted_rows, time_per_call
+from .table import RECURSIVE, Column, Table, percent_column
+from .terminal import Style
+from .units import counted, duration, percent, share
+
+
+def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    yield from heading(recording, f"by {WORDING[order]}", style)
+    functions, whole = recording._whole.functions, recording.total_time
+    if not functions.site:
+        return
+    labels = labels_for(functions.site)
+    every = sorted_rows(functions, labels, order)
+    rows, rest = every[:limit], every[limit or len(every) :]
+
+    def rank(column: str, otherwise: int) -> int:
+        return 0 if column == order else otherwise
+
+    per_call = [
+        duration(time_per_call(functions, row)) if functions.calls[row] else "" for row in rows
+    ]
+    table = Table(
+        [
+            Column("self", [duration(functions.self_time[row]) for row in rows], 0),
+            percent_column([share(functions.self_time[row], whole) for row in rows], 3),
+            Column(
+                "total", [duration(functions.total_time[row]) for row in rows], rank("total", 1)
+            ),
+            Column("calls", [f"{functions.calls[row]:,}" for row in rows], rank("calls", 2)),
+            Column("per call", per_call, rank("per-call", 4)),
+        ],
+        style,
+    )
+    yield ""
+    yield table.header
+    recursive = {row for row in rows if functions.calls[row] != functions.primitive_calls[row]}
+    for row, figures in zip(rows, table.figures, strict=True):
+        yield figures + table.function(labels[row], mark=RECURSIVE if row in recursive else "")
+    time = math.fsum(functions.self_time[row] for row in rest)
+    left_out = (
+        f"The limit left out {counted(len(rest), 'function')}, "
+        f"with {duration(time)} ({percent(share(time, whole))}) of self time."
+    )
+    yield from table.footnotes(
+        left_out if rest else "", f"{RECURSIVE} recursive" if recursive else ""
+    )

@@ -1,0 +1,90 @@
+"""The graph view: each function between its callers and its callees."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from .._recording import Recording
+from .._tables import EdgeTable
+from .heading import heading
+from .labels import labels_for
+from .sorting import WORDING, sorted_rows
+from .table import RECURSIVE, Column, Table
+from .terminal import BOLD, Style
+from .units import counted, duration
+
+NEIGHBOURS = 10  # of each kind, where there is a limit
+CALLER, CALLEE = "  ← ", "  → "
+LEGEND = f"← caller, → callee, {RECURSIVE} recursive. Their figures are the called function's."
+
+
+def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    yield from heading(recording, f"by {WORDING[order]}", style)
+    _, functions, edges, _ = recording._whole
+    if not functions.site:
+        return
+    labels = labels_for(functions.site)
+    rows = sorted_rows(functions, labels, order)[:limit]
+    callers, callees = _edges_at(edges.callee, rows, edges), _edges_at(edges.caller, rows, edges)
+    most = limit and NEIGHBOURS
+    shown: Sequence[int] = range(len(edges.calls))
+    if most:
+        shown = list({e for row in rows for e in callers[row][:most] + callees[row][:most]})
+
+    # An edge has the same figures at both of its ends, so they are laid out once.
+    calls = [f"{number:,}" for number in functions.calls]
+    totals = [functions.total_time[row] for row in rows] + [edges.total_time[e] for e in shown]
+    selves = [functions.self_time[row] for row in rows] + [edges.self_time[e] for e in shown]
+    counts = [calls[row] for row in rows]
+    counts += [f"{edges.calls[e]:,} of {calls[edges.callee[e]]}" for e in shown]
+    table = Table(
+        [
+            Column("total", list(map(duration, totals)), 0),
+            Column("self", list(map(duration, selves)), 2),
+            Column("calls", counts, 1 if max(map(len, counts)) > 17 else 0),
+        ],
+        style,
+    )
+    figures: Sequence[str] | dict[int, str] = table.figures[len(rows) :]
+    if most:
+        figures = dict(zip(shown, table.figures[len(rows) :], strict=True))
+    marks = [
+        RECURSIVE if caller == callee or every != primitive else ""
+        for caller, callee, every, primitive in zip(*edges[:4], strict=True)
+    ]
+
+    @cache
+    def neighbour(row: int, arrow: str, mark: str) -> str:
+        return table.function(labels[row]._replace(own=False), arrow, mark)
+
+    def side(group: list[int], ends: Sequence[int], arrow: str, noun: str) -> list[str]:
+        text = [figures[e] + neighbour(ends[e], arrow, marks[e]) for e in group[:most]]
+        if len(text) < len(group):
+            more = counted(len(group) - len(text), f"more {noun}")
+            text.append(table.no_figures + table.remark(more, arrow))
+        return text
+
+    yield ""
+    yield table.header
+    for position, row in enumerate(rows):
+        if position:
+            yield ""
+        yield from reversed(side(callers[row], edges.caller, CALLER, "caller"))
+        mark = RECURSIVE if functions.calls[row] != functions.primitive_calls[row] else ""
+        name = table.function(labels[row], mark=mark, tint=BOLD)
+        yield style.paint(table.figures[position], BOLD) + name
+        yield from side(callees[row], edges.callee, CALLEE, "callee")
+    rest = len(labels) - len(rows)
+    yield from table.footnotes(
+        f"The limit left out {counted(rest, 'function')}." if rest else "", LEGEND
+    )
+
+
+def _edges_at(ends: Sequence[int], rows: list[int], edges: EdgeTable) -> dict[int, list[int]]:
+    """For each of the rows, the edges that have it at this end, heaviest first."""
+    groups: dict[int, list[int]] = {row: [] for row in rows}
+    for edge, end in enumerate(ends):
+        if end in groups:
+            groups[end].append(edge)
+    for group in groups.values():
+        group.sort(key=edges.total_time.__getitem__, reverse=True)
+    return groups

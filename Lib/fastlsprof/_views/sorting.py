@@ -1,0 +1,66 @@
+"""The orders that functions can be listed in."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .._tables import FunctionTable
+from .labels import Label
+
+WORDING = {
+    "self": "self time",
+    "percent": "self time",
+    "total": "total time",
+    "calls": "calls",
+    "pcalls": "calls that were not recursive",
+    "per-call": "time per call",
+    "name": "name",
+    "file": "file",
+    "line": "line",
+}
+
+_PSTATS_NAMES = {
+    "self": ("time", "tottime"),
+    "total": ("cumulative", "cumtime"),
+    "calls": ("calls", "ncalls"),
+    "pcalls": ("pcalls",),
+    "name": ("name", "nfl"),
+    "file": ("filename", "module", "stdname"),
+    "line": ("line",),
+}
+_PSTATS_NUMBERS = {"-1": "file", "0": "calls", "1": "self", "2": "total"}
+
+
+def from_pstats(sort: object) -> str | None:
+    """The order for one of pstats' keys, which may be abbreviated."""
+    key = str(sort)
+    orders = [o for o, names in _PSTATS_NAMES.items() if any(n.startswith(key) for n in names)]
+    return orders[0] if len(orders) == 1 else _PSTATS_NUMBERS.get(key)
+
+
+def time_per_call(functions: FunctionTable, row: int) -> float:
+    calls = functions.calls[row]
+    return functions.total_time[row] / calls if calls else 0.0
+
+
+def sorted_rows(functions: FunctionTable, labels: Sequence[Label], order: str) -> list[int]:
+    """Figures go from the largest down, and equal ones by name."""
+    rows = sorted(range(len(labels)), key=lambda row: (labels[row].name.casefold(), labels[row]))
+    keys: Sequence[Any]
+    match order:
+        case "name":
+            return rows
+        case "file":
+            keys = [(site.file, site.line) for site in functions.site]
+        case "line":
+            keys = [site.line for site in functions.site]
+        case "per-call":
+            keys = [time_per_call(functions, row) for row in range(len(rows))]
+        case "calls":
+            keys = functions.calls
+        case "pcalls":
+            keys = functions.primitive_calls
+        case "total":
+            keys = functions.total_time
+        case _:
+            keys = functions.self_time
+    return sorted(rows, key=keys.__getitem__, reverse=order not in ("file", "line"))

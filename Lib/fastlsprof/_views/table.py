@@ -1,0 +1,80 @@
+"""The layout that all views share: columns of figures, and then a function."""
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .labels import Label
+from .terminal import BOLD, DIM, PLAIN, RED, YELLOW, Style, keep_end, width_of
+from .units import percent
+
+GAP = "  "
+RECURSIVE = "↻"
+
+
+class Column(NamedTuple):
+    title: str
+    cells: Sequence[str]
+    rank: int  # where the terminal is narrow the highest goes first, and 0 always stays
+    tints: Sequence[str] = ()
+
+
+def percent_column(shares: Sequence[float], rank: int) -> Column:
+    tints = [RED if share >= 0.2 else YELLOW if share >= 0.05 else PLAIN for share in shares]
+    return Column("%", [percent(share) for share in shares], rank, tints)
+
+
+class Table:
+    """A line is one of `figures`, followed by what `function` or `remark` returns."""
+
+    def __init__(self, columns: Sequence[Column], style: Style) -> None:
+        self._style = style
+        self._width = style.width or sys.maxsize
+        wanted = min(30, self._width * 9 // 20)
+        kept = [(c, max(len(c.title), max(map(len, c.cells), default=0))) for c in columns]
+        while True:
+            self._indent = sum(width + len(GAP) for _, width in kept)
+            self.room = self._width - self._indent
+            last = max(range(len(kept)), key=lambda index: kept[index][0].rank)
+            if self.room >= wanted or kept[last][0].rank == 0:
+                break
+            del kept[last]
+        self.left_out = [c.title for c in columns if all(c is not other for other, _ in kept)]
+        template = "".join(f"%{width}s{GAP}" for _, width in kept)
+        self.header = style.paint(template % tuple(c.title for c, _ in kept) + "function", DIM)
+        cells = [self._painted(column, width) for column, width in kept]
+        self.figures = [template % row for row in zip(*cells, strict=True)]
+        self.no_figures = " " * self._indent
+
+    def _painted(self, column: Column, width: int) -> Sequence[str]:
+        if not (self._style.color and column.tints):
+            return column.cells
+        cells = (cell.rjust(width) for cell in column.cells)
+        return list(map(self._style.paint, cells, column.tints))
+
+    def function(self, label: Label, before: str = "", mark: str = "", tint: str = "") -> str:
+        """The place is what identifies a function, so it moves down a line before it is cut."""
+        paint = self._style.paint
+        name, place = label.name, label.place
+        mark = mark and f" {mark}"
+        room = self.room - len(before) - len(mark)
+        if place:
+            beside = room - len(GAP) - width_of(place)
+            if beside >= min(width_of(name), width_of(name.rpartition(".")[2]) + 1):
+                room, place = beside, GAP + paint(place, DIM)
+            else:
+                place = keep_end(place, self._width)
+                indent = min(self._indent + len(before) + len(GAP), self._width - width_of(place))
+                place = "\n" + " " * indent + paint(place, DIM)
+        name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
+        return paint(before, DIM) + name + paint(mark, YELLOW) + place
+
+    def remark(self, text: str, before: str = "") -> str:
+        room = max(self.room - len(before), 2)
+        return self._style.paint(before + keep_end(text[::-1], room)[::-1], DIM)
+
+    def footnotes(self, *sentences: str) -> list[str]:
+        if self.left_out:
+            sentences += (f"A wider terminal also shows: {', '.join(self.left_out)}.",)
+        lines = [line for text in sentences if text for line in self._style.prose(text, DIM)]
+        return ["", *lines] if lines else []

@@ -1,0 +1,137 @@
+"""The tree view: paths of calls, indented."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from .._recording import TRUNCATED_SITE, Recording
+from .._tables import NO_TREE, TRUNCATED
+from .branches import SMALL, Branch, Outline
+from .heading import heading
+from .labels import Label, labels_for
+from .table import RECURSIVE, Column, Table, percent_column
+from .terminal import Style
+from .units import counted, duration, share
+
+WORDING = {"total": "heaviest first", "source": "in source order"}
+
+# A chain is a run of branches that each show one child. A long one keeps only its two ends.
+LONG_CHAIN = 60
+LONG_REPETITIVE_CHAIN = 12
+CHAIN_END = 4
+MOST_INDENTS = 30
+
+
+class Line(NamedTuple):
+    level: int
+    last: bool  # among its siblings
+    time: float
+    subject: Branch | str
+
+
+def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    _, functions, _, tree = recording._whole
+    if tree is None and functions.site:
+        raise ValueError(NO_TREE)
+    yield from heading(recording, WORDING[order], style)
+    if tree is None or not functions.site:
+        return
+    labels = dict(enumerate(labels_for(functions.site)))
+    labels[TRUNCATED] = Label(TRUNCATED_SITE.name)
+    outline = Outline(tree, limit)
+    rows = list(_walk(outline, order, labels))
+    branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
+    table = Table(
+        [
+            Column("total", [duration(row.time) for row in rows], 0),
+            percent_column([share(row.time, outline.root.time) for row in rows], 1),
+            Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
+            Column("calls", [f"{b.calls:,}" if b else "" for b in branches], 2),
+        ],
+        style,
+    )
+    span = max(2, min(MOST_INDENTS, (table.room - 14) // 4 + 2))
+    yield ""
+    yield table.header
+    for (*_, subject), figures, guide in zip(rows, table.figures, _guides(rows, span), strict=True):
+        if isinstance(subject, str):
+            yield figures + table.remark(subject, guide)
+        else:
+            mark = RECURSIVE if subject.depth > 1 else ""
+            if mark and table.room - len(guide) >= 30:
+                mark += f" {subject.depth:,} deep"
+            yield figures + table.function(labels[subject.function], guide, mark)
+
+    folded = f"{outline.folded:,} {'branch' if outline.folded == 1 else 'branches'}"
+    if limit:
+        folded = f"The limit left out {folded}."
+    else:
+        folded = f"Folded: {folded} under {SMALL:.1%}. A limit of N shows the N heaviest."
+    recursive = any(branch and branch.depth > 1 for branch in branches)
+    yield from table.footnotes(
+        folded if outline.folded else "",
+        f"{RECURSIVE} recursive: all levels on one line." if recursive else "",
+        "+N stands for N levels of indentation." if any(r.level > span for r in rows) else "",
+    )
+
+
+def _walk(outline: Outline, order: str, labels: dict[int, Label]) -> Iterator[Line]:
+    def below(branch: Branch, level: int) -> list[Line]:
+        """What comes directly under a branch, from the bottom up."""
+        children = branch.children
+        if order == "source":
+            children = sorted(children, key=lambda child: child.rows[0])
+        items: list[tuple[float, Branch | str]] = [(child.time, child) for child in children]
+        time = sum(folded.time for folded in branch.folded)
+        if branch.folded and time >= outline.small:
+            items.append((time, f"… {len(branch.folded):,} more"))
+        return [Line(level, not index, *item) for index, item in enumerate(reversed(items))]
+
+    stack = below(outline.root, 0)
+    while stack:
+        line = stack.pop()
+        yield line
+        if isinstance(line.subject, str):
+            continue
+        chain = [line.subject]
+        while len(chain[-1].children) == 1:
+            chain.append(chain[-1].children[0])
+        level, skipped = line.level, _middle(chain)
+        # What is folded beside a chain is listed after it, so it waits on the stack.
+        for branch in chain[:CHAIN_END] if skipped else ():
+            level += 1
+            *beside, child = below(branch, level)
+            stack += beside
+            if child.subject is skipped[0]:
+                names = ", ".join(labels[f].name for f in outline.busiest(skipped)[:3])
+                child = child._replace(subject=f"⋮ {counted(len(skipped), 'level')}: {names}")
+            yield child
+        if skipped:
+            level += 1
+            chain = chain[-CHAIN_END:]
+            yield Line(level, True, chain[0].time, chain[0])
+        for branch in chain[:-1]:
+            level += 1
+            *beside, child = below(branch, level)
+            stack += beside
+            yield child
+        stack += below(chain[-1], level + 1)
+
+
+def _middle(chain: list[Branch]) -> list[Branch]:
+    """The part of a chain to skip."""
+    repetitive = 3 * len({branch.function for branch in chain}) <= len(chain)
+    longest = LONG_REPETITIVE_CHAIN if repetitive else LONG_CHAIN
+    return chain[CHAIN_END:-CHAIN_END] if len(chain) > longest else []
+
+
+def _guides(rows: Sequence[Line], span: int) -> Iterator[str]:
+    """The indentation of each line. After `span` levels it starts again from the left."""
+    above: list[str] = []
+    for level, last, _, _ in rows:
+        if not level:
+            yield ""
+            continue
+        del above[level - 1 :]
+        dropped = (level - 1) // span * span
+        yield (f"+{dropped} " if dropped else "") + "".join(above[dropped:]) + "├└"[last] + " "
+        above.append("  " if last else "│ ")
