@@ -1,12 +1,20 @@
 """Options, and the messages for mistakes in them."""
 
+import gzip
+import json
+import marshal
+import os
 import pstats
+import signal
 
 import pytest
+from fastlsprof._views import VIEWS
 
 import fastlsprof
 from command_line import Folder
 from fastlsprof._cli.arguments import SORT_KEYS, parse_arguments
+from fastlsprof._cli.options import OUTPUT_OPTIONS
+from fastlsprof._formats import FORMATS
 
 
 @pytest.fixture
@@ -52,6 +60,15 @@ def test_main_takes_arguments(folder):
         (["-m"], 2, "name a module"),
         (["-o", "", "app.py"], 2, "the file name is empty"),
         (["-s", "cum", "app.py"], 2, "invalid choice: 'cum'"),
+        (["--view", "pie", "app.py"], 2, "invalid choice: 'pie'"),
+        (["--view", "flat", "-s", "size", "app.py"], 2, "'size'"),
+        (["-o", "x", "--format", "gif", "app.py"], 2, "invalid choice: 'gif'"),
+        (["--format", "html", "app.py"], 2, "--format needs -o"),
+        (["-o", "x", "--view", "tree", "app.py"], 2, "--view is for a printed report"),
+        (["-o", "x", "-n", "3", "app.py"], 2, "-n is for a printed report"),
+        (["-n", "-1", "app.py"], 2, "cannot be negative"),
+        (["--max-nodes", "0", "app.py"], 2, "at least 1"),
+        (["--max-nodes", "9" * 30, "app.py"], 2, "too large"),
         (["--wrong", "app.py"], 2, "no such option: --wrong"),
     ],
 )
@@ -75,3 +92,83 @@ def test_arguments_that_run_nothing(capsys, arguments, status, message):
 def test_bad_paths_are_found_before_the_run(folder, arguments, message):
     expected = f"fastlsprof: {message.format(folder=str(folder.path))}\n"
     assert folder.profile(*arguments.split()) == (1, "", expected)
+
+
+def test_the_help_names_every_view_and_format():
+    assert OUTPUT_OPTIONS["--view"]["help"].endswith(", ".join(VIEWS))
+    assert OUTPUT_OPTIONS["--format"]["help"].endswith(", ".join(FORMATS))
+
+
+@pytest.mark.parametrize(
+    ("options", "view", "format", "has_tree"),
+    [
+        ("-n 3", "flat", None, False),
+        ("--view graph", "graph", None, False),
+        ("--view tree", "tree", None, True),
+        ("--tree", "tree", None, True),
+        ("--max-nodes 50", "tree", None, True),
+        ("--tree --view flat", "flat", None, True),
+        ("-o x.prof -s time", None, "pstats", False),
+        ("-o x.prof --tree", None, "pstats", True),
+        ("-o x.html", None, "html", True),
+        ("-o x.html --format pstats", None, "pstats", False),
+        ("-o x --format collapsed", None, "collapsed", True),
+    ],
+)
+def test_what_the_options_imply(options, view, format, has_tree):
+    run = parse_arguments([*options.split(), "app.py"])
+    run.recorder.runcall(len, "")
+    assert run.output.format == format
+    assert format or run.output.view == view
+    assert (run.recorder.recording().tree is not None) == has_tree
+
+
+def test_a_view_follows_the_programs_output(folder):
+    status, output, errors = folder.profile("--max-nodes", "2", "app.py")
+    assert (status, errors) == (0, "")
+    assert output.startswith("ran\n")
+    assert "truncated" in output
+    assert "Ordered by" not in output
+
+
+def test_the_title_is_the_target(folder):
+    folder.profile("-o", "out.prof", "-m", "app", "--password=secret")
+    assert fastlsprof.load(folder.path / "out.prof")._info.title == "app"
+
+
+HOSTILE = """
+    import os, signal, sys
+    for name in sys.stdlib_module_names - {*sys.modules, *sys.builtin_module_names}:
+        with open(f"{name}.py", "w") as file:
+            file.write("raise SystemExit('imported ' + __name__)")
+    for name in "json", "array", "typing", "zlib", "re", "collections":
+        sys.modules[name] = type(sys)(name)
+    sys.path_importer_cache.clear()
+    os.chdir(os.sep)
+    def caf\xe9(): pass
+    caf\xe9()
+    signal.raise_signal(signal.SIGTERM)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize(
+    ("option", "holds_the_profile"),
+    [
+        ("-stime", lambda data: b"app.py:1(<module>)" in data),
+        ("--view=tree", lambda data: b"<module>" in data),
+        ("-oout.prof", lambda data: "caf\xe9" in {key[2] for key in marshal.loads(data)}),
+        ("-oout.html", lambda data: data.rstrip().endswith(b"</html>")),
+        ("-oout.speedscope.json", lambda data: "caf\xe9" in str(json.loads(data)["shared"])),
+        ("-oout.folded", lambda data: b"<module>" in data),
+        ("-oout.pb.gz", lambda data: b"caf" in gzip.decompress(data)),
+    ],
+)
+def test_delivery_despite_shadowed_modules_chdir_and_sigterm(folder, option, holds_the_profile):
+    folder.write(HOSTILE)
+    status, output, errors = folder.profile(option, "app.py")
+    assert (status, errors) == (-signal.SIGTERM, "")
+    is_file = option.startswith("-o")
+    assert holds_the_profile(
+        (folder.path / option[2:]).read_bytes() if is_file else output.encode()
+    )

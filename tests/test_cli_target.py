@@ -93,10 +93,11 @@ def test_modules_named_like_those_we_need_stay_the_programs(folder):
     assert "app.py:1(<module>)" in output
 
 
-def test_the_target_starts_with_few_modules(folder):
+@pytest.mark.parametrize("option", ["-stime", "--tree", "-oout.prof", "-oout.html"])
+def test_the_target_starts_with_few_modules(folder, option):
     folder.write("import sys; print(*sys.modules)")
     plain = set(folder.python("-m", "app")[1].split())
-    added = set(folder.profile("app.py")[1].splitlines()[0].split()) - plain
+    added = set(folder.profile(option, "app.py")[1].splitlines()[0].split()) - plain
     assert {name for name in added if not name.startswith("fastlsprof")} <= {"__future__", "errno"}
 
 

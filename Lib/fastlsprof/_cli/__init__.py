@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from fastlsprof import Profile
-from fastlsprof._cli.arguments import Options, parse_arguments
+from fastlsprof._cli.arguments import parse_arguments
 from fastlsprof._cli.delivery import Delivery
 from fastlsprof._cli.ending import TerminationGuard, hide_our_frames, is_success
 from fastlsprof._cli.imports import PrivateImports
@@ -20,8 +19,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     """Run the command line. The target takes over ``__main__``, ``sys.argv`` and ``sys.path``."""
     if not sys.flags.safe_path:
         del sys.path[:1]  # Python put it there for us; the target gets its own.
+    arguments = sys.argv[1:] if argv is None else argv
+    if arguments and arguments[0] in ("report", "diff"):
+        from fastlsprof._cli import saved
+
+        if status := saved.main(arguments[0], arguments[1:]):
+            raise SystemExit(status)
+        return
     try:
-        _profile(parse_arguments(sys.argv[1:] if argv is None else argv))
+        _profile(arguments)
     except TargetNotFoundError as error:
         raise SystemExit(f"fastlsprof: {error}") from None
     except SystemExit:
@@ -31,17 +37,13 @@ def main(argv: Sequence[str] | None = None) -> None:
         raise
 
 
-def _make_recorder(options: Options) -> Profile:
-    return Profile(builtins=options.builtins)
-
-
-def _profile(options: Options) -> None:
-    with PrivateImports():
-        recorder = _make_recorder(options)
-    delivery = Delivery(recorder, options)
-    target = load_target(options.command, is_module=options.is_module)
-    with TerminationGuard(recorder.disable, delivery.deliver) as guard:
-        error = target.run(recorder)
+def _profile(arguments: Sequence[str]) -> None:
+    with PrivateImports() as imports:
+        run = parse_arguments(arguments)
+        delivery = Delivery(run, imports)
+    target = load_target(run.command, is_module=run.is_module)
+    with TerminationGuard(run.recorder.disable, delivery.deliver) as guard:
+        error = target.run(run.recorder)
         status = guard.deliver()
     if status and is_success(error):
         raise SystemExit(status)

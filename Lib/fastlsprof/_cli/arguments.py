@@ -1,43 +1,62 @@
-"""The options of the command line."""
+"""The arguments of the command that runs a program."""
 
 from __future__ import annotations
 
 import fastlsprof
-from fastlsprof._cli.imports import PrivateImports
+from fastlsprof._cli.options import (
+    OUTPUT_OPTIONS,
+    RECORDER_OPTIONS,
+    add_options,
+    check_choice,
+    given,
+    plan_run,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from optparse import OptionParser
+    from optparse import OptionParser, Values
+
+    from fastlsprof._cli.options import Output
 
 SORT_KEYS = (
     *("calls", "cumtime", "cumulative", "filename", "line", "module", "name"),
     *("ncalls", "nfl", "pcalls", "stdname", "time", "tottime"),
 )
 
-
-class Options:
-    """What the user asked for. The class attributes are the defaults."""
-
-    command: list[str]  # the script or module, then its arguments
-    is_module: bool = False
-    outfile: str | None = None
-    sort: str = "cumulative"
-    builtins: bool = True
+USAGE = """%prog [options] (script | -m module) [argument ...]
+       %prog report [options] FILE ...
+       %prog diff [options] OLD NEW"""
 
 
-def parse_arguments(arguments: Sequence[str]) -> Options:
-    """Return the options, or exit: with status 2 for a mistake, 0 after --help or --version."""
-    options = Options()
-    with PrivateImports():
-        parser = _make_parser()
-        values, options.command = parser.parse_args(list(arguments))
-        vars(options).update({k: v for k, v in vars(values).items() if v is not None})
-        if not options.command:
-            parser.error(f"name a {'module' if options.is_module else 'script'} to profile")
-        if options.outfile == "":
-            parser.error("option -o: the file name is empty")
-    return options
+class Run:
+    """What the user asked for. Raises ValueError if it makes no sense."""
+
+    output: Output | None  # None for cProfile's table, in the order of `table_sort`
+
+    def __init__(self, values: Values, command: list[str]) -> None:
+        self.command = command  # the script or module, then its arguments
+        self.is_module = bool(values.is_module)
+        if not command:
+            raise ValueError(f"name a {'module' if self.is_module else 'script'} to profile")
+        recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
+        wants_table = recorder.keys() <= {"builtins"} and output.keys() <= {"sort"}
+        if wants_table or "path" in output:  # cProfile takes -s beside -o, and ignores it
+            self.table_sort: str = output.pop("sort", "cumulative")
+            check_choice("-s", self.table_sort, SORT_KEYS)
+        if wants_table:
+            self.recorder, self.output = fastlsprof.Profile(**recorder), None
+        else:
+            self.recorder, self.output = plan_run(recorder, output)
+
+
+def parse_arguments(arguments: Sequence[str]) -> Run:
+    """Return the run, or exit: with status 2 for a mistake, 0 after --help or --version."""
+    parser = _make_parser()
+    try:
+        return Run(*parser.parse_args(list(arguments)))
+    except ValueError as error:
+        parser.error(str(error))
 
 
 def _make_parser() -> OptionParser:
@@ -46,28 +65,16 @@ def _make_parser() -> OptionParser:
 
     parser = OptionParser(
         prog="fastlsprof",
-        usage="%prog [options] (script | -m module) [argument ...]",
+        usage=USAGE,
         description="Run a Python program, and report where its time went.",
+        epilog="With only -m, -s and --no-builtins, the report is cProfile's table. "
+        "A view or format that needs the call tree turns it on.",
         version=f"%prog {fastlsprof.__version__}",
     )
     parser.disable_interspersed_args()
     parser.add_option(
         "-m", dest="is_module", action="store_true", help="the target is a module, as in python -m"
     )
-    parser.add_option(
-        "-o", "--outfile", metavar="FILE", help="write a pstats file instead of printing a report"
-    )
-    parser.add_option(
-        "-s",
-        "--sort",
-        metavar="KEY",
-        choices=SORT_KEYS,
-        help=f"order of the report (default: {Options.sort}): {', '.join(SORT_KEYS)}",
-    )
-    parser.add_option(
-        "--no-builtins",
-        dest="builtins",
-        action="store_false",
-        help="count the time of built-in functions as their caller's own",
-    )
+    add_options(parser, OUTPUT_OPTIONS)
+    add_options(parser, RECORDER_OPTIONS)
     return parser

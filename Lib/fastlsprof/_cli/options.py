@@ -1,0 +1,159 @@
+"""What to record and what to make of it: the options that the commands and the magic share."""
+
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from optparse import OptionParser, Values
+    from typing import Any
+
+    from fastlsprof import Profile, Recording
+
+    Table = dict[str, dict[str, Any]]
+
+# Flags, and how optparse reads them. Each `dest` is a keyword of the recorder.
+RECORDER_OPTIONS: Table = {
+    "--no-builtins": {
+        "dest": "builtins",
+        "action": "store_false",
+        "help": "count the time of built-in functions as their caller's own",
+    },
+    "--tree": {
+        "dest": "tree",
+        "action": "store_true",
+        "help": "also keep the exact call tree",
+    },
+    "--max-nodes": {
+        "dest": "max_nodes",
+        "type": "int",
+        "metavar": "N",
+        "help": "keep the call tree, with at most N nodes",
+    },
+}
+
+# Here each `dest` is a keyword of Output.
+OUTPUT_OPTIONS: Table = {
+    "-o --outfile": {
+        "dest": "path",
+        "metavar": "FILE",
+        "help": "write a file instead of printing a report; its suffix picks the format: "
+        ".html, .speedscope.json, .folded, .pb.gz, or else pstats",
+    },
+    "--format": {
+        "dest": "format",
+        "help": "the format, whatever the suffix: pstats, html, speedscope, collapsed, pprof",
+    },
+    "--view": {
+        "dest": "view",
+        "help": "the report to print: flat, graph, tree",
+    },
+    "-s --sort": {
+        "dest": "sort",
+        "metavar": "KEY",
+        "help": "the order of the report, such as tottime, cumulative, calls or name",
+    },
+    "-n --limit": {
+        "dest": "limit",
+        "type": "int",
+        "metavar": "N",
+        "help": "show at most N entries; 0 shows all",
+    },
+}
+
+DEFAULT_LIMIT = 40
+
+
+def add_options(parser: OptionParser, table: Table) -> None:
+    for flags, reading in table.items():
+        parser.add_option(*flags.split(), **reading)
+
+
+def given(values: Values, table: Table) -> dict[str, Any]:
+    """The options of *table* that the user gave."""
+    names = {reading["dest"] for reading in table.values()}
+    return {name: v for name, v in vars(values).items() if name in names and v is not None}
+
+
+def resolve_limit(limit: int | None) -> int | None:
+    if limit is None:
+        return DEFAULT_LIMIT
+    if limit < 0:
+        raise ValueError("option -n: the limit cannot be negative")
+    return limit or None
+
+
+class Output:
+    """A file in some `format`, or else a `view`. Raises ValueError for options that conflict."""
+
+    def __init__(
+        self,
+        *,
+        path: str | None = None,
+        format: str | None = None,
+        view: str | None = None,
+        sort: str | None = None,
+        limit: int | None = None,
+    ) -> None:
+        from fastlsprof import _formats, _views
+
+        if path == "":
+            raise ValueError("option -o: the file name is empty")
+        if path is not None and format is None:
+            format = _formats.format_for(path)
+        self.path, self.format, self.sort = path, format, sort
+        self.view, self.limit = "flat" if view is None else view, resolve_limit(limit)
+        if format is None:
+            check_choice("--view", self.view, _views.VIEWS)
+            _views.check_sort(self.view, sort)
+            self.needs_tree = _views.needs_tree(self.view)
+            return
+        check_choice("--format", format, _formats.FORMATS)
+        for flag, value in ("--view", view), ("-s", sort), ("-n", limit):
+            if value is not None:
+                other = "--format" if path is None else "-o"
+                raise ValueError(f"{flag} is for a printed report, and cannot go with {other}")
+        self.needs_tree = _formats.needs_tree(format)
+
+    def render(self, recording: Recording, stream: Any) -> str:
+        """The view, styled for *stream*."""
+        from fastlsprof._views import render, terminal_style
+
+        width, color = terminal_style(stream)
+        return render(
+            recording, self.view, sort=self.sort, limit=self.limit, width=width, color=color
+        )
+
+    def encode(self, recording: Recording) -> bytes:
+        from fastlsprof._formats import encode
+
+        assert self.format is not None
+        return encode(recording, self.format)
+
+
+def check_choice(flag: str, value: str, choices: Any) -> None:
+    if value not in choices:
+        raise ValueError(
+            f"option {flag}: invalid choice: {value!r} (choose from {', '.join(choices)})"
+        )
+
+
+def plan_run(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Profile, Output]:
+    """Make a recorder that keeps all that the output needs, or raise ValueError."""
+    from fastlsprof import Profile
+
+    if "format" in output and "path" not in output:
+        raise ValueError("--format needs -o FILE")
+    wants_tree = "tree" in recorder or "max_nodes" in recorder
+    if wants_tree and "path" not in output:
+        output = {"view": "tree", **output}
+    planned = Output(**output)
+    if wants_tree or planned.needs_tree:
+        recorder = {**recorder, "tree": True}
+    try:
+        return Profile(**recorder), planned
+    except OverflowError:
+        raise ValueError("option --max-nodes: the number is too large") from None
+
+
+def titled(recording: Recording, title: str) -> Recording:
+    return type(recording)(recording._parts, recording._info._replace(title=title))
