@@ -1,4 +1,8 @@
-"""A fast, exact profiler that can stand in for cProfile."""
+"""A fast, exact profiler that can stand in for cProfile.
+
+PYTEST_DONT_REWRITE
+"""
+# Without those words pytest warns if a package that has a plugin was imported before it started.
 
 from . import _core
 from ._core import DOUBLE_TIMER_PRECISION as DOUBLE_TIMER_PRECISION
@@ -17,6 +21,13 @@ def main(argv: list[str] | None = None) -> None:
     from ._cli import main
 
     main(argv)
+
+
+def load_ipython_extension(shell: object) -> None:
+    """Add the %fastlsprof and %%fastlsprof magics. `%load_ext fastlsprof` calls this."""
+    from ._ipython import register
+
+    register(shell)
 
 
 TYPE_CHECKING = False

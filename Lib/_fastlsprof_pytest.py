@@ -1,0 +1,51 @@
+"""The option ``pytest --fastlsprof[=FILE]``.
+
+pytest imports this module in every run, so it stands outside the package, and loads the rest of
+the plugin (fastlsprof._pytest) only when asked.
+"""
+
+from __future__ import annotations
+
+import pytest
+
+FLAG = "--fastlsprof"
+ARGUMENTS = pytest.StashKey[list[str]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("fastlsprof").addoption(
+        FLAG,
+        nargs="?",
+        const="",
+        metavar="=FILE",
+        help="Profile the tests, and print a summary. With =FILE, write that file instead; its "
+        "suffix picks the format: .html, .speedscope.json, .folded, .pb.gz, or else pstats.",
+    )
+
+
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> None:
+    """Keep a bare flag from taking the test path after it for its FILE."""
+    if FLAG in args:
+        args[:] = [f"{FLAG}=" if argument == FLAG else argument for argument in args]
+        # The first conftest files are looked for along these paths.
+        early_config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
+    early_config.stash[ARGUMENTS] = args
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "no_fastlsprof: leave this test out of --fastlsprof.")
+    file = config.getoption(FLAG)
+    if file is None:
+        return
+    if file and not hasattr(config, "workerinput"):  # xdist's controller has checked already
+        # The hook above does not see into an @file, nor run if a conftest loads this plugin.
+        if f"{FLAG}={file}" not in config.stash.get(ARGUMENTS, config.invocation_params.args):
+            raise pytest.UsageError(f"put {FLAG} last, or write {FLAG}=FILE on the command line")
+        if file.endswith(".py"):
+            raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")
+
+    from fastlsprof._pytest import ProfiledRun
+
+    config.pluginmanager.register(ProfiledRun(config, file or None), "fastlsprof-run")
