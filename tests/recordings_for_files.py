@@ -1,0 +1,60 @@
+"""Recordings with known content, for the tests of file formats."""
+
+from fastlsprof._recording import Recording
+from fastlsprof._tables import (
+    ROOT,
+    TRUNCATED,
+    EdgeTable,
+    FunctionTable,
+    Info,
+    Part,
+    Site,
+    TreeTable,
+    floats,
+    integers,
+    no_edges,
+)
+
+MAIN = Site("App.main", "app.py", 3, "main")
+FIRST = Site("<lambda>", "caf\xe9\udcff.py", 7, "<lambda>", "4")
+SECOND = FIRST._replace(variant="20")
+LEN = Site("<built-in method builtins.len>", "~", 0, "<built-in method builtins.len>")
+
+
+def table(kind, *rows):
+    makers = [{int: integers, float: floats, Site: list}[type(value)] for value in rows[0]]
+    return kind(*(make(cells) for make, cells in zip(makers, zip(*rows, strict=True), strict=True)))
+
+
+def two_threads():
+    """What samples/version-1.pstats holds."""
+    main = Part(
+        "MainThread",
+        table(
+            FunctionTable, (MAIN, 1, 1, 1.0, 7.0), (FIRST, 3, 2, 2.0, 2.0), (SECOND, 5, 5, 4.0, 4.0)
+        ),
+        table(EdgeTable, (0, 1, 2, 2, 1.5, 2.0), (1, 1, 1, 1, 0.5, 0.5), (0, 2, 5, 5, 4.0, 4.0)),
+        table(
+            TreeTable,
+            (-1, ROOT, 0, 0.0, 7.0),
+            (0, 0, 1, 1.0, 7.0),
+            (1, 1, 2, 1.5, 2.0),
+            (1, 2, 5, 4.0, 4.0),
+            (2, TRUNCATED, 1, 0.5, 0.5),
+        ),
+    )
+    worker = Part(
+        "worker",
+        table(FunctionTable, (LEN, 2**40, 2**40, 0.25, 0.25)),
+        no_edges(),
+        table(TreeTable, (-1, ROOT, 0, 0.0, 0.25), (0, 0, 2**40, 0.25, 0.25)),
+    )
+    return Recording([main, worker], Info("app.py", ("A note.",)))
+
+
+def one_tree(sites, *nodes):
+    """Nodes are (parent, function, self time). Only the tree's self times are meaningful."""
+    functions = table(FunctionTable, *[(site, 1, 1, 0.0, 0.0) for site in sites])
+    rows = [(parent, function, 1, time, time) for parent, function, time in nodes]
+    tree = table(TreeTable, (-1, ROOT, 0, 0.0, 0.0), *rows)
+    return Recording([Part("MainThread", functions, no_edges(), tree)], Info())
