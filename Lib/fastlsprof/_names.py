@@ -31,9 +31,7 @@ def display_name(site: Site) -> str:
     """A function's name, cleaned. Builtins read as in source: len, list.append, math.sqrt."""
     name = site.name
     if site.file == BUILTIN_FILE:
-        if match := _METHOD.fullmatch(name):
-            name = f"{match[2]}.{match[1]}"
-        elif match := _CLASS_METHOD.fullmatch(name):
+        if match := _METHOD.fullmatch(name) or _CLASS_METHOD.fullmatch(name):
             name = f"{match[2]}.{match[1]}"
         elif match := _FUNCTION.fullmatch(name):
             name = match[1] or match[2]

@@ -6,13 +6,18 @@ from collections.abc import Iterator
 
 from .._tables import TreeTable, children_of
 
-SMALL = 0.005  # of the whole time
+# As shares of the whole time.
+SMALL = 0.005
+LARGE = 0.05
+
+# A chain follows the heaviest child for as long as no other one is large.
+LONG_CHAIN = 60
+LONG_REPETITIVE_CHAIN = 12
+CHAIN_END = 4  # levels that are kept at each end of a long chain
 
 
 class Branch:
     """The calls of one function along one path, together with those that it made to itself."""
-
-    __slots__ = ("calls", "children", "depth", "folded", "function", "rows", "self_time", "time")
 
     def __init__(self, tree: TreeTable, rows: list[int]) -> None:
         self.function = tree.function[rows[0]]
@@ -23,6 +28,7 @@ class Branch:
         self.self_time = 0.0
         self.children: list[Branch] = []
         self.folded: list[Branch] = []
+        self.skipped: list[Branch] = []  # the middle of a chain, if this stands for one
 
 
 class Outline:
@@ -46,6 +52,26 @@ class Outline:
         for _, _, branch, parent in waiting:
             parent.folded.append(branch)
         self.folded = len(waiting)
+        self._shorten_chains()
+
+    def _shorten_chains(self) -> None:
+        large = self.root.time * LARGE
+        starts = list(self.root.children)
+        while starts:
+            chain = [starts.pop()]
+            while (below := chain[-1].children) and (len(below) == 1 or below[1].time < large):
+                chain.append(below[0])
+            middle = chain[CHAIN_END:-CHAIN_END]
+            if len(chain) > LONG_CHAIN or (
+                len(chain) > max(LONG_REPETITIVE_CHAIN, 3 * len({b.function for b in chain}))
+                and all(len(branch.children) == 1 for branch in middle)
+            ):
+                gap = Branch(self._tree, middle[0].rows)
+                gap.skipped, gap.children = middle, [chain[-CHAIN_END]]
+                chain[CHAIN_END - 1].children[0] = gap
+                del chain[CHAIN_END:-CHAIN_END]
+            starts += [beside for branch in chain[:-1] for beside in branch.children[1:]]
+            starts += chain[-1].children
 
     def _open(self, branch: Branch) -> Iterator[Branch]:
         tree = self._tree
@@ -62,12 +88,12 @@ class Outline:
         return (Branch(tree, sorted(rows)) for rows in callees.values())
 
     def busiest(self, branches: list[Branch]) -> list[int]:
-        """The functions of these branches and of all that is folded in them, by self time."""
+        """The functions of a part of a chain and of all that hangs beside it, by self time."""
         times = defaultdict[int, float](float)
         rows = []
         for branch in branches:
             times[branch.function] += branch.self_time
-            rows += [row for folded in branch.folded for row in folded.rows]
+            rows += [row for beside in branch.children[1:] + branch.folded for row in beside.rows]
         while rows:
             row = rows.pop()
             times[self._tree.function[row]] += self._tree.self_time[row]

@@ -1,10 +1,10 @@
 """A name and a place for each function, such that no two functions read the same."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._names import clean, display_name, is_library, short_paths
+from .._names import clean, display_name, is_library, path_parts, short_paths
 from .._tables import BUILTIN_FILE, Site
 
 
@@ -12,17 +12,30 @@ class Label(NamedTuple):
     name: str
     place: str = ""
     own: bool = False  # the user's code, as opposed to a library's or a builtin
+    folder: str = ""  # the start of the place, if that is unambiguous without it
+    unique: bool = True  # no other function has this name
 
 
 def labels_for(sites: Sequence[Site]) -> list[Label]:
     paths = short_paths({site.file for site in sites})
     own = {file for file in paths if file != BUILTIN_FILE and not is_library(file)}
+    namesakes = Counter(path_parts(file)[-1] for file in paths)
+    folders = {}
+    for file, path in paths.items():
+        name = path_parts(file)[-1]
+        if namesakes[name] == 1 and not name.startswith("__"):
+            folders[file] = path.removesuffix(clean(name))
+    names = [
+        display_name(site).replace(".<locals>.", ".").removeprefix("__create_fn__.")
+        for site in sites
+    ]
+    uses = Counter(names)
     labels = []
     alike = defaultdict(list)
-    for row, site in enumerate(sites):
-        name = display_name(site).replace(".<locals>.", ".").removeprefix("__create_fn__.")
+    for row, (site, name) in enumerate(zip(sites, names, strict=True)):
         place = "" if site.file == BUILTIN_FILE else f"{paths[site.file]}:{site.line}"
-        labels.append(Label(name, place, site.file in own))
+        folder = folders.get(site.file, "")
+        labels.append(Label(name, place, site.file in own, folder, uses[name] == 1))
         # Where there is a place, a narrow terminal may show only the last part of the name.
         alike[name.rpartition(".")[2] if place else name, place].append(row)
     for rows in alike.values():

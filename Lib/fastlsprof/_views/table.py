@@ -11,6 +11,8 @@ from .units import percent
 GAP = "  "
 RECURSIVE = "↻"
 
+_CONTINUED = str.maketrans("├└←→+0123456789", "│".ljust(15))  # what goes under an indentation
+
 
 class Column(NamedTuple):
     title: str
@@ -33,18 +35,18 @@ class Table:
         wanted = min(30, self._width * 9 // 20)
         kept = [(c, max(len(c.title), max(map(len, c.cells), default=0))) for c in columns]
         while True:
-            self._indent = sum(width + len(GAP) for _, width in kept)
-            self.room = self._width - self._indent
+            indent = sum(width + len(GAP) for _, width in kept)
+            self.room = self._width - indent
             last = max(range(len(kept)), key=lambda index: kept[index][0].rank)
             if self.room >= wanted or kept[last][0].rank == 0:
                 break
             del kept[last]
-        self.left_out = [c.title for c in columns if all(c is not other for other, _ in kept)]
+        self.left_out = dict.fromkeys(c.title for c in columns if all(c is not k for k, _ in kept))
         template = "".join(f"%{width}s{GAP}" for _, width in kept)
         self.header = style.paint(template % tuple(c.title for c, _ in kept) + "function", DIM)
         cells = [self._painted(column, width) for column, width in kept]
         self.figures = [template % row for row in zip(*cells, strict=True)]
-        self.no_figures = " " * self._indent
+        self.no_figures = " " * indent
 
     def _painted(self, column: Column, width: int) -> Sequence[str]:
         if not (self._style.color and column.tints):
@@ -53,19 +55,26 @@ class Table:
         return list(map(self._style.paint, cells, column.tints))
 
     def function(self, label: Label, before: str = "", mark: str = "", tint: str = "") -> str:
-        """The place is what identifies a function, so it moves down a line before it is cut."""
+        """A name and its place, which goes on a line of its own where both do not fit.
+
+        An indented function does without its place instead, if the name alone identifies it.
+        """
         paint = self._style.paint
         name, place = label.name, label.place
         mark = mark and f" {mark}"
         room = self.room - len(before) - len(mark)
-        if place:
-            beside = room - len(GAP) - width_of(place)
-            if beside >= min(width_of(name), width_of(name.rpartition(".")[2]) + 1):
-                room, place = beside, GAP + paint(place, DIM)
-            else:
-                place = keep_end(place, self._width)
-                indent = min(self._indent + len(before) + len(GAP), self._width - width_of(place))
-                place = "\n" + " " * indent + paint(place, DIM)
+        spare = room - width_of(name)
+        if width_of(place) > spare - len(GAP):
+            place = place.removeprefix(label.folder)
+        if not place or width_of(place) <= spare - len(GAP):
+            place = place and GAP + paint(place, DIM)
+        elif before and label.unique and spare >= 0:
+            place = ""
+            self.left_out["files and lines"] = None
+        else:
+            below = self.no_figures + before.translate(_CONTINUED) + GAP
+            place = keep_end(place, self._width)
+            place = "\n" + paint(below[: self._width - width_of(place)] + place, DIM)
         name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
         return paint(before, DIM) + name + paint(mark, YELLOW) + place
 

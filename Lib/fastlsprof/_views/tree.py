@@ -14,10 +14,6 @@ from .units import counted, duration, share
 
 WORDING = {"total": "heaviest first", "source": "in source order"}
 
-# A chain is a run of branches that each show one child. A long one keeps only its two ends.
-LONG_CHAIN = 60
-LONG_REPETITIVE_CHAIN = 12
-CHAIN_END = 4
 MOST_INDENTS = 30
 
 
@@ -89,39 +85,13 @@ def _walk(outline: Outline, order: str, labels: dict[int, Label]) -> Iterator[Li
     stack = below(outline.root, 0)
     while stack:
         line = stack.pop()
+        branch = line.subject
+        if isinstance(branch, Branch):
+            stack += below(branch, line.level + 1)
+            if branch.skipped:
+                names = ", ".join(labels[f].name for f in outline.busiest(branch.skipped)[:3])
+                line = line._replace(subject=f"⋮ {counted(len(branch.skipped), 'level')}: {names}")
         yield line
-        if isinstance(line.subject, str):
-            continue
-        chain = [line.subject]
-        while len(chain[-1].children) == 1:
-            chain.append(chain[-1].children[0])
-        level, skipped = line.level, _middle(chain)
-        # What is folded beside a chain is listed after it, so it waits on the stack.
-        for branch in chain[:CHAIN_END] if skipped else ():
-            level += 1
-            *beside, child = below(branch, level)
-            stack += beside
-            if child.subject is skipped[0]:
-                names = ", ".join(labels[f].name for f in outline.busiest(skipped)[:3])
-                child = child._replace(subject=f"⋮ {counted(len(skipped), 'level')}: {names}")
-            yield child
-        if skipped:
-            level += 1
-            chain = chain[-CHAIN_END:]
-            yield Line(level, True, chain[0].time, chain[0])
-        for branch in chain[:-1]:
-            level += 1
-            *beside, child = below(branch, level)
-            stack += beside
-            yield child
-        stack += below(chain[-1], level + 1)
-
-
-def _middle(chain: list[Branch]) -> list[Branch]:
-    """The part of a chain to skip."""
-    repetitive = 3 * len({branch.function for branch in chain}) <= len(chain)
-    longest = LONG_REPETITIVE_CHAIN if repetitive else LONG_CHAIN
-    return chain[CHAIN_END:-CHAIN_END] if len(chain) > longest else []
 
 
 def _guides(rows: Sequence[Line], span: int) -> Iterator[str]:
