@@ -17,7 +17,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         FLAG,
         nargs="?",
         const="",
-        metavar="=FILE",
+        metavar="FILE",
         help="Profile the tests, and print a summary. With =FILE, write that file instead; its "
         "suffix picks the format: .html, .speedscope.json, .folded, .pb.gz, or else pstats.",
     )

@@ -8,13 +8,13 @@ import pstats
 import signal
 
 import pytest
-from fastlsprof._views import VIEWS
 
 import fastlsprof
 from command_line import Folder
 from fastlsprof._cli.arguments import SORT_KEYS, parse_arguments
 from fastlsprof._cli.options import OUTPUT_OPTIONS
 from fastlsprof._formats import FORMATS
+from fastlsprof._views import VIEWS
 
 
 @pytest.fixture

@@ -70,6 +70,7 @@ class _Parser(OptionParser):
 
 def register(shell: Any) -> None:
     def magic(line: str, cell: str | None = None, local_ns: Any = None) -> object:
+        __tracebackhide__ = True
         return _profile(shell, line, cell, local_ns)
 
     magic.__doc__ = _Parser().format_help()
@@ -78,6 +79,7 @@ def register(shell: Any) -> None:
 
 
 def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any] | None) -> object:
+    __tracebackhide__ = True  # IPython leaves such frames out of tracebacks.
     parser = _Parser()
     try:
         values, statement = parser.split(line)
@@ -115,7 +117,9 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
 def _compile(shell: Any, source: str) -> CodeType:
     """Compile as the shell would, but so that the value of a last expression is left in RESULT."""
     source = shell.transform_cell(source)
-    file = shell.compile.cache(source, shell.execution_count)  # for the lines of tracebacks
+    file = shell.compile.cache(
+        source, shell.displayhook.prompt_count
+    )  # for the lines of tracebacks
     module = shell.transform_ast(ast.parse(source, file))
     if module.body and isinstance(last := module.body[-1], ast.Expr):
         keep = ast.Assign([ast.Name(RESULT, ast.Store())], last.value)
