@@ -71,6 +71,7 @@ PROFILERS = {
     "cProfile": cProfile.Profile,
     "fastlsprof": ours,
     "floor": empty_hook,
+    "fastlsprof-tree": partial(ours, tree=True),
     "fastlsprof-setprofile": partial(ours, hook="setprofile"),
     "cProfile-nobuiltins": partial(cProfile.Profile, builtins=False),
     "fastlsprof-nobuiltins": partial(ours, builtins=False),

@@ -12,6 +12,7 @@ from ..report import Note, Table, Target, versions
 from ..workloads import MICRO, PACKAGES, REALISTIC, WORKLOADS
 
 ADDED_TIME_TARGET = 2.4 if sys.version_info >= (3, 12) else 1.7
+TREE_TARGET = 0.15
 
 
 def measure(workloads, profilers, count):
@@ -68,6 +69,19 @@ def targets(results):
     )
 
 
+def tree_target(without, with_tree):
+    """Judged on the mean of the realistic workloads. The worst of all is named beside it."""
+    extra = {w: slowdown(with_tree[w]).median / slowdown(without[w]).median for w in with_tree}
+    if realistic := [extra[workload] for workload in extra if workload in REALISTIC]:
+        mean, worst = statistics.geometric_mean(realistic) - 1, max(extra, key=extra.get)
+        yield Target(
+            f"a run with the tree is at most {TREE_TARGET:.0%} slower than without the tree",
+            f"{mean:+.1%} on {len(realistic)} of {len(REALISTIC)} realistic workloads; "
+            f"worst of all: {worst}, {extra[worst] - 1:+.1%}",
+            met=mean <= TREE_TARGET,
+        )
+
+
 def run(options):
     workloads = options.workloads
     in_process = [name for name in options.profilers if name not in RIVALS]
@@ -90,3 +104,5 @@ def run(options):
             yield slowdown_table(f"Slowdown of the {kind}", results, chosen)
     if HEAD_TO_HEAD.keys() <= results.keys():
         yield from targets(results)
+    if {"fastlsprof", "fastlsprof-tree"} <= results.keys():
+        yield from tree_target(results["fastlsprof"], results["fastlsprof-tree"])
