@@ -119,7 +119,7 @@ def _compile(shell: Any, source: str) -> CodeType:
     source = shell.transform_cell(source)
     file = shell.compile.cache(
         source, shell.displayhook.prompt_count
-    )  # for the lines of tracebacks
+    )  # for tracebacks
     module = shell.transform_ast(ast.parse(source, file))
     if module.body and isinstance(last := module.body[-1], ast.Expr):
         keep = ast.Assign([ast.Name(RESULT, ast.Store())], last.value)
