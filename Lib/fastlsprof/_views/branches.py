@@ -59,7 +59,9 @@ class Outline:
         starts = list(self.root.children)
         while starts:
             chain = [starts.pop()]
-            while (below := chain[-1].children) and (len(below) == 1 or below[1].time < large):
+            while (below := chain[-1].children) and all(
+                beside.time < large for beside in below[1:] + chain[-1].folded
+            ):
                 chain.append(below[0])
             middle = chain[CHAIN_END:-CHAIN_END]
             if len(chain) > LONG_CHAIN or (

@@ -1,7 +1,6 @@
 """The graph view: each function between its callers and its callees."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 from .._recording import Recording
 from .._tables import EdgeTable
@@ -22,7 +21,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     _, functions, edges, _ = recording._whole
     if not functions.site:
         return
-    labels = labels_for(functions.site)
+    labels = [label._replace(own=False) for label in labels_for(functions.site)]  # bold is taken
     rows = sorted_rows(functions, labels, order)[:limit]
     callers, callees = _edges_at(edges.callee, rows, edges), _edges_at(edges.caller, rows, edges)
     most = limit and NEIGHBOURS
@@ -47,17 +46,22 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     figures: Sequence[str] | dict[int, str] = table.figures[len(rows) :]
     if most:
         figures = dict(zip(shown, table.figures[len(rows) :], strict=True))
-    marks = [
-        RECURSIVE if caller == callee or every != primitive else ""
-        for caller, callee, every, primitive in zip(*edges[:4], strict=True)
-    ]
-
-    @cache
-    def neighbour(row: int, arrow: str, mark: str) -> str:
-        return table.function(labels[row]._replace(own=False), arrow, mark)
+    recursive = {
+        edge
+        for edge, (caller, callee, every, primitive) in enumerate(zip(*edges[:4], strict=True))
+        if caller == callee or every != primitive
+    }
+    written = {arrow: [""] * len(labels) for arrow in (CALLER, CALLEE)}
 
     def side(group: list[int], ends: Sequence[int], arrow: str, noun: str) -> list[str]:
-        text = [figures[e] + neighbour(ends[e], arrow, marks[e]) for e in group[:most]]
+        text, names = [], written[arrow]
+        for edge in group[:most]:
+            row = ends[edge]
+            if edge in recursive:
+                name = table.function(labels[row], arrow, RECURSIVE)
+            elif not (name := names[row]):
+                name = names[row] = table.function(labels[row], arrow)
+            text.append(figures[edge] + name)
         if len(text) < len(group):
             more = counted(len(group) - len(text), f"more {noun}")
             text.append(table.no_figures + table.remark(more, arrow))
@@ -68,11 +72,11 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     for position, row in enumerate(rows):
         if position:
             yield ""
-        yield from reversed(side(callers[row], edges.caller, CALLER, "caller"))
+        block = side(callers[row], edges.caller, CALLER, "caller")[::-1]
         mark = RECURSIVE if functions.calls[row] != functions.primitive_calls[row] else ""
         name = table.function(labels[row], mark=mark, tint=BOLD)
-        yield style.paint(table.figures[position], BOLD) + name
-        yield from side(callees[row], edges.callee, CALLEE, "callee")
+        block.append(style.paint(table.figures[position], BOLD) + name)
+        yield "\n".join(block + side(callees[row], edges.callee, CALLEE, "callee"))
     rest = len(labels) - len(rows)
     yield from table.footnotes(
         f"The limit left out {counted(rest, 'function')}." if rest else "", LEGEND
