@@ -12,7 +12,7 @@ from .._recording import Recording
 from .packing import pack
 
 MAX_BYTES = 14_000_000
-MAX_ROWS = 100_000  # of each table; the threads share as many again
+MAX_ROWS = 60_000  # of each table; the threads share as many again
 
 
 def _source(*names: str) -> str:

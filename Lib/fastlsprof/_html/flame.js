@@ -3,7 +3,7 @@
 class Flame {
   static ROW_HEIGHT = 22;
   static MIN_WIDTH = 3; // pixels; narrower siblings are drawn as one hatched box
-  static LAYOUT_WORK = 300_000; // nodes visited ahead of the view; scrolling lays out the rest
+  static LAYOUT_WORK = 100_000; // nodes visited ahead of the view; scrolling lays out the rest
 
   #view = byId("flame");
   #nodeOf = new WeakMap();

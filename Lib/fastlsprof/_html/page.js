@@ -67,7 +67,9 @@ function filter() {
     const self = sum(rows.map((row) => functions.self_time[row]));
     remark = `${formatCount(rows.length)} found, with ${formatShare(self, time)} of self time`;
     if (tree && !isOn("fold")) {
-      remark += ` and ${formatShare(timeUnder(state.nodes[0], state.matches), time)} in total`;
+      const share = formatShare(timeUnder(state.nodes[0], state.matches), time);
+      const partial = tree.site.includes(PRUNED) || tree.site.includes(TRUNCATED);
+      remark += ` and ${partial ? "at least " : ""}${share} in total`;
     }
   } else if (isOn("fold")) {
     const inside = insideLibraries(edges);

@@ -29,7 +29,7 @@ function showHottest(part, select) {
     return button(
       "line",
       () => select(site),
-      nameCell(site, cause ? `most under ${cause.name}` : site.place),
+      nameCell(site, cause ? `mainly under ${cause.name}` : site.place),
       element("span", "count", counted(calls[row])),
       shareCell(times[row], part.time),
     );
@@ -61,5 +61,6 @@ function showHotPath(part, path, reveal) {
     const count = element("span", "count", counted(node.count));
     return button("line", () => reveal(node), name, count, shareCell(node.total, part.time));
   });
+  if (!lines.length) lines.push(element("p", "gap", "None: no branch stands out."));
   byId("path").replaceChildren(...lines);
 }

@@ -88,12 +88,14 @@ function invertTree(nodes) {
   return root;
 }
 
-// Follows the heaviest child for as long as it outweighs its parent's own work.
+const HOT_SHARE = 0.02;
+
+// Follows the heaviest child for as long as it is hot and outweighs its parent's own work.
 function hotPath(root) {
   const path = [];
   for (let node = root; ; ) {
     const next = node.children.find((child) => child.site !== PRUNED);
-    if (!next || next.total <= node.self) return path;
+    if (!next || next.total <= node.self || next.total < HOT_SHARE * root.total) return path;
     path.push((node = next));
   }
 }
