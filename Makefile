@@ -21,10 +21,10 @@ BUILT = $(STAMPS)/built-w$(FASTLSPROF_WERROR)-a$(FASTLSPROF_ASSERT)-s$(FASTLSPRO
 SANITIZER_ENV = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" PYTHONMALLOC=malloc \
 	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 
-.PHONY: help build run test sanitize lint format docs bench clean
+.PHONY: help build run test sanitize lint format docs screenshot bench clean
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
 
 build: $(BUILT) ## Make a virtual environment and build the package into it
 
@@ -55,6 +55,9 @@ format: $(STAMPS)/group-lint ## Format the Python and the C
 
 docs: build $(STAMPS)/group-docs ## Build the manual into build/docs
 	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+
+screenshot: build $(STAMPS)/group-browser ## Retake the picture of the HTML page (needs Chromium)
+	$(BIN)/python docs/images/retake.py
 
 bench: build $(STAMPS)/benchmarks ## Run the benchmarks; ARGS go to them
 	PYTHONPATH="$(CURDIR)/tests" $(BIN)/python -m benchmarks $(ARGS)
