@@ -49,6 +49,8 @@ def encode(recording: Recording) -> bytes:
 
 
 def _varint(value: int) -> bytes:
+    if value < 0x80:
+        return value.to_bytes()
     value = min(value, _MAX_INT64)
     groups = bytearray()
     while value > 0x7F:

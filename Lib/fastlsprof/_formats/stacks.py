@@ -12,7 +12,7 @@ from .._names import clean, display_name
 from .._tables import BUILTIN_FILE, NO_TREE, ROOT, TRUNCATED, Part, Site, TreeTable
 
 MAX_DEPTH = 1000
-MAX_PATHS = 200_000
+MAX_PATHS = 100_000
 MAX_FRAMES = 4_000_000  # in all paths together
 
 
@@ -113,26 +113,29 @@ class _Tree:
 
     def stacks(self, used: dict[Frame, int]) -> Iterator[Stack]:
         """Yield the kept nodes and their pruned remainders, numbering frames in *used*."""
-        table = self.table
+        table, kept = self.table, self.kept
         children: dict[int, list[int]] = {}
+        pruned_calls, pruned_time = [0] * len(kept), [0] * len(kept)
+        has_pruned = [False] * len(kept)
         for node, parent in enumerate(table.parent):
-            if parent == 0 or (node and self.kept[parent]):
+            if kept[node]:
                 children.setdefault(parent, []).append(node)
+            elif parent == 0 or (node and kept[parent]):
+                has_pruned[parent] = True
+                pruned_calls[parent] += self.calls_below[node]
+                pruned_time[parent] += self.time_below[node]
         pending: list[tuple[int, tuple[int, ...]]] = [(0, ())]
         while pending:
             node, path = pending.pop()
             if table.function[node] != ROOT:
                 path += (used.setdefault(self.frames[table.function[node]], len(used)),)
                 yield Stack(path, table.calls[node], self.own[node])
-            below = children.get(node, ())
-            if pruned := [child for child in below if not self.kept[child]]:
+            if has_pruned[node]:
                 marker = _TOO_DEEP if len(path) == MAX_DEPTH else _TOO_LIGHT
-                yield Stack(
-                    (*path, used.setdefault(marker, len(used))),
-                    sum(self.calls_below[child] for child in pruned),
-                    sum(self.time_below[child] for child in pruned),
-                )
-            pending += [(child, path) for child in reversed(below) if self.kept[child]]
+                marked = (*path, used.setdefault(marker, len(used)))
+                yield Stack(marked, pruned_calls[node], pruned_time[node])
+            if node in children:
+                pending += [(child, path) for child in reversed(children[node])]
 
 
 def _keep_heaviest(trees: Sequence[_Tree], budget: int) -> None:
