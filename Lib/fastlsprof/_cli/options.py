@@ -116,12 +116,13 @@ class Output:
 
     def render(self, recording: Recording, stream: Any) -> str:
         """The view, styled for *stream*."""
-        from fastlsprof._views import render, terminal_style
+        from fastlsprof._views import encodable, render, terminal_style
 
         width, color = terminal_style(stream)
-        return render(
+        text = render(
             recording, self.view, sort=self.sort, limit=self.limit, width=width, color=color
         )
+        return encodable(text, stream)
 
     def encode(self, recording: Recording) -> bytes:
         from fastlsprof._formats import encode

@@ -11,7 +11,7 @@ from fastlsprof._cli.streams import Destination
 from fastlsprof._formats import load
 from fastlsprof._names import clean
 from fastlsprof._recording import Recording
-from fastlsprof._views import render_diff, terminal_style
+from fastlsprof._views import encodable, render_diff, terminal_style
 
 BINARY_FORMATS = ("pstats", "pprof")
 THREADS_LISTED = 10
@@ -79,7 +79,8 @@ def _diff(arguments: list[str]) -> int:
     destination = Destination(None, sys.stdout, sys.stderr)
     old, new = (_load([path], destination) for path in paths)
     width, color = terminal_style(sys.stdout)
-    return destination.write(render_diff(old, new, limit=limit, width=width, color=color))
+    text = render_diff(old, new, limit=limit, width=width, color=color)
+    return destination.write(encodable(text, sys.stdout))
 
 
 def _load(paths: Sequence[str], destination: Destination) -> Recording:

@@ -46,12 +46,6 @@ def needs_tree(format: str) -> bool:
     return _named(format).needs_tree
 
 
-def preload(format: str) -> None:
-    """Import now all that it takes to make a recording and encode it."""
-    import_module(".._snapshot", __name__)
-    import_module(_named(format).writer, __name__)
-
-
 def encode(recording: Recording, format: str) -> bytes:
     data: bytes = import_module(_named(format).writer, __name__).encode(recording)
     return data
