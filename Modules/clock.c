@@ -13,6 +13,27 @@ clock_monotonic(void)
     return seconds * 1000000000 + rest * 1000000000 / frequency.QuadPart;
 }
 
+CpuClock
+cpu_clock_of_this_thread(void)
+{
+    return 0;
+}
+
+Ticks
+cpu_clock_read(CpuClock Py_UNUSED(clock))
+{
+    return 0;
+}
+
+Ticks
+cpu_clock_read_own(void)
+{
+    ULARGE_INTEGER created, ended, kernel, user; /* in units of 100 ns */
+    GetThreadTimes(GetCurrentThread(), (FILETIME *)&created, (FILETIME *)&ended,
+                   (FILETIME *)&kernel, (FILETIME *)&user);
+    return (kernel.QuadPart + user.QuadPart) * 100;
+}
+
 void
 clock_pause(void)
 {
@@ -20,14 +41,47 @@ clock_pause(void)
 }
 
 #else
+#include <pthread.h>
 #include <time.h>
+
+static Ticks
+read_clock(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (Ticks)now.tv_sec * 1000000000 + (Ticks)now.tv_nsec;
+}
 
 Ticks
 clock_monotonic(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (Ticks)now.tv_sec * 1000000000 + (Ticks)now.tv_nsec;
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+static const CpuClock NO_CPU_CLOCK = INT64_MIN;
+
+CpuClock
+cpu_clock_of_this_thread(void)
+{
+#ifdef HAVE_PTHREAD_GETCPUCLOCKID
+    clockid_t clock;
+    if (pthread_getcpuclockid(pthread_self(), &clock) == 0) {
+        return clock;
+    }
+#endif
+    return NO_CPU_CLOCK;
+}
+
+Ticks
+cpu_clock_read(CpuClock clock)
+{
+    return clock == NO_CPU_CLOCK ? 0 : read_clock((clockid_t)clock);
+}
+
+Ticks
+cpu_clock_read_own(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void

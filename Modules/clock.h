@@ -18,6 +18,14 @@ ticks_to_seconds(Ticks ticks, double unit)
 
 Ticks clock_monotonic(void); /* in nanoseconds */
 
+/* A handle by which any thread can read the CPU time of the thread that made it. */
+typedef int64_t CpuClock;
+CpuClock cpu_clock_of_this_thread(void);
+
+/* In nanoseconds; 0 if that thread has gone, or this system cannot tell. */
+Ticks cpu_clock_read(CpuClock clock);
+Ticks cpu_clock_read_own(void);
+
 /* Whether the CPU's counter runs at one rate, in step on all cores. */
 bool clock_counter_is_reliable(void);
 

@@ -1,6 +1,7 @@
 #include "control.h"
 
 #include "events.h"
+#include "greenlets.h"
 #include "hooks.h"
 #include "tracks.h"
 
@@ -229,7 +230,11 @@ control_enable(Profiler *profiler, bool subcalls, bool builtins)
         events_close_abandoned(previous, operation.thread);
         Py_DECREF(previous);
     }
-    thread_route(operation.thread); /* now, so that the first call does not pay for it */
+    if (status == 0) {
+        greenlets_look(operation.thread, NULL);
+        greenlets_watch(operation.thread);
+        thread_route(operation.thread); /* now, so that the first call does not pay for it */
+    }
     operation_end(&operation);
     return status;
 }
@@ -256,6 +261,9 @@ disable(Profiler *profiler, Thread *thread)
     world_start();
     events_close_abandoned(profiler, thread);
     hooks_lock_and_trim(thread);
+    if (thread_profiler(thread) == NULL) {
+        greenlets_unwatch(thread);
+    }
     control_report_loss(profiler);
     if (stop) {
         Py_DECREF(profiler);
@@ -303,18 +311,21 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
 {
     PyObject *old_timer = NULL;
     world_stop();
-    if (timer != profiler->timer || timeunit != profiler->timeunit) {
+    const Options *old = &profiler->options;
+    if (timer != profiler->timer || timeunit != profiler->timeunit ||
+        options.cpu_clock != old->cpu_clock) {
         threads_detach_from(profiler);
         tracks_seal(profiler);
         old_timer = profiler->timer;
         profiler->timer = Py_XNewRef(timer);
         profiler->timeunit = timeunit;
     }
-    if (options.tree != profiler->options.tree) {
+    if (options.tree != old->tree || options.awaits != old->awaits) {
         threads_detach_from(profiler);
     }
     profiler->node_budget.limit = (size_t)options.max_nodes;
-    profiler->source = timer ? SOURCE_TIMER : profiler->state->default_source;
+    TimeSource builtin = options.cpu_clock ? SOURCE_CPU : profiler->state->default_source;
+    profiler->source = timer ? SOURCE_TIMER : builtin;
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);
     bool needs_events = profiler->running && options.builtins && !profiler->active.builtins;
@@ -323,10 +334,17 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     return needs_events ? control_enable(profiler, options.subcalls, options.builtins) : 0;
 }
 
+static bool
+take_flag(atomic_bool *flag)
+{
+    return *flag && atomic_exchange(flag, false);
+}
+
 void
 control_report_loss(Profiler *profiler)
 {
-    if (profiler->lost_calls && atomic_exchange(&profiler->lost_calls, false)) {
+    bool lost = take_flag(&profiler->lost_calls);
+    if (take_flag(&profiler->node_budget.starved) || lost) {
         PyErr_SetString(PyExc_MemoryError, "fastlsprof ran out of memory and missed some calls");
         PyErr_WriteUnraisable((PyObject *)profiler);
     }

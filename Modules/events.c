@@ -1,5 +1,8 @@
 #include "events.h"
 
+#include "awaits.h"
+#include "greenlets.h"
+#include "stacks.h"
 #include "thread_name.h"
 #include "tracks.h"
 
@@ -12,6 +15,7 @@ typedef struct {
     Track *track;
 } Event;
 
+/* HOOK_BEST stands for any hook. */
 static bool
 event_begin(Event *event, State *state, Hook hook)
 {
@@ -24,8 +28,11 @@ event_begin(Event *event, State *state, Hook hook)
         }
         return false;
     }
+    if (thread_profiler(thread) != NULL) {
+        greenlets_watch(thread);
+    }
     thread_route(thread);
-    if (thread->track == NULL || thread->recording->active.hook != hook) {
+    if (thread->track == NULL || (hook != HOOK_BEST && hook != thread->recording->active.hook)) {
         thread_release(thread);
         return false;
     }
@@ -89,36 +96,52 @@ name_of(const Event *event, CalleeKind kind, PyObject *callee)
     return label;
 }
 
-/* A thread that we met as it started has no name yet, and once it has ended, it has none any more.
- * So its name is looked up whenever it calls something new, which it does at both ends of its life.
- */
+/* Checks that would be too slow for every call are made when a thread calls something new.
+ *
+ * A thread that we met as it started has no name yet, and once it has ended, it has none any more.
+ * But it calls something new at both ends of its life. */
 static void
-note_thread_name(const Event *event, const void *key)
+on_new_function(const Event *event, CalleeKind kind, PyObject *callee)
 {
-    Track *track = event->track;
-    if (event->thread->enabled ? track->entries.count == 0 : !track_find_entry(track, key)) {
-        PyObject *name = thread_name(event->thread->state);
-        if (name != NULL && event_is_current(event)) {
-            Py_XSETREF(track->thread_name, Py_NewRef(name));
-        }
-        Py_XDECREF(name);
+    Thread *thread = event->thread;
+    PyObject *name = NULL;
+    if (thread->enabled == NULL || event->track->entries.count == 0) {
+        name = thread_name(thread->state);
     }
+    if (name != NULL && event_is_current(event)) {
+        Py_XSETREF(event->track->thread_name, Py_NewRef(name));
+    }
+    Py_XDECREF(name);
+    if (kind == CALLEE_CODE) {
+        greenlets_look(thread, callee);
+    }
+}
+
+static Step
+step_of(const Event *event, CalleeKind kind, PyObject *callee, bool entering)
+{
+    bool wanted = kind == CALLEE_CODE && event->profiler->options.awaits;
+    return wanted ? awaits_step(event->profiler, callee, entering) : (Step){0};
 }
 
 static void
 enter(const Event *event, CalleeKind kind, PyObject *callee)
 {
     Track *track = event->track;
+    const void *key = callee_key(kind, callee);
     PyObject *name = name_of(event, kind, callee);
-    if (event_is_current(event)) {
-        note_thread_name(event, callee_key(kind, callee));
+    if (event_is_current(event) && track_find_entry(track, key) == NULL) {
+        on_new_function(event, kind, callee);
     }
-    if (event_read_timer(event)) {
-        Subentry *subentry =
-            name ? track_prepare_call(track, callee_key(kind, callee), name) : NULL;
+    Step step = step_of(event, kind, callee, true);
+    bool new_run = event_read_timer(event) && step.kind != STEP_NONE &&
+                   !awaits_resume(event->profiler, track, step);
+    if (event_is_current(event)) {
+        Subentry *subentry = name ? track_prepare_call(track, key, name) : NULL;
         Ticks now = tracks_now(event->profiler, track);
         if (subentry != NULL) {
             track_enter(track, subentry, now);
+            subentry->callee->invocations += new_run;
         }
         else { /* with a call missing from the stack, its return could be taken for another's */
             track_leave_all(track, now);
@@ -152,23 +175,48 @@ is_open(const Track *track, CalleeKind kind, const void *key)
     return entry != NULL && entry->recursion.level > 0;
 }
 
-void
-event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+static void
+leave(const Event *event, CalleeKind kind, PyObject *callee, bool raised)
 {
-    Event event;
-    if (!event_begin(&event, state, hook)) {
+    Step step = raised ? (Step){0} : step_of(event, kind, callee, false);
+    if (!event_read_timer(event)) {
         return;
     }
-    Track *track = event.track;
-    const void *key = callee_key(kind, callee);
-    if (is_open(track, kind, key) && event_read_timer(&event)) {
-        Ticks now = tracks_now(event.profiler, track);
-        for (bool found = false; !found && track_has_open_calls(track);) {
-            found = track_top_is(track, key);
-            track_leave(track, now);
+    Track *track = event->track;
+    Ticks now = tracks_now(event->profiler, track);
+    for (bool found = false; !found && track_has_open_calls(track);) {
+        Entry *function = track->top->subentry->callee;
+        found = track_top_is(track, callee_key(kind, callee));
+        track_leave(track, now);
+        if (found && step.kind != STEP_NONE) {
+            awaits_suspend(event->profiler, track, function, step);
         }
     }
-    event_end(&event);
+}
+
+void
+event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
+{
+    Event event;
+    if (event_begin(&event, state, hook)) {
+        if (is_open(event.track, kind, callee_key(kind, callee))) {
+            leave(&event, kind, callee, raised);
+        }
+        event_end(&event);
+    }
+}
+
+void
+event_switch(State *state, const void *from, const void *to)
+{
+    Event event;
+    if (event_begin(&event, state, HOOK_BEST)) {
+        if (event_read_timer(&event) &&
+            !stacks_switch(event.track, from, to, tracks_now(event.profiler, event.track))) {
+            event.profiler->lost_calls = true;
+        }
+        event_end(&event);
+    }
 }
 
 void

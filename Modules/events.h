@@ -21,7 +21,7 @@ callee_key(CalleeKind kind, PyObject *callee)
 }
 
 void event_enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee);
-void event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee);
+void event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised);
 
 static inline Py_ALWAYS_INLINE void
 event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
@@ -40,17 +40,21 @@ event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
     event_enter_generally(state, hook, kind, callee);
 }
 
+/* `raised` matters for Python code only, where it tells a coroutine's end from a yield. */
 static inline Py_ALWAYS_INLINE void
-event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
     Track *track = shortcut_track(state, hook);
     if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
         track_leave(track, clock_counter());
     }
     else if (track == NULL || kind == CALLEE_CODE) {
-        event_leave_generally(state, hook, kind, callee);
+        event_leave_generally(state, hook, kind, callee, raised);
     }
 }
+
+/* The calling thread has switched from one greenlet to another. */
+void event_switch(State *state, const void *from, const void *to);
 
 /* Closes the calls that were open when threads were detached, with one timer reading for each. */
 void events_close_abandoned(Profiler *profiler, Thread *caller);

@@ -38,7 +38,16 @@ static PyObject *
 on_python_leave(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
 {
     if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
-        event_leave(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+        event_leave(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], false);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+on_python_unwind(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
+        event_leave(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], true);
     }
     Py_RETURN_NONE;
 }
@@ -111,7 +120,7 @@ on_call_end(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_U
     if (likely(PyVectorcall_NARGS(nargsf) >= CALL_ARGS)) {
         PyObject *callable = args[ARG_CALLABLE];
         if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
-            event_leave(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable);
+            event_leave(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable, false);
         }
     }
     Py_RETURN_NONE;
@@ -122,8 +131,8 @@ enum {
 }; /* sys.monitoring.PROFILER_ID */
 enum {
     PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
-    PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD | EVENT_PY_UNWIND,
-    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS,
+    PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD,
+    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_UNWIND,
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
@@ -131,9 +140,8 @@ static const struct {
     vectorcallfunc function;
     int events;
 } HANDLERS[MONITORING_CALLBACKS] = {
-    {on_python_enter, PYTHON_ENTER_EVENTS},
-    {on_python_leave, PYTHON_LEAVE_EVENTS},
-    {on_call, EVENT_CALL},
+    {on_python_enter, PYTHON_ENTER_EVENTS},        {on_python_leave, PYTHON_LEAVE_EVENTS},
+    {on_python_unwind, EVENT_PY_UNWIND},           {on_call, EVENT_CALL},
     {on_call_end, EVENT_C_RETURN | EVENT_C_RAISE},
 };
 

@@ -53,7 +53,7 @@ dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
             event_enter(state, HOOK_SETPROFILE, CALLEE_CODE, code);
         }
         else {
-            event_leave(state, HOOK_SETPROFILE, CALLEE_CODE, code);
+            event_leave(state, HOOK_SETPROFILE, CALLEE_CODE, code, arg == NULL);
         }
     }
     else if (likely(arg != NULL && PyCFunction_Check(arg))) {
@@ -61,7 +61,7 @@ dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
             event_enter(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
         }
         else {
-            event_leave(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+            event_leave(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg, false);
         }
     }
 }

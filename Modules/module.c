@@ -51,7 +51,9 @@ core_exec(PyObject *module)
     state->module = module;
     state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
     shortcuts_expire(state);
-    state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
+    state->greenlet_name = PyUnicode_InternFromString("greenlet._greenlet");
+    state->thread_key =
+        state->greenlet_name ? PyUnicode_FromFormat("fastlsprof.%p", (void *)state) : NULL;
     if (state->thread_key == NULL || thread_name_init(state) < 0 || monitoring_init(state) < 0 ||
         add_profiler_type(module, state) < 0) {
         return -1;
@@ -70,6 +72,7 @@ core_traverse(PyObject *module, visitproc visit, void *arg)
         Py_VISIT(state->callbacks[i]);
     }
     Py_VISIT(state->sys_modules);
+    Py_VISIT(state->greenlet);
     Py_VISIT(state->thread_hook);
     Py_VISIT(state->displaced_thread_hook);
     Py_VISIT(state->entry_type);
@@ -87,6 +90,7 @@ core_clear(PyObject *module)
         Py_CLEAR(state->callbacks[i]);
     }
     Py_CLEAR(state->sys_modules);
+    Py_CLEAR(state->greenlet);
     Py_CLEAR(state->thread_hook);
     Py_CLEAR(state->displaced_thread_hook);
     Py_CLEAR(state->entry_type);
@@ -101,6 +105,7 @@ core_free(void *module)
     core_clear(module);
     threads_free(state);
     Py_CLEAR(state->thread_key);
+    Py_CLEAR(state->greenlet_name);
     Py_CLEAR(state->thread_name_path);
     Py_CLEAR(state->tool_name);
     Py_CLEAR(state->missing);

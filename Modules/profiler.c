@@ -90,16 +90,16 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!has_arguments(args, kwargs)) {
         return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0);
     }
-    static char *keywords[] = {"timer", "timeunit", "subcalls",  "builtins",  "threads",
-                               "hook",  "tree",     "max_nodes", "time_unit", NULL};
+    static char *keywords[] = {"timer", "timeunit",  "subcalls", "builtins", "threads",   "hook",
+                               "tree",  "max_nodes", "clock",    "awaits",   "time_unit", NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
-    PyObject *threads = Py_None, *hook_name = Py_None;
-    int subcalls = true, builtins = true, tree = false;
+    PyObject *threads = Py_None, *hook_name = Py_None, *clock = Py_None;
+    int subcalls = true, builtins = true, tree = false, awaits = false;
     Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes;
     double unit;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnO:Profiler", keywords, &timer,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOpO:Profiler", keywords, &timer,
                                      &timeunit, &subcalls, &builtins, &threads, &hook_name, &tree,
-                                     &max_nodes, &time_unit) ||
+                                     &max_nodes, &clock, &awaits, &time_unit) ||
         parse_timeunit(timeunit, time_unit, &unit) < 0) {
         return -1;
     }
@@ -115,6 +115,14 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         PyErr_SetString(PyExc_ValueError, "hook='monitoring' needs Python 3.12 or later");
         return -1;
     }
+    int cpu_clock = parse_choice("clock", clock, "wall", "cpu", false);
+    if (cpu_clock < 0) {
+        return -1;
+    }
+    if (cpu_clock && timer != Py_None) {
+        PyErr_SetString(PyExc_ValueError, "give a timer or clock='cpu', not both");
+        return -1;
+    }
     if (max_nodes < 1) {
         PyErr_Format(PyExc_ValueError, "max_nodes must be at least 1, not %zd", max_nodes);
         return -1;
@@ -126,6 +134,8 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .hook = hook,
         .tree = tree,
         .max_nodes = max_nodes,
+        .cpu_clock = cpu_clock,
+        .awaits = awaits,
     };
     bool has_timer = timer != Py_None;
     return control_configure((Profiler *)self, options, has_timer ? timer : NULL,
@@ -236,10 +246,11 @@ static PyMethodDef profiler_methods[] = {
     {0},
 };
 
-PyDoc_STRVAR(profiler_doc,
-             "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
-             "hook=None, tree=False, max_nodes=1000000, time_unit=None)\n--\n\n"
-             "Counts and times every call. The recording half of Profile.");
+PyDoc_STRVAR(
+    profiler_doc,
+    "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
+    "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, time_unit=None)\n--\n\n"
+    "Counts and times every call. The recording half of Profile.");
 
 static PyType_Slot profiler_slots[] = {
     {Py_tp_doc, (void *)profiler_doc},

@@ -1,12 +1,13 @@
 #include "snapshot.h"
 
+#include "awaits.h"
 #include "tracks.h"
 
 enum {
-    ENTRY_WIDTH = 3,
+    ENTRY_WIDTH = 5,
     SUBENTRY_WIDTH = 6,
     NODE_WIDTH = 6,
-    OPEN_CALL_WIDTH = 5
+    OPEN_CALL_WIDTH = 6
 };
 
 /* Made with the world stopped, so it holds no object whose creation could start a collection. */
@@ -49,7 +50,8 @@ copy_functions(Copy *copy, const Track *track)
     Cursor cursor = table_cursor(&track->entries);
     for (const Entry *entry; (entry = cursor_next(&cursor));) {
         int64_t row[ENTRY_WIDTH] = {(intptr_t)entry->record.key, entry->recursion.recursive_calls,
-                                    (int64_t)entry->recursion.total_time};
+                                    (int64_t)entry->recursion.total_time, entry->invocations,
+                                    (int64_t)entry->suspended_time};
         put_row(copy->entries, entry->index, row, ENTRY_WIDTH);
         copy->names[copy->name_count++] = Py_NewRef(entry->name);
     }
@@ -86,29 +88,74 @@ copy_nodes(Copy *copy, const Tree *tree)
 }
 
 static void
-copy_open_calls(Copy *copy, const Track *track, size_t depth, Ticks now)
+add_open_waits(Copy *copy, const Track *track, Ticks now)
+{
+    size_t index = 0;
+    for (const Paused *wait; (wait = paused_next(&track->suspended, &index));) {
+        const Entry *function = wait->what;
+        if (function != NULL) {
+            char *last_cell = PyBytes_AS_STRING(copy->entries) +
+                              ((function->index + 1) * ENTRY_WIDTH - 1) * sizeof(Ticks);
+            Ticks time;
+            memcpy(&time, last_cell, sizeof time);
+            time += now - wait->since;
+            memcpy(last_cell, &time, sizeof time);
+        }
+    }
+}
+
+static size_t
+depth_of(const Track *track, const ProfilerContext *top)
+{
+    size_t depth = 0;
+    for (; top != &track->bottom; top = top->below) {
+        depth++;
+    }
+    return depth;
+}
+
+static size_t
+count_open_calls(const Track *track)
+{
+    size_t count = depth_of(track, track->top), index = 0;
+    for (const Paused *stack; (stack = paused_next(&track->parked_stacks, &index));) {
+        count += depth_of(track, stack->what);
+    }
+    return count;
+}
+
+/* Fills the rows before `end`, and returns the first of them. */
+static size_t
+copy_stack(Copy *copy, const Track *track, const ProfilerContext *top, Ticks now, size_t end)
 {
     Ticks above = 0;
-    for (const ProfilerContext *call = track->top; depth > 0; call = call->below) {
+    for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
         Ticks elapsed = now - call->start;
         int64_t row[OPEN_CALL_WIDTH] = {
             entry_row(call->subentry->record.parent),         entry_row(call->subentry->callee),
             node_row(track->tree ? call->node : NULL),        (int64_t)elapsed,
-            (int64_t)(elapsed - call->children_time - above),
+            (int64_t)(elapsed - call->children_time - above), call->below == &track->bottom,
         };
-        put_row(copy->open_calls, --depth, row, OPEN_CALL_WIDTH);
+        put_row(copy->open_calls, --end, row, OPEN_CALL_WIDTH);
         above = elapsed;
+    }
+    return end;
+}
+
+static void
+copy_open_calls(Copy *copy, const Track *track, size_t count, Ticks now)
+{
+    size_t end = copy_stack(copy, track, track->top, now, count), index = 0;
+    for (const Paused *stack; (stack = paused_next(&track->parked_stacks, &index));) {
+        end = copy_stack(copy, track, stack->what, stack->since, end);
     }
 }
 
 static bool
-copy_track(Copy *copy, const Profiler *profiler, const Track *track)
+copy_track(Copy *copy, const Profiler *profiler, Track *track)
 {
     Ticks now = tracks_now(profiler, track);
-    size_t depth = 0;
-    for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
-        depth++;
-    }
+    size_t open_count = count_open_calls(track);
     copy->thread_name = Py_XNewRef(track->thread_name);
     copy->thread_id = track->thread_id;
     copy->names = (PyObject **)PyMem_Calloc(track->entries.count, sizeof(PyObject *));
@@ -116,12 +163,13 @@ copy_track(Copy *copy, const Profiler *profiler, const Track *track)
     copy->subentries = copy->entries ? new_rows(track->subentries.count, SUBENTRY_WIDTH) : NULL;
     size_t node_count = track->tree ? track->tree->nodes.count + 1 : 0;
     copy->nodes = copy->subentries ? new_rows(node_count, NODE_WIDTH) : NULL;
-    copy->open_calls = copy->nodes ? new_rows(depth, OPEN_CALL_WIDTH) : NULL;
+    copy->open_calls = copy->nodes ? new_rows(open_count, OPEN_CALL_WIDTH) : NULL;
     if (copy->open_calls == NULL) {
         return false;
     }
     copy_functions(copy, track);
-    copy_open_calls(copy, track, depth, now);
+    add_open_waits(copy, track, awaits_now(profiler, track));
+    copy_open_calls(copy, track, open_count, now);
     if (track->tree != NULL) {
         copy_nodes(copy, track->tree);
     }
@@ -169,7 +217,7 @@ copy_tracks(const Profiler *profiler)
     Copy *copies = PyMem_Calloc(count, sizeof(Copy));
     bool copied = copies != NULL;
     Copy *copy = copies;
-    for (const Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
+    for (Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
         copy->unit = track->unit > 0 ? track->unit : counter_unit;
         copied = copy_track(copy, profiler, track);
     }
@@ -195,9 +243,11 @@ snapshot_recording(Profiler *profiler)
     PyThreadState_EnterTracing(tstate); /* shaping the copy is not the program's work */
     PyObject *tracks = copy_tracks(profiler);
     PyObject *shaper = tracks ? PyImport_ImportModule("fastlsprof._snapshot") : NULL;
-    PyObject *recording =
-        shaper ? PyObject_CallMethod(shaper, "build", "On", tracks, profiler->options.max_nodes)
-               : NULL;
+    const Options *options = &profiler->options;
+    const char *clock = profiler->timer ? "timer" : options->cpu_clock ? "cpu" : "wall";
+    PyObject *recording = shaper ? PyObject_CallMethod(shaper, "build", "Onsi", tracks,
+                                                       options->max_nodes, clock, options->awaits)
+                                 : NULL;
     Py_XDECREF(shaper);
     Py_XDECREF(tracks);
     PyThreadState_LeaveTracing(tstate);

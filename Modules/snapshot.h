@@ -1,9 +1,10 @@
 /* recording(): a copy of every track as rows of 64-bit integers, for fastlsprof._snapshot to shape.
  *
- * entries      key, recursive calls, total time
+ * entries      key, recursive calls, total time, invocations, suspended time
  * subentries   caller, callee, calls, recursive calls, inline time, total time
  * nodes        parent, function, calls, total time, truncated calls, truncated time; the root first
- * open calls   caller, callee, node, time so far, inline time so far; the outermost first
+ * open calls   caller, callee, node, time so far, inline time so far, whether it is the outermost;
+ *              stack after stack, each from its outermost call
  *
  * Functions and nodes are given by their row, or -1 for none. */
 #ifndef FASTLSPROF_SNAPSHOT_H

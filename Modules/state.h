@@ -21,11 +21,12 @@ typedef enum {
 typedef enum {
     SOURCE_COUNTER,
     SOURCE_MONOTONIC,
+    SOURCE_CPU,
     SOURCE_TIMER
 } TimeSource;
 
 typedef struct {
-    bool subcalls, builtins, all_threads, tree;
+    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits;
     Py_ssize_t max_nodes;
     Hook hook;
 } Options;
@@ -64,17 +65,19 @@ typedef struct Thread {
     int pins; /* uses in progress */
     Profiler *in_timer_of;
     bool unhooking_refused;
+    const void *greenlet_tracer; /* see greenlets.c; only ever compared */
+    int greenlet_patience;
 } Thread;
 
 /* The way from an event to its track, as long as nothing changes. See threads.h. */
 typedef struct {
     uintptr_t validity;
-    Track *track[HOOK_COUNT]; /* only a track on the CPU counter, under the hook that feeds it */
+    Track *track[HOOK_COUNT]; /* under the hook that feeds it, if the fast path suits it */
     Thread *thread;
 } Shortcut;
 
 enum {
-    MONITORING_CALLBACKS = 4
+    MONITORING_CALLBACKS = 5
 };
 
 struct State {
@@ -100,6 +103,7 @@ struct State {
     PyObject *displaced_thread_hook;
 
     PyObject *sys_modules, *thread_name_path; /* see thread_name.c */
+    PyObject *greenlet, *greenlet_name;       /* its extension module, once imported */
     PyObject *entry_type, *subentry_type;
 
     /* Every profile has a row for disable(), and naming it is much of the cost of a short one. */

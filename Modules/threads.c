@@ -1,6 +1,8 @@
 #include "threads.h"
 
+#include "awaits.h"
 #include "control.h"
+#include "stacks.h"
 #include "tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
@@ -36,6 +38,8 @@ thread_detach(Thread *thread)
         if (thread->recording->source != SOURCE_TIMER && track_has_open_calls(track)) {
             track_leave_all(track, tracks_now(thread->recording, track));
         }
+        stacks_close_parked(track);
+        awaits_close(thread->recording, track);
         track->attached = false;
     }
     thread->track = NULL;
@@ -202,11 +206,24 @@ attach(Thread *thread, Profiler *profiler, Track **garbage)
     }
     track_leave_all(track, track->timeline.now); /* any that an external timer has yet to close */
     track->timeline.last.valid = false;
+    if (profiler->source == SOURCE_CPU) {
+        track->cpu_clock = cpu_clock_of_this_thread();
+    }
     track->subcalls = profiler->options.subcalls;
     track->builtins = profiler->options.builtins;
     track->attached = true;
     thread->track = track;
     thread->recording = profiler;
+}
+
+static bool
+suits_fast_path(const Thread *thread)
+{
+    const Profiler *profiler = thread->recording;
+    bool must_watch_greenlets =
+        thread->state->greenlet ? thread->greenlet_tracer == NULL : thread->greenlet_patience > 0;
+    return profiler != NULL && profiler->source == SOURCE_COUNTER && !profiler->options.awaits &&
+           !must_watch_greenlets;
 }
 
 void
@@ -226,7 +243,7 @@ thread_route(Thread *thread)
         State *state = thread->state;
         Shortcut *shortcut = shortcut_of(state);
         *shortcut = (Shortcut){.validity = shortcut_validity(state), .thread = thread};
-        if (thread->track != NULL && thread->recording->source == SOURCE_COUNTER) {
+        if (suits_fast_path(thread)) {
             shortcut->track[thread->recording->active.hook] = thread->track;
         }
     }

@@ -31,6 +31,7 @@ track_free(Track *track)
 {
     for (Track *next; track != NULL; track = next) {
         next = track->next;
+        assert(track->parked_stacks.slots == NULL && track->suspended.slots == NULL);
         for (ProfilerContext *context = track->bottom.above, *above; context; context = above) {
             above = context->above;
             PyMem_Free(context);
@@ -152,6 +153,8 @@ add_figures(const Track *source, void *const *counterparts, double scale)
     for (const Entry *entry; (entry = cursor_next(&cursor));) {
         Entry *sum = *counterparts++;
         recursion_add(&sum->recursion, &entry->recursion, scale);
+        sum->invocations += entry->invocations;
+        sum->suspended_time += scaled(entry->suspended_time, scale);
     }
     cursor = table_cursor(&source->subentries);
     for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {

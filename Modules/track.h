@@ -5,6 +5,7 @@
 #ifndef FASTLSPROF_TRACK_H
 #define FASTLSPROF_TRACK_H
 
+#include "paused.h"
 #include "table.h"
 #include "timer.h"
 #include "tree.h"
@@ -21,8 +22,10 @@ typedef struct {
 typedef struct {
     Record record;
     Recursion recursion;
-    PyObject *name; /* owned: the code object, or a builtin's label */
-    size_t index;   /* its place in the table */
+    PyObject *name;      /* owned: the code object, or a builtin's label */
+    size_t index;        /* its place in the table */
+    int64_t invocations; /* this and the next: of a coroutine function, with awaits=True */
+    Ticks suspended_time;
 } Entry;
 
 /* The calls from one function, record.parent, to another. */
@@ -58,7 +61,11 @@ typedef struct Track {
     Subentry outside;
 
     double unit; /* seconds per tick; 0 for the CPU counter, whose rate the profiler measures */
-    Timeline timeline; /* with an external timer */
+    Timeline timeline; /* with an external timer or the CPU clock */
+    CpuClock cpu_clock;
+
+    PausedSet parked_stacks; /* see stacks.h */
+    PausedSet suspended;     /* see awaits.h */
 
     /* The profiler's bookkeeping. */
     struct Track *next;

@@ -5,18 +5,7 @@
 #include "state.h"
 
 /* The time on a track, without calling an external timer: there, its last reading stands. */
-static inline Ticks
-tracks_now(const Profiler *profiler, const Track *track)
-{
-    switch (profiler->source) {
-        case SOURCE_COUNTER:
-            return clock_counter();
-        case SOURCE_MONOTONIC:
-            return clock_monotonic();
-        default:
-            return track->timeline.now;
-    }
-}
+Ticks tracks_now(const Profiler *profiler, Track *track);
 
 /* The functions below need the world stopped. */
 

@@ -33,6 +33,7 @@ tree_add(Tree *tree, Node *parent, const void *function)
     Node *node = table_add(&tree->nodes, parent, function);
     if (node == NULL) {
         budget->used--;
+        budget->starved = true;
         return NULL;
     }
     node->index = tree->nodes.count;

@@ -21,6 +21,7 @@ typedef struct {
 typedef struct {
     atomic_size_t used;
     size_t limit;
+    atomic_bool starved; /* a node was refused for lack of memory, and that is not reported yet */
 } NodeBudget;
 
 typedef struct {

@@ -41,6 +41,8 @@ class Profiler:
         hook: Literal["setprofile", "monitoring"] | None = None,
         tree: bool = False,
         max_nodes: int = 1_000_000,
+        clock: Literal["wall", "cpu"] = "wall",
+        awaits: bool = False,
         time_unit: float | None = None,
     ) -> None: ...
     def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...

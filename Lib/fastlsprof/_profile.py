@@ -44,6 +44,8 @@ class Profile(Profiler):
     threads: "current" or "all". By default, the threads that cProfile covers on this version.
     hook: "setprofile" or "monitoring". By default, the fastest that is available.
     tree, max_nodes: also keep the exact call tree, with at most that many nodes.
+    clock: "wall", or "cpu" for each thread's CPU time.
+    awaits: also count the invocations of coroutines, and the time that they spend suspended.
     """
 
     __module__ = "fastlsprof"

@@ -46,6 +46,8 @@ class Function(_ReadOnly):
     primitive_calls: int
     self_time: float
     total_time: float
+    invocations: int | None = None
+    suspended_time: float | None = None
     _callers: dict[Function, Edge]
     _callees: dict[Function, Edge]
 
@@ -135,10 +137,11 @@ class Recording(_ReadOnly):
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
-        table = self._whole.functions
+        columns = {k: v for k, v in self._whole.functions._asdict().items() if v is not None}
+        fields = list(columns)[1:]
         functions = tuple(
-            Function(site, dict(zip(table._fields[1:], figures, strict=True)))
-            for site, *figures in zip(*table, strict=True)
+            Function(site, dict(zip(fields, figures, strict=True)))
+            for site, *figures in zip(*columns.values(), strict=True)
         )
         for caller, callee, *figures in zip(*self._whole.edges, strict=True):
             edge = functions[caller]._callees[functions[callee]] = Edge._make(figures)
@@ -202,4 +205,7 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     notes = [note for recording in recordings for note in recording._info.notes]
     if len({part.tree is None for same in by_name.values() for part in same}) > 1:
         notes.append("Only some of the merged profiles have a call tree, so their sum has none.")
-    return Recording(parts, Info(next(iter(titles), ""), tuple(dict.fromkeys(notes))))
+    clocks = list(dict.fromkeys(recording._info.clock for recording in recordings)) or ["wall"]
+    if len(clocks) > 1:
+        notes.append(f"The merged profiles were timed by different clocks: {', '.join(clocks)}.")
+    return Recording(parts, Info(next(iter(titles), ""), tuple(dict.fromkeys(notes)), clocks[0]))

@@ -36,13 +36,13 @@ class Track(NamedTuple):
     open_calls: bytes
 
 
-def build(rows: Sequence[Sequence[object]], max_nodes: int) -> Recording:
+def build(rows: Sequence[Sequence[object]], max_nodes: int, clock: str, awaits: bool) -> Recording:
     """Called by Profiler.recording()."""
     tracks = [Track._make(row) for row in rows]
     tracks = [track for track in tracks if track.codes]
     sites = SiteMaker()
     names = unique_names([_thread_name(track) for track in tracks])
-    parts = [_part(name, track, sites) for name, track in zip(names, tracks, strict=True)]
+    parts = [_part(name, track, sites, awaits) for name, track in zip(names, tracks, strict=True)]
     notes = []
     if any(part.tree and TRUNCATED in part.tree.function for part in parts):
         notes.append(
@@ -50,7 +50,7 @@ def build(rows: Sequence[Sequence[object]], max_nodes: int) -> Recording:
             " Flat figures are exact. For more nodes, raise max_nodes or --max-nodes."
         )
     title = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # arguments may hold secrets
-    return Recording(parts, Info(title, tuple(notes)))
+    return Recording(parts, Info(title, tuple(notes), clock))
 
 
 def _thread_name(track: Track) -> str:
@@ -110,16 +110,23 @@ def _columns(data: bytes, width: int) -> list[Sequence[int]]:
     return [cells[column::width] for column in range(width)]
 
 
-def _part(name: str, track: Track, sites: SiteMaker) -> Part:
-    key, recursive, total = map(list, _columns(track.entries, 3))
+def _rows(data: bytes, width: int) -> Iterator[tuple[int, ...]]:
+    return zip(*_columns(data, width), strict=True)
+
+
+def _part(name: str, track: Track, sites: SiteMaker, awaits: bool) -> Part:
+    key, recursive, total, invocations, suspended = map(list, _columns(track.entries, 5))
     edges = {
         (caller, callee): figures  # calls, recursive calls, inline time, total time
-        for caller, callee, *figures in zip(*_columns(track.subentries, 6), strict=True)
+        for caller, callee, *figures in _rows(track.subentries, 6)
     }
 
-    # Open calls count as if they ended now. They come outermost first.
-    open_functions, open_edges = set(), set()
-    for caller, callee, _, elapsed, inline in zip(*_columns(track.open_calls, 5), strict=True):
+    # Open calls count as if they ended now.
+    open_functions: set[int] = set()
+    open_edges: set[tuple[int, int]] = set()
+    for caller, callee, _, elapsed, inline, outermost in _rows(track.open_calls, 6):
+        if outermost:
+            open_functions, open_edges = set(), set()
         edge = edges[caller, callee]
         edge[0] += 1
         edge[2] += inline
@@ -145,6 +152,8 @@ def _part(name: str, track: Track, sites: SiteMaker) -> Part:
         integers(every - some for every, some in zip(calls, recursive, strict=True)),
         floats(ticks * unit for ticks in own),
         floats(ticks * unit for ticks in total),
+        integers(invocations) if awaits else None,
+        floats(ticks * unit for ticks in suspended) if awaits else None,
     )
     edges = {pair: edge for pair, edge in edges.items() if pair[0] != NONE}
     edge_table = EdgeTable(
@@ -162,13 +171,14 @@ def _tree(track: Track) -> TreeTable:
     parent, function, calls, total, cut_calls, cut_time = map(integers, _columns(track.nodes, 6))
     function[0] = ROOT
     below = 0
-    for node, elapsed in zip(*_columns(track.open_calls, 5)[2:4], strict=True):
-        if node == NONE:
+    for _, _, node, elapsed, _, outermost in _rows(track.open_calls, 6):
+        below = 0 if outermost else below
+        if node != NONE:
+            calls[node] += 1
+            total[node] += elapsed
+        elif below != NONE:
             cut_calls[below] += 1
             cut_time[below] += elapsed
-            break
-        calls[node] += 1
-        total[node] += elapsed
         below = node
     for node, count in enumerate(cut_calls):
         if count:

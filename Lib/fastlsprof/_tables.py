@@ -56,6 +56,8 @@ class FunctionTable(NamedTuple):
     primitive_calls: "array[int]"
     self_time: "array[float]"
     total_time: "array[float]"
+    invocations: "array[int] | None" = None  # with awaits=True; 0 for all but coroutines
+    suspended_time: "array[float] | None" = None
 
 
 class EdgeTable(NamedTuple):
@@ -91,6 +93,7 @@ class Info(NamedTuple):
 
     title: str = ""  # such as the command that was run
     notes: tuple[str, ...] = ()  # sentences that every report must show
+    clock: str = "wall"  # or "cpu", or "timer" for the user's own
 
 
 def no_functions() -> FunctionTable:
@@ -173,9 +176,12 @@ def _add_figures(keyed: Table, tables: Sequence[Table], places: Places) -> Table
     """Fill in the figures of `keyed`, whose identifying columns are complete."""
     sums: dict[str, Any] = {}
     for field in keyed._fields[keyed._fields.index("calls") :]:
-        total = [0] * len(keyed[0])
-        for table, place in zip(tables, places, strict=True):
-            for row, value in zip(place, getattr(table, field), strict=True):
-                total[row] += value
-        sums[field] = array(getattr(keyed, field).typecode, total)
+        columns = [getattr(table, field) for table in tables]
+        present = [column for column in (*columns, getattr(keyed, field)) if column is not None]
+        if present:
+            total = [0] * len(keyed[0])
+            for column, place in zip(columns, places, strict=True):
+                for row, value in zip(place, column or (), strict=False):
+                    total[row] += value
+            sums[field] = array(present[0].typecode, total)
     return keyed._replace(**sums)

@@ -1,0 +1,129 @@
+#include "awaits.h"
+
+#include "tracks.h"
+
+#include <opcode.h>
+
+/* The low bits of RESUME's argument say what it follows. */
+enum {
+    RESUME_PLACE = 3,
+    AFTER_YIELD = 1,
+    INSTRUCTION = 2
+};
+
+static StepKind
+kind_on_entering(const unsigned char *bytecode, Py_ssize_t offset)
+{
+    Py_ssize_t first_resume = 0;
+    while (first_resume < offset && bytecode[first_resume] != RESUME) {
+        first_resume += INSTRUCTION;
+    }
+    return first_resume == offset ? STEP_START : STEP_RESUME;
+}
+
+/* A frame that yields shows the yield, or on some versions the RESUME after it. */
+static StepKind
+kind_on_leaving(const unsigned char *bytecode, Py_ssize_t offset, int flags)
+{
+    offset += bytecode[offset] == YIELD_VALUE ? INSTRUCTION : 0;
+    if (bytecode[offset] != RESUME) {
+        return STEP_NONE;
+    }
+    bool yields_value =
+        (flags & CO_ASYNC_GENERATOR) && (bytecode[offset + 1] & RESUME_PLACE) == AFTER_YIELD;
+    return yields_value ? STEP_YIELD : STEP_AWAIT;
+}
+
+Step
+awaits_step(Profiler *profiler, PyObject *code, bool entering)
+{
+    int flags = PyCode_Check(code) ? ((PyCodeObject *)code)->co_flags : 0;
+    if (!(flags & (CO_COROUTINE | CO_ITERABLE_COROUTINE | CO_ASYNC_GENERATOR))) {
+        return (Step){0};
+    }
+    PyFrameObject *frame = PyEval_GetFrame();
+    PyCodeObject *running = frame ? PyFrame_GetCode(frame) : NULL;
+    PyObject *bytecode = running ? PyCode_GetCode(running) : NULL;
+    Step step = {.run = frame};
+    if (bytecode == NULL) {
+        PyErr_Clear();
+        profiler->lost_calls = true;
+    }
+    else if ((PyObject *)running == code) { /* compiled coroutines send events but have no frame */
+        const unsigned char *instructions = (unsigned char *)PyBytes_AS_STRING(bytecode);
+        Py_ssize_t offset = Py_MAX(PyFrame_GetLasti(frame), 0);
+        step.kind = entering ? kind_on_entering(instructions, offset)
+                             : kind_on_leaving(instructions, offset, flags);
+    }
+    Py_XDECREF(bytecode);
+    Py_XDECREF(running);
+    return step;
+}
+
+Ticks
+awaits_now(const Profiler *profiler, Track *track)
+{
+    return profiler->source == SOURCE_CPU ? clock_monotonic() : tracks_now(profiler, track);
+}
+
+/* A run that is suspended but not being timed has no `what`. */
+static void
+end_wait(const Paused *wait, Ticks now)
+{
+    Entry *function = wait->what;
+    if (function != NULL) {
+        function->suspended_time += now - wait->since;
+    }
+}
+
+static bool
+resume(const Profiler *profiler, Track *track, const void *run)
+{
+    Paused wait = paused_take(&track->suspended, run);
+    if (wait.what != NULL) {
+        end_wait(&wait, awaits_now(profiler, track));
+    }
+    return wait.key != NULL;
+}
+
+bool
+awaits_resume(const Profiler *profiler, Track *track, Step step)
+{
+    if (step.kind == STEP_START) {
+        paused_take(&track->suspended, step.run); /* an earlier run there, whose end went unseen */
+        return false;
+    }
+    if (resume(profiler, track, step.run)) {
+        return true;
+    }
+    bool found = false;
+    world_stop();
+    for (Track *other = profiler->tracks; other != NULL && !found; other = other->next) {
+        found = resume(profiler, other, step.run);
+    }
+    world_start();
+    return found;
+}
+
+void
+awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step)
+{
+    /* A coroutine that awaits itself suspends at every level at once, and that is one wait. */
+    bool timed = step.kind == STEP_AWAIT && function->recursion.level == 0;
+    paused_take(&track->suspended, step.run);
+    Paused wait = {step.run, timed ? function : NULL, awaits_now(profiler, track)};
+    if (!paused_add(&track->suspended, wait)) {
+        profiler->lost_calls = true;
+    }
+}
+
+void
+awaits_close(const Profiler *profiler, Track *track)
+{
+    Ticks now = track->suspended.count ? awaits_now(profiler, track) : 0;
+    size_t index = 0;
+    for (const Paused *wait; (wait = paused_next(&track->suspended, &index));) {
+        end_wait(wait, now);
+    }
+    paused_clear(&track->suspended);
+}

@@ -1,0 +1,38 @@
+/* awaits=True: how often each coroutine function was really invoked, and how long it waited.
+ *
+ * A run of a coroutine is known by its frame object, whose address is used but which is not kept.
+ */
+#ifndef FASTLSPROF_AWAITS_H
+#define FASTLSPROF_AWAITS_H
+
+#include "state.h"
+
+typedef enum {
+    STEP_NONE,  /* not a coroutine, or its end */
+    STEP_START, /* on entering */
+    STEP_RESUME,
+    STEP_AWAIT, /* on leaving */
+    STEP_YIELD, /* of a value, by an asynchronous generator */
+} StepKind;
+
+typedef struct {
+    StepKind kind;
+    const void *run;
+} Step;
+
+/* What the current frame, which should be running `code`, is doing. May run arbitrary code. */
+Step awaits_step(Profiler *profiler, PyObject *code, bool entering);
+
+/* Ends the run's wait, on whichever thread it began. Returns false for a run that is new to the
+ * profiler. Other threads may get to run. */
+bool awaits_resume(const Profiler *profiler, Track *track, Step step);
+
+void awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step);
+
+/* Ends all waits now. */
+void awaits_close(const Profiler *profiler, Track *track);
+
+/* The time for waits, which goes on while a thread uses no CPU. */
+Ticks awaits_now(const Profiler *profiler, Track *track);
+
+#endif

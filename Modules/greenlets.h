@@ -1,0 +1,18 @@
+/* Hears of greenlet switches through greenlet.settrace, once the program has imported greenlet.
+ * All of these may run arbitrary code, and none raises. */
+#ifndef FASTLSPROF_GREENLETS_H
+#define FASTLSPROF_GREENLETS_H
+
+#include "state.h"
+
+/* Looks for the module. Called when a thread starts to record and when it calls something new, so
+ * that the steady state pays nothing. `code` is the new function, or NULL. */
+void greenlets_look(Thread *thread, PyObject *code);
+
+/* Traces the calling thread's switches if the module has been found. */
+void greenlets_watch(Thread *thread);
+
+/* Puts back the trace function that was there before ours. */
+void greenlets_unwatch(Thread *thread);
+
+#endif

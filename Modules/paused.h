@@ -1,0 +1,31 @@
+/* A set of things that are paused, each known by an address: suspended coroutines, or the stacks of
+ * greenlets that are switched out. Unlike a Table, it lets go of its items. */
+#ifndef FASTLSPROF_PAUSED_H
+#define FASTLSPROF_PAUSED_H
+
+#include "clock.h"
+
+typedef struct {
+    const void *key; /* NULL in a free slot */
+    void *what;
+    Ticks since;
+} Paused;
+
+/* All zeros is an empty set. */
+typedef struct {
+    Paused *slots;
+    size_t size, count;
+} PausedSet;
+
+/* The key must be new. Returns false for lack of memory. */
+bool paused_add(PausedSet *set, Paused item);
+
+/* Removes an item and returns it. Its key is NULL if there was none. */
+Paused paused_take(PausedSet *set, const void *key);
+
+/* For visiting all items: start with *index at 0. NULL at the end. */
+const Paused *paused_next(const PausedSet *set, size_t *index);
+
+void paused_clear(PausedSet *set);
+
+#endif

@@ -1,0 +1,159 @@
+"""awaits=True: real invocations of coroutines, and the time that they spend suspended."""
+
+import asyncio
+import contextlib
+import types
+
+import pytest
+
+from support import in_threads
+
+
+@types.coroutine
+def pause():
+    yield
+
+
+def step(coroutine):
+    with contextlib.suppress(StopIteration, StopAsyncIteration):
+        coroutine.send(None)
+
+
+@pytest.fixture
+def profile(new_profile, clock):
+    return new_profile(clock, 1.0, builtins=False, awaits=True, threads="all")
+
+
+@pytest.fixture
+def fetch(clock):
+    async def fetch(waits=2):
+        for _ in range(waits):
+            clock.now += 1
+            await pause()
+
+    return fetch
+
+
+def figures(profile, name):
+    """Calls, primitive calls, total time, invocations and suspended time."""
+    (f,) = (f for f in profile.recording().functions if f.name.rpartition(".")[2] == name)
+    return f.calls, f.primitive_calls, f.total_time, f.invocations, f.suspended_time
+
+
+def test_each_resume_is_a_call_of_one_invocation(profile, clock, fetch):
+    with profile:
+        run = fetch()
+        for _ in range(3):
+            step(run)
+            clock.now += 10
+    assert figures(profile, "fetch") == (3, 3, 2, 1, 20)
+    assert figures(profile, "pause") == (4, 4, 0, 2, 20)
+    assert figures(profile, "step")[3:] == (0, 0)
+
+
+def test_without_the_option_there_are_no_such_figures(new_profile, fetch):
+    with new_profile() as profile:
+        step(fetch(0))
+    assert figures(profile, "fetch")[3:] == (None, None)
+
+
+def test_overlapping_runs_add_up_and_are_not_recursion(profile, clock, fetch):
+    with profile:
+        runs = [fetch(1) for _ in range(100)]
+        for run in runs:
+            step(run)
+        clock.now += 10
+        for run in runs:
+            step(run)
+    assert figures(profile, "fetch") == (200, 200, 100, 100, sum(range(10, 110)))
+
+
+def test_a_coroutine_that_awaits_itself_waits_once(profile, clock):
+    async def descend(depth):
+        await (descend(depth - 1) if depth else pause())
+
+    with profile:
+        run = descend(2)
+        step(run)
+        clock.now += 10
+        step(run)
+    assert figures(profile, "descend") == (6, 2, 0, 3, 10)
+
+
+@pytest.mark.parametrize("end", ["throw", "close"])
+def test_cancelling_ends_the_wait(profile, clock, fetch, end):
+    with profile:
+        run = fetch()
+        step(run)
+        clock.now += 10
+        with contextlib.suppress(asyncio.CancelledError):
+            run.throw(asyncio.CancelledError) if end == "throw" else run.close()
+        clock.now += 500
+        step(fetch(0))
+    assert figures(profile, "fetch")[3:] == (2, 10)
+
+
+def test_one_begun_before_enable_counts_from_when_it_is_first_seen(profile, clock, fetch):
+    run = fetch()
+    step(run)
+    with profile:
+        clock.now += 500
+        step(run)
+        clock.now += 10
+        step(run)
+    assert figures(profile, "fetch") == (2, 2, 1, 1, 10)
+
+
+def test_one_that_never_finishes_waits_until_the_end(profile, clock, fetch):
+    with profile:
+        run = fetch()
+        step(run)
+        clock.now += 10
+        assert figures(profile, "fetch")[3:] == (1, 10)
+        clock.now += 5
+    clock.now += 500
+    run.close()
+    assert figures(profile, "fetch")[3:] == (1, 15)
+
+
+def test_an_asynchronous_generator_does_not_wait_at_a_yield(profile, clock):
+    async def stream():
+        await pause()
+        yield
+
+    with profile:
+        items = stream()
+        first = items.asend(None)
+        step(first)
+        clock.now += 10
+        step(first)
+        clock.now += 500
+        step(items.asend(None))
+    assert figures(profile, "stream") == (3, 3, 0, 1, 10)
+
+
+def test_a_run_that_moves_to_another_thread_is_one_invocation(profile, clock, fetch):
+    with profile:
+        run = fetch(1)
+        step(run)
+        clock.now += 10
+        in_threads(lambda: step(run))
+        clock.now += 500
+    assert figures(profile, "fetch")[3:] == (1, 10)
+
+
+@pytest.mark.parametrize("kind", ["wall", "cpu"])
+def test_tasks_on_a_real_loop(new_profile, kind):
+    async def request():
+        await asyncio.sleep(0.02)
+
+    async def main():
+        forever = asyncio.create_task(asyncio.Event().wait())
+        await asyncio.gather(request(), request(), request())
+        forever.cancel()
+
+    with new_profile(awaits=True, clock=kind) as profile:
+        asyncio.run(main())
+    calls, _, _, invocations, suspended = figures(profile, "request")
+    assert (calls, invocations) == (6, 3)
+    assert suspended > 0.05

@@ -1,0 +1,66 @@
+"""clock="cpu": each thread's own CPU time. Readings are bracketed, so load cannot matter."""
+
+import os
+import threading
+import time
+
+import pytest
+
+import fastlsprof
+from support import PATIENCE, rows, run_isolated
+
+
+def burn(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def test_sleep_takes_no_cpu_time(new_profile):
+    def work():
+        burn(0.005)
+        time.sleep(0.05)
+
+    profile = new_profile(clock="cpu")
+    start = time.thread_time()
+    profile.runcall(work)
+    assert 0.005 <= rows(profile)["work"].totaltime <= time.thread_time() - start
+    assert profile.recording()._info.clock == "cpu"
+
+
+def test_an_open_call_of_another_thread_ends_by_that_threads_clock(new_profile):
+    ready, finish, used = threading.Event(), threading.Event(), []
+
+    def work():
+        burn(0.005)
+        ready.set()
+        finish.wait(PATIENCE)
+        used.append(time.thread_time())
+
+    with new_profile(clock="cpu", threads="all") as profile:
+        thread = threading.Thread(target=work)
+        thread.start()
+        ready.wait(PATIENCE)
+        burn(0.03)
+    finish.set()
+    thread.join()
+    (entry,) = (entry for entry in profile.getstats() if entry.code is work.__code__)
+    assert 0.005 <= entry.totaltime <= used[0]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_time_does_not_run_backwards_in_a_forked_child(hook):
+    source = """
+        profile = Profile(clock="cpu")
+        if profile.runcall(lambda: os.fork()) == 0:
+            os._exit(any(entry.inlinetime < 0 for entry in profile.getstats()))
+        print(os.wait()[1])
+    """
+    assert run_isolated(source, hook) == "0"
+
+
+def test_bad_clocks_are_refused():
+    with pytest.raises(ValueError, match="clock must be 'wall' or 'cpu', not 'gpu'"):
+        fastlsprof.Profile(clock="gpu")
+    with pytest.raises(ValueError, match="not both"):
+        fastlsprof.Profile(time.time, clock="cpu")
