@@ -9,7 +9,7 @@ import pytest
 from benchmarks.browser import PAINTED, READY, chromium, find_chromium
 from fastlsprof import _html
 from fastlsprof._recording import Recording
-from fastlsprof._tables import NO_TREE, Info
+from fastlsprof._tables import NO_TREE, Info, floats, integers
 from test_html import part_of, random_part, site
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
@@ -174,6 +174,25 @@ def test_threads(show):
     assert frames(page) == [("all", 100), ("work", 100), ("hook", 40)]
     assert listed(page) == ["work", "hook"]
     assert texts(page, "#callers b") == ["work"]
+
+
+def test_coroutines_show_their_invocations_and_waits(show):
+    part = part_of([(0, site("app.<locals>.get"), 1), (1, site("parse"), 5), (1, site("ask"), 2)])
+    functions = part.functions._replace(
+        invocations=integers([2, 0, 4]), suspended_time=floats([30, 0, 40])
+    )
+    page = show(part._replace(functions=functions), WORKER, info=Info(clock="cpu"))
+    assert page.text_content("#totals").startswith("13.0 s of CPU time · ")
+    assert texts(page, "#waits b") == ["ask", "app.get"]
+    page.click("#head button:text-is('Suspended')")
+    assert listed(page)[:2] == ["ask", "app.get"]
+    assert texts(page, "#table .wait") == ["40.0 s", "30.0 s", "", "", ""]
+    page.click("#waits button")
+    assert "4 invocations · suspended 40.0 s" in page.text_content("#details")
+    page.select_option("#thread", index=2)  # merged in from a profile without these figures
+    page.wait_for_selector(READY)
+    assert texts(page, "#table .wait") == ["", ""]
+    assert page.is_hidden("#waits-card")
 
 
 def test_dark_follows_the_system_and_can_be_switched(show, tab):

@@ -38,6 +38,11 @@ def display_name(site: Site) -> str:
     return clean(name)
 
 
+def short_name(site: Site) -> str:
+    """A display name without the scopes that nobody wrote, for where room is scarce."""
+    return display_name(site).replace(".<locals>.", ".").removeprefix("__create_fn__.")
+
+
 def path_parts(file: str) -> list[str]:
     """The folders and the name of a file from any system. A name like <string> is one part."""
     return [file] if file.startswith("<") and file.endswith(">") else _SEPARATOR.split(file)

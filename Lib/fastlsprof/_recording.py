@@ -205,6 +205,9 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     notes = [note for recording in recordings for note in recording._info.notes]
     if len({part.tree is None for same in by_name.values() for part in same}) > 1:
         notes.append("Only some of the merged profiles have a call tree, so their sum has none.")
+    tables = (part.functions for same in by_name.values() for part in same)
+    if len({table.suspended_time is None for table in tables}) > 1:
+        notes.append("Invocations and suspended times cover only some of the merged profiles.")
     clocks = list(dict.fromkeys(recording._info.clock for recording in recordings)) or ["wall"]
     if len(clocks) > 1:
         notes.append(f"The merged profiles were timed by different clocks: {', '.join(clocks)}.")

@@ -8,7 +8,6 @@ from .._recording import Recording
 from .stacks import stacks_of
 
 _SAMPLE_TYPE, _SAMPLE, _LOCATION, _FUNCTION, _STRING, _COMMENT = 1, 2, 4, 5, 6, 13
-_VALUES = ("calls", "count"), ("time", "nanoseconds")  # pprof shows the last by default
 _GZIP = 31  # zlib's wbits for a gzip wrapper without a date, so that output is reproducible
 _MAX_INT64 = 2**63 - 1
 
@@ -20,9 +19,10 @@ def encode(recording: Recording) -> bytes:
     def string(text: str) -> int:
         return strings.setdefault(text, len(strings))
 
+    time = "cpu" if recording._info.clock == "cpu" else "time"
     fields = [
         _nested(_SAMPLE_TYPE, _number(1, string(kind)), _number(2, string(unit)))
-        for kind, unit in _VALUES
+        for kind, unit in [("calls", "count"), (time, "nanoseconds")]  # the last is the default
     ]
     ids = [_varint(index + 1) for index in range(len(frames))]
     for part, stacks in zip(recording._parts, threads, strict=True):

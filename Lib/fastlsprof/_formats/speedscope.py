@@ -16,11 +16,12 @@ def encode(recording: Recording) -> bytes:
     profiles = [
         _profile(part.name, stacks) for part, stacks in zip(recording._parts, threads, strict=True)
     ]
+    clock = ["CPU time"] if info.clock == "cpu" else []
     document = {
         "$schema": SCHEMA,
         "exporter": f"fastlsprof {__version__}",
         # The format has no other place for notes.
-        "name": clean(" - ".join([info.title or "profile", *info.notes, *pruned])),
+        "name": clean(" - ".join([info.title or "profile", *clock, *info.notes, *pruned])),
         "shared": {"frames": [_frame(frame) for frame in frames]},
         "profiles": profiles,
     }

@@ -23,6 +23,13 @@ function showDetails(part, site, select, locate) {
     const { calls, self_time, total_time, pruned_callers, pruned_callees } = part.functions;
     const times = `total ${formatTime(total_time[row])} · self ${formatTime(self_time[row])}`;
     place.prepend(`${counted(calls[row])} · ${times} `);
+    const { invocations, suspended_time } = part.functions;
+    if (invocations?.[row] && suspended_time) {
+      const runs = plural(invocations[row], "invocation");
+      const wait = formatTime(suspended_time[row]);
+      const remark = element("small", "", "each resume is a call");
+      panel.append(element("p", "", `${runs} · suspended ${wait} `, remark));
+    }
     panel.append(
       element("h3", "", "Callers"),
       edgeList(part, site, "caller", pruned_callers[row], select),

@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from .._names import clean, display_name, is_library, short_paths
+from .._names import clean, is_library, short_name, short_paths
 from .._recording import Recording
 from .._tables import BUILTIN_FILE, NO_TREE, EdgeTable, FunctionTable, Part, Site, TreeTable
 from .pruning import fair_share, keep_edges, keep_functions, prune_tree
@@ -22,12 +22,18 @@ from .pruning import fair_share, keep_edges, keep_functions, prune_tree
 COUNT_WORDS = ("call", "calls")
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
+# A cell is empty where the column that `only` names is zero.
 COLUMNS = (
     {"label": "Self", "field": "self_time", "kind": "share"},
     {"label": "Total", "field": "total_time", "kind": "share"},
     {"label": "Calls", "field": "calls", "kind": "count", "outermost": "primitive_calls"},
     {"label": "Self/call", "field": "self_time", "kind": "time", "per": "calls"},
     {"label": "Total/call", "field": "total_time", "kind": "time", "per": "primitive_calls"},
+)
+# With coroutines these replace the times per call, which are only times per resume.
+AWAIT_COLUMNS = (
+    {"label": "Invocations", "field": "invocations", "kind": "count", "only": "invocations"},
+    {"label": "Suspended", "field": "suspended_time", "kind": "wait", "only": "invocations"},
 )
 
 
@@ -64,7 +70,7 @@ class Sites:
         files = {path: number for number, path in enumerate(sorted(paths))}
         content = {
             "files": [[short[path], clean(path), is_library(path)] for path in files],
-            "sites": [[display_name(s), files.get(s.file), s.line] for s in self._sites],
+            "sites": [[short_name(s), files.get(s.file), s.line] for s in self._sites],
         }
         return _compress(json.dumps(content, separators=(",", ":")).encode())
 
@@ -75,11 +81,13 @@ def pack(recording: Recording, rows: int) -> dict[str, object]:
     if len(recording._parts) > 1:
         limits = Limits.shared_by(recording._parts, rows)
         parts += [_part(part, limits, sites) for part in recording._parts]
+    has_coroutines = any(recording._whole.functions.invocations or ())
     return {
+        "cpuTime": recording._info.clock == "cpu",
         "notes": [clean(note) for note in recording._info.notes],
         "noTree": NO_TREE,
         "countWords": COUNT_WORDS,
-        "columns": COLUMNS,
+        "columns": (*COLUMNS[:3], *AWAIT_COLUMNS) if has_coroutines else COLUMNS,
         "sites": sites.pack(),
         "parts": parts,
     }
@@ -134,9 +142,9 @@ def _figures(table: FunctionTable | EdgeTable | TreeTable, rows: Sequence[int]) 
     """Counts stay exact. Times keep seven digits, of which the page shows three."""
     columns = {}
     for field in table._fields[table._fields.index("calls") :]:
-        values = getattr(table, field)
-        typecode = "f" if values.typecode == "d" else "d"
-        columns[field] = _column(typecode, map(values.__getitem__, rows))
+        if (values := getattr(table, field)) is not None:
+            typecode = "f" if values.typecode == "d" else "d"
+            columns[field] = _column(typecode, map(values.__getitem__, rows))
     return columns
 
 

@@ -14,8 +14,9 @@ async function showThread() {
   if (index !== byId("thread").selectedIndex) return; // another was chosen meanwhile
   state.part = part;
 
+  const clock = DATA.cpuTime ? " of CPU time" : "";
   const facts = ` · ${counted(part.count)} · ${plural(part.sizes.functions, "function")}`;
-  byId("totals").replaceChildren(element("b", "", formatTime(part.time)), facts);
+  byId("totals").replaceChildren(element("b", "", formatTime(part.time)), clock + facts);
   const notes = [...DATA.notes, ...pruningNotes(part)];
   byId("notes").replaceChildren(...notes.map((note) => element("li", "", note)));
   const empty = !part.functions.site.length;
@@ -25,6 +26,7 @@ async function showThread() {
   if (!empty) {
     if (!part.rowOf.has(state.selected)) state.selected = part.functions.site[hottestRows(part)[0]];
     showHottest(part, follow);
+    showWaits(part, follow);
     refold();
   }
   document.body.ariaBusy = false;

@@ -27,11 +27,13 @@ def _heaviest(rows: Iterable[int], weights: Sequence[float], limit: int) -> list
 
 
 def keep_functions(table: FunctionTable, limit: int) -> Sequence[int]:
-    """Keep the top of the table, whether it is sorted by self time or by total time."""
+    """Keep the top of the table, whether it is sorted by self, suspended or total time."""
     rows = range(len(table.site))
     if len(rows) <= limit:
         return rows
     kept = set(_heaviest(rows, table.self_time, limit // 2))
+    if waits := table.suspended_time:
+        kept.update(_heaviest(filter(waits.__getitem__, rows), waits, limit // 4))
     others = (row for row in rows if row not in kept)
     return sorted([*kept, *_heaviest(others, table.total_time, limit - len(kept))])
 

@@ -37,6 +37,23 @@ function showHottest(part, select) {
   byId("hottest").replaceChildren(...lines);
 }
 
+function showWaits({ functions }, select) {
+  const { site: sites, invocations, suspended_time: times = [] } = functions;
+  const rows = [...times.keys()].filter((row) => invocations?.[row] && times[row] > 0);
+  rows.sort((a, b) => times[b] - times[a]);
+  const lines = rows.slice(0, SUMMARY_LINES).map((row) =>
+    button(
+      "line",
+      () => select(sites[row]),
+      nameCell(sites[row]),
+      element("span", "count", plural(invocations[row], "invocation")),
+      element("span", "wait", formatTime(times[row])),
+    ),
+  );
+  byId("waits").replaceChildren(...lines);
+  byId("waits-card").hidden = !lines.length;
+}
+
 // A long path keeps its end and the user's last functions, which are the ones they can change.
 function telling(path) {
   if (path.length <= SUMMARY_LINES) return path;

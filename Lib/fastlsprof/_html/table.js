@@ -52,17 +52,19 @@ class Table {
 
   #value({ field, per }, row) {
     const { functions } = this.#state.part;
-    return functions[field][row] / (per ? functions[per][row] : 1);
+    return functions[field]?.[row] / (per ? functions[per][row] : 1);
   }
 
   #cell(column, row) {
     const { functions, time } = this.#state.part;
     if (column === Table.NAME) return nameCell(functions.site[row]);
+    if (column.only && !functions[column.only]?.[row]) return element("span", column.kind);
     const value = this.#value(column, row);
     if (column.kind === "share") return shareCell(value, time);
-    if (column.kind === "time") return element("span", "time", formatTime(value));
+    if (column.kind !== "count") return element("span", column.kind, formatTime(value));
     const outermost = functions[column.outermost]?.[row] ?? value;
     const cell = element("span", "count", (outermost < value ? "↻ " : "") + formatCount(value));
+    if (!column.outermost) return cell;
     cell.title = `${formatCount(value)}, of which ${formatCount(value - outermost)} recursive`;
     return cell;
   }

@@ -4,7 +4,7 @@ Nothing here imports while it renders: by then a profiled program may have shado
 """
 
 from .._recording import Recording
-from . import diff, flat, graph, sorting, tree
+from . import awaits, diff, flat, graph, sorting, tree
 from .terminal import Style, encodable, terminal_style
 
 __all__ = [
@@ -17,10 +17,12 @@ __all__ = [
     "terminal_style",
 ]
 
+_OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS)
+
 # Each view with its orders, of which the first is the default.
 _VIEWS = {
-    "flat": (flat.lines, ("self", "total", "percent", "calls", "per-call", "name")),
-    "graph": (graph.lines, ("total", "self", "percent", "calls", "per-call", "name")),
+    "flat": (flat.lines, ("self", "total", *_OTHER_ORDERS)),
+    "graph": (graph.lines, ("total", "self", *_OTHER_ORDERS)),
     "tree": (tree.lines, ("total", "source")),
 }
 VIEWS = tuple(_VIEWS)
@@ -57,6 +59,13 @@ def render(
     """Return a view. Without a width, no name is cut and no column is left out."""
     order = check_sort(view, sort)
     _check_limit(limit)
+    if order in awaits.ORDERS and awaits.figures(recording._whole.functions, order) is None:
+        # Not an error, as this report may be all that is kept of a long run.
+        notes = (*recording._info.notes, awaits.NOT_RECORDED.format(sorting.WORDING[order]))
+        recording = Recording(
+            recording._parts, recording._info._replace(notes=notes), recording.name
+        )
+        order = check_sort(view, None)
     return "\n".join(_VIEWS[view][0](recording, order, limit, Style(width, color))) + "\n"
 
 

@@ -19,6 +19,7 @@ class Figures(NamedTuple):
     calls: int
     self_time: float
     total_time: float
+    suspended_time: float
 
 
 class Change(NamedTuple):
@@ -35,6 +36,10 @@ class Change(NamedTuple):
         return _difference(self.old.total_time, self.new.total_time)
 
     @property
+    def suspended_time(self) -> float:
+        return _difference(self.old.suspended_time, self.new.suspended_time)
+
+    @property
     def calls(self) -> int:
         return self.new.calls - self.old.calls
 
@@ -47,6 +52,12 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
             yield from style.prose(threads(recording), DIM)
         for note in recording._info.notes:
             yield from style.prose(clean(note), YELLOW)
+    if old._info.clock != new._info.clock:
+        clocks = clean(f"{old._info.clock}, then {new._info.clock}")
+        yield from style.prose(f"The clocks differ ({clocks}), so compare only calls.", YELLOW)
+    with_awaits = sum(side._whole.functions.suspended_time is not None for side in (old, new))
+    if with_awaits == 1:
+        yield from style.prose("Only one has suspended times, so those are not compared.", YELLOW)
     changes = _changes(old._whole.functions, new._whole.functions)
     time, calls = _difference(old.total_time, new.total_time), sum(c.calls for c in changes)
     relative = growth(old.total_time, new.total_time) if time else ""
@@ -57,8 +68,11 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
     changes.sort(key=lambda c: (-abs(c.time), -abs(c.total_time), c.label))
     recounted = [c for c in changes if c.calls and c.old.present and c.new.present]
     recounted.sort(key=lambda c: -abs(c.calls))
+    waits = [c for c in changes if c.suspended_time] if with_awaits == 2 else []
+    waits.sort(key=lambda c: -abs(c.suspended_time))
     lists = [
         ("Changes in self time", [c for c in changes if c.time or c.total_time], _time_columns),
+        ("Changes in suspended time", waits, _wait_columns),
         ("Changes in calls", recounted, _call_columns),
         ("New functions", [c for c in changes if not c.old.present], _lone_columns),
         ("Vanished functions", [c for c in changes if not c.new.present], _lone_columns),
@@ -109,6 +123,7 @@ def _figures(functions: FunctionTable, rows: list[int]) -> Figures:
         sum(functions.calls[row] for row in rows),
         sum(functions.self_time[row] for row in rows),
         sum(functions.total_time[row] for row in rows),
+        sum(functions.suspended_time[row] for row in rows) if functions.suspended_time else 0.0,
     )
 
 
@@ -129,6 +144,16 @@ def _time_columns(changes: Sequence[Change]) -> list[Column]:
         Column("old", [duration(c.old.self_time) if c.old.present else "" for c in changes], 3),
         Column("new", [duration(c.new.self_time) if c.new.present else "" for c in changes], 2),
         Column("in total", [duration_change(c.total_time) for c in changes], 4),
+    ]
+
+
+def _wait_columns(changes: Sequence[Change]) -> list[Column]:
+    times = [c.suspended_time for c in changes]
+    return [
+        Column("change", list(map(duration_change, times)), 0, _tints(times)),
+        Column("%", [growth(c.old.suspended_time, c.new.suspended_time) for c in changes], 1),
+        Column("old", [duration(c.old.suspended_time) for c in changes], 3),
+        Column("new", [duration(c.new.suspended_time) for c in changes], 2),
     ]
 
 

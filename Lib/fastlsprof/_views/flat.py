@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from .._recording import Recording
+from . import awaits
 from .heading import heading
 from .labels import labels_for
 from .sorting import WORDING, sorted_rows, time_per_call
@@ -27,6 +28,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     per_call = [
         duration(time_per_call(functions, row)) if functions.calls[row] else "" for row in rows
     ]
+    waits = awaits.columns(functions, rows, order)
     table = Table(
         [
             Column("self", [duration(functions.self_time[row]) for row in rows], 0),
@@ -36,6 +38,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
             ),
             Column("calls", [f"{functions.calls[row]:,}" for row in rows], rank("calls", 2)),
             Column("per call", per_call, rank("per-call", 4)),
+            *waits,
         ],
         style,
     )
@@ -50,5 +53,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         f"with {duration(time)} ({percent(share(time, whole))}) of self time."
     )
     yield from table.footnotes(
-        left_out if rest else "", f"{RECURSIVE} recursive" if recursive else ""
+        left_out if rest else "",
+        f"{RECURSIVE} recursive" if recursive else "",
+        awaits.LEGEND if waits else "",
     )

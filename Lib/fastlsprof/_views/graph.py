@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from .._recording import Recording
 from .._tables import EdgeTable
+from . import awaits
 from .heading import heading
 from .labels import labels_for
 from .sorting import WORDING, sorted_rows
@@ -35,11 +36,13 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     selves = [functions.self_time[row] for row in rows] + [edges.self_time[e] for e in shown]
     counts = [calls[row] for row in rows]
     counts += [f"{edges.calls[e]:,} of {calls[edges.callee[e]]}" for e in shown]
+    waits = awaits.columns(functions, rows, order, blank_lines=len(shown))
     table = Table(
         [
             Column("total", list(map(duration, totals)), 0),
             Column("self", list(map(duration, selves)), 2),
             Column("calls", counts, 1 if max(map(len, counts)) > 17 else 0),
+            *waits,
         ],
         style,
     )
@@ -79,7 +82,9 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         yield "\n".join(block + side(callees[row], edges.callee, CALLEE, "callee"))
     rest = len(labels) - len(rows)
     yield from table.footnotes(
-        f"The limit left out {counted(rest, 'function')}." if rest else "", LEGEND
+        f"The limit left out {counted(rest, 'function')}." if rest else "",
+        LEGEND,
+        awaits.LEGEND if waits else "",
     )
 
 

@@ -16,7 +16,8 @@ def totals(recording: Recording) -> str:
     if not functions.site:
         return "no calls were recorded"
     calls, called = counted(sum(functions.calls), "call"), counted(len(functions.site), "function")
-    return f"{duration(recording.total_time)} in {calls} of {called}"
+    kind = " of CPU time" if recording._info.clock == "cpu" else ""
+    return f"{duration(recording.total_time)}{kind} in {calls} of {called}"
 
 
 def heading(recording: Recording, order: str, style: Style) -> Iterator[str]:

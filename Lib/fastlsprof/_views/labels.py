@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._names import clean, display_name, is_library, path_parts, short_paths
+from .._names import clean, is_library, path_parts, short_name, short_paths
 from .._tables import BUILTIN_FILE, Site
 
 
@@ -25,10 +25,7 @@ def labels_for(sites: Sequence[Site]) -> list[Label]:
         name = path_parts(file)[-1]
         if namesakes[name] == 1 and not name.startswith("__"):
             folders[file] = path.removesuffix(clean(name))
-    names = [
-        display_name(site).replace(".<locals>.", ".").removeprefix("__create_fn__.")
-        for site in sites
-    ]
+    names = [short_name(site) for site in sites]
     uses = Counter(names)
     labels = []
     alike = defaultdict(list)

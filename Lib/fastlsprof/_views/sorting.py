@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._tables import FunctionTable
+from . import awaits
 from .labels import Label
 
 WORDING = {
@@ -13,6 +14,8 @@ WORDING = {
     "calls": "calls",
     "pcalls": "calls that were not recursive",
     "per-call": "time per call",
+    "suspended": "suspended time",
+    "invocations": "invocations",
     "name": "name",
     "file": "file",
     "line": "line",
@@ -61,6 +64,8 @@ def sorted_rows(functions: FunctionTable, labels: Sequence[Label], order: str) -
             keys = functions.primitive_calls
         case "total":
             keys = functions.total_time
+        case _ if order in awaits.ORDERS:
+            keys = awaits.figures(functions, order) or [0] * len(rows)
         case _:
             keys = functions.self_time
     return sorted(rows, key=keys.__getitem__, reverse=order not in ("file", "line"))
