@@ -1,5 +1,8 @@
 """Which profiler a thread records into."""
 
+import _thread
+import ctypes
+import sys
 import threading
 
 import pytest
@@ -37,8 +40,9 @@ def test_new_threads(new_profile, threads):
     assert counts(profile).get("leaf", 0) == (2 if covered else 0)
 
 
-def test_a_thread_that_was_already_running_is_covered(new_profile):
-    profile, meet = new_profile(threads="all"), barrier(2)
+@pytest.mark.parametrize("threads", ["current", "all"])
+def test_a_thread_that_was_already_running(new_profile, threads):
+    profile, meet = new_profile(threads=threads), barrier(2)
 
     def old():
         meet.wait()
@@ -52,7 +56,56 @@ def test_a_thread_that_was_already_running_is_covered(new_profile):
 
     in_threads(old, starter)
     profile.disable()
-    assert counts(profile)["leaf"] == 1
+    assert counts(profile).get("leaf", 0) == (1 if threads == "all" else 0)
+
+
+def on_a_bare_thread(function):
+    done = threading.Event()
+    _thread.start_new_thread(lambda: (function(), done.set()), ())
+    assert done.wait(PATIENCE)
+
+
+def on_a_c_thread(function):
+    if sys.platform != "linux":
+        pytest.skip("needs Linux's pthreads")
+    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
+    start = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: function())
+    assert libc.pthread_create(ctypes.byref(thread), None, start, None) == 0
+    assert libc.pthread_join(thread, None) == 0
+
+
+@pytest.mark.parametrize("start", [on_a_bare_thread, on_a_c_thread])
+def test_only_monitoring_reaches_new_threads_that_threading_did_not_start(new_profile, hook, start):
+    with new_profile(threads="all") as profile:
+        start(leaf)
+    assert counts(profile).get("leaf", 0) == (1 if hook == "monitoring" else 0)
+
+
+@pytest.mark.parametrize("start", [on_a_bare_thread, on_a_c_thread])
+def test_any_thread_can_enable_a_profiler_for_itself(new_profile, start):
+    profile = new_profile(threads="current")
+    start(lambda: profile.runcall(leaf))
+    assert counts(profile) == {"leaf": 1}
+
+
+def test_threads_that_reuse_an_ident_stay_apart(new_profile):
+    idents = []
+
+    def work(calls):
+        idents.append(threading.get_ident())
+        for _ in range(calls):
+            leaf()
+
+    with new_profile(threads="all") as profile:
+        for calls in range(1, 21):
+            thread = threading.Thread(target=work, args=[calls], name=f"worker {calls}")
+            thread.start()
+            thread.join()
+    if len(set(idents)) == len(idents):
+        pytest.skip("the system reused no ident")
+    parts = profile.recording().threads
+    found = {part.name: f.calls for part in parts for f in part.functions if f.name == "leaf"}
+    assert found == {f"worker {calls}": calls for calls in range(1, 21)}
 
 
 def test_overlapping_calls_on_several_threads_are_not_recursion(new_profile):

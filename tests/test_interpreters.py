@@ -1,0 +1,97 @@
+"""Free-threaded builds, and subinterpreters."""
+
+import sys
+import sysconfig
+import textwrap
+
+import pytest
+
+from support import PRELUDE, run_isolated
+
+# The private modules, as only 3.14 and later have a public one.
+INTERPRETERS = """
+if sys.version_info >= (3, 13):
+    import _interpreters as interpreters
+    def create(): return interpreters.create("isolated" if ISOLATED else "legacy")
+else:
+    import _xxsubinterpreters as interpreters
+    def create(): return interpreters.create(isolated=ISOLATED)
+def run(interpreter, source):
+    failure = interpreters.run_string(interpreter, PRELUDE + source + "\\nsys.stdout.flush()")
+    assert failure is None, failure
+"""
+
+
+@pytest.fixture(params=[False, True], ids=["shared", "isolated"])
+def with_interpreters(request, hook):
+    pytest.importorskip("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    settings = f"ISOLATED, PRELUDE = {request.param}, {PRELUDE.format(hook=hook)!r}"
+    return lambda source: run_isolated(settings + INTERPRETERS + textwrap.dedent(source), hook)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_the_gil_stays_off_and_parallel_counts_are_exact(hook):
+    source = """
+        import threading
+        meet = threading.Barrier(4)
+        def work():
+            meet.wait()
+            for _ in range(50_000): leaf()
+        with Profile(threads="all", tree=True) as profile:
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            for thread in threads: thread.start()
+            for thread in threads: thread.join()
+        parts = profile.recording().threads
+        print(sys._is_gil_enabled(), counts(profile)["leaf"])
+        print([f.calls for part in parts for f in part.functions if f.name == "leaf"])
+    """
+    assert run_isolated(source, hook).splitlines() == ["False 200000", str([50_000] * 4)]
+
+
+def test_each_interpreter_profiles_itself(with_interpreters):
+    source = """
+        one, two = create(), create()
+        with Profile(threads="all") as profile:
+            run(one, "profile = Profile(threads='all'); profile.enable(); leaf()")
+            run(two, "profile = Profile(threads='all'); profile.enable(); leaf(); leaf()")
+            for _ in range(5): leaf()
+            for each in one, two:
+                run(each, "profile.disable(); print(counts(profile)['leaf'])")
+                interpreters.destroy(each)
+            leaf()
+        print(counts(profile)["leaf"])
+    """
+    assert with_interpreters(source).split() == ["1", "2", "6"]
+
+
+def test_interpreters_profile_at_once_on_threads_of_their_own(with_interpreters):
+    source = """
+        import threading
+        WORK = '''
+        with Profile() as profile:
+            for _ in range({0}): leaf()
+        os.write(1, b"%d " % (counts(profile)["leaf"] - {0}))
+        '''
+        def work(calls):
+            interpreter = create()
+            run(interpreter, WORK.format(calls))
+            interpreters.destroy(interpreter)
+        threads = [threading.Thread(target=work, args=[n]) for n in (50_000, 70_000)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+    """
+    assert with_interpreters(source) == "0 0"
+
+
+@pytest.mark.parametrize("threads", ["current", "all"])
+def test_an_interpreter_is_destroyed_with_its_profiler_enabled(with_interpreters, threads):
+    source = f"""
+        with Profile() as profile:
+            for _ in range(2):
+                interpreter = create()
+                run(interpreter, "Profile(threads={threads!r}, tree=True).enable(); leaf()")
+                interpreters.destroy(interpreter)
+                leaf()
+        print(counts(profile)["leaf"])
+    """
+    assert with_interpreters(source) == "2"
