@@ -11,11 +11,18 @@ EXAMPLES = Path(__file__).resolve().parent.parent / "docs" / "examples"
 
 # Patterns that each example's output must hold.
 EXPECTED = {
+    "awaits.py": [
+        r"^ *[\d.]+ m?s .* 5 +0 s  read_settings ",
+        r" 10 .* 5 +[\d.]+ m?s  query_database ",
+    ],
     "call_tree.py": [r"edit_distance", r"^ *\d+% \S+"],
-    "cpu_time.py": [r"^ +1 .*\(suggest\)$", r"^ +1 .*time\.sleep"],
+    "cpu_time.py": [r" of CPU time in ", r" 1 .*  suggest ", r" 1 .*  time\.sleep$"],
     "one_block.py": [
         r"Ordered by: internal time",
         r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",
+    ],
+    "server.py": [
+        rf"^/{n}: 1 thread, {{'render_page': 1, 'render_item': {n}}}$" for n in range(1, 17)
     ],
     "spelling.py": [
         r"\Aenumarate: did you mean enumerate\?$",

@@ -1,4 +1,4 @@
-"""Leave out waiting, by timing with the thread's CPU clock."""
+"""Leave out waiting, by timing with each thread's CPU clock."""
 
 import time
 
@@ -6,8 +6,8 @@ from spelling import suggest
 
 import fastlsprof
 
-with fastlsprof.Profile(time.thread_time_ns, 1e-9, threads="current") as profile:
+with fastlsprof.Profile(clock="cpu") as profile:
     time.sleep(0.1)
     suggest("pritn")
 
-profile.print_stats("cumulative")
+print(profile.recording().report(sort="total"))
