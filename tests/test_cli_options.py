@@ -172,3 +172,16 @@ def test_delivery_despite_shadowed_modules_chdir_and_sigterm(folder, option, hol
     assert holds_the_profile(
         (folder.path / option[2:]).read_bytes() if is_file else output.encode()
     )
+
+
+@pytest.mark.parametrize(("which", "threads"), [("all", 2), ("current", 1)])
+def test_threads_and_clock_reach_the_recorder(folder, which, threads):
+    folder.write("import threading; t = threading.Thread(target=int); t.start(); t.join()")
+    assert folder.profile("--threads", which, "--clock", "cpu", "-o", "out.prof", "app.py")[0] == 0
+    recording = fastlsprof.load(folder.path / "out.prof")
+    assert (len(recording.threads), recording._info.clock) == (threads, "cpu")
+
+
+def test_awaits_prints_the_flat_view():
+    run = parse_arguments(["--awaits", "app.py"])
+    assert (run.output.view, run.recipe.keywords) == ("flat", {"awaits": True})

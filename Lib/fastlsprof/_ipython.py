@@ -117,9 +117,7 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
 def _compile(shell: Any, source: str) -> CodeType:
     """Compile as the shell would, but so that the value of a last expression is left in RESULT."""
     source = shell.transform_cell(source)
-    file = shell.compile.cache(
-        source, shell.displayhook.prompt_count
-    )  # for tracebacks
+    file = shell.compile.cache(source, shell.displayhook.prompt_count)  # for tracebacks
     module = shell.transform_ast(ast.parse(source, file))
     if module.body and isinstance(last := module.body[-1], ast.Expr):
         keep = ast.Assign([ast.Name(RESULT, ast.Store())], last.value)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import os
 import sys
 
 from fastlsprof._cli.arguments import parse_arguments
@@ -13,6 +15,10 @@ from fastlsprof._cli.target import TargetNotFoundError, load_target
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+
+    from fastlsprof._cli.arguments import Run
+    from fastlsprof._cli.processes.family import Family
+    from fastlsprof._cli.target import Target
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -41,11 +47,47 @@ def _profile(arguments: Sequence[str]) -> None:
     with PrivateImports() as imports:
         run = parse_arguments(arguments)
         delivery = Delivery(run, imports)
+        if run.subprocesses:
+            from fastlsprof._cli.processes.family import Family
+
+            family = Family(run.recipe, run.recorder, imports)
     target = load_target(run.command, is_module=run.is_module)
+    if run.subprocesses:
+        _run_with_children(target, run, delivery, family)
+    else:
+        _run_alone(target, run, delivery)
+
+
+def _run_alone(target: Target, run: Run, delivery: Delivery) -> None:
     with TerminationGuard(run.recorder.disable, delivery.deliver) as guard:
         error = target.run(run.recorder)
         status = guard.deliver()
     if status and is_success(error):
         raise SystemExit(status)
+    if error is not None:
+        raise error
+
+
+def _run_with_children(target: Target, run: Run, delivery: Delivery, family: Family) -> None:
+    """The delivery waits for the end of the process, as the program's children may."""
+    found, succeeded, status = True, False, 0
+
+    def deliver() -> int:
+        nonlocal status
+        status = delivery.deliver(family.recording) if found else 0
+        return status
+
+    def fail_if_undelivered() -> None:
+        if status and succeeded:
+            os._exit(status)  # Nothing else can change the status this late.
+
+    atexit.register(fail_if_undelivered)
+    family.follow(deliver)
+    try:
+        error = target.run(run.recorder)
+    except TargetNotFoundError:
+        found = False
+        raise
+    succeeded = is_success(error)
     if error is not None:
         raise error

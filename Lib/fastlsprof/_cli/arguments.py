@@ -9,8 +9,9 @@ from fastlsprof._cli.options import (
     add_options,
     check_choice,
     given,
-    plan_run,
+    plan_recipe,
 )
+from fastlsprof._cli.recipe import Recipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,17 +38,20 @@ class Run:
     def __init__(self, values: Values, command: list[str]) -> None:
         self.command = command  # the script or module, then its arguments
         self.is_module = bool(values.is_module)
+        self.subprocesses = bool(values.subprocesses)
         if not command:
             raise ValueError(f"name a {'module' if self.is_module else 'script'} to profile")
         recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
-        wants_table = recorder.keys() <= {"builtins"} and output.keys() <= {"sort"}
+        fits_table = recorder.keys() <= {"builtins"} and output.keys() <= {"sort"}
+        wants_table = fits_table and not self.subprocesses
         if wants_table or "path" in output:  # cProfile takes -s beside -o, and ignores it
             self.table_sort: str = output.pop("sort", "cumulative")
             check_choice("-s", self.table_sort, SORT_KEYS)
         if wants_table:
-            self.recorder, self.output = fastlsprof.Profile(**recorder), None
+            self.recipe, self.output = Recipe("Profile", recorder), None
         else:
-            self.recorder, self.output = plan_run(recorder, output)
+            self.recipe, self.output = plan_recipe(recorder, output)
+        self.recorder = self.recipe.make()
 
 
 def parse_arguments(arguments: Sequence[str]) -> Run:
@@ -77,4 +81,7 @@ def _make_parser() -> OptionParser:
     )
     add_options(parser, OUTPUT_OPTIONS)
     add_options(parser, RECORDER_OPTIONS)
+    parser.add_option(
+        "--subprocesses", action="store_true", help="also record the program's Python children"
+    )
     return parser

@@ -11,8 +11,12 @@ from fastlsprof._cli.streams import Destination
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from fastlsprof import Recording
     from fastlsprof._cli.arguments import Run
     from fastlsprof._cli.imports import PrivateImports
+    from fastlsprof._cli.recipe import Recorder
 
 
 class Delivery:
@@ -28,24 +32,30 @@ class Delivery:
         stand_in.runcall(len, "")
         self._produce(stand_in)
 
-    def deliver(self) -> int:
-        """Write the file or print the report. Return 0, or the exit status for a failure."""
+    def deliver(self, source: Callable[[], Recording] | None = None) -> int:
+        """Write the file or print the report. Return 0, or the exit status for a failure.
+
+        *source* gives a recording to show in place of the recorder's own.
+        """
         try:  # noqa: SIM105 (contextlib is slow to import)
             sys.stdout.flush()  # What the program printed comes first.
         except Exception:
             pass  # The program may have put anything there.
         try:
-            content = self._imports.call(lambda: self._produce(self._run.recorder))
+            content = self._imports.call(lambda: self._produce(self._run.recorder, source))
         except (ValueError, OSError, MemoryError) as error:
             self._destination.complain(f"cannot make the report: {str(error) or 'out of memory'}")
             return 1
         return self._destination.write(content)
 
-    def _produce(self, recorder: Profile) -> str | bytes:
+    def _produce(
+        self, recorder: Recorder, source: Callable[[], Recording] | None = None
+    ) -> str | bytes:
         output = self._run.output
         if output is None:
+            assert isinstance(recorder, Profile)
             return _cprofile_table(recorder, self._run.table_sort)
-        recording = titled(recorder.recording(), self._run.command[0])
+        recording = titled((source or recorder.recording)(), self._run.command[0])
         if output.format is None:
             return output.render(recording, self._destination.stdout)
         return output.encode(recording)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from fastlsprof._cli.recipe import Recipe
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from optparse import OptionParser, Values
     from typing import Any
 
-    from fastlsprof import Profile, Recording
+    from fastlsprof import Recording
 
     Table = dict[str, dict[str, Any]]
 
@@ -28,6 +30,22 @@ RECORDER_OPTIONS: Table = {
         "type": "int",
         "metavar": "N",
         "help": "keep the call tree, with at most N nodes",
+    },
+    "--threads": {
+        "dest": "threads",
+        "choices": ("all", "current"),
+        "metavar": "WHICH",
+        "help": "the threads to record: all, or current; by default, those that cProfile records",
+    },
+    "--clock": {
+        "dest": "clock",
+        "choices": ("wall", "cpu"),
+        "help": "wall (the default), or cpu for each thread's CPU time",
+    },
+    "--awaits": {
+        "dest": "awaits",
+        "action": "store_true",
+        "help": "also count the invocations of coroutines, and the time that they spend suspended",
     },
 }
 
@@ -138,10 +156,8 @@ def check_choice(flag: str, value: str, choices: Any) -> None:
         )
 
 
-def plan_run(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Profile, Output]:
-    """Make a recorder that keeps all that the output needs, or raise ValueError."""
-    from fastlsprof import Profile
-
+def plan_recipe(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Output]:
+    """Choose a recorder that keeps all that the output needs, or raise ValueError."""
     if "format" in output and "path" not in output:
         raise ValueError("--format needs -o FILE")
     wants_tree = "tree" in recorder or "max_nodes" in recorder
@@ -150,10 +166,13 @@ def plan_run(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Profile,
     planned = Output(**output)
     if wants_tree or planned.needs_tree:
         recorder = {**recorder, "tree": True}
-    try:
-        return Profile(**recorder), planned
-    except OverflowError:
-        raise ValueError("option --max-nodes: the number is too large") from None
+    return Recipe("Profile", recorder), planned
+
+
+def plan_run(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Any, Output]:
+    """As plan_recipe, with the recorder made."""
+    recipe, planned = plan_recipe(recorder, output)
+    return recipe.make(), planned
 
 
 def titled(recording: Recording, title: str) -> Recording:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from fastlsprof import Profile
+    from fastlsprof._cli.recipe import Recorder
 
 _PYC_HEADER_SIZE = 16
 
@@ -31,7 +31,7 @@ class Target:
         self._function = function
         self._arguments = arguments
 
-    def run(self, recorder: Profile) -> BaseException | None:
+    def run(self, recorder: Recorder) -> BaseException | None:
         """Record the program, and return the exception that ended it, if any."""
         ending: BaseException | None = None
         # Until disable(), any call would be a row of the profile: hence no helpers or methods.

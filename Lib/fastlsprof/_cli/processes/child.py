@@ -1,0 +1,40 @@
+"""The start of a new interpreter that descends from the profiled program."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from fastlsprof._cli.imports import PrivateImports
+from fastlsprof._cli.processes.follower import Follower
+
+# Each would refuse to start in a process that is being recorded.
+_PROFILERS = ("fastlsprof", "cProfile", "profile", "profiling.tracing")
+
+
+def start(folder: str) -> None:
+    if _runs("multiprocessing.resource_tracker") or _is_a_profiler():
+        return
+    with PrivateImports() as imports:
+        from fastlsprof._cli.processes.spool import Spool
+
+        spool = Spool(folder)
+        recorder = spool.read_recipe().make()
+        recorder.recording()  # imports what the real one will need, while importing is still safe
+    follower = Follower(recorder, spool, imports)
+    follower.install()
+    if not _runs("multiprocessing.forkserver"):  # It outlives the program; its forks do the work.
+        follower.record_as_child()
+
+
+def _is_a_profiler() -> bool:
+    if sys.argv[0] == "-m":
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m") in _PROFILERS
+    return os.path.basename(sys.argv[0]) == "fastlsprof"
+
+
+def _runs(helper: str) -> bool:
+    """Whether this is one of the helper processes that multiprocessing starts with -c."""
+    if sys.argv[:1] != ["-c"]:
+        return False
+    return f"from {helper} import main" in sys.orig_argv[-len(sys.argv)]
