@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 
@@ -81,8 +80,7 @@ def _run_with_children(target: Target, run: Run, delivery: Delivery, family: Fam
         if status and succeeded:
             os._exit(status)  # Nothing else can change the status this late.
 
-    atexit.register(fail_if_undelivered)
-    family.follow(deliver)
+    family.follow(deliver, afterwards=fail_if_undelivered)
     try:
         error = target.run(run.recorder)
     except TargetNotFoundError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import tempfile
 
@@ -27,8 +28,11 @@ class Family:
     def __init__(self, recipe: Recipe, recorder: Recorder, imports: PrivateImports) -> None:
         self._recipe, self._recorder, self._imports = recipe, recorder, imports
 
-    def follow(self, deliver: Callable[[], int]) -> None:
-        """Follow children from now on, and call *deliver* when this process ends."""
+    def follow(self, deliver: Callable[[], int], afterwards: Callable[[], None]) -> None:
+        """Follow children from now on, and call *deliver* when this process ends.
+
+        *afterwards* comes last of all, if the interpreter shuts down in the usual way.
+        """
         try:
             folder = self._imports.call(lambda: tempfile.mkdtemp(prefix="fastlsprof-"))
             self._spool = Spool(os.path.abspath(folder))
@@ -45,6 +49,7 @@ class Family:
             finally:
                 self._spool.remove()
 
+        atexit.register(afterwards)
         follower = Follower(self._recorder, self._spool, self._imports)
         follower.install()
         follower.at_end(deliver_and_tidy)
