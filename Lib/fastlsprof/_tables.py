@@ -176,7 +176,7 @@ def _add_figures(keyed: Table, tables: Sequence[Table], places: Places) -> Table
     """Fill in the figures of `keyed`, whose identifying columns are complete."""
     sums: dict[str, Any] = {}
     for field in keyed._fields[keyed._fields.index("calls") :]:
-        columns = [getattr(table, field) for table in tables]
+        columns: list[Any] = [getattr(table, field) for table in tables]
         present = [column for column in (*columns, getattr(keyed, field)) if column is not None]
         if present:
             total = [0] * len(keyed[0])
