@@ -6,9 +6,11 @@
  */
 #include "sigterm.h"
 
-#if defined(HAVE_SIGACTION) && defined(HAVE_ALARM)
+#if defined(HAVE_SIGACTION) && defined(HAVE_SETITIMER)
 
 #include <signal.h>
+#include <sys/time.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Signal handlers belong to the process, so this is not module state. */
@@ -16,12 +18,25 @@ static void (*python_handler)(int);
 static pid_t owner;
 static unsigned int grace_seconds;
 static volatile sig_atomic_t counting_down;
+static struct timespec received;
 
 static void
 terminate_now(int Py_UNUSED(signal_number))
 {
     (void)signal(SIGTERM, SIG_DFL);
     (void)kill(getpid(), SIGTERM);
+}
+
+/* A SIGTERM that arrives just before the main thread blocks interrupts nothing, and Python's
+ * handler would never run. Each tick of the countdown interrupts the wait again. */
+static void
+on_tick(int signal_number)
+{
+    struct timespec now;
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    if (now.tv_sec - received.tv_sec - (now.tv_nsec < received.tv_nsec) >= (time_t)grace_seconds) {
+        terminate_now(signal_number);
+    }
 }
 
 static void
@@ -34,8 +49,12 @@ on_sigterm(int signal_number)
     if (!counting_down) {
         counting_down = 1;
         /* The program would be dead by now, so it has no more use for its alarm. */
-        (void)signal(SIGALRM, terminate_now);
-        (void)alarm(grace_seconds);
+        struct sigaction tick = {.sa_handler = on_tick};
+        struct itimerval often = {.it_interval.tv_usec = 50000, .it_value.tv_usec = 50000};
+        (void)sigemptyset(&tick.sa_mask);
+        (void)clock_gettime(CLOCK_MONOTONIC, &received);
+        (void)sigaction(SIGALRM, &tick, NULL);
+        (void)setitimer(ITIMER_REAL, &often, NULL);
     }
     python_handler(signal_number);
 }
