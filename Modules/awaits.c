@@ -105,16 +105,50 @@ awaits_resume(const Profiler *profiler, Track *track, Step step)
     return found;
 }
 
+static void
+add_wait(Profiler *profiler, Track *track, Paused wait)
+{
+    paused_take(&track->suspended, wait.key);
+    if (!paused_add(&track->suspended, wait)) {
+        profiler->lost_calls = true;
+    }
+}
+
 void
 awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step)
 {
     /* A coroutine that awaits itself suspends at every level at once, and that is one wait. */
-    bool timed = step.kind == STEP_AWAIT && function->recursion.level == 0;
-    paused_take(&track->suspended, step.run);
-    Paused wait = {step.run, timed ? function : NULL, awaits_now(profiler, track)};
-    if (!paused_add(&track->suspended, wait)) {
-        profiler->lost_calls = true;
+    bool timed = step.kind == STEP_AWAIT;
+    if (timed && function->last_run != NULL && function->last_unwinding == track->unwinding) {
+        add_wait(profiler, track, (Paused){.key = function->last_run});
     }
+    function->last_run = step.run;
+    function->last_unwinding = track->unwinding;
+    Ticks now = awaits_now(profiler, track);
+    add_wait(profiler, track, (Paused){step.run, timed ? function : NULL, now});
+}
+
+void
+awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step step)
+{
+    if (resume(profiler, track, step.run) && step.kind != STEP_NONE) {
+        awaits_suspend(profiler, track, function, step);
+    }
+}
+
+void
+awaits_move(Profiler *profiler, Track *target, Track *source)
+{
+    /* With an external timer, each track has a timeline of its own. */
+    Ticks shift =
+        profiler->source == SOURCE_TIMER ? target->timeline.now - source->timeline.now : 0;
+    size_t index = 0;
+    for (const Paused *wait; (wait = paused_next(&source->suspended, &index));) {
+        const Entry *function = wait->what;
+        Entry *counterpart = function ? track_find_entry(target, function->record.key) : NULL;
+        add_wait(profiler, target, (Paused){wait->key, counterpart, wait->since + shift});
+    }
+    paused_clear(&source->suspended);
 }
 
 void

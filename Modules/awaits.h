@@ -29,6 +29,13 @@ bool awaits_resume(const Profiler *profiler, Track *track, Step step);
 
 void awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step);
 
+/* For a run that leaves without having been seen to resume, as on 3.11 after a throw() that the
+ * coroutine it awaited has swallowed. */
+void awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step step);
+
+/* Hands the waits of a track over to the one that it has been merged into. */
+void awaits_move(Profiler *profiler, Track *target, Track *source);
+
 /* Ends all waits now. */
 void awaits_close(const Profiler *profiler, Track *track);
 

@@ -19,6 +19,12 @@
 #define HAVE_INTERPRETER_SLOT (PY_VERSION_HEX >= 0x030C0000)
 #define HAVE_GIL_SLOT (PY_VERSION_HEX >= 0x030D0000)
 
+#ifdef Py_GIL_DISABLED
+#define FREE_THREADED 1
+#else
+#define FREE_THREADED 0
+#endif
+
 /* cProfile's reach, which is what threads=None means. */
 #define ALL_THREADS_BY_DEFAULT (PY_VERSION_HEX >= 0x030C0000)
 

@@ -52,6 +52,16 @@ hooks_lock(Thread *thread)
     return true;
 }
 
+static int
+hooks_lock_or_refuse(Thread *thread)
+{
+    if (!hooks_lock(thread)) {
+        PyErr_SetString(PyExc_RuntimeError, "cannot enable profiler while hooks are being changed");
+        return -1;
+    }
+    return 0;
+}
+
 /* Returns whether the thread held the lock. */
 static bool
 hooks_unlock(Thread *thread)
@@ -217,14 +227,11 @@ control_enable(Profiler *profiler, bool subcalls, bool builtins)
     if (!operation_begin(&operation, profiler->state)) {
         return -1;
     }
-    int status = -1;
     Profiler *previous = NULL;
-    if (hooks_lock(operation.thread)) {
+    int status = hooks_lock_or_refuse(operation.thread);
+    if (status == 0) {
         status = enable(profiler, operation.thread, subcalls, builtins, &previous);
         hooks_unlock(operation.thread);
-    }
-    else {
-        PyErr_SetString(PyExc_RuntimeError, "cannot enable profiler while hooks are being changed");
     }
     if (previous != NULL) {
         events_close_abandoned(previous, operation.thread);
@@ -306,12 +313,40 @@ control_clear(Profiler *profiler)
     return status;
 }
 
+/* Subscribes a running profiler to the calls of builtins, without enabling it on this thread. */
+static int
+start_builtin_events(Profiler *profiler)
+{
+    Operation operation;
+    if (!operation_begin(&operation, profiler->state)) {
+        return -1;
+    }
+    int status = hooks_lock_or_refuse(operation.thread);
+    if (status == 0) {
+        if (profiler->running && profiler->active.hook == HOOK_MONITORING) {
+            status = monitoring_install(profiler->state, true) < 0 ? -1 : 0;
+        }
+        world_stop();
+        profiler->active.builtins |= status == 0;
+        world_start();
+        hooks_unlock(operation.thread);
+    }
+    operation_end(&operation);
+    return status;
+}
+
 int
 control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit)
 {
     PyObject *old_timer = NULL;
     world_stop();
     const Options *old = &profiler->options;
+    if (options.cpu_clock != old->cpu_clock && profiler->tracks != NULL) {
+        world_start();
+        PyErr_SetString(PyExc_ValueError,
+                        "cannot mix CPU time with another clock's: disable() and clear() first");
+        return -1;
+    }
     if (timer != profiler->timer || timeunit != profiler->timeunit ||
         options.cpu_clock != old->cpu_clock) {
         threads_detach_from(profiler);
@@ -331,7 +366,7 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     bool needs_events = profiler->running && options.builtins && !profiler->active.builtins;
     world_start();
     Py_XDECREF(old_timer);
-    return needs_events ? control_enable(profiler, options.subcalls, options.builtins) : 0;
+    return needs_events ? start_builtin_events(profiler) : 0;
 }
 
 static bool
@@ -365,6 +400,9 @@ control_thread_exited(Thread *thread)
     if (vanished) {
         thread_detach(thread);
         thread->pins = 0;
+    }
+    else if (thread->track != NULL) { /* returns go unseen once the hook is taken away */
+        track_leave_all(thread->track, tracks_now(thread->recording, thread->track));
     }
     thread->exited = true;
     shortcuts_expire(state);

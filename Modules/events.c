@@ -115,6 +115,7 @@ on_new_function(const Event *event, CalleeKind kind, PyObject *callee)
     if (kind == CALLEE_CODE) {
         greenlets_look(thread, callee);
     }
+    greenlets_notice_use(thread, callee);
 }
 
 static Step
@@ -142,6 +143,7 @@ enter(const Event *event, CalleeKind kind, PyObject *callee)
         if (subentry != NULL) {
             track_enter(track, subentry, now);
             subentry->callee->invocations += new_run;
+            track->unwinding++;
         }
         else { /* with a call missing from the stack, its return could be taken for another's */
             track_leave_all(track, now);
@@ -191,6 +193,20 @@ leave(const Event *event, CalleeKind kind, PyObject *callee, bool raised)
         if (found && step.kind != STEP_NONE) {
             awaits_suspend(event->profiler, track, function, step);
         }
+        else {
+            track->unwinding++;
+        }
+    }
+}
+
+static void
+leave_unopened(const Event *event, CalleeKind kind, PyObject *callee, bool raised)
+{
+    Entry *function = track_find_entry(event->track, callee_key(kind, callee));
+    Step step = function ? step_of(event, kind, callee, false) : (Step){0};
+    step.kind = raised ? STEP_NONE : step.kind;
+    if (step.run != NULL && event_read_timer(event)) {
+        awaits_catch_up(event->profiler, event->track, function, step);
     }
 }
 
@@ -201,6 +217,9 @@ event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee
     if (event_begin(&event, state, hook)) {
         if (is_open(event.track, kind, callee_key(kind, callee))) {
             leave(&event, kind, callee, raised);
+        }
+        else if (event.track->suspended.count > 0) {
+            leave_unopened(&event, kind, callee, raised);
         }
         event_end(&event);
     }
@@ -224,7 +243,9 @@ events_close_abandoned(Profiler *profiler, Thread *caller)
 {
     for (bool more = profiler->source == SOURCE_TIMER; more;) {
         world_stop();
-        PyObject *timer = tracks_find_abandoned(profiler) ? Py_XNewRef(profiler->timer) : NULL;
+        const Track *found = tracks_find_abandoned(profiler);
+        PyObject *timer = found ? Py_XNewRef(profiler->timer) : NULL;
+        Ticks last = found ? found->timeline.last.ticks : 0;
         world_start();
         if (timer == NULL) {
             break;
@@ -235,6 +256,8 @@ events_close_abandoned(Profiler *profiler, Thread *caller)
         Track *track = tracks_find_abandoned(profiler);
         more = track != NULL;
         if (more) {
+            /* If another thread has had a turn since, the reading may be older than the track. */
+            reading.valid &= track == found && track->timeline.last.ticks == last;
             in_range = timeline_advance(&track->timeline, reading);
             track_leave(track, track->timeline.now);
         }

@@ -51,6 +51,46 @@ greenlets_look(Thread *thread, PyObject *code)
     PyErr_Clear();
 }
 
+static bool
+names_a_call(const char *name)
+{
+    return strcmp(name, "switch") == 0 || strcmp(name, "getcurrent") == 0;
+}
+
+/* These switch from compiled code, which sends no event. */
+static bool
+names_a_framework(const char *name)
+{
+    return strcmp(name, "gevent") == 0 || strcmp(name, "get_hub") == 0;
+}
+
+static bool
+suggests_greenlets(PyObject *callee, bool builtins_are_seen)
+{
+    if (PyCFunction_Check(callee) || Py_IS_TYPE(callee, &PyMethodDescr_Type)) {
+        return names_a_call(builtin_key(callee)->ml_name);
+    }
+    PyObject *names = PyCode_Check(callee) ? ((PyCodeObject *)callee)->co_names : NULL;
+    for (Py_ssize_t i = 0; names != NULL && i < PyTuple_GET_SIZE(names); i++) {
+        PyObject *item = PyTuple_GET_ITEM(names, i);
+        const char *name = PyUnicode_IS_ASCII(item) ? PyUnicode_DATA(item) : "";
+        if (names_a_framework(name) || (!builtins_are_seen && names_a_call(name))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void
+greenlets_notice_use(Thread *thread, PyObject *callee)
+{
+    bool builtins_are_seen = thread->track != NULL && thread->track->builtins;
+    if (!greenlets_may_watch(thread) && suggests_greenlets(callee, builtins_are_seen)) {
+        thread->uses_greenlets = true;
+        greenlets_watch(thread);
+    }
+}
+
 static PyObject *
 on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
 {
@@ -79,6 +119,18 @@ on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
 static PyMethodDef tracer_definition = {
     "fastlsprof_greenlet_tracer", (PyCFunction)(void (*)(void))on_switch, METH_FASTCALL, NULL};
 
+/* The tracer itself, unless it is ours: then the one that it stands in front of. Borrowed. */
+static PyObject *
+without_ours(const State *state, PyObject *tracer)
+{
+    if (!PyCFunction_Check(tracer) || builtin_key(tracer) != &tracer_definition) {
+        return tracer;
+    }
+    PyObject *self = PyCFunction_GET_SELF(tracer);
+    bool ours = PyTuple_GET_ITEM(self, TRACER_MODULE) == state->module;
+    return ours ? PyTuple_GET_ITEM(self, TRACER_PREVIOUS) : tracer;
+}
+
 static PyObject *
 set_tracer(const State *state, PyObject *tracer)
 {
@@ -93,11 +145,13 @@ greenlets_watch(Thread *thread)
         thread->greenlet_patience = state->greenlet ? 0 : thread->greenlet_patience - 1;
         greenlets_look(thread, NULL);
     }
-    if (state->greenlet == NULL || thread->greenlet_tracer != NULL || thread->exited) {
+    if (state->greenlet == NULL || thread->greenlet_tracer != NULL || thread->exited ||
+        !greenlets_may_watch(thread)) {
         return;
     }
     PyObject *previous = PyObject_CallMethod(state->greenlet, "gettrace", NULL);
-    PyObject *self = previous ? PyTuple_Pack(2, state->module, previous) : NULL;
+    PyObject *self =
+        previous ? PyTuple_Pack(2, state->module, without_ours(state, previous)) : NULL;
     PyObject *tracer = self ? PyCFunction_New(&tracer_definition, self) : NULL;
     PyObject *replaced = tracer ? set_tracer(state, tracer) : NULL;
     thread->greenlet_tracer = replaced ? self : NULL;
@@ -117,9 +171,8 @@ greenlets_unwatch(Thread *thread)
     }
     thread->greenlet_tracer = NULL;
     PyObject *tracer = PyObject_CallMethod(state->greenlet, "gettrace", NULL);
-    if (tracer != NULL && PyCFunction_Check(tracer) && builtin_key(tracer) == &tracer_definition) {
-        PyObject *previous = PyTuple_GET_ITEM(PyCFunction_GET_SELF(tracer), TRACER_PREVIOUS);
-        Py_XDECREF(set_tracer(state, previous));
+    if (tracer != NULL && without_ours(state, tracer) != tracer) {
+        Py_XDECREF(set_tracer(state, without_ours(state, tracer)));
     }
     Py_XDECREF(tracer);
     PyErr_Clear();

@@ -186,22 +186,23 @@ static PyType_Spec callback_spec = {
 
 /* A new reference to sys.monitoring, or NULL, with no exception, once shutdown has emptied sys. */
 static PyObject *
-get_monitoring(void)
+get_monitoring(const State *state)
 {
-    PyObject *monitoring = PySys_GetObject("monitoring");
+    bool known = state->monitoring != NULL && !runtime_is_finalizing();
+    PyObject *monitoring = known ? state->monitoring : PySys_GetObject("monitoring");
     return monitoring == Py_None ? NULL : Py_XNewRef(monitoring);
 }
 
 int
 monitoring_init(State *state)
 {
-    PyObject *monitoring = get_monitoring();
+    PyObject *monitoring = get_monitoring(state);
     if (monitoring == NULL) {
         PyErr_SetString(PyExc_ImportError, "sys.monitoring is missing");
         return -1;
     }
     state->missing = PyObject_GetAttrString(monitoring, "MISSING");
-    Py_DECREF(monitoring);
+    state->monitoring = monitoring;
     state->tool_name = state->missing ? PyUnicode_FromString("fastlsprof") : NULL;
     if (state->tool_name == NULL) {
         return -1;
@@ -242,7 +243,18 @@ register_callbacks(State *state, PyObject *monitoring, bool install)
         }
     }
     Py_XDECREF(function);
+    state->callbacks_registered = install && status == 0;
     return status;
+}
+
+/* Keeps any pending exception. If it fails for lack of memory, the next trim tries again. */
+static void
+free_tool_id(State *state, PyObject *monitoring)
+{
+    SavedError pending = error_save();
+    state->took_tool_id =
+        discard(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL_ID)) < 0;
+    error_restore(pending);
 }
 
 static int
@@ -296,12 +308,11 @@ install(State *state, PyObject *monitoring, bool builtins)
             return -1;
         }
         state->took_tool_id = true;
-        if (register_callbacks(state, monitoring, true) < 0) {
-            SavedError veto = error_save();
-            discard(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL_ID));
-            error_restore(veto);
-            return -1;
-        }
+        state->callbacks_registered = false;
+    }
+    if (!state->callbacks_registered && register_callbacks(state, monitoring, true) < 0) {
+        free_tool_id(state, monitoring);
+        return -1;
     }
     int events = events_needed(state) | (builtins ? ALL_EVENTS : PYTHON_EVENTS);
     return set_events(monitoring, events) < 0 ? -1 : 1;
@@ -310,7 +321,7 @@ install(State *state, PyObject *monitoring, bool builtins)
 int
 monitoring_install(State *state, bool builtins)
 {
-    PyObject *monitoring = get_monitoring();
+    PyObject *monitoring = get_monitoring(state);
     int result = monitoring ? install(state, monitoring, builtins) : 0;
     Py_XDECREF(monitoring);
     return result;
@@ -333,17 +344,14 @@ trim(State *state, PyObject *monitoring)
     }
     /* An audit hook may refuse the first step, but the id is given back all the same. */
     int result = register_callbacks(state, monitoring, false);
-    SavedError veto = error_save();
-    discard(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL_ID));
-    state->took_tool_id = false;
-    error_restore(veto);
+    free_tool_id(state, monitoring);
     return result;
 }
 
 int
 monitoring_trim(State *state)
 {
-    PyObject *monitoring = state->took_tool_id ? get_monitoring() : NULL;
+    PyObject *monitoring = state->took_tool_id ? get_monitoring(state) : NULL;
     int result = monitoring ? trim(state, monitoring) : 0;
     Py_XDECREF(monitoring);
     return result;

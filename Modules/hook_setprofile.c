@@ -100,7 +100,7 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
     if (current_profile_object() == profiler) { /* rather than called by another tool's hook */
         refresh_hook_quietly(state);
         /* The call that took the hook away was seen to start, but not to end. */
-        dispatch(state, NULL, PyTrace_C_RETURN, PySys_GetObject("setprofile"));
+        dispatch(state, NULL, PyTrace_C_RETURN, state->setprofile);
     }
     for (size_t i = 0; i < Py_ARRAY_LENGTH(EVENTS); i++) {
         if (strcmp(name, EVENTS[i].name) == 0) {

@@ -51,6 +51,7 @@ core_exec(PyObject *module)
     state->module = module;
     state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
     shortcuts_expire(state);
+    state->setprofile = Py_XNewRef(PySys_GetObject("setprofile"));
     state->greenlet_name = PyUnicode_InternFromString("greenlet._greenlet");
     state->thread_key =
         state->greenlet_name ? PyUnicode_FromFormat("fastlsprof.%p", (void *)state) : NULL;
@@ -71,6 +72,8 @@ core_traverse(PyObject *module, visitproc visit, void *arg)
     for (int i = 0; i < MONITORING_CALLBACKS; i++) {
         Py_VISIT(state->callbacks[i]);
     }
+    Py_VISIT(state->monitoring);
+    Py_VISIT(state->setprofile);
     Py_VISIT(state->sys_modules);
     Py_VISIT(state->greenlet);
     Py_VISIT(state->thread_hook);
@@ -89,6 +92,8 @@ core_clear(PyObject *module)
     for (int i = 0; i < MONITORING_CALLBACKS; i++) {
         Py_CLEAR(state->callbacks[i]);
     }
+    Py_CLEAR(state->monitoring);
+    Py_CLEAR(state->setprofile);
     Py_CLEAR(state->sys_modules);
     Py_CLEAR(state->greenlet);
     Py_CLEAR(state->thread_hook);

@@ -67,6 +67,7 @@ typedef struct Thread {
     bool unhooking_refused;
     const void *greenlet_tracer; /* see greenlets.c; only ever compared */
     int greenlet_patience;
+    bool uses_greenlets;
 } Thread;
 
 /* The way from an event to its track, as long as nothing changes. See threads.h. */
@@ -96,8 +97,9 @@ struct State {
     _Atomic(Thread *) changing_hooks; /* a lock on the fields below; see control.c */
     PyObject *tool_name;
     PyObject *callbacks[MONITORING_CALLBACKS];
-    PyObject *missing; /* sys.monitoring.MISSING */
-    bool took_tool_id;
+    PyObject *monitoring, *setprofile; /* of sys, where a look-up can fail for lack of memory */
+    PyObject *missing;                 /* sys.monitoring.MISSING */
+    bool took_tool_id, callbacks_registered;
     PyObject
         *thread_hook; /* the profiler given to threading.setprofile, and what was there before */
     PyObject *displaced_thread_hook;

@@ -2,6 +2,7 @@
 
 #include "awaits.h"
 #include "control.h"
+#include "greenlets.h"
 #include "stacks.h"
 #include "tracks.h"
 
@@ -39,7 +40,9 @@ thread_detach(Thread *thread)
             track_leave_all(track, tracks_now(thread->recording, track));
         }
         stacks_close_parked(track);
-        awaits_close(thread->recording, track);
+        if (!thread->exited) { /* another thread may yet resume what an ended one left waiting */
+            awaits_close(thread->recording, track);
+        }
         track->attached = false;
     }
     thread->track = NULL;
@@ -54,6 +57,9 @@ threads_detach_from(Profiler *profiler)
         if (thread->recording == profiler) {
             thread_detach(thread);
         }
+    }
+    for (Track *track = profiler->tracks; track != NULL; track = track->next) {
+        awaits_close(profiler, track);
     }
 }
 
@@ -220,8 +226,9 @@ static bool
 suits_fast_path(const Thread *thread)
 {
     const Profiler *profiler = thread->recording;
-    bool must_watch_greenlets =
-        thread->state->greenlet ? thread->greenlet_tracer == NULL : thread->greenlet_patience > 0;
+    bool must_watch_greenlets = thread->state->greenlet
+                                    ? thread->greenlet_tracer == NULL && greenlets_may_watch(thread)
+                                    : thread->greenlet_patience > 0;
     return profiler != NULL && profiler->source == SOURCE_COUNTER && !profiler->options.awaits &&
            !must_watch_greenlets;
 }

@@ -26,6 +26,8 @@ typedef struct {
     size_t index;        /* its place in the table */
     int64_t invocations; /* this and the next: of a coroutine function, with awaits=True */
     Ticks suspended_time;
+    const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
+    uint64_t last_unwinding;
 } Entry;
 
 /* The calls from one function, record.parent, to another. */
@@ -66,6 +68,7 @@ typedef struct Track {
 
     PausedSet parked_stacks; /* see stacks.h */
     PausedSet suspended;     /* see awaits.h */
+    uint64_t unwinding;      /* moves on at every event but a suspension */
 
     /* The profiler's bookkeeping. */
     struct Track *next;

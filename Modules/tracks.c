@@ -1,5 +1,7 @@
 #include "tracks.h"
 
+#include "awaits.h"
+
 #include <math.h>
 
 /* Beyond this many tracks, those that are not in use are folded into one, so that a program that
@@ -77,6 +79,7 @@ fold_surplus(Profiler *profiler, Track **garbage)
             folded->thread_id = FOLDED_THREADS;
         }
         else if (foldable && track_merge(folded, track, 1.0)) {
+            awaits_move(profiler, folded, track);
             *link = track->next;
             track->next = *garbage;
             *garbage = track;

@@ -157,3 +157,54 @@ def test_tasks_on_a_real_loop(new_profile, kind):
     calls, _, _, invocations, suspended = figures(profile, "request")
     assert (calls, invocations) == (6, 3)
     assert suspended > 0.05
+
+
+def test_a_run_that_another_of_its_function_starts_has_a_wait_of_its_own(profile, clock):
+    async def job(children):
+        for child in children:
+            step(child)  # as an eager task is started
+        await pause()
+
+    with profile:
+        children = [job([]), job([])]
+        parent = job(children)
+        step(parent)
+        clock.now += 10
+        for run in (parent, *children):
+            step(run)
+    assert figures(profile, "job")[3:] == (3, 30)
+
+
+@pytest.mark.parametrize("more_waits", [0, 1])
+def test_a_swallowed_cancellation_ends_the_awaiters_wait(profile, clock, more_waits):
+    async def inner():
+        with contextlib.suppress(asyncio.CancelledError):
+            await pause()
+
+    async def outer():
+        await inner()
+        for _ in range(more_waits):
+            await pause()
+
+    with profile:
+        run = outer()
+        step(run)
+        clock.now += 10
+        with contextlib.suppress(StopIteration):
+            run.throw(asyncio.CancelledError)
+        clock.now += 5
+        if more_waits:
+            step(run)
+        clock.now += 500
+    assert figures(profile, "outer")[3:] == (1, 10 + 5 * more_waits)
+
+
+@pytest.mark.parametrize("threads", [4, 300])  # the later of 300 are folded together
+def test_a_run_outlives_the_threads_that_resumed_it(profile, fetch, threads):
+    with profile:
+        run = fetch(threads - 1)
+        for _ in range(threads):
+            in_threads(lambda: step(run))
+            in_threads(int)
+    calls, _, _, invocations, _ = figures(profile, "fetch")
+    assert (calls, invocations) == (threads, 1)

@@ -64,3 +64,14 @@ def test_bad_clocks_are_refused():
         fastlsprof.Profile(clock="gpu")
     with pytest.raises(ValueError, match="not both"):
         fastlsprof.Profile(time.time, clock="cpu")
+
+
+def test_cpu_time_is_not_mixed_with_another_clocks(new_profile, hook):
+    profile = new_profile()
+    profile.runcall(int)
+    with pytest.raises(ValueError, match="cannot mix CPU time"):
+        profile.__init__(clock="cpu", hook=hook)
+    assert profile.recording()._info.clock == "wall"
+    profile.clear()
+    profile.__init__(clock="cpu", hook=hook)
+    assert profile.recording()._info.clock == "cpu"

@@ -1,6 +1,7 @@
 """Each greenlet has a stack of its own."""
 
 import os
+import sysconfig
 
 import pytest
 
@@ -129,3 +130,33 @@ named = {f.name: f for f in profile.recording().functions}
 print(named["request"].primitive_calls, *(f.name for f in named["leaf"].callers))
 """
     assert run_isolated(SITE + source, hook) == "20 request"
+
+
+def test_a_tracer_that_the_program_puts_back_is_not_chained_to_itself(new_profile):
+    def tracer(event, pair):
+        pass
+
+    greenlet.settrace(tracer)
+    try:
+        for _ in range(3):
+            with new_profile():
+                ours = greenlet.settrace(None)
+            greenlet.settrace(ours)
+        new_profile().runcall(leaf)
+        assert greenlet.gettrace() is tracer
+    finally:
+        greenlet.settrace(None)
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+@pytest.mark.parametrize("builtins", [True, False])
+def test_without_the_gil_a_thread_is_traced_only_if_it_uses_greenlets(hook, builtins):
+    source = f"""
+import greenlet, threading
+def bystander(): print(greenlet.gettrace() is not None)
+def user(): greenlet.getcurrent(); bystander()
+with Profile(threads="all", builtins={builtins}):
+    for target in bystander, user:
+        thread = threading.Thread(target=target); thread.start(); thread.join()
+"""
+    assert run_isolated(SITE + source, hook).split() == ["False", "True"]

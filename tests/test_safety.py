@@ -8,7 +8,7 @@ import weakref
 
 import pytest
 
-from support import APPEND, branch, counts, in_threads, leaf, run_isolated
+from support import APPEND, LEN, branch, counts, in_threads, leaf, run_isolated
 
 
 class Watched(list):
@@ -281,3 +281,15 @@ def test_a_forked_child_inherits_the_profile_and_goes_on(hook):
         print(counts(profile)["work"], counts(profile)["leaf"], flush=True)
     """
     assert run_isolated(source, hook).splitlines() == ["1 3", "1 1"]
+
+
+def test_init_from_another_thread_does_not_enable_the_profiler_there(new_profile, hook):
+    def reconfigure():
+        profile.__init__(builtins=True, threads="current", hook=hook)
+        leaf()
+
+    with new_profile(builtins=False, threads="current") as profile:
+        in_threads(reconfigure)
+        len("")
+    assert "leaf" not in counts(profile)
+    assert LEN in counts(profile)

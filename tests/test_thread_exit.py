@@ -1,11 +1,13 @@
 """Threads that end, or vanish, at an awkward moment."""
 
 import os
+import sys
 import threading
 
 import pytest
 
-from support import PATIENCE, in_threads, leaf, run_isolated
+import fastlsprof
+from support import PATIENCE, in_threads, leaf, rows, run_isolated
 
 
 def test_a_finalizer_that_runs_as_its_thread_ends_is_one_call(new_profile):
@@ -64,3 +66,49 @@ if os.fork() == 0:
 print(os.waitstatus_to_exitcode(os.wait()[1]))
 """
     assert run_isolated(STUCK_WHILE_CHANGING_HOOKS + source, "setprofile") == "1"
+
+
+def test_calls_whose_returns_went_unseen_end_with_their_thread(clock):
+    def unhook():
+        clock.now += 1
+        sys.setprofile(None)
+
+    with fastlsprof.Profile(clock, 1.0, threads="all", hook="setprofile") as profile:
+        in_threads(unhook)
+        clock.now += 500
+    assert [e[1:4] for e in profile.getstats() if e.code is unhook.__code__] == [(1, 0, 1)]
+
+
+def test_two_threads_that_close_abandoned_calls_do_not_turn_time_back(new_profile, clock):
+    overtaken, finished = threading.Event(), threading.Event()
+    delays = []  # each comes between one reading of the timer and its use
+
+    def timer():
+        reading = clock()
+        if delays:
+            delays.pop(0)()
+        return reading
+
+    def start_and_stop():
+        profile.enable()
+        profile.disable()
+
+    def let_rival_overtake():
+        clock.now += 10
+        rival.start()
+        overtaken.wait(PATIENCE)
+
+    def hold_rival():
+        overtaken.set()
+        finished.wait(PATIENCE)
+
+    def stop():
+        delays.extend([let_rival_overtake, int, hold_rival])
+        profile.disable()
+
+    profile = new_profile(timer, 1.0, threads="current", builtins=False)
+    rival = threading.Thread(target=start_and_stop)
+    profile.runcall(lambda: stop())
+    finished.set()
+    rival.join()
+    assert [rows(profile)[name][3:5] for name in ("stop", "<lambda>")] == [(10, 10), (10, 0)]
