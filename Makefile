@@ -18,10 +18,11 @@ BUILT = $(STAMPS)/built-w$(FASTLSPROF_WERROR)-a$(FASTLSPROF_ASSERT)-s$(FASTLSPRO
 # The interpreter is not built with the sanitizers, so their runtime has to be loaded ahead of it.
 # It leaves memory allocated at exit, which rules out leak detection. Aborting keeps a finding in a
 # child process from passing for an expected exit status of 1.
-SANITIZER_ENV = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" PYTHONMALLOC=malloc \
+SANITIZER_ENV = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" \
+	$(if $(shell $(PYTHON) -VV | grep free-threading),,PYTHONMALLOC=malloc) \
 	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 
-.PHONY: help build run test sanitize lint format docs screenshot bench clean
+.PHONY: help build run test sanitize stress lint format docs screenshot bench clean
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -38,6 +39,10 @@ test: build $(addprefix $(STAMPS)/group-,test $(WITH)) ## Run the tests; ARGS go
 sanitize: ## Run the tests under ASan and UBSan (Linux, GCC)
 	$(MAKE) test FASTLSPROF_SANITIZE=1 FASTLSPROF_ASSERT=1 \
 		TEST_ENV='$(SANITIZER_ENV) PYTEST_ADDOPTS=--capture=sys'
+
+stress: build $(addprefix $(STAMPS)/group-,test $(WITH)) ## Try to break it; ARGS go to the runner
+	PYTHONPATH="$(CURDIR)/tests" $(if $(filter 1,$(FASTLSPROF_SANITIZE)),$(SANITIZER_ENV)) \
+		$(BIN)/python -m stress $(ARGS)
 
 lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
 	$(BIN)/ruff check

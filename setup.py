@@ -29,6 +29,8 @@ def gcc_flags() -> list[str]:
             "-fno-omit-frame-pointer",
             # CPython's own flags define signed overflow, which would hide it from the sanitizer.
             "-fno-wrapv",
+            # A free-threaded build has its own heap, which the sanitizer cannot watch.
+            *(f"-DPyMem_{name}=PyMem_Raw{name}" for name in ("Malloc", "Calloc", "Free")),
             "-O1",
             "-g",
         ]

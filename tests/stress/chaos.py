@@ -1,0 +1,161 @@
+"""Threads run random programs while others enable, disable, clear, read and fork.
+
+In a calm round the shared profiler runs throughout, and its counts must be exact. In a wild one,
+anything may happen to several, and they must not count too much. A thread's own is always exact.
+"""
+
+import gc
+import os
+import random
+import signal
+import sys
+import threading
+import traceback
+import warnings
+from collections import Counter
+
+from fastlsprof import Profile
+
+from . import scaled
+from ._invariants import check_recording, check_stats
+from ._programs import (
+    GREENLETS_ON_ANY_THREAD,
+    checked_tally,
+    perform,
+    random_options,
+    random_program,
+)
+
+
+class Round:
+    def __init__(self, rng):
+        self.calm = rng.random() < 0.4
+        self.greenlets = rng.random() < 0.5
+        reaches = ["all"] if self.calm else ["all", "all", "current"]
+        self.shared = [Profile(threads=reach, **random_options(rng)) for reach in reaches]
+        self.private = []
+        self.tallies = []  # of the programs that the shared profilers may see
+        self.actions = []
+
+    def play(self, rng):
+        roles = [self.work, self.work, self.hire, self.work_privately, self.work_privately]
+        with self.shared[0]:
+            in_threads(rng, [*roles, self.meddle, self.meddle], meanwhile=self.work)
+        for profile in self.shared:
+            profile.disable()
+        counted = sum(map(checked_tally, self.shared), Counter())
+        made = sum(self.tallies, Counter())
+        assert counted == made if self.calm else counted <= made, (counted, made)
+        assert sys.getprofile() is None and threading.getprofile() is None
+        assert not hasattr(sys, "monitoring") or sys.monitoring.get_tool(2) is None
+
+    def run_program(self, rng):
+        tally = Counter()
+        allowed = GREENLETS_ON_ANY_THREAD or threading.current_thread() is threading.main_thread()
+        perform(tally, random_program(rng, self.greenlets and allowed))
+        return tally
+
+    def work(self, rng, programs=6):
+        self.tallies.extend([self.run_program(rng) for _ in range(programs)])
+
+    def hire(self, rng):
+        for _ in range(4):
+            in_threads(rng, [self.work_and_exit])
+
+    def work_and_exit(self, rng):
+        if not self.calm and rng.random() < 0.5:
+            rng.choice(self.shared).enable()
+        self.work(rng, programs=1)
+
+    def work_privately(self, rng):
+        profile, made = Profile(threads="current", **random_options(rng)), Counter()
+        self.private.append(profile)
+        for _ in range(4):
+            if rng.random() < 0.2:
+                profile.clear()
+                made.clear()
+            made += profile.runcall(self.run_program, rng)
+            self.work(rng, programs=1)
+        counted = checked_tally(profile)
+        assert counted == made, (counted, made)
+
+    def meddle(self, rng):
+        actions = [self.getstats, self.recording, self.enable]
+        actions += [] if self.calm else [self.enable, self.disable, self.clear, self.reconfigure]
+        weights = [10] * len(actions)
+        for action in rng.choices([*actions, self.fork, self.collect], [*weights, 1, 1], k=12):
+            action(rng)
+            self.actions.append(action.__name__)
+            self.work(rng, programs=rng.randrange(2))
+
+    def getstats(self, rng):
+        check_stats(rng.choice(self.shared + self.private).getstats())
+
+    def recording(self, rng):
+        check_recording(rng.choice(self.shared + self.private).recording())
+
+    def enable(self, rng):
+        try:
+            rng.choice(self.shared).enable(builtins=rng.random() < 0.5)
+        except ValueError as refusal:
+            assert "already enabled" in str(refusal)
+
+    def disable(self, rng):
+        rng.choice(self.shared).disable()
+
+    def clear(self, rng):
+        rng.choice(self.shared).clear()
+
+    def reconfigure(self, rng):
+        try:
+            rng.choice(self.shared).__init__(threads="all", **random_options(rng))
+        except ValueError as refusal:
+            assert "cannot mix CPU time" in str(refusal)
+
+    def collect(self, rng):
+        gc.collect(0)
+
+    def fork(self, rng):
+        if child := os.fork():
+            assert os.waitpid(child, 0)[1] == 0
+            return
+        try:
+            signal.alarm(60)
+            for profile in self.shared + self.private:
+                checked_tally(profile)
+                profile.disable()
+            self.work_privately(rng)
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
+        os._exit(0)
+
+
+def in_threads(rng, roles, meanwhile=id):
+    threads = [threading.Thread(target=role, args=[random.Random(rng.random())]) for role in roles]
+    for thread in threads:
+        thread.start()
+    meanwhile(rng)
+    for thread in threads:
+        thread.join()
+
+
+def run(seed, length):
+    faults = []
+    sys.unraisablehook = threading.excepthook = lambda report: faults.append(report.exc_value)
+    sys.setswitchinterval(1e-5)
+    warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+    check_recording(Profile().recording())  # a fork in the middle of its imports would hang
+    rounds, programs, actions = scaled(300, length), 0, Counter()
+    for number in range(rounds):
+        rng = random.Random(f"{seed} {number}")
+        game = Round(rng)
+        try:
+            game.play(rng)
+        finally:
+            if faults:  # they are the cause of any other
+                raise BaseExceptionGroup(f"round {number}", faults)
+        programs += len(game.tallies)
+        actions.update(game.actions)
+    done = ", ".join(f"{count:,} {action}" for action, count in sorted(actions.items()))
+    return f"{rounds:,} rounds, {programs:,} programs; {done}"

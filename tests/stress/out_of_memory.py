@@ -1,0 +1,123 @@
+"""Each allocation that the C code makes fails in turn, alone and together with all later ones.
+
+The program must run on unchanged. A loss must be reported once, and a method that cannot do its
+job must raise MemoryError and leave the profiler usable.
+"""
+
+import ctypes
+import functools
+import itertools
+import os
+import random
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import threading
+from collections import Counter
+from pathlib import Path
+
+from fastlsprof import Profile, _core
+
+from . import HOOKS, Unavailable, scaled
+from ._invariants import check_recording
+from ._programs import GREENLETS_ON_ANY_THREAD, all_steps, checked_tally, perform
+
+FOREVER = 10**9
+OPTIONS = [
+    {},
+    {"tree": True},
+    {"awaits": True, "clock": "cpu"},
+    {"timer": itertools.repeat(0).__next__, "timeunit": 1.0, "tree": True},
+]
+
+
+class Allocator:
+    def __init__(self):
+        if not hasattr(ctypes.CDLL(None), "_dl_find_object"):
+            raise Unavailable("it needs glibc 2.35 or later")
+        source = Path(__file__).with_name("_failing_allocator.c")
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder, "failing_allocator.so")
+            flags = ["-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
+            subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library], check=True)
+            self.library = ctypes.PyDLL(str(library))
+        self.symbol = ctypes.CDLL(_core.__file__).PyInit__core
+        self.disarm = self.library.disarm
+
+    def arm(self, skip, count):
+        self.library.arm(self.symbol, ctypes.c_long(skip), ctypes.c_long(count))
+
+
+def in_new_thread(function, *args):
+    thread = threading.Thread(target=function, args=args)
+    thread.start()
+    thread.join()
+
+
+def while_recording(options, program, arm, disarm, reports):
+    profile, made, expected = Profile(threads="all", **options), Counter(), Counter()
+    perform(expected, program * 2)
+    expected["perform"] += 1
+    with profile:
+        arm()
+        perform(made, program)
+        in_new_thread(perform, made, program)
+        failed = disarm()
+    assert made == expected
+    counted = checked_tally(profile)
+    assert counted <= made
+    assert len(reports) == 1 if counted != made else len(reports) <= 1, (reports, counted, made)
+    return failed
+
+
+def in_methods(options, program, arm, disarm, reports):
+    profile, made = Profile(threads="all", **options), Counter()
+    profile.runcall(perform, made, program)
+    arm()
+    for method in (Profile, profile.enable, profile.getstats, profile.recording, profile.disable):
+        try:
+            method()
+        except MemoryError:
+            continue
+    failed = disarm()
+    profile.disable()
+    profile.runcall(perform, made, program)
+    assert checked_tally(profile) == made
+    return failed
+
+
+def fail_each(allocator, trial, options, program, count, stride):
+    """Return the number of trials in which an allocation failed."""
+    reports = []  # types only: CPython has few MemoryErrors in reserve, and dies without one
+    sys.unraisablehook = lambda report: reports.append(report.exc_type)
+    for trials, skip in enumerate(itertools.count(0, stride)):
+        reports.clear()
+        try:
+            arm = functools.partial(allocator.arm, skip, count)
+            failed = trial(options, program, arm, allocator.disarm, reports)
+            assert set(reports) <= {MemoryError}, reports
+            assert failed or not reports
+            assert sys.getprofile() is None and threading.getprofile() is None
+            assert not hasattr(sys, "monitoring") or sys.monitoring.get_tool(2) is None
+        except BaseException as error:
+            error.add_note(f"{trial.__name__}, {options}: {count} failures after {skip} successes")
+            raise
+        if not failed:
+            assert trials, "no allocation was made to fail"
+            return trials
+
+
+def run(seed, length):
+    allocator = Allocator()
+    rng = random.Random(seed)
+    program = [(step, [(step, [])]) for step in all_steps(GREENLETS_ON_ANY_THREAD)]
+    check_recording(Profile().recording())  # its imports are not on trial
+    cases = list(itertools.product([while_recording, in_methods], HOOKS, OPTIONS, [1, FOREVER]))
+    rng.shuffle(cases)
+    cases = cases[: max(4, scaled(len(cases), length))]
+    trials = 0
+    for trial, hook, options, count in cases:
+        stride = 1 if length >= 1 else rng.randint(5, 9)
+        trials += fail_each(allocator, trial, {"hook": hook, **options}, program, count, stride)
+    return f"{trials:,} trials in {len(cases)} settings"
