@@ -48,7 +48,7 @@ lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	$(BIN)/clang-tidy --quiet Modules/*.c -- -std=c11 -isystem \
+	$(BIN)/clang-tidy --quiet $(filter Modules/%.c,$(C_FILES)) -- -std=c11 -DHAVE_SAMPLER -isystem \
 		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof._core
@@ -77,8 +77,8 @@ $(STAMPS)/venv:
 	$(PIP_INSTALL) "pip>=25.1"
 	@mkdir -p $(STAMPS) && touch $@
 
-# The folder is a prerequisite so that removing a source file rebuilds too.
-$(BUILT): $(STAMPS)/venv setup.py pyproject.toml Modules $(wildcard Modules/*.[ch])
+# The folders are prerequisites so that removing a source file rebuilds too.
+$(BUILT): $(STAMPS)/venv setup.py pyproject.toml $(shell find Modules)
 	@rm -f $(STAMPS)/built-*
 	$(PIP_INSTALL) --editable .
 	@touch $@

@@ -8,6 +8,7 @@ FASTLSPROF_SANITIZE  adds AddressSanitizer and UndefinedBehaviorSanitizer (GCC a
 """
 
 import os
+import sys
 from glob import glob
 
 from setuptools import Extension, setup
@@ -53,11 +54,14 @@ class BuildWithFlags(build_ext):
         super().build_extension(ext)
 
 
+sampler = sys.platform == "linux" and sys.maxsize > 2**32
+sources = sorted(glob("Modules/**/*.c", recursive=True))
+
 core = Extension(
     "fastlsprof._core",
-    sources=sorted(glob("Modules/*.c")),
-    depends=[*sorted(glob("Modules/*.h")), "setup.py"],
-    define_macros=[("NDEBUG", None)],
+    sources=[path for path in sources if sampler or "sampler" not in path],
+    depends=[*sorted(glob("Modules/**/*.h", recursive=True)), "setup.py"],
+    define_macros=[("NDEBUG", None), *([("HAVE_SAMPLER", None)] if sampler else [])],
     undef_macros=["NDEBUG"] if is_on("ASSERT") else [],
 )
 

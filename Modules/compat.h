@@ -6,6 +6,7 @@
 #include <Python.h>
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #if PY_VERSION_HEX < 0x030B0000 || PY_VERSION_HEX >= 0x03100000 || defined(PYPY_VERSION)
@@ -50,6 +51,11 @@ enum {
     EVENT_C_RAISE = 1 << 16,
 #endif
 };
+
+#if PY_VERSION_HEX < 0x030D0000
+#define Py_BEGIN_CRITICAL_SECTION(object) {
+#define Py_END_CRITICAL_SECTION() }
+#endif
 
 #ifdef __GNUC__
 #define likely(condition) __builtin_expect(!!(condition), 1)

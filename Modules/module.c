@@ -4,6 +4,7 @@
 #include "hooks.h"
 #include "labels.h"
 #include "profiler.h"
+#include "sampler/sampler.h"
 #include "sigterm.h"
 #include "stats.h"
 #include "thread_name.h"
@@ -59,6 +60,11 @@ core_exec(PyObject *module)
         add_profiler_type(module, state) < 0) {
         return -1;
     }
+#ifdef HAVE_SAMPLER
+    if (add_new(module, "Sampler", PyType_FromModuleAndSpec(module, &sampler_spec, NULL)) < 0) {
+        return -1;
+    }
+#endif
     return add_new(module, "DOUBLE_TIMER_PRECISION", PyFloat_FromDouble(DOUBLE_TIMER_PRECISION));
 }
 

@@ -38,12 +38,14 @@ if TYPE_CHECKING:
     from ._recording import Function as Function
     from ._recording import Node as Node
     from ._recording import Recording as Recording
+    from ._sampler import Sampler as Sampler
 else:
     _HOMES = {
         "load": "_formats",
         "Function": "_recording",
         "Node": "_recording",
         "Recording": "_recording",
+        "Sampler": "_sampler",
     }
 
     def __dir__() -> list[str]:

@@ -8,6 +8,7 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
+from ._derive import split_by_line
 from ._tables import BUILTIN_FILE, TRUNCATED, Info, Part, Site, TreeTable, add_parts, children_of
 
 if TYPE_CHECKING:
@@ -157,6 +158,13 @@ class Recording(_ReadOnly):
     def threads(self) -> tuple[Recording, ...]:
         """A Recording for each thread. No two have the same `name`."""
         return tuple(Recording([part], self._info, part.name) for part in self._parts)
+
+    @cached_property
+    def lines(self) -> Recording | None:
+        """For samples: the same profile, with each line standing as a function of its own."""
+        if not self._info.interval or any(part.lines is None for part in self._parts):
+            return None
+        return Recording(map(split_by_line, self._parts), self._info, self.name)
 
     @cached_property
     def total_time(self) -> float:

@@ -22,6 +22,7 @@ from ._tables import (
 )
 
 NONE = -1  # in place of an index
+OTHER_THREADS = "other threads"
 ANONYMOUS = ("<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
 
 
@@ -41,7 +42,7 @@ def build(rows: Sequence[Sequence[object]], max_nodes: int, clock: str, awaits: 
     tracks = [Track._make(row) for row in rows]
     tracks = [track for track in tracks if track.codes]
     sites = SiteMaker()
-    names = unique_names([_thread_name(track) for track in tracks])
+    names = unique_names([thread_name(track.thread_id, track.thread_name) for track in tracks])
     parts = [_part(name, track, sites, awaits) for name, track in zip(names, tracks, strict=True)]
     notes = []
     if any(part.tree and TRUNCATED in part.tree.function for part in parts):
@@ -49,16 +50,17 @@ def build(rows: Sequence[Sequence[object]], max_nodes: int, clock: str, awaits: 
             f"The call tree outgrew its {max_nodes:,} nodes, and later paths are under <truncated>."
             " Flat figures are exact. For more nodes, raise max_nodes or --max-nodes."
         )
-    title = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # arguments may hold secrets
-    return Recording(parts, Info(title, tuple(notes), clock))
+    return Recording(parts, Info(program_name(), tuple(notes), clock))
 
 
-def _thread_name(track: Track) -> str:
-    if track.thread_id == 0:
-        return "other threads"
-    return track.thread_name or (
-        "MainThread" if track.thread_id == 1 else f"thread {track.thread_id}"
-    )
+def program_name() -> str:
+    return " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
+
+
+def thread_name(thread_id: int, name: str | None) -> str:
+    if thread_id == 0:
+        return OTHER_THREADS
+    return name or ("MainThread" if thread_id == 1 else f"thread {thread_id}")
 
 
 def unique_names(names: Sequence[str]) -> Iterator[str]:
@@ -73,23 +75,29 @@ def unique_names(names: Sequence[str]) -> Iterator[str]:
         yield unique
 
 
+class SiteNumberer:
+    """Keeps different functions apart where nothing else tells them apart."""
+
+    def __init__(self) -> None:
+        self._taken = Counter[object]()
+
+    def __call__(self, site: Site) -> Site:
+        identity = site.identity
+        count = self._taken[identity] = self._taken[identity] + 1
+        return site if count == 1 else site._replace(variant=f"{site.variant}#{count}")
+
+
 class SiteMaker:
     """Gives each code object a site of its own, and the same one on every thread."""
 
     def __init__(self) -> None:
         self._sites: dict[int, Site] = {}
-        self._taken = Counter[object]()
+        self._number = SiteNumberer()
 
     def __call__(self, code: CodeType | str, key: int) -> Site:
-        site = self._sites.get(key)
-        if site is None:
-            site = _site(code)
-            identity = site.identity
-            self._taken[identity] += 1
-            if self._taken[identity] > 1:
-                site = site._replace(variant=f"{site.variant}#{self._taken[identity]}")
-            self._sites[key] = site
-        return site
+        if key not in self._sites:
+            self._sites[key] = self._number(_site(code))
+        return self._sites[key]
 
 
 def _site(code: CodeType | str) -> Site:

@@ -79,6 +79,17 @@ class TreeTable(NamedTuple):
     total_time: "array[float]"
 
 
+class LineTable(NamedTuple):
+    """A sampled tree like the above, with a node for each line of a function."""
+
+    parent: "array[int]"
+    function: "array[int]"
+    line: "array[int]"
+    calls: "array[int]"
+    self_time: "array[float]"
+    total_time: "array[float]"
+
+
 class Part(NamedTuple):
     """The figures of one thread, or of several added up."""
 
@@ -86,6 +97,7 @@ class Part(NamedTuple):
     functions: FunctionTable
     edges: EdgeTable
     tree: TreeTable | None
+    lines: LineTable | None = None
 
 
 class Info(NamedTuple):
@@ -94,6 +106,9 @@ class Info(NamedTuple):
     title: str = ""  # such as the command that was run
     notes: tuple[str, ...] = ()  # sentences that every report must show
     clock: str = "wall"  # or "cpu", or "timer" for the user's own
+    interval: float = (
+        0.0  # the seconds in a sample; if not 0, `calls` counts samples
+    )
 
 
 def no_functions() -> FunctionTable:
@@ -122,12 +137,15 @@ def add_parts(name: str, parts: Sequence[Part]) -> Part:
     functions, places = _add_functions([part.functions for part in parts])
     edges = _add_edges([part.edges for part in parts], places)
     trees = [part.tree for part in parts if part.tree is not None]
-    tree = _add_trees(trees, places) if trees and len(trees) == len(parts) else None
-    return Part(name, functions, edges, tree)
+    tree = add_trees(trees, places) if trees and len(trees) == len(parts) else None
+    by_line = [part.lines for part in parts if part.lines is not None]
+    lines = add_trees(by_line, places) if by_line and len(by_line) == len(parts) else None
+    return Part(name, functions, edges, tree, lines)
 
 
 Places = list[list[int]]  # for each table that is added, the row of the sum that each row goes to
-Table = TypeVar("Table", FunctionTable, EdgeTable, TreeTable)
+Table = TypeVar("Table", FunctionTable, EdgeTable, TreeTable, LineTable)
+Tree = TypeVar("Tree", TreeTable, LineTable)
 
 
 def _add_functions(tables: Sequence[FunctionTable]) -> tuple[FunctionTable, Places]:
@@ -157,19 +175,19 @@ def _add_edges(tables: Sequence[EdgeTable], functions: Places) -> EdgeTable:
     return _add_figures(keyed, tables, places)
 
 
-def _add_trees(tables: Sequence[TreeTable], functions: Places) -> TreeTable:
-    rows: dict[tuple[int, int], int] = {}
+def add_trees(tables: Sequence[Tree], functions: Places) -> Tree:
+    """Nodes that are alike, and whose parents are, become one: in one table too."""
+    fields = tables[0]._fields[: tables[0]._fields.index("calls")]
+    rows: dict[tuple[int, ...], int] = {}
     places = []
     for table, function in zip(tables, functions, strict=True):
         place: list[int] = []
-        for parent, index in zip(table.parent, table.function, strict=True):
-            key = place[parent] if place else -1, function[index] if index >= 0 else index
+        for parent, index, *line in zip(*(getattr(table, field) for field in fields), strict=True):
+            key = place[parent] if place else -1, function[index] if index >= 0 else index, *line
             place.append(rows.setdefault(key, len(rows)))
         places.append(place)
-    keyed = tables[0]._replace(
-        parent=integers(key[0] for key in rows), function=integers(key[1] for key in rows)
-    )
-    return _add_figures(keyed, tables, places)
+    columns: dict[str, Any] = {f: integers(key[i] for key in rows) for i, f in enumerate(fields)}
+    return _add_figures(tables[0]._replace(**columns), tables, places)
 
 
 def _add_figures(keyed: Table, tables: Sequence[Table], places: Places) -> Table:

@@ -1,0 +1,103 @@
+"""Flat figures from a tree, for the sources that keep nothing else."""
+
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from ._tables import (
+    ROOT,
+    EdgeTable,
+    FunctionTable,
+    LineTable,
+    Part,
+    Site,
+    TreeTable,
+    add_trees,
+    children_of,
+    floats,
+    integers,
+)
+
+
+def part_from_tree(name: str, sites: Sequence[Site], tree: TreeTable, *, sampled: bool) -> Part:
+    """Add up the nodes by function and by pair. The tree must use each of the sites.
+
+    Time under recursion counts once. So does a sample, whereas every call counts.
+    """
+    function = tree.function
+    pairs = [(function[above], below) for above, below in zip(tree.parent, function, strict=True)]
+    pairs[0] = ROOT, ROOT
+    by_function = _add_up(tree, function, sampled)
+    by_pair = {k: v for k, v in _add_up(tree, pairs, sampled).items() if min(k) >= 0}
+    functions = FunctionTable(list(sites), *_columns([by_function[i] for i in range(len(sites))]))
+    edges = EdgeTable(
+        integers(caller for caller, _ in by_pair),
+        integers(callee for _, callee in by_pair),
+        *_columns(list(by_pair.values())),
+    )
+    return Part(name, functions, edges, tree)
+
+
+def part_from_lines(name: str, sites: Sequence[Site], lines: LineTable) -> Part:
+    """Combine the lines of a sampled tree by function."""
+    tree = add_trees([_without_lines(lines)], [list(range(len(sites)))])
+    return part_from_tree(name, sites, tree, sampled=True)._replace(lines=lines)
+
+
+def split_by_line(part: Part) -> Part:
+    """A part in which each line that was sampled stands as a function of its own."""
+    assert part.lines is not None
+    rows: dict[tuple[int, int], int] = {}
+    function = integers(
+        rows.setdefault(key, len(rows)) if key[0] >= 0 else key[0]
+        for key in zip(part.lines.function, part.lines.line, strict=True)
+    )
+    sites = [part.functions.site[index]._replace(line=line) for index, line in rows]
+    tree = _without_lines(part.lines)._replace(function=function)
+    return part_from_tree(part.name, sites, tree, sampled=True)
+
+
+def _without_lines(lines: LineTable) -> TreeTable:
+    return TreeTable(lines.parent, lines.function, lines.calls, lines.self_time, lines.total_time)
+
+
+Figures = list[Any]  # calls, primitive calls, self time, total time
+Key = TypeVar("Key", bound=Hashable)
+
+
+def _add_up(tree: TreeTable, keys: Sequence[Key], sampled: bool) -> dict[Key, Figures]:
+    sums: dict[Key, Figures] = {key: [0, 0, 0.0, 0.0] for key in keys}
+    for node, outermost in _visit(tree, keys):
+        figures = sums[keys[node]]
+        figures[0] += tree.calls[node] if outermost or not sampled else 0
+        figures[2] += tree.self_time[node]
+        if outermost:
+            figures[1] += tree.calls[node]
+            figures[3] += tree.total_time[node]
+    return sums
+
+
+def _visit(tree: TreeTable, keys: Sequence[Hashable]) -> Iterator[tuple[int, bool]]:
+    """Yield each node, and whether no node above it has the same key."""
+    children = children_of(tree)
+    above: set[Hashable] = set()
+    pending = [0]
+    while pending:
+        node = pending.pop()
+        if node < 0:
+            above.remove(keys[~node])
+            continue
+        outermost = keys[node] not in above
+        yield node, outermost
+        if node in children:
+            if outermost:
+                above.add(keys[node])
+                pending.append(~node)
+            pending += children[node]
+
+
+def _columns(
+    rows: Sequence[Figures],
+) -> "tuple[array[int], array[int], array[float], array[float]]":
+    calls, primitive, own, total = ([row[column] for row in rows] for column in range(4))
+    return integers(calls), integers(primitive), floats(own), floats(total)

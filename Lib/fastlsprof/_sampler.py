@@ -1,0 +1,137 @@
+"""Sampler: its arguments, and its life among forks and the end of the process."""
+
+from __future__ import annotations
+
+import atexit
+import operator
+import os
+import sys
+from _thread import RLock
+
+from . import _core
+from ._recorder import Recorder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    from ._recording import Recording
+
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
+LARGEST_CAPACITY = 100_000_000
+
+
+class Sampler(Recorder):
+    """Takes the stack of each thread at intervals, down to the line, and counts equal stacks.
+
+    interval: the seconds between samples of one thread.
+    capacity: how many frames of different stacks to keep room for. Stacks that begin alike share.
+    clock: "wall", or "cpu" to sample a thread only as it uses the CPU.
+    threads: "all", or "current" for the thread that calls enable().
+    """
+
+    __module__ = "fastlsprof"
+
+    def __init__(
+        self,
+        interval: float = 0.001,
+        *,
+        capacity: int = 1_000_000,
+        clock: Literal["wall", "cpu"] = "wall",
+        threads: Literal["all", "current"] = "all",
+    ) -> None:
+        if not hasattr(_core, "Sampler"):
+            raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
+        if not SHORTEST_INTERVAL <= interval <= LONGEST_INTERVAL:
+            raise ValueError(
+                f"interval must be from {SHORTEST_INTERVAL:.5f} to {LONGEST_INTERVAL:.0f} seconds,"
+                f" not {interval!r}"
+            )
+        if not 1 <= operator.index(capacity) <= LARGEST_CAPACITY:
+            raise ValueError(f"capacity must be from 1 to {LARGEST_CAPACITY:,}, not {capacity!r}")
+        if clock not in ("wall", "cpu"):
+            raise ValueError(f"clock must be 'wall' or 'cpu', not {clock!r}")
+        if threads not in ("all", "current"):
+            raise ValueError(f"threads must be 'all' or 'current', not {threads!r}")
+        self._interval, self._capacity = float(interval), capacity
+        self._clock, self._threads = clock, threads
+        self._thread_names: dict[int, str] = {}
+        self._engine = _core.Sampler(round(interval * 1e9), capacity, clock == "cpu")
+
+    def enable(self) -> None:
+        """Start sampling, adding to what is there."""
+        with _running.lock:
+            if self in _running.samplers:
+                return
+            if self._threads == "current":
+                self._engine.watch_this_thread_only()
+            _running.samplers.add(self)
+            try:
+                self._engine.start()
+            except OSError as error:
+                _running.samplers.remove(self)
+                raise OSError(error.errno, f"cannot start sampling: {error.strerror}") from None
+
+    def disable(self) -> None:
+        """Stop sampling, on every thread."""
+        with _running.lock:
+            self._engine.stop()
+            _running.samplers.discard(self)
+        self._note_thread_names()
+
+    def clear(self) -> None:
+        """Forget all samples. A running sampler goes on running."""
+        self._engine.clear()
+        self._thread_names = {}
+
+    def recording(self) -> Recording:
+        """Return a Recording of all so far. Warns if samples were dropped."""
+        samples = self._engine.export()
+        self._note_thread_names()
+        from ._samples import build
+
+        return build(samples, self._thread_names, self._interval, self._capacity, self._clock)
+
+    def _note_thread_names(self) -> None:
+        """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
+        every_thread = getattr(sys.modules.get("threading"), "_dangling", None)
+        sampled = self._engine.native_thread_ids()
+        for reference in list(getattr(every_thread, "data", ())):  # a WeakSet's, safe to copy
+            thread = reference()
+            if getattr(thread, "native_id", None) in sampled:
+                self._thread_names[thread.native_id] = str(thread.name)
+
+
+class _Running:
+    """The samplers that run. None has its thread during a fork, which Python would warn of."""
+
+    def __init__(self) -> None:
+        self.samplers: set[Sampler] = set()
+        self.lock = RLock()
+
+    def stop_all(self) -> None:
+        for sampler in list(self.samplers):
+            sampler.disable()
+
+    def before_fork(self) -> None:
+        for sampler in list(self.samplers):
+            sampler._engine.stop()
+
+    def after_fork(self) -> None:
+        with self.lock:
+            for sampler in list(self.samplers):
+                sampler._engine.start()
+
+    def in_child(self) -> None:
+        self.lock = RLock()  # its holder may have stayed behind
+        self.after_fork()
+
+
+_running = _Running()
+atexit.register(_running.stop_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_running.before_fork,
+        after_in_parent=_running.after_fork,
+        after_in_child=_running.in_child,
+    )

@@ -1,0 +1,62 @@
+/* The part of compat.h that needs CPython's internal headers: where the interpreter keeps its
+ * threads and frames. These functions only decode bytes that someone else has copied. */
+#ifndef FASTLSPROF_COMPAT_LAYOUT_H
+#define FASTLSPROF_COMPAT_LAYOUT_H
+
+#include "compat.h"
+
+typedef uintptr_t Address;
+
+typedef struct {
+    Address first_thread, next_thread_id; /* where those two fields are */
+} InterpreterLayout;
+
+InterpreterLayout layout_interpreter(const PyInterpreterState *interpreter);
+
+typedef struct {
+    uint64_t id;
+    unsigned long native_id;
+    Address interpreter, next;
+    Address current_frame_field;
+    Address chunk, chunk_top, chunk_end; /* the memory that holds the newest ordinary frames */
+    Address chunk_first_frames;          /* the chunk's first frame starts here at the latest */
+} ThreadLayout;
+
+ThreadLayout layout_thread(const PyThreadState *copy, Address original);
+
+typedef enum {
+    FRAME_ORDINARY,
+    FRAME_GENERATOR,
+    FRAME_ENTRY, /* on the C stack; marks where C called the evaluation loop */
+    FRAME_INVALID,
+} FrameKind;
+
+typedef struct {
+    FrameKind kind;
+    int bytecode_copy; /* which thread's copy of the bytecode it runs; 0 for the code's own */
+    Address code, instruction, previous;
+} FrameLayout;
+
+enum {
+    FRAME_SIZE_LIMIT = 96
+};
+extern const size_t FRAME_SIZE;
+
+FrameLayout layout_frame(const void *copy);
+
+typedef struct {
+    Address name, qualified_name, file, line_table;
+    Address bytecode, bytecode_copies; /* the second is an array of pointers, or 0 */
+    int64_t instructions, first_traceable, first_line;
+    int64_t version; /* unique to the code object, or 0 on a version that has none */
+} CodeLayout;
+
+enum {
+    CODE_SIZE = offsetof(PyCodeObject, co_code_adaptive),
+    INSTRUCTION_SIZE = 2
+};
+
+/* Returns false if the copy is not of a code object. */
+bool layout_code(const PyCodeObject *copy, Address original, CodeLayout *code);
+
+#endif

@@ -1,0 +1,27 @@
+/* What the kernel can tell about another thread of this process, without disturbing it. */
+#ifndef FASTLSPROF_OS_THREAD_H
+#define FASTLSPROF_OS_THREAD_H
+
+#include "../clock.h"
+
+/* Linux names a thread's CPU clock after its id. */
+static inline CpuClock
+os_thread_cpu_clock(unsigned long native_id)
+{
+    enum {
+        PER_THREAD = 4,
+        SCHEDULER_TIME = 2
+    };
+    return (int32_t)(~(uint32_t)native_id << 3 | PER_THREAD | SCHEDULER_TIME);
+}
+
+/* Whether it is running, or waiting only for a CPU. `cpu_time` is a reading that was just taken. */
+bool os_thread_is_runnable(unsigned long native_id, Ticks cpu_time);
+
+/* Waits for a thread that has been joined to be gone from the kernel's count as well. */
+void os_thread_await_removal(unsigned long native_id);
+
+/* Sets up the calling thread to keep out of the program's way. */
+void os_thread_stand_aside(void);
+
+#endif

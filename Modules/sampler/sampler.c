@@ -1,0 +1,169 @@
+#include "sampler.h"
+
+#include "ticker.h"
+
+/* No method lets go of the GIL, or of the object's lock, so each is atomic. None waits for longer
+ * than one round of sampling. */
+typedef struct {
+    PyObject_HEAD
+    Plan plan;
+    Store store;
+    Ticker ticker;
+} Sampler;
+
+static PyObject *
+sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+{
+    long long interval;
+    Py_ssize_t capacity;
+    int cpu_clock;
+    if (!PyArg_ParseTuple(args, "Lnp:Sampler", &interval, &capacity, &cpu_clock)) {
+        return NULL;
+    }
+    if (interval < 1 || capacity < 1 || capacity > INT32_MAX) {
+        PyErr_SetString(PyExc_ValueError, "the interval or the capacity is out of range");
+        return NULL;
+    }
+    Sampler *self = (Sampler *)type->tp_alloc(type, 0);
+    if (self == NULL) {
+        return NULL;
+    }
+    self->plan = (Plan){.interval = (Ticks)interval,
+                        .cpu_clock = cpu_clock,
+                        .interpreter = PyInterpreterState_Get()};
+    if (!store_init(&self->store, (size_t)capacity)) {
+        Py_DECREF(self);
+        return PyErr_NoMemory();
+    }
+    return (PyObject *)self;
+}
+
+static void
+sampler_dealloc(PyObject *op)
+{
+    Sampler *self = (Sampler *)op;
+    PyTypeObject *type = Py_TYPE(self);
+    ticker_stop(&self->ticker);
+    store_free(&self->store);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+static PyObject *
+start(Sampler *self)
+{
+    int error = ticker_is_running(&self->ticker)
+                    ? 0
+                    : ticker_start(&self->ticker, self->plan, &self->store);
+    if (error != 0) {
+        errno = error;
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+watch_this_thread_only(Sampler *self)
+{
+    self->plan.only_thread = PyThreadState_GetID(PyThreadState_Get());
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+stop(Sampler *self)
+{
+    ticker_stop(&self->ticker);
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+clear(Sampler *self)
+{
+    ticker_lock(&self->ticker);
+    store_clear(&self->store);
+    ticker_unlock(&self->ticker);
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+native_thread_ids(Sampler *self)
+{
+    ThreadIds threads[SEPARATE_THREADS];
+    ticker_lock(&self->ticker);
+    size_t count = self->store.thread_count;
+    memcpy(threads, self->store.threads, sizeof threads);
+    ticker_unlock(&self->ticker);
+    PyObject *ids = PySet_New(NULL);
+    for (size_t i = 0; ids != NULL && i < count; i++) {
+        PyObject *id = PyLong_FromUnsignedLongLong(threads[i].native_id);
+        if (id == NULL || PySet_Add(ids, id) < 0) {
+            Py_CLEAR(ids);
+        }
+        Py_XDECREF(id);
+    }
+    return ids;
+}
+
+/* Only bytes are made with the store locked: other objects could start a collection. */
+static PyObject *
+export(Sampler *self)
+{
+    const Store *store = &self->store;
+    ticker_lock(&self->ticker);
+    Losses losses = store->losses;
+    PyObject *nodes = PyBytes_FromStringAndSize(
+        (char *)store->nodes, (Py_ssize_t)(store->node_count * sizeof(StackNode)));
+    PyObject *blobs =
+        nodes ? PyBytes_FromStringAndSize(store->blobs, (Py_ssize_t)store->blob_bytes) : NULL;
+    PyObject *threads =
+        blobs ? PyBytes_FromStringAndSize((char *)store->threads,
+                                          (Py_ssize_t)(store->thread_count * sizeof(ThreadIds)))
+              : NULL;
+    ticker_unlock(&self->ticker);
+    return Py_BuildValue("NNNKKK", nodes, blobs, threads, (unsigned long long)losses.no_room,
+                         (unsigned long long)losses.unreadable, (unsigned long long)losses.late);
+}
+
+#define EXCLUSIVE_METHOD(name)                                                 \
+    static PyObject *sampler_##name(PyObject *self, PyObject *Py_UNUSED(args)) \
+    {                                                                          \
+        PyObject *result;                                                      \
+        Py_BEGIN_CRITICAL_SECTION(self);                                       \
+        result = name((Sampler *)self);                                        \
+        Py_END_CRITICAL_SECTION();                                             \
+        return result;                                                         \
+    }
+
+EXCLUSIVE_METHOD(start)
+EXCLUSIVE_METHOD(watch_this_thread_only)
+EXCLUSIVE_METHOD(stop)
+EXCLUSIVE_METHOD(clear)
+EXCLUSIVE_METHOD(native_thread_ids)
+EXCLUSIVE_METHOD(export)
+
+static PyMethodDef sampler_methods[] = {
+    {"start", sampler_start, METH_NOARGS, NULL},
+    {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
+    {"stop", sampler_stop, METH_NOARGS, NULL},
+    {"clear", sampler_clear, METH_NOARGS, NULL},
+    {"native_thread_ids", sampler_native_thread_ids, METH_NOARGS, NULL},
+    {"export", sampler_export, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyType_Slot sampler_slots[] = {
+    {Py_tp_doc,
+     (void *)PyDoc_STR(
+         "Sampler(interval_ns, capacity, cpu_clock, /)\n--\n\nTakes and keeps samples.")},
+    {Py_tp_new, sampler_new},
+    {Py_tp_methods, sampler_methods},
+    {Py_tp_dealloc, sampler_dealloc},
+    {0},
+};
+
+PyType_Spec sampler_spec = {
+    .name = "fastlsprof._core.Sampler",
+    .basicsize = sizeof(Sampler),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = sampler_slots,
+};

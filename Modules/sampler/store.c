@@ -1,0 +1,143 @@
+#include "store.h"
+
+/* Names and line tables get this much room in all. Pages that are never written cost nothing. */
+enum {
+    BLOB_ROOM_AT_LEAST = 1 << 20,
+    BLOB_ROOM_PER_NODE = 64,
+    BLOB_ROOM_AT_MOST = 1 << 30
+};
+
+static bool
+set_init(IndexSet *set, size_t count)
+{
+    size_t size = 2;
+    while (size < 2 * count) {
+        size *= 2;
+    }
+    *set = (IndexSet){calloc(size, sizeof(Index)), size - 1};
+    return set->slots != NULL;
+}
+
+bool
+store_init(Store *store, size_t capacity)
+{
+    size_t blob_room =
+        Py_MIN(BLOB_ROOM_AT_LEAST + BLOB_ROOM_PER_NODE * capacity, BLOB_ROOM_AT_MOST);
+    *store = (Store){
+        .nodes = malloc(capacity * sizeof(StackNode)),
+        .capacity = capacity,
+        .blobs = malloc(blob_room),
+        .blob_room = blob_room,
+    };
+    if (store->nodes && store->blobs && set_init(&store->node_set, capacity) &&
+        set_init(&store->blob_set, capacity)) {
+        return true;
+    }
+    store_free(store);
+    return false;
+}
+
+void
+store_free(Store *store)
+{
+    free(store->nodes);
+    free(store->node_set.slots);
+    free(store->blobs);
+    free(store->blob_set.slots);
+    *store = (Store){0};
+}
+
+/* Writes only where something was, so that the other pages stay untouched. */
+static void
+set_clear(IndexSet *set)
+{
+    for (size_t i = 0; i <= set->mask; i++) {
+        if (set->slots[i] != 0) {
+            set->slots[i] = 0;
+        }
+    }
+}
+
+void
+store_clear(Store *store)
+{
+    set_clear(&store->node_set);
+    set_clear(&store->blob_set);
+    store->node_count = store->blob_count = store->blob_bytes = store->thread_count = 0;
+    store->losses = (Losses){0};
+    store->generation++;
+}
+
+/* `size` is a multiple of four. */
+static size_t
+hash(const void *data, size_t size)
+{
+    uint64_t mixed = 0;
+    for (size_t offset = 0; offset < size; offset += sizeof(uint32_t)) {
+        uint32_t word;
+        memcpy(&word, (const char *)data + offset, sizeof word);
+        mixed = (mixed + word) * UINT64_C(0x9E3779B97F4A7C15);
+        mixed ^= mixed >> 32;
+    }
+    return (size_t)mixed;
+}
+
+static Index
+find_or_add_node(Store *store, Step step)
+{
+    for (size_t i = hash(&step, sizeof step);; i++) {
+        Index *slot = &store->node_set.slots[i & store->node_set.mask];
+        if (*slot == 0) {
+            if (store->node_count == store->capacity) {
+                return NO_INDEX;
+            }
+            store->nodes[store->node_count] = (StackNode){.step = step};
+            *slot = (Index)++store->node_count;
+        }
+        if (memcmp(&store->nodes[*slot - 1].step, &step, sizeof step) == 0) {
+            return *slot - 1;
+        }
+    }
+}
+
+Index
+store_root(Store *store, ThreadIds thread)
+{
+    Index place = 0;
+    while (place < store->thread_count && store->threads[place].id != thread.id) {
+        place++;
+    }
+    if (place == store->thread_count && place < SEPARATE_THREADS) {
+        store->threads[store->thread_count++] = thread;
+    }
+    return find_or_add_node(store, (Step){.parent = NO_INDEX, .function = place});
+}
+
+Index
+store_node(Store *store, Step step)
+{
+    bool complete = step.parent != NO_INDEX && step.function != NO_INDEX;
+    return complete ? find_or_add_node(store, step) : NO_INDEX;
+}
+
+Index
+store_blob(Store *store, const Blob *blob)
+{
+    for (size_t i = hash(blob, blob->size);; i++) {
+        Index *slot = &store->blob_set.slots[i & store->blob_set.mask];
+        if (*slot == 0) {
+            if (store->blob_count == store->capacity ||
+                blob->size > store->blob_room - store->blob_bytes) {
+                return NO_INDEX;
+            }
+            memcpy(store->blobs + store->blob_bytes, blob, blob->size);
+            *slot = (Index)store->blob_bytes + 1;
+            store->blob_bytes += blob->size;
+            store->blob_count++;
+        }
+        const Blob *stored = store_blob_at(store, *slot - 1);
+        if (stored->size == blob->size && memcmp(stored, blob, blob->size) == 0) {
+            return *slot - 1;
+        }
+    }
+}

@@ -1,0 +1,106 @@
+/* Where samples are kept: memory of a fixed size, in which equal stacks are counted, not repeated.
+ *
+ * Stacks form a tree, with a node for each line of each function on each path. A function is a blob
+ * of bytes that describes it in full, so nothing here refers to a Python object. */
+#ifndef FASTLSPROF_STORE_H
+#define FASTLSPROF_STORE_H
+
+#include "../compat.h"
+
+typedef uint32_t Index;
+#define NO_INDEX UINT32_MAX
+
+typedef struct {
+    Index parent;   /* NO_INDEX for the root of a thread */
+    Index function; /* where its blob starts; in a root, the thread's place in Store.threads */
+    uint32_t line;  /* in a native frame, the address within its library */
+} Step;
+
+typedef struct {
+    Step step;
+    uint64_t samples; /* that ended here */
+} StackNode;
+
+typedef enum {
+    BLOB_PYTHON,
+    BLOB_LIBRARY,
+    BLOB_DEEPER_FRAMES
+} BlobKind;
+enum {
+    FIELD_NAME,
+    FIELD_QUALIFIED_NAME,
+    FIELD_FILE,
+    FIELD_LINE_TABLE,
+    FIELDS
+};
+
+/* The fields follow, one after another. */
+typedef struct {
+    uint32_t size; /* of it all, padded to a multiple of four */
+    uint32_t kind;
+    uint32_t first_line;
+    uint32_t field_size[FIELDS];
+    uint8_t character_size[FIELDS]; /* 1, 2 or 4 for a str; 0 for bytes */
+} Blob;
+
+/* An open-addressing set of indices, plus one, so that zeroed memory is empty. */
+typedef struct {
+    Index *slots;
+    size_t mask;
+} IndexSet;
+
+enum {
+    SEPARATE_THREADS = 256
+}; /* the threads after these share one root */
+
+typedef struct {
+    uint64_t id, native_id;
+} ThreadIds;
+
+typedef struct {
+    uint64_t no_room;    /* samples of a stack that did not fit */
+    uint64_t unreadable; /* samples of a stack that would not keep still */
+    uint64_t late;       /* samples that were counted, but taken after their time */
+} Losses;
+
+typedef struct {
+    StackNode *nodes;
+    size_t node_count, capacity;
+    IndexSet node_set;
+
+    char *blobs;
+    size_t blob_count, blob_bytes, blob_room;
+    IndexSet blob_set;
+
+    ThreadIds threads[SEPARATE_THREADS];
+    size_t thread_count;
+    Losses losses;
+    uint64_t generation; /* changes when indices become void */
+} Store;
+
+bool store_init(Store *store, size_t capacity);
+void store_free(Store *store);
+void store_clear(Store *store);
+
+/* These three return NO_INDEX when there is no room, or are given it as the parent. */
+Index store_root(Store *store, ThreadIds thread);
+Index store_node(Store *store, Step step);
+Index store_blob(Store *store, const Blob *blob);
+
+static inline const Blob *
+store_blob_at(const Store *store, Index index)
+{
+    return (const Blob *)(store->blobs + index);
+}
+
+static inline const char *
+blob_field(const Blob *blob, int field)
+{
+    const char *start = (const char *)(blob + 1);
+    for (int earlier = 0; earlier < field; earlier++) {
+        start += blob->field_size[earlier];
+    }
+    return start;
+}
+
+#endif

@@ -1,0 +1,41 @@
+/* The thread that keeps time for a sampler. It is not a Python thread: it never takes the GIL,
+ * receives no signal, and interrupts nobody. */
+#ifndef FASTLSPROF_TICKER_H
+#define FASTLSPROF_TICKER_H
+
+#include "watch.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* All zeros is a ticker that is not running. */
+typedef struct {
+    Plan plan;
+    Store *store;
+
+    int pid; /* of the process in which the thread runs, or 0 */
+    pthread_t thread;
+    unsigned long native_id;
+    pthread_mutex_t mutex; /* guards the store, and the two fields below */
+    pthread_cond_t changed;
+    enum {
+        TICKER_STARTING,
+        TICKER_RUNNING,
+        TICKER_STOPPING
+    } phase;
+    int error;
+    atomic_bool waiting; /* someone wants the mutex */
+} Ticker;
+
+/* Not so in the child of a fork, which has the store but not the thread. */
+bool ticker_is_running(const Ticker *ticker);
+
+/* Returns 0, or an errno value. */
+int ticker_start(Ticker *ticker, Plan plan, Store *store);
+void ticker_stop(Ticker *ticker);
+
+/* Around any use of the store. */
+void ticker_lock(Ticker *ticker);
+void ticker_unlock(Ticker *ticker);
+
+#endif

@@ -1,0 +1,89 @@
+#include "walk.h"
+
+/* Ordinary frames lie side by side, so the newest are copied at one go: just before the pointer to
+ * the current frame is read, and again just after. A frame that differs between the two copies
+ * began or ended meanwhile. It was really called from the frames under it, but those above it may
+ * belong to another call, and are left out. So a stack is never a mix of two moments. */
+
+static bool
+holds_frame(Window window, Address frame)
+{
+    return window.size >= FRAME_SIZE && frame - window.start <= window.size - FRAME_SIZE;
+}
+
+static Window
+top_window(const ThreadLayout *thread)
+{
+    Address top = thread->chunk_top;
+    if (top < thread->chunk || top > thread->chunk_end) { /* caught as it changed chunks */
+        return (Window){0};
+    }
+    size_t below = Py_MIN(top - thread->chunk, WINDOW_BELOW);
+    return (Window){top - below, below + Py_MIN(thread->chunk_end - top, WINDOW_ABOVE)};
+}
+
+/* A frame in an older chunk, in a generator or on the C stack. Its neighbours may be next. */
+static FrameLayout
+frame_elsewhere(Walk *walk, const Peeker *peeker, Address address)
+{
+    if (!holds_frame(walk->spill, address)) {
+        size_t offset = address % PAGE;
+        walk->spill = (Window){address - offset, offset + FRAME_SIZE};
+        if (!peek(peeker, walk->spilled, walk->spill.start, walk->spill.size)) {
+            return (FrameLayout){.kind = FRAME_INVALID};
+        }
+    }
+    return layout_frame(walk->spilled + (address - walk->spill.start));
+}
+
+static FrameLayout
+frame_on_top(Walk *walk, Address address)
+{
+    FrameLayout before = layout_frame(walk->before + (address - walk->top.start));
+    FrameLayout after = layout_frame(walk->after + (address - walk->top.start));
+    if (after.code == 0) { /* some versions blank a frame as it ends */
+        return before;
+    }
+    if (before.code != 0 && (before.code != after.code || before.previous != after.previous)) {
+        walk->depth = 0;
+    }
+    return after;
+}
+
+bool
+walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
+{
+    Address address = 0;
+    Window top = walk->top = top_window(thread);
+    Piece pieces[] = {
+        {walk->before, top.start, top.size},
+        {&address, thread->current_frame_field, sizeof address},
+        {walk->after, top.start, top.size},
+    };
+    walk->spill = (Window){0};
+    walk->depth = 0;
+    walk->grounded = thread->chunk_top <= thread->chunk_first_frames;
+    if (!peek_all(peeker, pieces, Py_ARRAY_LENGTH(pieces))) {
+        return false;
+    }
+    for (size_t steps = 0; address != 0 && walk->depth < MOST_FRAMES; steps++) {
+        FrameLayout frame = holds_frame(top, address) ? frame_on_top(walk, address)
+                                                      : frame_elsewhere(walk, peeker, address);
+        if (frame.kind == FRAME_INVALID || steps > 4 * (size_t)MOST_FRAMES) { /* a loop */
+            return false;
+        }
+        if (frame.kind != FRAME_ENTRY && frame.code == 0) {
+            walk->depth = 0;
+        }
+        else if (frame.kind != FRAME_ENTRY) {
+            walk->frames[walk->depth++] = frame;
+        }
+        /* A generator that has just yielded has no caller, and would pass for the outermost frame.
+         */
+        walk->grounded |= address >= thread->chunk && address <= thread->chunk_first_frames;
+        address = frame.previous;
+    }
+    walk->too_deep = address != 0;
+    walk->grounded |= walk->too_deep;
+    return true;
+}

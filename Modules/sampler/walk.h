@@ -1,0 +1,35 @@
+/* Taking the Python stack of a thread that goes on running. Async-signal-safe. */
+#ifndef FASTLSPROF_WALK_H
+#define FASTLSPROF_WALK_H
+
+#include "peek.h"
+
+enum {
+    MOST_FRAMES = 2048,
+    WINDOW_BELOW = 6144,
+    WINDOW_ABOVE = 1024,
+    PAGE = 4096
+};
+
+/* A stretch of memory, copied. */
+typedef struct {
+    Address start;
+    size_t size;
+} Window;
+
+typedef struct {
+    FrameLayout frames[MOST_FRAMES]; /* innermost first */
+    size_t depth;
+    bool too_deep; /* there are more frames further out */
+    bool grounded; /* the frames reach as far down as they should */
+
+    Window top, spill;
+    char before[WINDOW_BELOW + WINDOW_ABOVE], after[WINDOW_BELOW + WINDOW_ABOVE];
+    char spilled[PAGE + FRAME_SIZE_LIMIT];
+} Walk;
+
+/* Returns false if the thread changed its stack too much meanwhile. The frames' code objects have
+ * yet to be checked. */
+bool walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread);
+
+#endif

@@ -1,0 +1,248 @@
+#include "watch.h"
+
+#include "codes.h"
+#include "os_thread.h"
+#include "walk.h"
+
+enum {
+    ATTEMPTS = 16,
+    ROUNDS_BETWEEN_LISTINGS = 100
+};
+
+typedef struct {
+    Address state; /* its PyThreadState */
+    ThreadIds ids;
+    Ticks cpu_time;   /* as of the last round; 0 before the first */
+    Ticks cpu_owed;   /* CPU time for which no sample has been taken yet */
+    Index last_stack; /* NO_INDEX if it may have moved on */
+    bool has_run;
+} Watched;
+
+struct Watch {
+    Plan plan;
+    Store *store;
+    Peeker peeker;
+    uint64_t generation; /* of the store */
+
+    Watched *threads; /* newest first, as the interpreter lists them */
+    size_t thread_count;
+    uint64_t next_thread_id; /* when they were listed */
+    int rounds_until_listing;
+
+    Walk walk;
+    Place places[MOST_FRAMES];
+    Codes codes;
+};
+
+Watch *
+watch_new(const Plan *plan, Store *store)
+{
+    Watch *watch = calloc(1, sizeof(Watch));
+    if (watch == NULL || !peeker_open(&watch->peeker)) {
+        free(watch);
+        return NULL;
+    }
+    watch->plan = *plan;
+    watch->store = store;
+    return watch;
+}
+
+void
+watch_free(Watch *watch)
+{
+    peeker_close(&watch->peeker);
+    free(watch->threads);
+    free(watch);
+}
+
+static bool
+read_thread(const Watch *watch, Address address, ThreadLayout *thread)
+{
+    PyThreadState copy;
+    if (!peek(&watch->peeker, &copy, address, sizeof copy)) {
+        return false;
+    }
+    *thread = layout_thread(&copy, address);
+    return thread->interpreter == (Address)watch->plan.interpreter;
+}
+
+/* Takes no lock, and so fails if a thread ends just as it gets there. Ids fall along the list. */
+static bool
+list_threads(Watch *watch, Address address)
+{
+    Watched *threads = NULL;
+    size_t count = 0, room = 0, old = 0;
+    ThreadLayout thread = {.id = UINT64_MAX};
+    for (; address != 0; address = thread.next) {
+        if (count == room) {
+            room = 2 * room + 8;
+            Watched *larger = realloc(threads, room * sizeof(Watched));
+            if (larger == NULL) {
+                break;
+            }
+            threads = larger;
+        }
+        uint64_t newer_id = thread.id;
+        if (!read_thread(watch, address, &thread) || thread.id >= newer_id) {
+            break;
+        }
+        while (old < watch->thread_count && watch->threads[old].ids.id > thread.id) {
+            old++;
+        }
+        if (old < watch->thread_count && watch->threads[old].ids.id == thread.id) {
+            threads[count++] = watch->threads[old];
+        }
+        else if (watch->plan.only_thread == 0 || watch->plan.only_thread == thread.id) {
+            threads[count++] =
+                (Watched){address, {thread.id, thread.native_id}, .last_stack = NO_INDEX};
+        }
+    }
+    if (address != 0) {
+        free(threads);
+        return false;
+    }
+    free(watch->threads);
+    watch->threads = threads;
+    watch->thread_count = count;
+    return true;
+}
+
+static void
+update_threads(Watch *watch)
+{
+    InterpreterLayout interpreter = layout_interpreter(watch->plan.interpreter);
+    uint64_t next_id;
+    Address first;
+    Piece pieces[] = {
+        {&next_id, interpreter.next_thread_id, sizeof next_id},
+        {&first, interpreter.first_thread, sizeof first},
+    };
+    if (!peek_all(&watch->peeker, pieces, Py_ARRAY_LENGTH(pieces))) {
+        return;
+    }
+    /* A thread gets its id a moment before its place in the list, so look in the next round too. */
+    bool changed = next_id != watch->next_thread_id;
+    if ((changed || --watch->rounds_until_listing <= 0) && list_threads(watch, first)) {
+        watch->next_thread_id = next_id;
+        watch->rounds_until_listing = changed ? 1 : ROUNDS_BETWEEN_LISTINGS;
+    }
+}
+
+typedef enum {
+    STACK_TAKEN,
+    STACK_EMPTY,
+    STACK_UNREADABLE
+} Outcome;
+
+/* Leaves the stack in `walk` and `places`. */
+static Outcome
+take_stack(Watch *watch, Watched *watched)
+{
+    Walk *walk = &watch->walk;
+    for (int attempt = 1; attempt <= ATTEMPTS; attempt++) {
+        ThreadLayout thread;
+        if (!read_thread(watch, watched->state, &thread) || thread.id != watched->ids.id) {
+            watch->rounds_until_listing = 0;
+            return STACK_EMPTY;
+        }
+        if (thread.native_id !=
+            watched->ids.native_id) { /* it had not started when it was listed */
+            *watched =
+                (Watched){watched->state, {thread.id, thread.native_id}, .last_stack = NO_INDEX};
+        }
+        if (!walk_stack(walk, &watch->peeker, &thread)) {
+            continue;
+        }
+        /* The first frame can stay out of the chain for long, as when its end runs a finalizer. */
+        if (walk->depth == 0 && walk->grounded) {
+            return STACK_EMPTY;
+        }
+        if ((walk->grounded || attempt == ATTEMPTS) &&
+            codes_locate(&watch->codes, watch->store, &watch->peeker, walk->frames, walk->depth,
+                         watch->places)) {
+            return walk->depth ? STACK_TAKEN : STACK_EMPTY;
+        }
+    }
+    /* What is left of a thread that has ended makes no sense either. */
+    watch->rounds_until_listing = 0;
+    bool alive = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id)) != 0;
+    return alive ? STACK_UNREADABLE : STACK_EMPTY;
+}
+
+static Index
+fold_stack(Watch *watch, const Watched *watched)
+{
+    Store *store = watch->store;
+    Index node = store_root(store, watched->ids);
+    if (watch->walk.too_deep) {
+        Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = BLOB_DEEPER_FRAMES});
+        node = store_node(store, (Step){node, marker, 0});
+    }
+    for (size_t i = watch->walk.depth; i-- > 0;) {
+        const Place *place = &watch->places[i];
+        if (place->started) {
+            node = store_node(store, (Step){node, place->function, place->line});
+        }
+    }
+    return node;
+}
+
+/* On the CPU clock, time is owed until the thread is next found at work. Charged at once, the time
+ * before a sleep would land on the sleep. */
+static uint64_t
+cpu_samples_due(const Watch *watch, Watched *watched, Ticks used)
+{
+    watched->cpu_owed += used;
+    uint64_t due = watched->cpu_owed / watch->plan.interval;
+    if (due == 0 || used == 0 ||
+        !os_thread_is_runnable(watched->ids.native_id, watched->cpu_time)) {
+        return 0;
+    }
+    watched->cpu_owed %= watch->plan.interval;
+    return due;
+}
+
+static void
+sample(Watch *watch, Watched *watched, uint64_t intervals)
+{
+    Store *store = watch->store;
+    Ticks before = watched->cpu_time;
+    Ticks now = watched->cpu_time = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id));
+    if (now != before || now == 0) { /* else it has not run, and is where it was */
+        watched->last_stack = NO_INDEX;
+    }
+    uint64_t samples = intervals;
+    if (watch->plan.cpu_clock) {
+        samples = cpu_samples_due(watch, watched, before != 0 && now > before ? now - before : 0);
+    }
+    /* Until a thread has been seen to run Python code, its native id may be another's. */
+    if (watched->last_stack == NO_INDEX && (samples > 0 || !watched->has_run)) {
+        Outcome outcome = take_stack(watch, watched);
+        if (outcome != STACK_TAKEN) {
+            store->losses.unreadable += outcome == STACK_UNREADABLE ? samples : 0;
+            return;
+        }
+        watched->has_run = true;
+        watched->last_stack = samples > 0 ? fold_stack(watch, watched) : NO_INDEX;
+    }
+    if (watched->last_stack == NO_INDEX) {
+        store->losses.no_room += samples;
+        return;
+    }
+    store->nodes[watched->last_stack].samples += samples;
+    store->losses.late += Py_MIN(samples, intervals) - Py_MIN(samples, 1);
+}
+
+void
+watch_round(Watch *watch, uint64_t intervals)
+{
+    update_threads(watch);
+    bool cleared = watch->generation != watch->store->generation;
+    watch->generation = watch->store->generation;
+    for (size_t i = 0; i < watch->thread_count; i++) {
+        if (cleared) {
+            watch->threads[i].last_stack = NO_INDEX;
+        }
+        sample(watch, &watch->threads[i], intervals);
+    }
+}

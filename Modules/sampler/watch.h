@@ -1,0 +1,24 @@
+/* One round of sampling: which threads there are, which of them are due, and where each one is. */
+#ifndef FASTLSPROF_WATCH_H
+#define FASTLSPROF_WATCH_H
+
+#include "../clock.h"
+#include "store.h"
+
+typedef struct {
+    Ticks interval; /* nanoseconds */
+    bool cpu_clock;
+    uint64_t only_thread;            /* its id, or 0 for all */
+    PyInterpreterState *interpreter; /* never followed; it may be gone */
+} Plan;
+
+typedef struct Watch Watch;
+
+/* On the thread that will use it. NULL, with errno set, on failure. */
+Watch *watch_new(const Plan *plan, Store *store);
+void watch_free(Watch *watch);
+
+/* `intervals` have begun since the last round: one, unless this round is late. */
+void watch_round(Watch *watch, uint64_t intervals);
+
+#endif
