@@ -3,7 +3,7 @@
 /* Ordinary frames lie side by side, so the newest are copied at one go: just before the pointer to
  * the current frame is read, and again just after. A frame that differs between the two copies
  * began or ended meanwhile. It was really called from the frames under it, but those above it may
- * belong to another call, and are left out. So a stack is never a mix of two moments. */
+ * belong to another call, and are left out. */
 
 static bool
 holds_frame(Window window, Address frame)
@@ -66,10 +66,18 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
     if (!peek_all(peeker, pieces, Py_ARRAY_LENGTH(pieces))) {
         return false;
     }
-    for (size_t steps = 0; address != 0 && walk->depth < MOST_FRAMES; steps++) {
+    Address lowest = UINTPTR_MAX; /* of the frames met in this chunk, where callers lie lower */
+    Address landmark = 0; /* a chain that changed as it was read can lead round in a circle */
+    for (size_t steps = 1; address != 0 && walk->depth < MOST_FRAMES; steps++) {
+        bool in_chunk = address >= thread->chunk && address < thread->chunk_end;
+        if (address == landmark || (in_chunk && address >= lowest)) {
+            return false;
+        }
+        lowest = in_chunk ? address : lowest;
+        landmark = (steps & (steps - 1)) == 0 ? address : landmark;
         FrameLayout frame = holds_frame(top, address) ? frame_on_top(walk, address)
                                                       : frame_elsewhere(walk, peeker, address);
-        if (frame.kind == FRAME_INVALID || steps > 4 * (size_t)MOST_FRAMES) { /* a loop */
+        if (frame.kind == FRAME_INVALID) {
             return false;
         }
         if (frame.kind != FRAME_ENTRY && frame.code == 0) {
@@ -80,7 +88,7 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
         }
         /* A generator that has just yielded has no caller, and would pass for the outermost frame.
          */
-        walk->grounded |= address >= thread->chunk && address <= thread->chunk_first_frames;
+        walk->grounded |= in_chunk && address <= thread->chunk_first_frames;
         address = frame.previous;
     }
     walk->too_deep = address != 0;

@@ -5,7 +5,8 @@
 #include "walk.h"
 
 enum {
-    ATTEMPTS = 16,
+    ATTEMPTS = 24,
+    ATTEMPTS_BETWEEN_PAUSES = 6,
     ROUNDS_BETWEEN_LISTINGS = 100
 };
 
@@ -140,6 +141,9 @@ take_stack(Watch *watch, Watched *watched)
 {
     Walk *walk = &watch->walk;
     for (int attempt = 1; attempt <= ATTEMPTS; attempt++) {
+        if (attempt % ATTEMPTS_BETWEEN_PAUSES == 0) {
+            clock_pause(); /* we may have taken its CPU just as it was between two frames */
+        }
         ThreadLayout thread;
         if (!read_thread(watch, watched->state, &thread) || thread.id != watched->ids.id) {
             watch->rounds_until_listing = 0;
