@@ -1,14 +1,14 @@
 /* fastlsprof._core: the module and its state. docs/how-it-works.rst has a map of the other files.
  */
-#include "control.h"
-#include "hooks.h"
-#include "labels.h"
-#include "profiler.h"
+#include "profile/control.h"
+#include "profile/hooks.h"
+#include "profile/labels.h"
+#include "profile/profiler.h"
 #include "sampler/sampler.h"
 #include "sigterm.h"
-#include "stats.h"
-#include "thread_name.h"
-#include "threads.h"
+#include "profile/stats.h"
+#include "profile/thread_name.h"
+#include "profile/threads.h"
 
 static PyObject *
 core_entry_types(PyObject *module, PyObject *Py_UNUSED(args))

@@ -1,4 +1,4 @@
-"""From the C profiler's rows of integers to a Recording. Modules/snapshot.h has their layout."""
+"""From the profiler's rows of integers to a Recording. Modules/profile/snapshot.h lists them."""
 
 import sys
 from collections import Counter

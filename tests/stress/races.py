@@ -13,7 +13,7 @@ import fastlsprof
 from . import FREE_THREADED, Unavailable
 
 HERE = Path(__file__).parent
-SOURCES = sorted(HERE.parent.parent.glob("Modules/*.c"))
+SOURCES = sorted(HERE.parent.parent.glob("Modules/**/*.c"))
 FLAGS = [
     *("-shared", "-fPIC", "-std=c11", "-O1", "-g", "-fvisibility=hidden"),
     *("-fsanitize=thread", "-finstrument-functions"),

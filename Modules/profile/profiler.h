@@ -2,7 +2,7 @@
 #ifndef FASTLSPROF_PROFILER_H
 #define FASTLSPROF_PROFILER_H
 
-#include "compat.h"
+#include "../compat.h"
 
 extern PyType_Spec profiler_spec;
 

@@ -2,7 +2,7 @@
 #ifndef FASTLSPROF_TIMER_H
 #define FASTLSPROF_TIMER_H
 
-#include "clock.h"
+#include "../clock.h"
 
 #define DOUBLE_TIMER_PRECISION 4294967296.0 /* ticks per second for a timer without a unit */
 

@@ -5,10 +5,10 @@
 #ifndef FASTLSPROF_TRACK_H
 #define FASTLSPROF_TRACK_H
 
-#include "paused.h"
-#include "table.h"
+#include "../paused.h"
+#include "../table.h"
 #include "timer.h"
-#include "tree.h"
+#include "../tree.h"
 
 /* What a function and a caller-callee pair each need to get recursion right. */
 typedef struct {

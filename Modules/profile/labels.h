@@ -2,7 +2,7 @@
 #ifndef FASTLSPROF_LABELS_H
 #define FASTLSPROF_LABELS_H
 
-#include "compat.h"
+#include "../compat.h"
 
 /* `builtin` is a C function, bound or not, or a method descriptor. */
 static inline PyMethodDef *
