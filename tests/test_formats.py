@@ -117,12 +117,7 @@ def test_the_profile_modules_callers_have_counts_alone(file):
     recording = load(file(marshal.dumps({LABEL: (2, 2, 1.0, 1.0, {("b.py", 1, "g"): 2})})))
     assert figures(recording) == {"f": (2, 2, 1, 1), "g": (0, 0, 0, 0)}
     assert list(recording.functions[0].callers.values()) == [(2, 2, 0, 0)]
-    assert "has no times" in recording._info.notes[0]
-
-
-def test_a_file_of_pythons_sampler_says_so(file):
-    recording = load(file(marshal.dumps({LABEL: (2, 2, 1.0, 1.0, {}), ("__sampled__",): True})))
-    assert "samples" in recording._info.notes[0]
+    assert "no times" in recording._info.notes[0]
 
 
 def test_many_files_add_up_in_little_memory(file):

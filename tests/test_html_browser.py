@@ -2,6 +2,7 @@
 
 import html
 import os
+import re
 from importlib.util import find_spec
 
 import pytest
@@ -10,6 +11,7 @@ from benchmarks.browser import PAINTED, READY, chromium, find_chromium
 from fastlsprof import _html
 from fastlsprof._recording import Recording
 from fastlsprof._tables import NO_TREE, Info, floats, integers
+from sampled_recordings import sampled
 from test_html import part_of, random_part, site
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
@@ -257,3 +259,19 @@ def test_a_very_deep_tree(show):
     assert frames(page)[-1] == ("<pruned>", 100)
     press(page, "l i")
     assert frames(page)[1:4] == [("<pruned>", 70), ("ping", 15), ("pong", 15)]
+
+
+def test_samples_and_hot_lines(show):
+    page = show(*sampled()._parts, info=sampled()._info)
+    assert texts(page, "#totals") == [
+        "200 ms · 100 samples · 3 functions · one sample every 2 ms of wall time"
+    ]
+    assert texts(page, "#hottest .count") == ["55 samples", "40 samples", "5 samples"]
+    page.click("#hottest button:has-text('walk')")
+    assert texts(page, "#lines .name") == ["line 13 self 0 s", "line 12 self 80.0 ms"]
+    assert texts(page, "#lines .count") == ["70 samples", "40 samples"]
+    assert not re.search(r"\bcalls?\b", page.inner_text("body"), re.IGNORECASE)
+
+
+def test_no_samples(show):
+    assert "Run longer" in show(info=sampled()._info).inner_text("#message")

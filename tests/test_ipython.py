@@ -1,6 +1,7 @@
 """The magics, in a real IPython shell."""
 
 import json
+import sys
 from html.parser import HTMLParser
 
 import pytest
@@ -24,6 +25,7 @@ CELLS = {
     "conflict": "%fastlsprof -o x --view tree print('ran')",
     "unwritable": "%fastlsprof -o missing/x print('ran')",
     "nothing": "%fastlsprof --tree",
+    "sample": "%fastlsprof --sample --tree --lines __import__('time').sleep(0.1)",
     "kernel": "get_ipython().kernel = object()",
     "page": "%fastlsprof square(2)",
     "text": "%fastlsprof --view graph square(2)",
@@ -115,3 +117,11 @@ def test_a_notebook_gets_the_page_in_a_sandbox(cells):
 
 def test_a_notebook_gets_text_if_it_asks(cells):
     assert "square" in cells["text"]["text"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="sampling is built for Linux")
+def test_sampling_starts_at_the_cell(cells):
+    text = cells["sample"]["text"]
+    assert "samples of" in text
+    assert "threads" not in text
+    assert text.split("\n\n")[1].splitlines()[1].split()[6] == "<module>"

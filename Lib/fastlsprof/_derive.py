@@ -16,6 +16,7 @@ from ._tables import (
     children_of,
     floats,
     integers,
+    self_samples,
 )
 
 
@@ -30,6 +31,12 @@ def part_from_tree(name: str, sites: Sequence[Site], tree: TreeTable, *, sampled
     by_function = _add_up(tree, function, sampled)
     by_pair = {k: v for k, v in _add_up(tree, pairs, sampled).items() if min(k) >= 0}
     functions = FunctionTable(list(sites), *_columns([by_function[i] for i in range(len(sites))]))
+    if sampled:
+        ended = integers([0]) * len(sites)
+        for row, samples in zip(function, self_samples(tree), strict=True):
+            if row >= 0:
+                ended[row] += samples
+        functions = functions._replace(self_samples=ended)
     edges = EdgeTable(
         integers(caller for caller, _ in by_pair),
         integers(callee for _, callee in by_pair),
@@ -47,14 +54,29 @@ def part_from_lines(name: str, sites: Sequence[Site], lines: LineTable) -> Part:
 def split_by_line(part: Part) -> Part:
     """A part in which each line that was sampled stands as a function of its own."""
     assert part.lines is not None
+    places, tree = tree_of_lines(part.lines)
+    sites = [part.functions.site[index]._replace(line=line) for index, line in places]
+    return part_from_tree(part.name, sites, tree, sampled=True)
+
+
+def tree_of_lines(lines: LineTable) -> tuple[list[tuple[int, int]], TreeTable]:
+    """Each pair of function and line, and a tree whose `function` is an index into those."""
     rows: dict[tuple[int, int], int] = {}
     function = integers(
         rows.setdefault(key, len(rows)) if key[0] >= 0 else key[0]
-        for key in zip(part.lines.function, part.lines.line, strict=True)
+        for key in zip(lines.function, lines.line, strict=True)
     )
-    sites = [part.functions.site[index]._replace(line=line) for index, line in rows]
-    tree = _without_lines(part.lines)._replace(function=function)
-    return part_from_tree(part.name, sites, tree, sampled=True)
+    return list(rows), _without_lines(lines)._replace(function=function)
+
+
+def calling_lines(tree: TreeTable, lines: LineTable) -> dict[int, int]:
+    """For each node of a sampled tree, the first line of its parent that led to it."""
+    nodes = {key: node for node, key in enumerate(zip(tree.parent, tree.function, strict=True))}
+    homes, first = [0], dict[int, int]()
+    for parent, function in zip(lines.parent[1:], lines.function[1:], strict=True):
+        homes.append(node := nodes.get((homes[parent], function), 0))
+        first[node] = min(first.get(node, lines.line[parent]), lines.line[parent])
+    return first
 
 
 def _without_lines(lines: LineTable) -> TreeTable:

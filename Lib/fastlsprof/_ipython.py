@@ -22,6 +22,8 @@ from ._cli.options import (
     plan_run,
     titled,
 )
+from ._cli.recipe import recording_of
+from ._cli.sampling import warning_about
 from ._files import check_writable, write_atomically
 from ._formats import encode
 from ._recording import Recording
@@ -90,6 +92,8 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
         if not source.strip():
             raise ValueError("give a statement or a cell to profile")
         keywords, wishes = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
+        if "sample" in keywords:  # The shell's own threads would fill the report with their waits.
+            keywords.setdefault("threads", "current")
         inline = not wishes and getattr(shell, "kernel", None) is not None
         recorder, output = plan_run({**keywords, "tree": True} if inline else keywords, wishes)
         if output.path is not None:
@@ -110,7 +114,7 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
         recorder.disable()
         result = names.pop(RESULT, None)
         title = source.strip().partition("\n")[0]
-        _show(titled(recorder.recording(), title), output, inline)
+        _show(titled(recording_of(recorder), title), output, inline)
     return result
 
 
@@ -127,6 +131,8 @@ def _compile(shell: Any, source: str) -> CodeType:
 
 
 def _show(recording: Recording, output: Output, inline: bool) -> None:
+    if recording._info.interval and (warning := warning_about(recording, shown=not output.path)):
+        print(f"fastlsprof: warning: {warning}", file=sys.stderr)
     if inline:
         frame = FRAME.format(html.escape(encode(recording, "html").decode()))
         # Consoles that are attached to a kernel take the text.

@@ -9,7 +9,17 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from ._derive import split_by_line
-from ._tables import BUILTIN_FILE, TRUNCATED, Info, Part, Site, TreeTable, add_parts, children_of
+from ._tables import (
+    BUILTIN_FILE,
+    TRUNCATED,
+    Info,
+    Part,
+    Site,
+    TreeTable,
+    add_parts,
+    children_of,
+    count_of,
+)
 
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
@@ -49,6 +59,7 @@ class Function(_ReadOnly):
     total_time: float
     invocations: int | None = None
     suspended_time: float | None = None
+    self_samples: int | None = None
     _callers: dict[Function, Edge]
     _callees: dict[Function, Edge]
 
@@ -162,9 +173,12 @@ class Recording(_ReadOnly):
     @cached_property
     def lines(self) -> Recording | None:
         """For samples: the same profile, with each line standing as a function of its own."""
+        if self._info.by_line:
+            return self
         if not self._info.interval or any(part.lines is None for part in self._parts):
             return None
-        return Recording(map(split_by_line, self._parts), self._info, self.name)
+        info = self._info._replace(by_line=True)
+        return Recording(map(split_by_line, self._parts), info, self.name)
 
     @cached_property
     def total_time(self) -> float:
@@ -185,12 +199,17 @@ class Recording(_ReadOnly):
         return Function(TRUNCATED_SITE, Edge(calls, calls, time, time)._asdict())
 
     def report(
-        self, view: str = "flat", *, sort: str | None = None, limit: int | None = None
+        self,
+        view: str = "flat",
+        *,
+        sort: str | None = None,
+        limit: int | None = None,
+        lines: bool = False,
     ) -> str:
-        """Return a view as text: "flat", "graph" or "tree"."""
+        """Return a view as text: "flat", "graph" or "tree". Samples can be shown by line."""
         from ._views import render
 
-        return render(self, view, sort=sort, limit=limit)
+        return render(self, view, sort=sort, limit=limit, lines=lines)
 
     def save(self, path: StrOrBytesPath, format: str | None = None) -> None:
         """Write a file, atomically. By default its suffix picks the format."""
@@ -203,7 +222,12 @@ class Recording(_ReadOnly):
 
 
 def merge(recordings: Sequence[Recording]) -> Recording:
-    """Add up recordings. Threads of the same name become one."""
+    """Add up recordings. Threads of the same name become one.
+
+    Raises ValueError for samples together with exact calls.
+    """
+    if len({not recording._info.interval for recording in recordings}) > 1:
+        raise ValueError("a sampled profile and an exact one cannot be added up")
     by_name: dict[str, list[Part]] = {}
     for recording in recordings:
         for part in recording._parts:
@@ -219,4 +243,17 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     clocks = list(dict.fromkeys(recording._info.clock for recording in recordings)) or ["wall"]
     if len(clocks) > 1:
         notes.append(f"The merged profiles were timed by different clocks: {', '.join(clocks)}.")
-    return Recording(parts, Info(next(iter(titles), ""), tuple(dict.fromkeys(notes)), clocks[0]))
+    intervals = {r._info.interval for r in [r for r in recordings if r._parts] or recordings[:1]}
+    interval = max(intervals, default=0.0)
+    if len(intervals) > 1:
+        notes.append(
+            "The merged profiles have different intervals, and the mean is given."
+            " Compare times: samples differ in weight."
+        )
+        time = math.fsum(recording.total_time for recording in recordings)
+        interval = max(time / max(sum(map(count_of, parts)), 1), min(intervals))
+    by_line = {recording._info.by_line for recording in recordings}
+    if len(by_line) > 1:
+        notes.append("Some of the merged profiles have rows for lines, and others for functions.")
+    title, unique_notes = next(iter(titles), ""), tuple(dict.fromkeys(notes))
+    return Recording(parts, Info(title, unique_notes, clocks[0], interval, by_line == {True}))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 BUILTIN_FILE = "~"
 
 NO_TREE = "this profile has no call tree: record one with fastlsprof --tree or Profile(tree=True)"
+NO_LINES = "this profile has no lines: record one with fastlsprof --sample or Sampler()"
 
 # In TreeTable.function, in place of an index.
 ROOT = -1
@@ -58,6 +59,7 @@ class FunctionTable(NamedTuple):
     total_time: "array[float]"
     invocations: "array[int] | None" = None  # with awaits=True; 0 for all but coroutines
     suspended_time: "array[float] | None" = None
+    self_samples: "array[int] | None" = None  # those that ended here; `calls` has all it was in
 
 
 class EdgeTable(NamedTuple):
@@ -106,9 +108,8 @@ class Info(NamedTuple):
     title: str = ""  # such as the command that was run
     notes: tuple[str, ...] = ()  # sentences that every report must show
     clock: str = "wall"  # or "cpu", or "timer" for the user's own
-    interval: float = (
-        0.0  # the seconds in a sample; if not 0, `calls` counts samples
-    )
+    interval: float = 0.0  # the seconds in a sample; if not 0, `calls` counts samples
+    by_line: bool = False  # each line of a function stands as a function of its own
 
 
 def no_functions() -> FunctionTable:
@@ -128,6 +129,19 @@ def children_of(tree: TreeTable) -> dict[int, list[int]]:
         elif node:
             children[parent] = [node]
     return children
+
+
+def self_samples(tree: TreeTable | LineTable) -> list[int]:
+    """For each node of a sampled tree, the samples that ended there."""
+    own = tree.calls.tolist()
+    for node in range(1, len(own)):
+        own[tree.parent[node]] -= tree.calls[node]
+    return own
+
+
+def count_of(part: Part) -> int:
+    """All of its calls, or all of its samples."""
+    return sum(part.functions.self_samples or part.functions.calls)
 
 
 def add_parts(name: str, parts: Sequence[Part]) -> Part:

@@ -7,6 +7,7 @@ import sys
 
 from fastlsprof import Profile
 from fastlsprof._cli.options import titled
+from fastlsprof._cli.recipe import recording_of
 from fastlsprof._cli.streams import Destination
 
 TYPE_CHECKING = False
@@ -25,12 +26,16 @@ class Delivery:
     def __init__(self, run: Run, imports: PrivateImports) -> None:
         self._run = run
         self._imports = imports
+        self._warning = ""
         path = run.output.path if run.output else None
         self._destination = Destination(path, sys.stdout, sys.stderr)
         # A rehearsal imports all that the real delivery will need, while importing is still safe.
-        stand_in = Profile(tree=True)
-        stand_in.runcall(len, "")
-        self._produce(stand_in)
+        if isinstance(run.recorder, Profile):
+            stand_in = Profile(tree=True)
+            stand_in.runcall(len, "")
+            self._produce(stand_in)
+        else:
+            self._produce(run.recorder)
 
     def deliver(self, source: Callable[[], Recording] | None = None) -> int:
         """Write the file or print the report. Return 0, or the exit status for a failure.
@@ -46,6 +51,8 @@ class Delivery:
         except (ValueError, OSError, MemoryError) as error:
             self._destination.complain(f"cannot make the report: {str(error) or 'out of memory'}")
             return 1
+        if self._warning:
+            self._destination.complain(f"warning: {self._warning}")
         return self._destination.write(content)
 
     def _produce(
@@ -55,7 +62,11 @@ class Delivery:
         if output is None:
             assert isinstance(recorder, Profile)
             return _cprofile_table(recorder, self._run.table_sort)
-        recording = titled((source or recorder.recording)(), self._run.command[0])
+        recording = titled(source() if source else recording_of(recorder), self._run.command[0])
+        if recording._info.interval:
+            from fastlsprof._cli.sampling import warning_about
+
+            self._warning = warning_about(recording, shown=output.format is None)
         if output.format is None:
             return output.render(recording, self._destination.stdout)
         return output.encode(recording)

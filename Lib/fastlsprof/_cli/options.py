@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     Table = dict[str, dict[str, Any]]
 
-# Flags, and how optparse reads them. Each `dest` is a keyword of the recorder.
+# Flags, and how optparse reads them. Each `dest` but `sample` is a keyword of a recorder.
 RECORDER_OPTIONS: Table = {
     "--no-builtins": {
         "dest": "builtins",
@@ -47,7 +47,31 @@ RECORDER_OPTIONS: Table = {
         "action": "store_true",
         "help": "also count the invocations of coroutines, and the time that they spend suspended",
     },
+    "--sample": {
+        "dest": "sample",
+        "action": "store_true",
+        "help": "take samples of the stack, down to the line, instead of counting every call",
+    },
+    "--interval": {
+        "dest": "interval",
+        "type": "float",
+        "metavar": "SECONDS",
+        "help": "with --sample: the time between samples; by default 0.001",
+    },
+    "--capacity": {
+        "dest": "capacity",
+        "type": "int",
+        "metavar": "N",
+        "help": "with --sample: keep room for N frames of different stacks; by default 1000000",
+    },
+    "--native": {
+        "dest": "native",
+        "action": "store_true",
+        "help": "with --sample: also show the frames of C code",
+    },
 }
+_ONLY_SAMPLED = ("--interval", "--capacity", "--native")
+_ONLY_EXACT = ("--no-builtins", "--max-nodes", "--awaits")
 
 # Here each `dest` is a keyword of Output.
 OUTPUT_OPTIONS: Table = {
@@ -75,6 +99,11 @@ OUTPUT_OPTIONS: Table = {
         "type": "int",
         "metavar": "N",
         "help": "show at most N entries; 0 shows all",
+    },
+    "--lines": {
+        "dest": "lines",
+        "action": "store_true",
+        "help": "show samples by line, instead of by function",
     },
 }
 
@@ -111,6 +140,7 @@ class Output:
         view: str | None = None,
         sort: str | None = None,
         limit: int | None = None,
+        lines: bool | None = None,
     ) -> None:
         from fastlsprof import _formats, _views
 
@@ -120,13 +150,14 @@ class Output:
             format = _formats.format_for(path)
         self.path, self.format, self.sort = path, format, sort
         self.view, self.limit = "flat" if view is None else view, resolve_limit(limit)
+        self.lines = bool(lines)
         if format is None:
             check_choice("--view", self.view, _views.VIEWS)
             _views.check_sort(self.view, sort)
             self.needs_tree = _views.needs_tree(self.view)
             return
         check_choice("--format", format, _formats.FORMATS)
-        for flag, value in ("--view", view), ("-s", sort), ("-n", limit):
+        for flag, value in ("--view", view), ("-s", sort), ("-n", limit), ("--lines", lines):
             if value is not None:
                 other = "--format" if path is None else "-o"
                 raise ValueError(f"{flag} is for a printed report, and cannot go with {other}")
@@ -138,7 +169,13 @@ class Output:
 
         width, color = terminal_style(stream)
         text = render(
-            recording, self.view, sort=self.sort, limit=self.limit, width=width, color=color
+            recording,
+            self.view,
+            sort=self.sort,
+            limit=self.limit,
+            lines=self.lines,
+            width=width,
+            color=color,
         )
         return encodable(text, stream)
 
@@ -160,10 +197,19 @@ def plan_recipe(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recip
     """Choose a recorder that keeps all that the output needs, or raise ValueError."""
     if "format" in output and "path" not in output:
         raise ValueError("--format needs -o FILE")
+    sampled = "sample" in recorder
+    for flag in _ONLY_EXACT if sampled else _ONLY_SAMPLED:
+        if RECORDER_OPTIONS[flag]["dest"] in recorder:
+            raise ValueError(f"{flag} {'cannot go with' if sampled else 'needs'} --sample")
+    if "lines" in output and not sampled:
+        raise ValueError("--lines needs --sample")
     wants_tree = "tree" in recorder or "max_nodes" in recorder
     if wants_tree and "path" not in output:
         output = {"view": "tree", **output}
     planned = Output(**output)
+    if sampled:  # which always keeps the tree
+        keywords = {k: v for k, v in recorder.items() if k not in ("sample", "tree")}
+        return Recipe("Sampler", keywords), planned
     if wants_tree or planned.needs_tree:
         recorder = {**recorder, "tree": True}
     return Recipe("Profile", recorder), planned

@@ -27,4 +27,15 @@ class Recipe:
             recorder: Recorder = getattr(fastlsprof, self.kind)(**self.keywords)
         except OverflowError:
             raise ValueError("option --max-nodes: the number is too large") from None
+        except NotImplementedError as error:
+            raise ValueError(str(error)) from None
         return recorder
+
+
+def recording_of(recorder: Recorder) -> fastlsprof.Recording:
+    """What a recorder has seen of the program, and not of us."""
+    if isinstance(recorder, fastlsprof.Profile):
+        return recorder.recording()
+    from fastlsprof._cli.sampling import samples_of_program
+
+    return samples_of_program(recorder)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import lt
 from typing import Any
 
-from .._tables import ROOT, TRUNCATED, Part, TreeTable
+from .._tables import ROOT, TRUNCATED, Info, LineTable, Part, TreeTable, self_samples
 
 MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
+MIN_INTERVAL = 1e-12
 
 
 class BadFile(Exception):
@@ -27,13 +28,29 @@ def check_parts(parts: Sequence[Part]) -> None:
             require(_within(ends, 0, functions), "a call refers to a function that is not there")
         pairs = set(zip(edges.caller, edges.callee, strict=True))
         require(len(pairs) == len(edges.caller), "a pair of caller and callee is listed twice")
-        if part.tree is not None:
-            _check_tree(part.tree, functions)
+        for tree in part.tree, part.lines:
+            if tree is not None:
+                _check_tree(tree, functions)
     for column in _figures(parts):
         if column.typecode == "q":
             require(min(column, default=0) >= 0, "a count is negative")
         else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
             require(sum(map(abs, column)) < MAX_TIME, "a time is out of range")
+
+
+def check_samples(parts: Sequence[Part], info: Info) -> None:
+    sampled = bool(info.interval)
+    require(not sampled or MIN_INTERVAL <= info.interval < MAX_TIME, "its interval is out of range")
+    require(sampled or not info.by_line, "it has lines but no interval")
+    for part in parts:
+        has_samples = part.functions.self_samples is not None
+        require(has_samples == sampled, "it has only one of samples and an interval")
+        if part.lines is not None:
+            require(sampled and part.tree, "it has lines but no interval or no tree")
+            require(min(part.lines.line) >= -1, "a line number is negative")
+        for tree in part.tree, part.lines:
+            if sampled and tree is not None:
+                require(min(self_samples(tree)) >= 0, "a node has more samples than its parent")
 
 
 def sum_of_counts(parts: Iterable[Part]) -> int:
@@ -43,13 +60,13 @@ def sum_of_counts(parts: Iterable[Part]) -> int:
 
 def _figures(parts: Iterable[Part]) -> Iterator["array[Any]"]:
     for part in parts:
-        for table in part.functions, part.edges, part.tree:
+        for table in part.functions, part.edges, part.tree, part.lines:
             if table is not None:
                 columns = table[table._fields.index("calls") :]
                 yield from (column for column in columns if isinstance(column, array))
 
 
-def _check_tree(tree: TreeTable, functions: int) -> None:
+def _check_tree(tree: TreeTable | LineTable, functions: int) -> None:
     rows = len(tree.parent)
     require(rows and tree.parent[0] == -1 and tree.function[0] == ROOT, "the tree has no root")
     require(

@@ -1,4 +1,7 @@
-"""Collapsed stacks, for flamegraph.pl and its kin: frames joined by ";", then nanoseconds."""
+"""Collapsed stacks, for flamegraph.pl and its kin: frames joined by ";", then a weight.
+
+That is samples where there are any, as those tools assume, and otherwise nanoseconds.
+"""
 
 import re
 
@@ -11,10 +14,19 @@ _NUMBER_AT_THE_END = re.compile(r" (?=[\d.]+$)")
 
 
 def encode(recording: Recording) -> bytes:
-    frames, (stacks,), _ = stacks_of([recording._whole], MAX_TEXT, lambda f: len(_text(f)) + 1)
+    info, parts = recording._info, [recording._whole] if recording._parts else []
+    frames, threads, _ = stacks_of(parts, info, MAX_TEXT, lambda f: len(_text(f)) + 1)
+    unit = info.interval * 1e9
     texts = [_text(frame) for frame in frames]
+
+    def weight(nanoseconds: int) -> int:
+        """From the time, so that shares stay true where intervals were mixed."""
+        return max(1, round(nanoseconds / unit)) if unit else nanoseconds
+
     return b"".join(
-        b"%s %d\n" % (b";".join([texts[frame] for frame in stack.frames]), stack.nanoseconds)
+        b"%s %d\n"
+        % (b";".join([texts[frame] for frame in stack.frames]), weight(stack.nanoseconds))
+        for stacks in threads
         for stack in stacks
         if stack.nanoseconds
     )

@@ -31,6 +31,14 @@ def load(*paths: AnyPath) -> Recording:
         name = os.fsdecode(path)
         try:
             recording, damage = native.decode(_read(name))
+            if recordings and bool(recording._info.interval) != bool(recordings[0]._info.interval):
+                kinds = (
+                    ("exact", "sampled") if recordings[0]._info.interval else ("sampled", "exact")
+                )
+                raise BadFile(
+                    f"it is {kinds[0]} and {os.fsdecode(paths[0])!r} is {kinds[1]},"
+                    " and samples cannot be added to exact counts"
+                )
             counts += sum_of_counts(recording._parts)
             require(counts < 2**63, "its counts are too large to add up")
         except BadFile as error:
@@ -54,7 +62,7 @@ def load(*paths: AnyPath) -> Recording:
 
 
 def _rows(recording: Recording) -> int:
-    tables = (t for part in recording._parts for t in (part.functions, part.edges, part.tree) if t)
+    tables = (t for part in recording._parts for t in part[1:] if t)
     return len(recording._info.notes) + sum(1 + len(table[0]) for table in tables)
 
 

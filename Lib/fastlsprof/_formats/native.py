@@ -20,4 +20,6 @@ def decode(data: bytes) -> tuple[Recording, str | None]:
     except BadFile as error:
         damage = str(error)
     recording, size = pstats_table.decode(data)
+    if trailer.speaks_of_samples(data[size : size + trailer.MAX_HEADER]):
+        recording = pstats_table.as_samples(recording)
     return recording, damage if size < len(data) else None

@@ -3,27 +3,33 @@
 import zlib
 from collections import Counter
 
+from .._measures import measure_of
 from .._names import clean
 from .._recording import Recording
-from .stacks import stacks_of
+from .stacks import Frame, stacks_of
 
 _SAMPLE_TYPE, _SAMPLE, _LOCATION, _FUNCTION, _STRING, _COMMENT = 1, 2, 4, 5, 6, 13
+_PERIOD_TYPE, _PERIOD = 11, 12
 _GZIP = 31  # zlib's wbits for a gzip wrapper without a date, so that output is reproducible
 _MAX_INT64 = 2**63 - 1
 
 
 def encode(recording: Recording) -> bytes:
-    frames, threads, pruned = stacks_of(recording._parts)
+    info, measure = recording._info, measure_of(recording._info)
+    frames, threads, pruned = stacks_of(recording._parts, info, lines=True)
     strings = {"": 0}
 
     def string(text: str) -> int:
         return strings.setdefault(text, len(strings))
 
-    time = "cpu" if recording._info.clock == "cpu" else "time"
-    fields = [
-        _nested(_SAMPLE_TYPE, _number(1, string(kind)), _number(2, string(unit)))
-        for kind, unit in [("calls", "count"), (time, "nanoseconds")]  # the last is the default
-    ]
+    def value_type(field: int, kind: str, unit: str) -> bytes:
+        return _nested(field, _number(1, string(kind)), _number(2, string(unit)))
+
+    time = "cpu" if info.clock == "cpu" else "time", "nanoseconds"
+    # The last is the default.
+    fields = [value_type(_SAMPLE_TYPE, measure.counts, "count"), value_type(_SAMPLE_TYPE, *time)]
+    if info.interval:
+        fields += [value_type(_PERIOD_TYPE, *time), _number(_PERIOD, round(info.interval * 1e9))]
     ids = [_varint(index + 1) for index in range(len(frames))]
     for part, stacks in zip(recording._parts, threads, strict=True):
         label = _nested(3, _number(1, string("thread")), _number(2, string(clean(part.name))))
@@ -32,17 +38,21 @@ def encode(recording: Recording) -> bytes:
             values = _nested(2, _varint(stack.calls), _varint(stack.nanoseconds))
             fields.append(_nested(_SAMPLE, locations, values, label))
 
-    namesakes = Counter(frame.name for frame in frames)
+    functions: dict[Frame, int] = {}
     for number, frame in enumerate(frames, 1):
+        function = functions.setdefault(frame._replace(running=0), len(functions) + 1)
+        line = _nested(4, _number(1, function), _number(2, frame.running or frame.line))
+        fields.append(_nested(_LOCATION, _number(1, number), line))
+    namesakes = Counter(frame.name for frame in functions)
+    for frame, number in functions.items():
         # pprof adds up functions of one name. Given a system name, it would strip <module> as if
         # that were a C++ template's argument.
         name = frame.label if namesakes[frame.name] > 1 else frame.name
         identity = _number(1, number)
         place = _number(4, string(frame.file)), _number(5, frame.line)
         fields.append(_nested(_FUNCTION, identity, _number(2, string(name)), *place))
-        fields.append(_nested(_LOCATION, identity, _nested(4, identity, _number(2, frame.line))))
 
-    comments = recording._info.title, *recording._info.notes, *pruned
+    comments = info.title, measure.basis, *info.notes, *pruned
     fields += [_number(_COMMENT, string(clean(comment))) for comment in comments if comment]
     fields += [_nested(_STRING, text.encode()) for text in strings]
     return zlib.compress(b"".join(fields), 3, _GZIP)

@@ -8,14 +8,15 @@ from operator import add
 from typing import Any
 
 from .._recording import ALL_THREADS, Recording
-from .._tables import Info, Part, Site, no_edges, no_functions
+from .._tables import Info, Part, Site, integers, no_edges, no_functions
 from . import unmarshal
-from .checks import BadFile, check_parts, require
+from .checks import MIN_INTERVAL, BadFile, check_parts, require
 
 Label = tuple[str, int, str]
 
-NO_EDGE_TIMES = "This profile counts each function's calls by caller, but has no times for them."
-SAMPLED = "This profile was made by a sampler: its calls are numbers of samples."
+NO_EDGE_TIMES = "This profile has counts for each function's callers, but no times for them."
+
+_USUAL_INTERVAL = 0.001  # stands in where there is no sample to tell by; no report shows it
 
 
 def from_part(part: Part) -> dict[Label, tuple[Any, ...]]:
@@ -40,7 +41,8 @@ def _add(rows: dict[Label, tuple[float, ...]], label: Label, figures: list[Any])
 def decode(data: bytes) -> tuple[Recording, int]:
     """Return the recording in the pstats part of a file, and the size of that part."""
     table, size = unmarshal.read(data)
-    notes = [SAMPLED] if table.pop(unmarshal.SAMPLED, False) else []
+    by_pythons_sampler = table.pop(unmarshal.SAMPLED, False)
+    notes: list[str] = []
     try:
         # Rows could share one dict of callers by reference, and so multiply its size.
         require(sum(len(row[4]) for row in table.values()) < size, unmarshal.NOT_PSTATS)
@@ -48,7 +50,26 @@ def decode(data: bytes) -> tuple[Recording, int]:
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError):
         raise BadFile(unmarshal.NOT_PSTATS) from None
     check_parts([part])
-    return Recording([part] if table else [], Info(notes=tuple(notes))), size
+    info = Info(notes=tuple(notes), by_line=bool(by_pythons_sampler))
+    recording = Recording([part] if table else [], info)
+    return as_samples(recording) if by_pythons_sampler else recording, size
+
+
+def as_samples(recording: Recording) -> Recording:
+    """Read the calls of a pstats table as samples. It has their interval only in its times."""
+    parts, interval = [], _USUAL_INTERVAL
+    for part in recording._parts:  # one at most
+        functions = part.functions
+        if samples := sum(functions.calls):
+            interval = float(f"{sum(functions.total_time) / samples:.12g}")
+            require(interval >= MIN_INTERVAL, "its samples take no time")
+        ended = integers(
+            max(0, min(round(time / interval), every))
+            for time, every in zip(functions.self_time, functions.calls, strict=True)
+        )
+        functions = functions._replace(primitive_calls=functions.calls, self_samples=ended)
+        parts.append(part._replace(functions=functions))
+    return Recording(parts, recording._info._replace(clock="unknown", interval=interval))
 
 
 def _to_part(table: dict[Label, Any], notes: list[str]) -> Part:

@@ -3,6 +3,7 @@
 import json
 
 from .. import __version__
+from .._measures import measure_of
 from .._names import clean
 from .._recording import Recording
 from .stacks import Frame, Stack, stacks_of
@@ -11,12 +12,13 @@ SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
 def encode(recording: Recording) -> bytes:
-    frames, threads, pruned = stacks_of(recording._parts)
+    frames, threads, pruned = stacks_of(recording._parts, recording._info)
     info = recording._info
     profiles = [
         _profile(part.name, stacks) for part, stacks in zip(recording._parts, threads, strict=True)
     ]
-    clock = ["CPU time"] if info.clock == "cpu" else []
+    measure = measure_of(info)
+    clock = filter(None, [measure.basis or measure.kind])
     document = {
         "$schema": SCHEMA,
         "exporter": f"fastlsprof {__version__}",

@@ -8,8 +8,20 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+from .._derive import tree_of_lines
 from .._names import clean, display_name
-from .._tables import BUILTIN_FILE, NO_TREE, ROOT, TRUNCATED, Part, Site, TreeTable
+from .._tables import (
+    BUILTIN_FILE,
+    NO_TREE,
+    ROOT,
+    TRUNCATED,
+    Info,
+    Part,
+    Site,
+    TreeTable,
+    integers,
+    self_samples,
+)
 
 MAX_DEPTH = 1000
 MAX_PATHS = 100_000
@@ -21,6 +33,7 @@ class Frame(NamedTuple):
     file: str = ""
     line: int = 0
     twin: str = ""  # such as " #2", for a function whose name and place another one has
+    running: int = 0  # the line that was sampled, where stacks are by line
 
     @property
     def label(self) -> str:
@@ -29,7 +42,7 @@ class Frame(NamedTuple):
 
 class Stack(NamedTuple):
     frames: tuple[int, ...]  # outermost first
-    calls: int
+    calls: int  # or the samples that ended here
     nanoseconds: int  # self time
 
 
@@ -45,16 +58,26 @@ _TOO_LIGHT = Frame("<pruned: light paths>")
 
 
 def stacks_of(
-    parts: Sequence[Part], budget: int = MAX_FRAMES, cost: Callable[[Frame], int] = lambda _: 1
+    parts: Sequence[Part],
+    info: Info,
+    budget: int = MAX_FRAMES,
+    cost: Callable[[Frame], int] = lambda _: 1,
+    *,
+    lines: bool = False,
 ) -> Stacks:
     """Keep the heaviest paths, as many as the *cost* of all their frames fits in *budget*."""
     frames = _frames(parts)
     trees = []
     for part in parts:
         if part.tree is not None:
-            by_function = {row: frames[s.identity] for row, s in enumerate(part.functions.site)}
-            trees.append(_Tree(part.tree, by_function | {TRUNCATED: _TRUNCATED}, cost))
-    if not trees or len(trees) < len(parts):
+            table, listed = part.tree, [frames[site.identity] for site in part.functions.site]
+            if lines and part.lines is not None:
+                places, table = tree_of_lines(part.lines)
+                listed = [listed[row]._replace(running=max(line, 0)) for row, line in places]
+            if info.interval:
+                table = table._replace(calls=integers(self_samples(table)))
+            trees.append(_Tree(table, dict(enumerate(listed)) | {TRUNCATED: _TRUNCATED}, cost))
+    if not (trees or info.interval) or len(trees) < len(parts):
         raise ValueError(NO_TREE)
     _keep_heaviest(trees, budget)
 
@@ -62,7 +85,7 @@ def stacks_of(
     threads = [list(tree.stacks(used)) for tree in trees]
     notes = []
     if _TOO_DEEP in used:
-        notes.append(f"Calls below a depth of {MAX_DEPTH:,} are under {_TOO_DEEP.name}.")
+        notes.append(f"Frames below a depth of {MAX_DEPTH:,} are under {_TOO_DEEP.name}.")
     if _TOO_LIGHT in used:
         kept = sum(tree.kept.count(True) for tree in trees)
         paths = sum(len(tree.kept) - 1 for tree in trees)

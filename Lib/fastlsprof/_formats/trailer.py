@@ -1,14 +1,15 @@
 """All that pstats cannot hold, placed after the pstats table. docs/formats.rst has the layout."""
 
 import json
+import re
 import struct
 from binascii import crc32
 from typing import Any
 
 from .._recording import Recording
-from .._tables import EdgeTable, FunctionTable, Info, Part, Site, TreeTable
+from .._tables import EdgeTable, FunctionTable, Info, LineTable, Part, Site, TreeTable
 from . import columns
-from .checks import BadFile, check_parts, require
+from .checks import BadFile, check_parts, check_samples, require
 
 VERSION = 1
 MAGIC = b"fastlsprof\r\n"
@@ -17,7 +18,7 @@ MAX_HEADER = 16 * 2**20
 _HEADER_SIZE = struct.Struct("<Q")
 _PLACE = struct.Struct("<QI")  # where the trailer starts, and its version
 _SEAL = struct.Struct(f"<I{len(MAGIC)}s")  # the checksum, and MAGIC
-_TABLES = {"functions": FunctionTable, "edges": EdgeTable, "tree": TreeTable}
+_TABLES = {"functions": FunctionTable, "edges": EdgeTable, "tree": TreeTable, "lines": LineTable}
 
 
 class TooNew(BadFile):
@@ -72,6 +73,11 @@ def decode(data: bytes) -> Recording:
         raise BadFile("its header does not describe its content") from None
 
 
+def speaks_of_samples(damaged: bytes) -> bool:
+    """Whether what is left of a trailer gives an interval."""
+    return re.search(rb'"clock":"\w+","interval":(?!0\.0,)', damaged) is not None
+
+
 def _read(reader: columns.Reader) -> Recording:
     (size,) = _HEADER_SIZE.unpack(reader.take(_HEADER_SIZE.size))
     require(size <= MAX_HEADER, f"its header is larger than {MAX_HEADER >> 20} MiB")
@@ -83,7 +89,9 @@ def _read(reader: columns.Reader) -> Recording:
     }
     parts = [_read_part(reader, described, sites) for described in header["parts"]]
     check_parts(parts)
-    return Recording(parts, _read_info(header["info"]))
+    info = _read_info(header["info"])
+    check_samples(parts, info)
+    return Recording(parts, info)
 
 
 def _read_part(reader: columns.Reader, described: Any, sites: dict[int, Site]) -> Part:
@@ -92,7 +100,8 @@ def _read_part(reader: columns.Reader, described: Any, sites: dict[int, Site]) -
     functions["site"] = [sites[row] for row in functions["site"]]
     edges = EdgeTable(**reader.table(EdgeTable, described["edges"]))
     tree = TreeTable(**reader.table(TreeTable, described["tree"])) if "tree" in described else None
-    return Part(described["name"], FunctionTable(**functions), edges, tree)
+    lines = described.get("lines") and LineTable(**reader.table(LineTable, described["lines"]))
+    return Part(described["name"], FunctionTable(**functions), edges, tree, lines or None)
 
 
 def _read_info(described: Any) -> Info:

@@ -3,7 +3,7 @@
 const DATA = JSON.parse(byId("data").textContent);
 const ARRAY_TYPES = { i: Int32Array, f: Float32Array, d: Float64Array };
 
-const counted = (count) => plural(count, ...DATA.countWords);
+const counted = (count) => plural(count, DATA.measure.noun);
 
 // Tree nodes that stand for no function, under the numbers that Python gives them.
 const special = (name, place) => ({ name, place, fullPlace: place, kind: "other" });
@@ -39,15 +39,16 @@ async function loadTable(packed) {
 
 // One thread, or all of them added up.
 async function loadPart(packed, sites) {
-  const tables = [packed.functions, packed.edges, packed.tree];
-  const [functions, edges, tree] = await Promise.all(tables.map((t) => t && loadTable(t)));
+  const tables = [packed.functions, packed.edges, packed.tree, packed.lines];
+  const [functions, edges, tree, lines] = await Promise.all(tables.map((t) => t && loadTable(t)));
   const lookUp = (column) => Array.from(column, (n) => (n < 0 ? SPECIAL_SITES[n] : sites[n]));
   functions.site = lookUp(functions.site);
   edges.caller = lookUp(edges.caller);
   edges.callee = lookUp(edges.callee);
   if (tree) tree.site = lookUp(tree.site);
+  if (lines) lines.site = lookUp(lines.site);
   const rowOf = new Map(functions.site.map((site, row) => [site, row]));
-  return { ...packed, functions, edges, tree, rowOf };
+  return { ...packed, functions, edges, tree, lines, rowOf };
 }
 
 // Sentences on what was left out of a part to keep the page small.

@@ -1,6 +1,7 @@
 // The selected function between its callers and its callees.
 
 const EDGES_AT_ONCE = 100;
+const HOT_LINES = 8;
 
 function focusDetails() {
   (byId("details").querySelector("button.line") ?? byId("details")).focus();
@@ -31,6 +32,7 @@ function showDetails(part, site, select, locate) {
       panel.append(element("p", "", `${runs} · suspended ${wait} `, remark));
     }
     panel.append(
+      ...hotLines(part, site),
       element("h3", "", "Callers"),
       edgeList(part, site, "caller", pruned_callers[row], select),
       element("h3", "", "Callees"),
@@ -39,6 +41,24 @@ function showDetails(part, site, select, locate) {
   }
   panel.scrollTop = 0;
   if (hadFocus) focusDetails();
+}
+
+// A heading and the function's lines with the most total time, or nothing if it has no lines.
+function hotLines({ lines, functions, rowOf }, site) {
+  const rows = [];
+  lines?.site.forEach((each, row) => each === site && lines.line[row] > 0 && rows.push(row));
+  if (!rows.length) return [];
+  rows.sort((a, b) => lines.total_time[b] - lines.total_time[a] || lines.line[a] - lines.line[b]);
+  const list = Object.assign(element("div", ""), { id: "lines" });
+  for (const row of rows.splice(0, HOT_LINES)) {
+    const self = element("small", "", `self ${formatTime(lines.self_time[row])}`);
+    const name = element("span", "name", element("strong", "", `line ${lines.line[row]} `), self);
+    const share = shareCell(lines.total_time[row], functions.total_time[rowOf.get(site)]);
+    const count = element("span", "count", counted(lines.calls[row]));
+    list.append(element("div", "line", name, count, share));
+  }
+  if (rows.length) list.append(element("p", "gap", plural(rows.length, "lighter line")));
+  return [element("h3", "", "Hot lines"), list];
 }
 
 function edgeList({ edges, functions, rowOf }, site, far, pruned, select) {

@@ -10,20 +10,29 @@ import sys
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from .._derive import split_by_line, tree_of_lines
+from .._measures import measure_of
 from .._names import clean, is_library, short_name, short_paths
 from .._recording import Recording
-from .._tables import BUILTIN_FILE, NO_TREE, EdgeTable, FunctionTable, Part, Site, TreeTable
+from .._tables import (
+    BUILTIN_FILE,
+    NO_TREE,
+    EdgeTable,
+    FunctionTable,
+    Part,
+    Site,
+    TreeTable,
+    count_of,
+)
 from .pruning import fair_share, keep_edges, keep_functions, prune_tree
-
-COUNT_WORDS = ("call", "calls")
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
 # A cell is empty where the column that `only` names is zero.
-COLUMNS = (
+COLUMNS: tuple[dict[str, str], ...] = (
     {"label": "Self", "field": "self_time", "kind": "share"},
     {"label": "Total", "field": "total_time", "kind": "share"},
     {"label": "Calls", "field": "calls", "kind": "count", "outermost": "primitive_calls"},
@@ -34,6 +43,10 @@ COLUMNS = (
 AWAIT_COLUMNS = (
     {"label": "Invocations", "field": "invocations", "kind": "count", "only": "invocations"},
     {"label": "Suspended", "field": "suspended_time", "kind": "wait", "only": "invocations"},
+)
+SAMPLE_COLUMNS = (
+    {"label": "Self samples", "field": "self_samples", "kind": "count"},
+    {"label": "Total samples", "field": "calls", "kind": "count"},
 )
 
 
@@ -81,13 +94,17 @@ def pack(recording: Recording, rows: int) -> dict[str, object]:
     if len(recording._parts) > 1:
         limits = Limits.shared_by(recording._parts, rows)
         parts += [_part(part, limits, sites) for part in recording._parts]
-    has_coroutines = any(recording._whole.functions.invocations or ())
+    measure = measure_of(recording._info)
+    columns = COLUMNS
+    if recording._info.interval:
+        columns = (*COLUMNS[:2], *SAMPLE_COLUMNS)
+    elif any(recording._whole.functions.invocations or ()):
+        columns = (*COLUMNS[:3], *AWAIT_COLUMNS)
     return {
-        "cpuTime": recording._info.clock == "cpu",
+        "measure": measure._asdict(),
         "notes": [clean(note) for note in recording._info.notes],
         "noTree": NO_TREE,
-        "countWords": COUNT_WORDS,
-        "columns": (*COLUMNS[:3], *AWAIT_COLUMNS) if has_coroutines else COLUMNS,
+        "columns": columns,
         "sites": sites.pack(),
         "parts": parts,
     }
@@ -106,7 +123,7 @@ def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
     return {
         "name": clean(part.name),
         "time": time if math.isfinite(time) else 0,
-        "count": sum(functions.calls),
+        "count": count_of(part),
         "sizes": {
             "functions": len(functions.site),
             "edges": len(edges.caller),
@@ -123,12 +140,29 @@ def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
             "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
             **_figures(edges, edge_rows),
         },
+        "lines": _lines(part, function_rows, limits.functions, number),
         "tree": tree
         and {
             "parent": _column("i", iter(tree.parent)),
             "site": _column("i", map(number, tree.function)),
             **_figures(tree, range(len(tree.parent))),
         },
+    }
+
+
+def _lines(
+    part: Part, functions: Iterable[int], limit: int, number: Callable[[int], int]
+) -> dict[str, str] | None:
+    """The heaviest lines of the functions that are listed."""
+    if part.lines is None:
+        return None
+    places, table = tree_of_lines(part.lines)[0], split_by_line(part).functions
+    listed = set(functions)
+    rows = [row for row in keep_functions(table, limit) if places[row][0] in listed]
+    return {
+        "site": _column("i", (number(places[row][0]) for row in rows)),
+        "line": _column("d", (places[row][1] for row in rows)),
+        **_figures(table, rows),
     }
 
 

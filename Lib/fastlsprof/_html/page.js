@@ -14,13 +14,15 @@ async function showThread() {
   if (index !== byId("thread").selectedIndex) return; // another was chosen meanwhile
   state.part = part;
 
-  const clock = DATA.cpuTime ? " of CPU time" : "";
-  const facts = ` · ${counted(part.count)} · ${plural(part.sizes.functions, "function")}`;
+  const { kind, row, basis, advice } = DATA.measure;
+  const empty = !part.functions.site.length;
+  const clock = kind && ` of ${kind}`;
+  let facts = ` · ${counted(part.count)} · ${plural(part.sizes.functions, row)}`;
+  if (basis && !empty) facts += ` · ${basis}`;
   byId("totals").replaceChildren(element("b", "", formatTime(part.time)), clock + facts);
   const notes = [...DATA.notes, ...pruningNotes(part)];
   byId("notes").replaceChildren(...notes.map((note) => element("li", "", note)));
-  const empty = !part.functions.site.length;
-  showMessage(empty ? "This profile is empty: nothing was recorded." : "");
+  showMessage(empty ? `This profile is empty: nothing was recorded. ${advice}`.trim() : "");
   for (const id of ["flame", "frame", "flame-controls", "path-card"]) byId(id).hidden = !part.tree;
   byId("no-tree").hidden = Boolean(part.tree);
   if (!empty) {

@@ -20,7 +20,7 @@ function ownCauses(tree, sites) {
 }
 
 function showHottest(part, select) {
-  const { site: sites, calls, self_time: times } = part.functions;
+  const { site: sites, calls, self_samples: counts = calls, self_time: times } = part.functions;
   const rows = hottestRows(part);
   const causes = ownCauses(part.tree, rows.map((row) => sites[row]).filter(isLibrary));
   const lines = rows.map((row) => {
@@ -30,7 +30,7 @@ function showHottest(part, select) {
       "line",
       () => select(site),
       nameCell(site, cause ? `mainly under ${cause.name}` : site.place),
-      element("span", "count", counted(calls[row])),
+      element("span", "count", counted(counts[row])),
       shareCell(times[row], part.time),
     );
   });

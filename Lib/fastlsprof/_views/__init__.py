@@ -4,6 +4,7 @@ Nothing here imports while it renders: by then a profiled program may have shado
 """
 
 from .._recording import Recording
+from .._tables import NO_LINES
 from . import awaits, diff, flat, graph, sorting, tree
 from .terminal import Style, encodable, terminal_style
 
@@ -39,6 +40,8 @@ def check_sort(view: str, sort: str | int | None) -> str:
     orders = _VIEWS[view][1]
     if sort is None:
         return orders[0]
+    if sort == "samples" and "calls" in orders:
+        return "calls"
     order = str(sort) if sort in orders else sorting.from_pstats(sort)
     if order is None or (view == "tree" and order not in orders):
         raise ValueError(
@@ -53,15 +56,20 @@ def render(
     *,
     sort: str | int | None = None,
     limit: int | None = None,
+    lines: bool = False,
     width: int | None = None,
     color: bool = False,
 ) -> str:
     """Return a view. Without a width, no name is cut and no column is left out."""
     order = check_sort(view, sort)
     _check_limit(limit)
-    if order in awaits.ORDERS and awaits.figures(recording._whole.functions, order) is None:
+    if lines:
+        if recording.lines is None:
+            raise ValueError(NO_LINES)
+        recording = recording.lines
+    if obstacle := sorting.obstacle(recording, order):
         # Not an error, as this report may be all that is kept of a long run.
-        notes = (*recording._info.notes, awaits.NOT_RECORDED.format(sorting.WORDING[order]))
+        notes = (*recording._info.notes, obstacle)
         recording = Recording(
             recording._parts, recording._info._replace(notes=notes), recording.name
         )

@@ -34,8 +34,8 @@ class Branch:
 class Outline:
     """The `limit` heaviest branches of a tree, or without a limit all that are not small."""
 
-    def __init__(self, tree: TreeTable, limit: int | None) -> None:
-        self._tree = tree
+    def __init__(self, tree: TreeTable, limit: int | None, sampled: bool = False) -> None:
+        self._tree, self._sampled = tree, sampled
         self._children = children_of(tree)
         self.root = Branch(tree, [0])
         self.small = self.root.time * SMALL
@@ -82,7 +82,8 @@ class Outline:
         while level:
             branch.depth += 1
             for row in level:
-                branch.calls += tree.calls[row]
+                if branch.depth == 1 or not self._sampled:  # a sample counts once
+                    branch.calls += tree.calls[row]
                 branch.self_time += tree.self_time[row]
                 for child in self._children.get(row, ()):
                     callees.setdefault(tree.function[child], []).append(child)

@@ -1,12 +1,14 @@
 """What changed between two recordings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from .._measures import measure_of
 from .._names import clean
 from .._recording import Recording
-from .._tables import FunctionTable
-from .heading import threads, totals
+from .._tables import FunctionTable, count_of
+from .heading import basis, threads, totals
 from .labels import Label, labels_for
 from .matching import match
 from .table import Column, Table
@@ -48,34 +50,48 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
     for side, recording in ("Old", old), ("New", new):
         title = clean(recording._info.title)
         yield from style.prose(f"{side}: {totals(recording)}" + (title and f" ({title})"))
+        yield from basis(recording, style)
         if len(recording._parts) > 1:
             yield from style.prose(threads(recording), DIM)
         for note in recording._info.notes:
             yield from style.prose(clean(note), YELLOW)
+    was, now = measure_of(old._info), measure_of(new._info)
+    exact = not (old._info.interval or new._info.interval)
+    if was.noun != now.noun:
+        yield from style.prose("Only one was sampled, so only times are compared.", YELLOW)
+    if was.row != now.row:
+        yield from style.prose("Only one has a row for each line, so rows match badly.", YELLOW)
     if old._info.clock != new._info.clock:
         clocks = clean(f"{old._info.clock}, then {new._info.clock}")
-        yield from style.prose(f"The clocks differ ({clocks}), so compare only calls.", YELLOW)
+        advice = "compare only calls" if exact else "the times may not be comparable"
+        yield from style.prose(f"The clocks differ ({clocks}), so {advice}.", YELLOW)
     with_awaits = sum(side._whole.functions.suspended_time is not None for side in (old, new))
     if with_awaits == 1:
         yield from style.prose("Only one has suspended times, so those are not compared.", YELLOW)
     changes = _changes(old._whole.functions, new._whole.functions)
-    time, calls = _difference(old.total_time, new.total_time), sum(c.calls for c in changes)
+    time = _difference(old.total_time, new.total_time)
     relative = growth(old.total_time, new.total_time) if time else ""
     summary = duration_change(time) + (relative and f" ({relative})")
-    sign = "+" if calls > 0 else "-" if calls else ""
-    yield from style.prose(f"Change: {summary}, {sign}{counted(abs(calls), 'call')}", BOLD)
+    if was.noun == now.noun:
+        count = count_of(new._whole) - count_of(old._whole)
+        sign = "+" if count > 0 else "-" if count else ""
+        summary += f", {sign}{counted(abs(count), now.noun)}"
+    yield from style.prose(f"Change: {summary}", BOLD)
 
     changes.sort(key=lambda c: (-abs(c.time), -abs(c.total_time), c.label))
-    recounted = [c for c in changes if c.calls and c.old.present and c.new.present]
+    # A change in samples is the change in time over again.
+    recounted = [c for c in changes if exact and c.calls and c.old.present and c.new.present]
     recounted.sort(key=lambda c: -abs(c.calls))
     waits = [c for c in changes if c.suspended_time] if with_awaits == 2 else []
     waits.sort(key=lambda c: -abs(c.suspended_time))
-    lists = [
+    appeared = [c for c in changes if not c.old.present]
+    vanished = [c for c in changes if not c.new.present]
+    lists: list[tuple[str, list[Change], Callable[[Sequence[Change]], list[Column]]]] = [
         ("Changes in self time", [c for c in changes if c.time or c.total_time], _time_columns),
         ("Changes in suspended time", waits, _wait_columns),
         ("Changes in calls", recounted, _call_columns),
-        ("New functions", [c for c in changes if not c.old.present], _lone_columns),
-        ("Vanished functions", [c for c in changes if not c.new.present], _lone_columns),
+        (f"New {now.row}s", appeared, partial(_lone_columns, now.counts)),
+        (f"Vanished {was.row}s", vanished, partial(_lone_columns, was.counts)),
     ]
     for title, every, columns in lists:
         if not every:
@@ -88,9 +104,9 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
         for change, figures in zip(shown, table.figures, strict=True):
             yield figures + table.function(change.label)
         if rest := len(every) - len(shown):
-            yield from style.prose(f"The limit left out {counted(rest, 'function')}.", DIM)
+            yield from style.prose(f"The limit left out {counted(rest, now.row)}.", DIM)
     if not any(every for _, every, _ in lists):
-        yield from style.prose("No function changed in time or in calls.")
+        yield from style.prose(f"No {now.row} changed in time{' or in calls' if exact else ''}.")
 
 
 def _difference(old: float, new: float) -> float:
@@ -167,10 +183,10 @@ def _call_columns(changes: Sequence[Change]) -> list[Column]:
     ]
 
 
-def _lone_columns(changes: Sequence[Change]) -> list[Column]:
+def _lone_columns(counts: str, changes: Sequence[Change]) -> list[Column]:
     sides = [c.new if c.new.present else c.old for c in changes]
     return [
         Column("self", [duration(side.self_time) for side in sides], 0),
         Column("total", [duration(side.total_time) for side in sides], 2),
-        Column("calls", [f"{side.calls:,}" for side in sides], 1),
+        Column(counts, [f"{side.calls:,}" for side in sides], 1),
     ]

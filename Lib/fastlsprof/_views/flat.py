@@ -3,18 +3,19 @@
 import math
 from collections.abc import Iterator
 
+from .._measures import measure_of
 from .._recording import Recording
 from . import awaits
 from .heading import heading
 from .labels import labels_for
-from .sorting import WORDING, sorted_rows, time_per_call
+from .sorting import sorted_rows, time_per_call, wording
 from .table import RECURSIVE, Column, Table, percent_column
 from .terminal import Style
 from .units import counted, duration, percent, share
 
 
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
-    yield from heading(recording, f"by {WORDING[order]}", style)
+    yield from heading(recording, wording(recording, order), style)
     functions, whole = recording._whole.functions, recording.total_time
     if not functions.site:
         return
@@ -25,9 +26,21 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     def rank(column: str, otherwise: int) -> int:
         return 0 if column == order else otherwise
 
-    per_call = [
-        duration(time_per_call(functions, row)) if functions.calls[row] else "" for row in rows
-    ]
+    measure = measure_of(recording._info)
+    every_count = [f"{functions.calls[row]:,}" for row in rows]
+    if (ended := functions.self_samples) is not None:
+        counts = [
+            Column(f"self {measure.counts}", [f"{ended[row]:,}" for row in rows], 2),
+            Column(f"total {measure.counts}", every_count, rank("calls", 4)),
+        ]
+    else:
+        per_call = [
+            duration(time_per_call(functions, row)) if functions.calls[row] else "" for row in rows
+        ]
+        counts = [
+            Column(measure.counts, every_count, rank("calls", 2)),
+            Column(f"per {measure.noun}", per_call, rank("per-call", 4)),
+        ]
     waits = awaits.columns(functions, rows, order)
     table = Table(
         [
@@ -36,8 +49,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
             Column(
                 "total", [duration(functions.total_time[row]) for row in rows], rank("total", 1)
             ),
-            Column("calls", [f"{functions.calls[row]:,}" for row in rows], rank("calls", 2)),
-            Column("per call", per_call, rank("per-call", 4)),
+            *counts,
             *waits,
         ],
         style,
@@ -49,7 +61,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         yield figures + table.function(labels[row], mark=RECURSIVE if row in recursive else "")
     time = math.fsum(functions.self_time[row] for row in rest)
     left_out = (
-        f"The limit left out {counted(len(rest), 'function')}, "
+        f"The limit left out {counted(len(rest), measure.row)}, "
         f"with {duration(time)} ({percent(share(time, whole))}) of self time."
     )
     yield from table.footnotes(

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from .._measures import measure_of
 from .._recording import Recording
 from .._tables import EdgeTable
 from . import awaits
 from .heading import heading
 from .labels import labels_for
-from .sorting import WORDING, sorted_rows
+from .sorting import sorted_rows, wording
 from .table import RECURSIVE, Column, Table
 from .terminal import BOLD, Style
 from .units import counted, duration
@@ -18,8 +19,9 @@ LEGEND = f"← caller, → callee, {RECURSIVE} recursive. Their figures are the 
 
 
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
-    yield from heading(recording, f"by {WORDING[order]}", style)
-    _, functions, edges, _ = recording._whole
+    yield from heading(recording, wording(recording, order), style)
+    functions, edges = recording._whole.functions, recording._whole.edges
+    measure = measure_of(recording._info)
     if not functions.site:
         return
     labels = [label._replace(own=False) for label in labels_for(functions.site)]  # bold is taken
@@ -41,7 +43,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         [
             Column("total", list(map(duration, totals)), 0),
             Column("self", list(map(duration, selves)), 2),
-            Column("calls", counts, 1 if max(map(len, counts)) > 17 else 0),
+            Column(measure.counts, counts, 1 if max(map(len, counts)) > 17 else 0),
             *waits,
         ],
         style,
@@ -82,7 +84,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         yield "\n".join(block + side(callees[row], edges.callee, CALLEE, "callee"))
     rest = len(labels) - len(rows)
     yield from table.footnotes(
-        f"The limit left out {counted(rest, 'function')}." if rest else "",
+        f"The limit left out {counted(rest, measure.row)}." if rest else "",
         LEGEND,
         awaits.LEGEND if waits else "",
     )

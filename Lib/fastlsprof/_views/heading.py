@@ -3,8 +3,10 @@
 import math
 from collections.abc import Iterator
 
+from .._measures import measure_of
 from .._names import clean
 from .._recording import ALL_THREADS, Recording
+from .._tables import count_of
 from .terminal import BOLD, YELLOW, Style
 from .units import counted, duration
 
@@ -12,12 +14,23 @@ NAMED_THREADS = 8
 
 
 def totals(recording: Recording) -> str:
-    functions = recording._whole.functions
-    if not functions.site:
-        return "no calls were recorded"
-    calls, called = counted(sum(functions.calls), "call"), counted(len(functions.site), "function")
-    kind = " of CPU time" if recording._info.clock == "cpu" else ""
-    return f"{duration(recording.total_time)}{kind} in {calls} of {called}"
+    whole, measure = recording._whole, measure_of(recording._info)
+    if not whole.functions.site:
+        return measure.nothing
+    count = counted(count_of(whole), measure.noun)
+    rows = counted(len(whole.functions.site), measure.row)
+    kind = measure.kind and f" of {measure.kind}"
+    return f"{duration(recording.total_time)}{kind} in {count} of {rows}"
+
+
+def basis(recording: Recording, style: Style) -> Iterator[str]:
+    """How the figures came about, or else what to do about having none."""
+    measure = measure_of(recording._info)
+    if not recording._whole.functions.site:
+        if measure.advice:
+            yield from style.prose(measure.advice, YELLOW)
+    elif measure.basis:
+        yield from style.prose(f"Times are estimates, from {measure.basis}.")
 
 
 def heading(recording: Recording, order: str, style: Style) -> Iterator[str]:
@@ -25,6 +38,7 @@ def heading(recording: Recording, order: str, style: Style) -> Iterator[str]:
     title = clean(", ".join(filter(None, subject)))
     text = totals(recording) + (f", {order}" if recording._whole.functions.site else "")
     yield from style.prose(f"{title}: {text}" if title else text[0].upper() + text[1:], BOLD)
+    yield from basis(recording, style)
     if len(recording._parts) > 1:
         yield from style.prose(threads(recording))
     for note in recording._info.notes:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from .._measures import measure_of
+from .._recording import Recording
 from .._tables import FunctionTable
 from . import awaits
 from .labels import Label
@@ -31,6 +33,21 @@ _PSTATS_NAMES = {
     "line": ("line",),
 }
 _PSTATS_NUMBERS = {"-1": "file", "0": "calls", "1": "self", "2": "total"}
+
+
+def wording(recording: Recording, order: str) -> str:
+    if recording._info.interval and order in ("calls", "pcalls"):
+        return f"by total {measure_of(recording._info).counts}"
+    return f"by {WORDING[order]}"
+
+
+def obstacle(recording: Recording, order: str) -> str:
+    """Why a recording cannot be put in an order, if it cannot."""
+    if recording._info.interval and order in ("per-call", *awaits.ORDERS):
+        return "Samples cannot be sorted that way, so they are in the default order."
+    if order in awaits.ORDERS and awaits.figures(recording._whole.functions, order) is None:
+        return awaits.NOT_RECORDED.format(WORDING[order])
+    return ""
 
 
 def from_pstats(sort: object) -> str | None:

@@ -1,8 +1,10 @@
 """The tree view: paths of calls, indented."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
+from .._derive import calling_lines
+from .._measures import measure_of
 from .._recording import TRUNCATED_SITE, Recording
 from .._tables import NO_TREE, TRUNCATED
 from .branches import SMALL, Branch, Outline
@@ -25,7 +27,7 @@ class Line(NamedTuple):
 
 
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
-    _, functions, _, tree = recording._whole
+    functions, tree = recording._whole.functions, recording._whole.tree
     if tree is None and functions.site:
         raise ValueError(NO_TREE)
     yield from heading(recording, WORDING[order], style)
@@ -33,15 +35,16 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         return
     labels = dict(enumerate(labels_for(functions.site)))
     labels[TRUNCATED] = Label(TRUNCATED_SITE.name)
-    outline = Outline(tree, limit)
-    rows = list(_walk(outline, order, labels))
+    outline = Outline(tree, limit, sampled=bool(recording._info.interval))
+    rows = list(_walk(outline, _source_order(recording) if order == "source" else None, labels))
+    counts = measure_of(recording._info).counts
     branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
     table = Table(
         [
             Column("total", [duration(row.time) for row in rows], 0),
             percent_column([share(row.time, outline.root.time) for row in rows], 1),
             Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
-            Column("calls", [f"{b.calls:,}" if b else "" for b in branches], 2),
+            Column(counts, [f"{b.calls:,}" if b else "" for b in branches], 2),
         ],
         style,
     )
@@ -70,12 +73,22 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     )
 
 
-def _walk(outline: Outline, order: str, labels: dict[int, Label]) -> Iterator[Line]:
+def _source_order(recording: Recording) -> Callable[[Branch], Any]:
+    """Samples come in no order, but they know their lines."""
+    _, functions, _, tree, by_line = recording._whole
+    if recording._info.by_line:
+        places = {row: (site.file, site.line) for row, site in enumerate(functions.site)}
+        return lambda branch: places.get(branch.function, ("", 0))
+    first = calling_lines(tree, by_line) if tree and by_line else {}
+    return lambda branch: min((first.get(row, 0), row) for row in branch.rows)
+
+
+def _walk(
+    outline: Outline, key: Callable[[Branch], Any] | None, labels: dict[int, Label]
+) -> Iterator[Line]:
     def below(branch: Branch, level: int) -> list[Line]:
         """What comes directly under a branch, from the bottom up."""
-        children = branch.children
-        if order == "source":
-            children = sorted(children, key=lambda child: child.rows[0])
+        children = sorted(branch.children, key=key) if key else branch.children
         items: list[tuple[float, Branch | str]] = [(child.time, child) for child in children]
         time = sum(folded.time for folded in branch.folded)
         if branch.folded and time >= outline.small:

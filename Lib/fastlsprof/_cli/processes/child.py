@@ -7,6 +7,7 @@ import sys
 
 from fastlsprof._cli.imports import PrivateImports
 from fastlsprof._cli.processes.follower import Follower
+from fastlsprof._cli.recipe import recording_of
 
 # Each would refuse to start in a process that is being recorded.
 _PROFILERS = ("fastlsprof", "cProfile", "profile", "profiling.tracing")
@@ -20,7 +21,7 @@ def start(folder: str) -> None:
 
         spool = Spool(folder)
         recorder = spool.read_recipe().make()
-        recorder.recording()  # imports what the real one will need, while importing is still safe
+        recording_of(recorder)  # imports what the real one will need, while importing is still safe
     follower = Follower(recorder, spool, imports)
     follower.install()
     if not _runs("multiprocessing.forkserver"):  # It outlives the program; its forks do the work.

@@ -9,6 +9,7 @@ import tempfile
 from fastlsprof._cli.processes.follower import Follower
 from fastlsprof._cli.processes.names import FIRST_PROCESS, in_process
 from fastlsprof._cli.processes.spool import Spool
+from fastlsprof._cli.recipe import recording_of
 from fastlsprof._recording import Recording, merge
 
 TYPE_CHECKING = False
@@ -56,7 +57,7 @@ class Family:
 
     def recording(self) -> Recording:
         """The recordings of this process and of all the children that have ended."""
-        own = in_process(self._recorder.recording(), FIRST_PROCESS)
+        own = in_process(recording_of(self._recorder), FIRST_PROCESS)
         try:
             children, missed = self._spool.collect()
         except OSError as error:

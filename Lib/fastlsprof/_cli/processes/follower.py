@@ -8,6 +8,7 @@ import sys
 
 from fastlsprof._cli.ending import TerminationGuard
 from fastlsprof._cli.processes.names import in_process, process_name
+from fastlsprof._cli.recipe import recording_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ class Follower:
 
     def _hand_in(self, ticket: str) -> int:
         try:
-            recording = self._imports.call(self._recorder.recording)
+            recording = self._imports.call(lambda: recording_of(self._recorder))
             self._spool.hand_in(ticket, in_process(recording, process_name()))
         except Exception:
             return 1  # The child's output is not ours to write to. The report counts it as missed.

@@ -1,0 +1,83 @@
+"""A sample holds the whole stack, so what launched the program has to be taken out of it."""
+
+from __future__ import annotations
+
+import os
+import warnings
+
+from fastlsprof._derive import part_from_lines
+from fastlsprof._measures import measure_of
+from fastlsprof._recording import Recording
+from fastlsprof._tables import ROOT, LineTable, Part, Site, add_trees, floats, integers
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fastlsprof._cli.recipe import Recorder
+
+_PACKAGE = os.path.dirname(measure_of.__code__.co_filename)
+_COMMANDS, _MAGIC = os.path.join(_PACKAGE, "_cli", ""), os.path.join(_PACKAGE, "_ipython.py")
+_OUR_FILES = _COMMANDS, _MAGIC, os.path.join(_PACKAGE, "_sampler.py")
+_LAUNCHERS = (_COMMANDS + "target.py", "run"), (_MAGIC, "_profile")
+
+
+def samples_of_program(sampler: Recorder) -> Recording:
+    """Raises no warning in the program's name: the recording's notes say the same."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        recording = sampler.recording()
+    return Recording(filter(None, map(without_our_frames, recording._parts)), recording._info)
+
+
+def warning_about(recording: Recording, *, shown: bool) -> str:
+    """One line on what is missing, or nothing. A report that is *shown* says if it is empty."""
+    losses = [note for note in recording._info.notes if "samples were dropped" in note]
+    if losses:
+        return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
+    measure = measure_of(recording._info)
+    if shown or recording._parts:
+        return ""
+    return f"{measure.nothing}. {measure.advice}"
+
+
+def without_our_frames(part: Part) -> Part | None:
+    """What a launcher runs moves to the root, and samples in our own code go. None if all do."""
+    sites, lines = part.functions.site, part.lines
+    assert lines is not None
+    stands_for: list[int | None] = [0]  # for each node: itself, the root, or nothing
+    for node in range(1, len(lines.parent)):
+        site, above = sites[lines.function[node]], stands_for[lines.parent[node]]
+        if (site.file, site.plain_name) in _LAUNCHERS or (above == 0 and _runs_a_module(site)):
+            stands_for.append(0)
+        else:
+            stands_for.append(None if above is None or site.file.startswith(_OUR_FILES) else node)
+
+    own = lines.calls.tolist()
+    samples, time = [0] * len(own), [0.0] * len(own)
+    for node in range(len(own) - 1, 0, -1):
+        own[lines.parent[node]] -= lines.calls[node]
+        if stands_for[node] == node:
+            samples[node] += own[node]
+            time[node] += lines.self_time[node]
+            parent = stands_for[lines.parent[node]] or 0
+            samples[parent] += samples[node]
+            time[parent] += time[node]
+    if not samples[0]:
+        return None
+
+    kept = [node for node in range(1, len(own)) if samples[node]]
+    rows = {node: row for row, node in enumerate([0, *kept])}
+    used = {old: new for new, old in enumerate(dict.fromkeys(lines.function[n] for n in kept))}
+    table = LineTable(
+        integers([-1, *(rows[stands_for[lines.parent[node]] or 0] for node in kept)]),
+        integers([ROOT, *(used[lines.function[node]] for node in kept)]),
+        integers(lines.line[node] for node in rows),
+        integers(samples[node] for node in rows),
+        floats(lines.self_time[node] for node in rows),
+        floats(time[node] for node in rows),
+    )
+    table = add_trees([table], [list(range(len(used)))])  # the new roots may be alike
+    return part_from_lines(part.name, [sites[row] for row in used], table)
+
+
+def _runs_a_module(site: Site) -> bool:
+    in_runpy = site.file == "<frozen runpy>" or os.path.basename(site.file) == "runpy.py"
+    return in_runpy and site.plain_name in ("_run_module_as_main", "_run_code")
