@@ -182,6 +182,7 @@ const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.onchange = () => setDark(prefersDark.matches);
 setDark(prefersDark.matches);
 
+document.body.classList.toggle("sampled", Boolean(DATA.measure.basis));
 byId("no-tree").textContent = DATA.noTree;
 for (const { name, time } of DATA.parts) {
   byId("thread").add(new Option(`${name} · ${formatTime(time)}`));
