@@ -21,6 +21,7 @@ EXPECTED = {
         r"Ordered by: internal time",
         r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",
     ],
+    "sampling.py": [r" samples of \d+ lines?, ", r"  next_row  spelling\.py:\d+$"],
     "server.py": [
         rf"^/{n}: 1 thread, {{'render_page': 1, 'render_item': {n}}}$" for n in range(1, 17)
     ],
