@@ -17,10 +17,15 @@ BUILT = $(STAMPS)/built-w$(FASTLSPROF_WERROR)-a$(FASTLSPROF_ASSERT)-s$(FASTLSPRO
 
 # The interpreter is not built with the sanitizers, so their runtime has to be loaded ahead of it.
 # It leaves memory allocated at exit, which rules out leak detection. Aborting keeps a finding in a
-# child process from passing for an expected exit status of 1.
+# child process from passing for an expected exit status of 1. The sampler's thread has no standard
+# error, so findings go to files, which are shown after a failure.
+FINDINGS = $(abspath $(VENV))/sanitizer-finding
+SANITIZER_OPTIONS = abort_on_error=1:log_path=$(FINDINGS)
+OR_SHOW_FINDINGS = || { cat $(FINDINGS).* 2>/dev/null; rm -f $(FINDINGS).*; false; }
 SANITIZER_ENV = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" \
 	$(if $(shell $(PYTHON) -VV | grep free-threading),,PYTHONMALLOC=malloc) \
-	ASAN_OPTIONS=detect_leaks=0:abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
+	ASAN_OPTIONS=detect_leaks=0:$(SANITIZER_OPTIONS) \
+	UBSAN_OPTIONS=print_stacktrace=1:$(SANITIZER_OPTIONS)
 
 .PHONY: help build run test sanitize stress lint format docs screenshot bench clean
 
@@ -35,14 +40,14 @@ run: build ## Profile an example program
 test: build $(addprefix $(STAMPS)/group-,test $(WITH)) ## Run the tests; ARGS go to pytest
 	FASTLSPROF_TEST_WITH="$(WITH)" $(TEST_ENV) $(BIN)/python -m pytest $(ARGS)
 
-# A sanitizer writes to file descriptor 2 as the process dies, so pytest must not capture that.
+# UBSan may still write to file descriptor 2 as the process dies, so pytest must not capture that.
 sanitize: ## Run the tests under ASan and UBSan (Linux, GCC)
 	$(MAKE) test FASTLSPROF_SANITIZE=1 FASTLSPROF_ASSERT=1 \
-		TEST_ENV='$(SANITIZER_ENV) PYTEST_ADDOPTS=--capture=sys'
+		TEST_ENV='$(SANITIZER_ENV) PYTEST_ADDOPTS=--capture=sys' $(OR_SHOW_FINDINGS)
 
 stress: build $(addprefix $(STAMPS)/group-,test $(WITH)) ## Try to break it; ARGS go to the runner
 	PYTHONPATH="$(CURDIR)/tests" $(if $(filter 1,$(FASTLSPROF_SANITIZE)),$(SANITIZER_ENV)) \
-		$(BIN)/python -m stress $(ARGS)
+		$(BIN)/python -m stress $(ARGS) $(OR_SHOW_FINDINGS)
 
 lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
 	$(BIN)/ruff check
