@@ -1,0 +1,79 @@
+"""The columns of the sampling table, at 1 kHz: each a function that returns a `with` block."""
+
+import importlib.util
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+RATE = 1000
+START_UP = 0.5  # seconds for a sampler in another process to attach
+
+
+def ours(**options):
+    import fastlsprof
+
+    return fastlsprof.Sampler(1 / RATE, **options)
+
+
+def own_thread_seconds():
+    """The CPU time of the running sampler's thread."""
+    [task] = [
+        task
+        for task in Path("/proc/self/task").iterdir()
+        if (task / "comm").read_text() == "fastlsprof\n"
+    ]
+    return int((task / "schedstat").read_text().split()[0]) / 1e9
+
+
+@contextmanager
+def _attached(command):
+    """Run a command that samples until Ctrl-C, and see that it wrote something."""
+    with tempfile.TemporaryDirectory() as directory:
+        output = Path(directory, "samples")
+        process = subprocess.Popen(
+            [*command, "--output", output], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+        )
+        try:
+            time.sleep(START_UP)
+            yield
+        finally:
+            process.send_signal(signal.SIGINT)
+            errors = process.communicate()[1].decode(errors="replace").strip()
+        if not output.exists() or not output.stat().st_size:
+            raise RuntimeError(errors.rpartition("\n")[2] or "it took no samples")
+
+
+def _py_spy():
+    return shutil.which("py-spy", path=sysconfig.get_path("scripts"))
+
+
+def py_spy(pid):
+    options = f"--rate {RATE} --idle --format raw --pid {pid}"
+    return _attached([_py_spy(), "record", *options.split()])
+
+
+def profiling_sampling(pid):
+    options = f"--sampling-rate {RATE} --all-threads --collapsed {pid}"
+    return _attached([sys.executable, "-m", "profiling.sampling", "attach", *options.split()])
+
+
+def pyinstrument():
+    from pyinstrument import Profiler
+
+    return Profiler(interval=1 / RATE)
+
+
+# These take the id of the process to attach to.
+FROM_OUTSIDE = {"py-spy": py_spy, "profiling.sampling": profiling_sampling}
+
+AVAILABLE = {
+    "pyinstrument": importlib.util.find_spec("pyinstrument") is not None,
+    "py-spy": _py_spy() is not None,
+    "profiling.sampling": sys.version_info >= (3, 15),
+}

@@ -1,0 +1,60 @@
+"""A program that times its own four kinds of work, to hold a sampler's shares against."""
+
+import hashlib
+import time
+
+from .samplers import RATE, ours
+
+SAMPLES = 5000
+
+
+def bytecode(size):
+    while size:
+        size -= 1
+
+
+def c_with_the_gil(size):
+    sum(range(size))
+
+
+def c_without_the_gil(size):
+    hashlib.pbkdf2_hmac("sha256", b"", b"", size)
+
+
+def asleep(size):
+    time.sleep(size / 1e6)
+
+
+# Of a period. Sleep takes the rest.
+WORK = {bytecode: 0.3, c_with_the_gil: 0.25, c_without_the_gil: 0.15}
+
+
+def _size_for(work, seconds, trial=20_000):
+    work(trial)
+    start = time.perf_counter()
+    work(trial)
+    return max(1, round(trial * seconds / (time.perf_counter() - start)))
+
+
+def measure(period):
+    """Return {kind: (true share, reported share)}. Periods start on a fixed beat."""
+    clock = time.perf_counter
+    sizes = {work: _size_for(work, share * period) for work, share in WORK.items()}
+    true = dict.fromkeys([*WORK, asleep], 0.0)
+    with ours(threads="current") as sampler:
+        start = now = clock()
+        while now - start < SAMPLES / RATE:
+            for work in true:
+                before = clock()
+                work(sizes.get(work) or (period - (before - start) % period) * 1e6)
+                now = clock()
+                true[work] += now - before
+    recording = sampler.recording()
+    reported = {function.name: function.total_time for function in recording.functions}
+    return {
+        work.__name__: (
+            seconds / (now - start),
+            reported.get(work.__name__, 0) / recording.total_time,
+        )
+        for work, seconds in true.items()
+    }

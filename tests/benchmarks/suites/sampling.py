@@ -1,0 +1,172 @@
+"""What sampling at 1 kHz costs, and whether its shares are true."""
+
+import gc
+import inspect
+import math
+import multiprocessing
+import statistics
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
+from os import getpid
+
+import fastlsprof
+
+from .. import shares
+from ..pairing import Pair, seconds
+from ..report import Note, Table, Target, versions
+from ..samplers import AVAILABLE, FROM_OUTSIDE, RATE, ours, own_thread_seconds, pyinstrument
+from ..workloads import REALISTIC, WORKLOADS
+
+IDLE_THREADS = 50
+SECONDS_FOR_A_PAIR = 2  # --pairs buys each row of ours this much time
+SHARE_TARGET = 2  # percentage points
+
+
+@contextmanager
+def idle_threads():
+    done = threading.Event()
+    threads = [threading.Thread(target=done.wait) for _ in range(IDLE_THREADS)]
+    for thread in threads:
+        thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+
+
+@cache
+def prepared(workload):
+    work = WORKLOADS[workload]()
+    work()
+    gc.collect()
+    gc.freeze()
+    return work
+
+
+def time_each(workloads):
+    return [seconds(prepared(workload)) for workload in workloads]
+
+
+def pairs_within(budget, workloads, sampler):
+    """Short runs back to back, in both orders, so that drift and warmth favour neither side."""
+
+    def sampled(work):
+        with sampler():
+            return seconds(work)
+
+    works, pairs = [prepared(workload) for workload in workloads], []
+    end = time.monotonic() + budget
+    while time.monotonic() < end:
+        for work in works:
+            first, second, third, fourth = (
+                seconds(work),
+                sampled(work),
+                sampled(work),
+                seconds(work),
+            )
+            pairs += [Pair(first, second), Pair(fourth, third)]
+    return pairs
+
+
+def pairs_from_outside(budget, workloads, attach):
+    """Attaching is slow, so one attachment covers all the workloads, run in our own child."""
+    pairs = []
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+        pid = child.submit(getpid).result()
+        child.submit(time_each, workloads).result()
+        end = time.monotonic() + budget
+        while time.monotonic() < end:
+            before = child.submit(time_each, workloads).result()
+            with attach(pid):
+                sampled = child.submit(time_each, workloads).result()
+            after = child.submit(time_each, workloads).result()
+            pairs += map(Pair, map(statistics.fmean, zip(before, after, strict=True)), sampled)
+    return pairs
+
+
+def own_thread_share(workloads, sampler):
+    with sampler():
+        start, used = time.perf_counter(), own_thread_seconds()
+        time_each(workloads)
+        return (own_thread_seconds() - used) / (time.perf_counter() - start)
+
+
+def overhead(pairs):
+    """The median in percent, and the ends of its 95% confidence interval, from the ranks."""
+    ranked = sorted(100 * (pair.slowdown - 1) for pair in pairs)
+    outside = max(0, math.floor((len(ranked) - 1.96 * math.sqrt(len(ranked))) / 2) - 1)
+    return statistics.median(ranked), ranked[outside], ranked[-1 - outside]
+
+
+def overheads(workloads, budget):
+    cases = {
+        "no sampler": (nullcontext, nullcontext, None),
+        "fastlsprof": (nullcontext, ours, 1.5),
+        "fastlsprof, native frames": (nullcontext, partial(ours, native=True), 5),
+        f"fastlsprof, {IDLE_THREADS} idle threads": (idle_threads, ours, 5),
+    }
+    if "native" not in inspect.signature(fastlsprof.Sampler).parameters:
+        del cases["fastlsprof, native frames"]
+    rows, targets = [], []
+    for name, (setting, sampler, limit) in cases.items():
+        with setting():
+            pairs = pairs_within(budget if limit else budget / 2, workloads, sampler)
+            share = 100 * own_thread_share(workloads, sampler) if limit else None
+        median, low, high = overhead(pairs)
+        rows.append([name, len(pairs), median, low, high, share])
+        if limit:
+            doubt = "; too noisy to be sure, so raise --pairs" if low <= limit < high else ""
+            measured = f"{median:+.1f}%, between {low:+.1f}% and {high:+.1f}%{doubt}"
+            targets.append(Target(f"{name}: at most {limit}% slower", measured, median <= limit))
+
+    for name, available in AVAILABLE.items():
+        if not available:
+            yield Note(f"Not run: {name} is not installed.")
+            continue
+        try:
+            if name in FROM_OUTSIDE:
+                pairs = pairs_from_outside(budget / 2, workloads, FROM_OUTSIDE[name])
+            else:
+                pairs = pairs_within(budget / 2, workloads, pyinstrument)
+        except Exception as error:  # One broken rival must not cost the other rows.
+            yield Note(f"Not run: {name} failed with ``{error!r}``.")
+        else:
+            rows.append([name, len(pairs), *overhead(pairs), None])
+    if used := [name for name in ("pyinstrument", "py-spy") if AVAILABLE[name]]:
+        yield Note(f"Versions: {versions(used)}.")
+    header = ["sampler", "pairs", "slower by", "from", "to", "own thread's CPU"]
+    yield Table(f"Overhead at {RATE:,} Hz, in percent", header, rows, decimals=1)
+    yield from targets
+
+
+def known_shares():
+    rows = [
+        [f"{period * 1e3:g} ms", kind, 100 * true, 100 * reported, 100 * (reported - true)]
+        for period in (0.0237, 1 / RATE)
+        for kind, (true, reported) in shares.measure(period).items()
+    ]
+    header = ["period", "kind", "true", "reported", "error"]
+    yield Table(f"Shares of {shares.SAMPLES:,} samples, in percent", header, rows, decimals=1)
+    worst = max(abs(row[-1]) for row in rows)
+    yield Target(
+        f"each share is within {SHARE_TARGET} points", f"worst: {worst:.1f}", worst <= SHARE_TARGET
+    )
+
+
+def run(options):
+    if sys.platform != "linux":
+        yield Note("Not run: sampling needs Linux.")
+        return
+    workloads = [name for name in options.workloads if name in REALISTIC] or options.workloads
+    try:
+        yield from overheads(workloads, options.pairs * SECONDS_FOR_A_PAIR)
+    finally:
+        prepared.cache_clear()
+        gc.unfreeze()
+    yield from known_shares()
