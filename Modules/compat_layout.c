@@ -30,6 +30,7 @@ layout_thread(const PyThreadState *copy, Address original)
         .current_frame_field = original + offsetof(PyThreadState, current_frame),
 #else
         .current_frame_field = (Address)copy->cframe + offsetof(_PyCFrame, current_frame),
+        .c_frame = (Address)copy->cframe,
 #endif
         .chunk = (Address)copy->datastack_chunk,
         .chunk_top = (Address)copy->datastack_top,
@@ -65,6 +66,9 @@ layout_frame(const void *copy)
 {
     _PyInterpreterFrame frame;
     memcpy(&frame, copy, FRAME_SIZE);
+#if PY_VERSION_HEX < 0x030C0000
+    char is_entry = ((const char *)copy)[offsetof(_PyInterpreterFrame, is_entry)]; /* any byte */
+#endif
     return (FrameLayout){
         .kind = frame_kind(frame.owner),
         .previous = (Address)frame.previous,
@@ -81,7 +85,20 @@ layout_frame(const void *copy)
 #ifdef Py_GIL_DISABLED
         .bytecode_copy = frame.tlbc_index,
 #endif
+#if PY_VERSION_HEX < 0x030C0000
+        .called_from_c = is_entry != 0,
+#endif
     };
+}
+
+Address
+layout_outer_c_frame_field(Address c_frame)
+{
+#if PY_VERSION_HEX < 0x030C0000
+    return c_frame + offsetof(_PyCFrame, previous);
+#else
+    return 0;
+#endif
 }
 
 bool

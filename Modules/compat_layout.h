@@ -18,6 +18,7 @@ typedef struct {
     unsigned long native_id;
     Address interpreter, next;
     Address current_frame_field;
+    Address c_frame; /* on 3.11, the innermost evaluation loop's mark on the C stack */
     Address chunk, chunk_top, chunk_end; /* the memory that holds the newest ordinary frames */
     Address chunk_first_frames;          /* the chunk's first frame starts here at the latest */
 } ThreadLayout;
@@ -35,6 +36,8 @@ typedef struct {
     FrameKind kind;
     int bytecode_copy; /* which thread's copy of the bytecode it runs; 0 for the code's own */
     Address code, instruction, previous;
+    bool called_from_c; /* on 3.11, which has no entry frames */
+    Address anchor;     /* where on the C stack its evaluation loop is; set by a walk, or 0 */
 } FrameLayout;
 
 enum {
@@ -43,6 +46,9 @@ enum {
 extern const size_t FRAME_SIZE;
 
 FrameLayout layout_frame(const void *copy);
+
+/* Where a thread's `c_frame` keeps the address of the next one out. */
+Address layout_outer_c_frame_field(Address c_frame);
 
 typedef struct {
     Address name, qualified_name, file, line_table;

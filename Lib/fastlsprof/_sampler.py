@@ -7,18 +7,21 @@ import operator
 import os
 import sys
 from _thread import RLock
+from contextlib import suppress
 
 from . import _core
 from ._recorder import Recorder
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Literal
 
     from ._recording import Recording
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
 LARGEST_CAPACITY = 100_000_000
+NATIVE_CHOICES = (False, True, "all")  # in the order of the C enumeration
 
 
 class Sampler(Recorder):
@@ -28,6 +31,7 @@ class Sampler(Recorder):
     capacity: how many frames of different stacks to keep room for. Stacks that begin alike share.
     clock: "wall", or "cpu" to sample a thread only as it uses the CPU.
     threads: "all", or "current" for the thread that calls enable().
+    native: True for C frames between the Python frames, "all" for the interpreter's own as well.
     """
 
     __module__ = "fastlsprof"
@@ -39,6 +43,7 @@ class Sampler(Recorder):
         capacity: int = 1_000_000,
         clock: Literal["wall", "cpu"] = "wall",
         threads: Literal["all", "current"] = "all",
+        native: bool | Literal["all"] = False,
     ) -> None:
         if not hasattr(_core, "Sampler"):
             raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
@@ -53,16 +58,35 @@ class Sampler(Recorder):
             raise ValueError(f"clock must be 'wall' or 'cpu', not {clock!r}")
         if threads not in ("all", "current"):
             raise ValueError(f"threads must be 'all' or 'current', not {threads!r}")
+        if native not in NATIVE_CHOICES:
+            raise ValueError(f"native must be False, True or 'all', not {native!r}")
+        if native:
+            _check_system_for_c_frames()
+        self._native = native
         self._interval, self._capacity = float(interval), capacity
         self._clock, self._threads = clock, threads
         self._thread_names: dict[int, str] = {}
-        self._engine = _core.Sampler(round(interval * 1e9), capacity, clock == "cpu")
+        self._notes: tuple[str, ...] = ()
+        try:
+            self._engine = _core.Sampler(
+                round(interval * 1e9), capacity, clock == "cpu", NATIVE_CHOICES.index(native)
+            )
+        except OSError as error:
+            raise OSError(
+                "C frames need libdw from elfutils 0.188 or newer. Install libdw1 (Debian, Ubuntu),"
+                f" elfutils-libs (Fedora) or elfutils (conda-forge). {error}"
+            ) from None
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
         with _running.lock:
             if self in _running.samplers:
                 return
+            if self._native and not self._engine.signal_is_free():
+                raise RuntimeError(
+                    "C frames need the signal SIGURG, for which this program has a handler."
+                    " Sample without native or --native."
+                )
             if self._threads == "current":
                 self._engine.watch_this_thread_only()
             _running.samplers.add(self)
@@ -82,7 +106,7 @@ class Sampler(Recorder):
     def clear(self) -> None:
         """Forget all samples. A running sampler goes on running."""
         self._engine.clear()
-        self._thread_names = {}
+        self._thread_names, self._notes = {}, ()
 
     def recording(self) -> Recording:
         """Return a Recording of all so far. Warns if samples were dropped."""
@@ -90,7 +114,8 @@ class Sampler(Recorder):
         self._note_thread_names()
         from ._samples import build
 
-        return build(samples, self._thread_names, self._interval, self._capacity, self._clock)
+        settings = self._interval, self._capacity, self._clock, bool(self._native)
+        return build(samples, self._thread_names, *settings, self._notes)
 
     def _note_thread_names(self) -> None:
         """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
@@ -100,6 +125,18 @@ class Sampler(Recorder):
             thread = reference()
             if getattr(thread, "native_id", None) in sampled:
                 self._thread_names[thread.native_id] = str(thread.name)
+
+
+def _check_system_for_c_frames() -> None:
+    """Elsewhere, the signal of a CPU timer can interrupt a system call."""
+    system = os.uname()
+    version = [
+        int(part) for part in system.release.replace("-", ".").split(".")[:2] if part.isdigit()
+    ]
+    if system.machine != "x86_64" or version < [5, 10]:
+        raise NotImplementedError(
+            f"C frames need Linux 5.10 or newer on x86-64, not {system.release} on {system.machine}"
+        )
 
 
 class _Running:
@@ -114,17 +151,28 @@ class _Running:
             sampler.disable()
 
     def before_fork(self) -> None:
+        self.lock.acquire()  # or another thread could start a sampler again before the fork
         for sampler in list(self.samplers):
             sampler._engine.stop()
 
     def after_fork(self) -> None:
-        with self.lock:
-            for sampler in list(self.samplers):
-                sampler._engine.start()
+        try:
+            self._restart(_core.Sampler.resume)
+        finally:
+            with suppress(RuntimeError):  # if this module was imported during the fork
+                self.lock.release()
 
     def in_child(self) -> None:
-        self.lock = RLock()  # its holder may have stayed behind
-        self.after_fork()
+        self.lock = RLock()
+        self._restart(_core.Sampler.start)
+
+    def _restart(self, start: Callable[[_core.Sampler], None]) -> None:
+        for sampler in list(self.samplers):
+            try:
+                start(sampler._engine)
+            except OSError as error:
+                self.samplers.discard(sampler)
+                sampler._notes = (f"Sampling could not go on after a fork: {error.strerror}.",)
 
 
 _running = _Running()

@@ -18,6 +18,12 @@ os_thread_cpu_clock(unsigned long native_id)
 /* Whether it is running, or waiting only for a CPU. `cpu_time` is a reading that was just taken. */
 bool os_thread_is_runnable(unsigned long native_id, Ticks cpu_time);
 
+/* Whether it is waiting in the kernel, and if so with what stack pointer and program counter. */
+bool os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc);
+
+/* Also true if there is no telling. */
+bool os_thread_blocks(unsigned long native_id, int signal);
+
 /* Waits for a thread that has been joined to be gone from the kernel's count as well. */
 void os_thread_await_removal(unsigned long native_id);
 

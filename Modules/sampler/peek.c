@@ -46,7 +46,7 @@ peeker_close(Peeker *peeker)
 bool
 peek_all(const Peeker *peeker, const Piece *pieces, size_t count)
 {
-    assert(count <= MOST_PIECES);
+    assert(count > 0 && count <= MOST_PIECES);
     if (peeker->file >= 0) {
         for (const Piece *piece = pieces; piece < pieces + count; piece++) {
             if (pread(peeker->file, piece->to, piece->size, (off_t)piece->from) !=
@@ -56,7 +56,7 @@ peek_all(const Peeker *peeker, const Piece *pieces, size_t count)
         }
         return true;
     }
-    Span to[MOST_PIECES], from[MOST_PIECES];
+    Span to[count], from[count]; /* no larger, as a signal handler may be short of stack */
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
         to[i] = (Span){(Address)pieces[i].to, pieces[i].size};

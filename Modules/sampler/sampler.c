@@ -1,5 +1,6 @@
 #include "sampler.h"
 
+#include "capture.h"
 #include "ticker.h"
 
 /* No method lets go of the GIL, or of the object's lock, so each is atomic. None waits for longer
@@ -9,6 +10,7 @@ typedef struct {
     Plan plan;
     Store store;
     Ticker ticker;
+    Ticks stopped; /* when it last was */
 } Sampler;
 
 static PyObject *
@@ -16,8 +18,8 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
     long long interval;
     Py_ssize_t capacity;
-    int cpu_clock;
-    if (!PyArg_ParseTuple(args, "Lnp:Sampler", &interval, &capacity, &cpu_clock)) {
+    int cpu_clock, native;
+    if (!PyArg_ParseTuple(args, "Lnpi:Sampler", &interval, &capacity, &cpu_clock, &native)) {
         return NULL;
     }
     if (interval < 1 || capacity < 1 || capacity > INT32_MAX) {
@@ -30,7 +32,14 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     }
     self->plan = (Plan){.interval = (Ticks)interval,
                         .cpu_clock = cpu_clock,
+                        .native = (Native)native,
                         .interpreter = PyInterpreterState_Get()};
+    const char *problem = native != NATIVE_NONE ? libdw_load(&self->plan.libdw) : NULL;
+    if (problem != NULL) {
+        PyErr_Format(PyExc_OSError, "%s", problem);
+        Py_DECREF(self);
+        return NULL;
+    }
     if (!store_init(&self->store, (size_t)capacity)) {
         Py_DECREF(self);
         return PyErr_NoMemory();
@@ -62,6 +71,23 @@ start(Sampler *self)
     Py_RETURN_NONE;
 }
 
+/* Starts, and on the wall clock counts the time since it stopped to where each thread is now. */
+static PyObject *
+resume(Sampler *self)
+{
+    self->plan.missed =
+        self->plan.cpu_clock || self->stopped == 0 ? 0 : clock_monotonic() - self->stopped;
+    PyObject *result = start(self);
+    self->plan.missed = 0;
+    return result;
+}
+
+static PyObject *
+signal_is_free(Sampler *self)
+{
+    return PyBool_FromLong(capture_signal_is_free());
+}
+
 static PyObject *
 watch_this_thread_only(Sampler *self)
 {
@@ -72,6 +98,7 @@ watch_this_thread_only(Sampler *self)
 static PyObject *
 stop(Sampler *self)
 {
+    self->stopped = clock_monotonic();
     ticker_stop(&self->ticker);
     Py_RETURN_NONE;
 }
@@ -120,8 +147,9 @@ export(Sampler *self)
                                           (Py_ssize_t)(store->thread_count * sizeof(ThreadIds)))
               : NULL;
     ticker_unlock(&self->ticker);
-    return Py_BuildValue("NNNKKK", nodes, blobs, threads, (unsigned long long)losses.no_room,
-                         (unsigned long long)losses.unreadable, (unsigned long long)losses.late);
+    return Py_BuildValue("NNNKKKO", nodes, blobs, threads, (unsigned long long)losses.no_room,
+                         (unsigned long long)losses.unreadable, (unsigned long long)losses.late,
+                         losses.signal_taken ? Py_True : Py_False);
 }
 
 #define EXCLUSIVE_METHOD(name)                                                 \
@@ -136,6 +164,8 @@ export(Sampler *self)
 
 EXCLUSIVE_METHOD(start)
 EXCLUSIVE_METHOD(watch_this_thread_only)
+EXCLUSIVE_METHOD(resume)
+EXCLUSIVE_METHOD(signal_is_free)
 EXCLUSIVE_METHOD(stop)
 EXCLUSIVE_METHOD(clear)
 EXCLUSIVE_METHOD(native_thread_ids)
@@ -144,6 +174,8 @@ EXCLUSIVE_METHOD(export)
 static PyMethodDef sampler_methods[] = {
     {"start", sampler_start, METH_NOARGS, NULL},
     {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
+    {"resume", sampler_resume, METH_NOARGS, NULL},
+    {"signal_is_free", sampler_signal_is_free, METH_NOARGS, NULL},
     {"stop", sampler_stop, METH_NOARGS, NULL},
     {"clear", sampler_clear, METH_NOARGS, NULL},
     {"native_thread_ids", sampler_native_thread_ids, METH_NOARGS, NULL},
@@ -154,7 +186,7 @@ static PyMethodDef sampler_methods[] = {
 static PyType_Slot sampler_slots[] = {
     {Py_tp_doc,
      (void *)PyDoc_STR(
-         "Sampler(interval_ns, capacity, cpu_clock, /)\n--\n\nTakes and keeps samples.")},
+         "Sampler(interval_ns, capacity, cpu_clock, native, /)\n--\n\nTakes and keeps samples.")},
     {Py_tp_new, sampler_new},
     {Py_tp_methods, sampler_methods},
     {Py_tp_dealloc, sampler_dealloc},

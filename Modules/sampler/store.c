@@ -47,15 +47,17 @@ store_free(Store *store)
     *store = (Store){0};
 }
 
-/* Writes only where something was, so that the other pages stay untouched. */
+/* Fresh memory takes no time to zero, however large it is. */
 static void
 set_clear(IndexSet *set)
 {
-    for (size_t i = 0; i <= set->mask; i++) {
-        if (set->slots[i] != 0) {
-            set->slots[i] = 0;
-        }
+    Index *fresh = calloc(set->mask + 1, sizeof(Index));
+    if (fresh == NULL) {
+        memset(set->slots, 0, (set->mask + 1) * sizeof(Index));
+        return;
     }
+    free(set->slots);
+    set->slots = fresh;
 }
 
 void

@@ -18,7 +18,8 @@ typedef struct {
 
 typedef struct {
     Step step;
-    uint64_t samples; /* that ended here */
+    uint32_t captures; /* that ended here. They are not time: they tell how to share samples out */
+    uint64_t samples;  /* that ended here */
 } StackNode;
 
 typedef enum {
@@ -61,6 +62,7 @@ typedef struct {
     uint64_t no_room;    /* samples of a stack that did not fit */
     uint64_t unreadable; /* samples of a stack that would not keep still */
     uint64_t late;       /* samples that were counted, but taken after their time */
+    bool signal_taken;   /* by the program, so that captures ended */
 } Losses;
 
 typedef struct {

@@ -33,12 +33,14 @@ keep_time(Ticker *ticker, Watch *watch)
     const Ticks start = clock_monotonic(), interval = ticker->plan.interval;
     uint64_t random = start;
     for (uint64_t done = 0;;) {
-        sleep_until(ticker, start + done * interval + next_random(&random) % interval);
+        Ticks deadline = start + done * interval + next_random(&random) % interval;
+        sleep_until(ticker, deadline);
         if (ticker->phase != TICKER_RUNNING) {
             return;
         }
-        uint64_t due = Py_MAX((clock_monotonic() - start) / interval, done + 1);
-        watch_round(watch, due - done);
+        Ticks now = clock_monotonic();
+        uint64_t due = Py_MAX((now - start) / interval, done + 1);
+        watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
         done = due;
         while (ticker->waiting) { /* a ticker that never gets to sleep would starve them */
             sleep_until(ticker, clock_monotonic() + SECOND / 10000);
@@ -59,6 +61,11 @@ run(void *argument)
     pthread_mutex_lock(&ticker->mutex);
     ticker->native_id = PyThread_get_thread_native_id();
     ticker->error = error;
+    uint64_t random = clock_monotonic(), interval = ticker->plan.interval;
+    uint64_t missed = (ticker->plan.missed + next_random(&random) % interval) / interval;
+    if (watch != NULL && missed > 0) {
+        watch_round(watch, missed, false);
+    }
     ticker->phase = TICKER_RUNNING;
     pthread_cond_signal(&ticker->changed);
     if (watch != NULL) {

@@ -50,6 +50,22 @@ frame_on_top(Walk *walk, Address address)
     return after;
 }
 
+/* Gives the anchor to the frames that one evaluation loop runs: the last that have none yet. */
+static void
+anchor_frames(Walk *walk, Address anchor)
+{
+    for (size_t i = walk->depth; i > 0 && walk->frames[i - 1].anchor == 0; i--) {
+        walk->frames[i - 1].anchor = anchor;
+    }
+}
+
+Address
+walk_outermost_anchor(const Walk *walk)
+{
+    Address anchor = walk->depth > 0 ? walk->frames[walk->depth - 1].anchor : 0;
+    return anchor != 0 ? anchor : UINTPTR_MAX / 2; /* out of reach */
+}
+
 bool
 walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
 {
@@ -68,6 +84,7 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
     }
     Address lowest = UINTPTR_MAX; /* of the frames met in this chunk, where callers lie lower */
     Address landmark = 0; /* a chain that changed as it was read can lead round in a circle */
+    Address c_frame = thread->c_frame;
     for (size_t steps = 1; address != 0 && walk->depth < MOST_FRAMES; steps++) {
         bool in_chunk = address >= thread->chunk && address < thread->chunk_end;
         if (address == landmark || (in_chunk && address >= lowest)) {
@@ -85,6 +102,15 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
         }
         else if (frame.kind != FRAME_ENTRY) {
             walk->frames[walk->depth++] = frame;
+        }
+        if (walk->wants_anchors && frame.kind == FRAME_ENTRY) {
+            anchor_frames(walk, address);
+        }
+        else if (walk->wants_anchors && frame.called_from_c) {
+            anchor_frames(walk, c_frame);
+            if (!peek(peeker, &c_frame, layout_outer_c_frame_field(c_frame), sizeof c_frame)) {
+                return false;
+            }
         }
         /* A generator that has just yielded has no caller, and would pass for the outermost frame.
          */

@@ -18,6 +18,8 @@ typedef struct {
 } Window;
 
 typedef struct {
+    bool wants_anchors;
+
     FrameLayout frames[MOST_FRAMES]; /* innermost first */
     size_t depth;
     bool too_deep; /* there are more frames further out */
@@ -31,5 +33,8 @@ typedef struct {
 /* Returns false if the thread changed its stack too much meanwhile. The frames' code objects have
  * yet to be checked. */
 bool walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread);
+
+/* The highest address on the C stack that has to do with these frames. */
+Address walk_outermost_anchor(const Walk *walk);
 
 #endif

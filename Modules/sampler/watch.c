@@ -2,6 +2,7 @@
 
 #include "codes.h"
 #include "os_thread.h"
+#include "unwind.h"
 #include "walk.h"
 
 enum {
@@ -17,6 +18,7 @@ typedef struct {
     Ticks cpu_owed;   /* CPU time for which no sample has been taken yet */
     Index last_stack; /* NO_INDEX if it may have moved on */
     bool has_run;
+    Probe *probe; /* NULL until C frames are wanted of it */
 } Watched;
 
 struct Watch {
@@ -33,7 +35,13 @@ struct Watch {
     Walk walk;
     Place places[MOST_FRAMES];
     Codes codes;
+
+    Unwinder *unwinder; /* NULL without C frames */
+    bool may_signal;
+    CStack waiting_stack;
 };
+
+static void take_baselines(Watch *watch);
 
 Watch *
 watch_new(const Plan *plan, Store *store)
@@ -45,12 +53,43 @@ watch_new(const Plan *plan, Store *store)
     }
     watch->plan = *plan;
     watch->store = store;
+    if (plan->native != NATIVE_NONE) {
+        watch->unwinder = unwinder_new(&plan->libdw);
+        if (watch->unwinder == NULL) {
+            watch_free(watch);
+            return NULL;
+        }
+        watch->walk.wants_anchors = true;
+        watch->may_signal = watch->peeker.file < 0; /* the handler cannot use this thread's files */
+        capture_install();
+    }
+    take_baselines(watch);
     return watch;
+}
+
+static void
+drop_probe(Watched *watched)
+{
+    probe_free(watched->probe);
+    watched->probe = NULL;
+}
+
+static void
+drop_probes(Watch *watch)
+{
+    for (size_t i = 0; i < watch->thread_count; i++) {
+        drop_probe(&watch->threads[i]);
+    }
 }
 
 void
 watch_free(Watch *watch)
 {
+    if (watch->unwinder != NULL) {
+        drop_probes(watch);
+        capture_uninstall();
+        unwinder_free(watch->unwinder);
+    }
     peeker_close(&watch->peeker);
     free(watch->threads);
     free(watch);
@@ -65,6 +104,17 @@ read_thread(const Watch *watch, Address address, ThreadLayout *thread)
     }
     *thread = layout_thread(&copy, address);
     return thread->interpreter == (Address)watch->plan.interpreter;
+}
+
+/* It starts by owing a random part of an interval, so that short lives are not all rounded down. */
+static Watched
+new_watched(const Watch *watch, Address state, const ThreadLayout *thread)
+{
+    uint64_t random = (clock_monotonic() * UINT64_C(0x9E3779B97F4A7C15)) >> 16;
+    return (Watched){state,
+                     {thread->id, thread->native_id},
+                     .cpu_owed = random % watch->plan.interval,
+                     .last_stack = NO_INDEX};
 }
 
 /* Takes no lock, and so fails if a thread ends just as it gets there. Ids fall along the list. */
@@ -94,13 +144,20 @@ list_threads(Watch *watch, Address address)
             threads[count++] = watch->threads[old];
         }
         else if (watch->plan.only_thread == 0 || watch->plan.only_thread == thread.id) {
-            threads[count++] =
-                (Watched){address, {thread.id, thread.native_id}, .last_stack = NO_INDEX};
+            threads[count++] = new_watched(watch, address, &thread);
         }
     }
     if (address != 0) {
         free(threads);
         return false;
+    }
+    for (size_t i = 0, kept = 0; i < watch->thread_count; i++) {
+        while (kept < count && threads[kept].ids.id > watch->threads[i].ids.id) {
+            kept++;
+        }
+        if (kept == count || threads[kept].ids.id != watch->threads[i].ids.id) {
+            drop_probe(&watch->threads[i]);
+        }
     }
     free(watch->threads);
     watch->threads = threads;
@@ -129,6 +186,16 @@ update_threads(Watch *watch)
     }
 }
 
+static void
+take_baselines(Watch *watch)
+{
+    update_threads(watch);
+    for (size_t i = 0; i < watch->thread_count; i++) {
+        Watched *watched = &watch->threads[i];
+        watched->cpu_time = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id));
+    }
+}
+
 typedef enum {
     STACK_TAKEN,
     STACK_EMPTY,
@@ -151,8 +218,8 @@ take_stack(Watch *watch, Watched *watched)
         }
         if (thread.native_id !=
             watched->ids.native_id) { /* it had not started when it was listed */
-            *watched =
-                (Watched){watched->state, {thread.id, thread.native_id}, .last_stack = NO_INDEX};
+            drop_probe(watched);
+            *watched = new_watched(watch, watched->state, &thread);
         }
         if (!walk_stack(walk, &watch->peeker, &thread)) {
             continue;
@@ -173,22 +240,96 @@ take_stack(Watch *watch, Watched *watched)
     return alive ? STACK_UNREADABLE : STACK_EMPTY;
 }
 
+/* Adds the outermost of the C frames, as far as they lie above an address on the stack. */
 static Index
-fold_stack(Watch *watch, const Watched *watched)
+fold_c_frames(Watch *watch, Index node, CFrames *c, Address above)
+{
+    for (; c->depth > 0 && c->frames[c->depth - 1].top > above; c->depth--) {
+        const CFrame *frame = &c->frames[c->depth - 1];
+        if (!frame->in_interpreter || watch->plan.native == NATIVE_ALL) {
+            Index library = store_blob(watch->store, frame->library);
+            node = store_node(watch->store, (Step){node, library, frame->address});
+        }
+    }
+    return node;
+}
+
+/* The walk's frames have been located in `places`. */
+static Index
+fold_stack(Watch *watch, const Watched *watched, const Walk *walk, CFrames c)
 {
     Store *store = watch->store;
     Index node = store_root(store, watched->ids);
-    if (watch->walk.too_deep) {
+    if (walk->too_deep) {
         Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = BLOB_DEEPER_FRAMES});
         node = store_node(store, (Step){node, marker, 0});
     }
-    for (size_t i = watch->walk.depth; i-- > 0;) {
+    while (c.depth > 0 && c.frames[c.depth - 1].top > walk_outermost_anchor(walk)) {
+        c.depth--; /* what started Python */
+    }
+    for (size_t i = walk->depth; i-- > 0;) {
         const Place *place = &watch->places[i];
+        if (walk->frames[i].anchor != 0) {
+            node = fold_c_frames(watch, node, &c, walk->frames[i].anchor);
+        }
         if (place->started) {
             node = store_node(store, (Step){node, place->function, place->line});
         }
     }
-    return node;
+    return fold_c_frames(watch, node, &c, 0);
+}
+
+/* The C frames under the stack just taken, if the thread has been waiting since before that. */
+static CFrames
+c_frames_if_waiting(Watch *watch, const Watched *watched)
+{
+    CStack *stack = &watch->waiting_stack;
+    if (watch->unwinder == NULL || watch->plan.cpu_clock ||
+        !os_thread_is_waiting(watched->ids.native_id, &stack->registers[REGISTER_SP],
+                              &stack->registers[REGISTER_PC])) {
+        return (CFrames){0};
+    }
+    capture_stack(stack, &watch->peeker, &watch->walk);
+    if (cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id)) != watched->cpu_time) {
+        return (CFrames){0};
+    }
+    Address limit = walk_outermost_anchor(&watch->walk);
+    CFrames c = unwind(watch->unwinder, stack, limit);
+    if (c.depth == 0) { /* a library was unloaded lately, but not one that is still in use */
+        stack->time = clock_monotonic();
+        c = unwind(watch->unwinder, stack, limit);
+    }
+    return c;
+}
+
+static void
+collect_capture(Watch *watch, const Watched *watched)
+{
+    const Capture *capture = probe_collect(watched->probe);
+    if (capture == NULL) {
+        return;
+    }
+    const Walk *walk = &capture->walk;
+    if (!codes_locate(&watch->codes, watch->store, &watch->peeker, walk->frames, walk->depth,
+                      watch->places)) {
+        return;
+    }
+    CFrames c = unwind(watch->unwinder, &capture->stack, walk_outermost_anchor(walk));
+    Index node = c.depth > 0 ? fold_stack(watch, watched, walk, c) : NO_INDEX;
+    if (node != NO_INDEX && watch->store->nodes[node].captures < UINT32_MAX) {
+        watch->store->nodes[node].captures++;
+    }
+}
+
+static void
+request_capture(Watch *watch, Watched *watched)
+{
+    if (watched->probe == NULL) {
+        watched->probe = probe_new(&watch->peeker, watched->state, watched->ids);
+    }
+    if (watched->probe != NULL) {
+        probe_request(watched->probe);
+    }
 }
 
 /* On the CPU clock, time is owed until the thread is next found at work. Charged at once, the time
@@ -207,7 +348,7 @@ cpu_samples_due(const Watch *watch, Watched *watched, Ticks used)
 }
 
 static void
-sample(Watch *watch, Watched *watched, uint64_t intervals)
+sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
     Store *store = watch->store;
     Ticks before = watched->cpu_time;
@@ -217,7 +358,10 @@ sample(Watch *watch, Watched *watched, uint64_t intervals)
     }
     uint64_t samples = intervals;
     if (watch->plan.cpu_clock) {
-        samples = cpu_samples_due(watch, watched, before != 0 && now > before ? now - before : 0);
+        /* A thread that is new to Python may have run for long before. */
+        Ticks used =
+            before == 0 ? Py_MIN(now, intervals * watch->plan.interval) : now - Py_MIN(before, now);
+        samples = cpu_samples_due(watch, watched, used);
     }
     /* Until a thread has been seen to run Python code, its native id may be another's. */
     if (watched->last_stack == NO_INDEX && (samples > 0 || !watched->has_run)) {
@@ -227,26 +371,40 @@ sample(Watch *watch, Watched *watched, uint64_t intervals)
             return;
         }
         watched->has_run = true;
-        watched->last_stack = samples > 0 ? fold_stack(watch, watched) : NO_INDEX;
+        if (samples > 0) {
+            CFrames c = c_frames_if_waiting(watch, watched);
+            watched->last_stack = fold_stack(watch, watched, &watch->walk, c);
+            if (watch->may_signal && (c.depth == 0 || watched->probe != NULL)) {
+                request_capture(watch, watched);
+            }
+        }
     }
     if (watched->last_stack == NO_INDEX) {
         store->losses.no_room += samples;
         return;
     }
     store->nodes[watched->last_stack].samples += samples;
-    store->losses.late += Py_MIN(samples, intervals) - Py_MIN(samples, 1);
+    if (now != before && !on_time) { /* the stack of an idle thread is right whenever it is taken */
+        store->losses.late += Py_MIN(samples, intervals);
+    }
 }
 
 void
-watch_round(Watch *watch, uint64_t intervals)
+watch_round(Watch *watch, uint64_t intervals, bool on_time)
 {
     update_threads(watch);
+    if (watch->may_signal && !capture_is_installed()) {
+        watch->may_signal = false;
+        watch->store->losses.signal_taken = true;
+        drop_probes(watch);
+    }
     bool cleared = watch->generation != watch->store->generation;
     watch->generation = watch->store->generation;
     for (size_t i = 0; i < watch->thread_count; i++) {
         if (cleared) {
             watch->threads[i].last_stack = NO_INDEX;
         }
-        sample(watch, &watch->threads[i], intervals);
+        collect_capture(watch, &watch->threads[i]);
+        sample(watch, &watch->threads[i], intervals, on_time);
     }
 }

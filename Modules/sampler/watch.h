@@ -3,13 +3,23 @@
 #define FASTLSPROF_WATCH_H
 
 #include "../clock.h"
+#include "libdw.h"
 #include "store.h"
+
+typedef enum {
+    NATIVE_NONE,
+    NATIVE_LIBRARIES,
+    NATIVE_ALL /* the interpreter's own frames too */
+} Native;
 
 typedef struct {
     Ticks interval; /* nanoseconds */
     bool cpu_clock;
     uint64_t only_thread;            /* its id, or 0 for all */
     PyInterpreterState *interpreter; /* never followed; it may be gone */
+    Ticks missed; /* time before the start that the first stacks are to stand for */
+    Native native;
+    Libdw libdw;
 } Plan;
 
 typedef struct Watch Watch;
@@ -18,7 +28,7 @@ typedef struct Watch Watch;
 Watch *watch_new(const Plan *plan, Store *store);
 void watch_free(Watch *watch);
 
-/* `intervals` have begun since the last round: one, unless this round is late. */
-void watch_round(Watch *watch, uint64_t intervals);
+/* `intervals` have begun since the last round: one, unless this round is very late. */
+void watch_round(Watch *watch, uint64_t intervals, bool on_time);
 
 #endif

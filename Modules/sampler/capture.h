@@ -1,0 +1,60 @@
+/* Copying a thread's registers and stacks, to be unwound later. The registers are x86-64's.
+ *
+ * Only a thread itself can read its registers, so a running one is sent SIGURG by a timer on its
+ * own CPU clock. The kernel raises that signal on the way back to user mode, when there is no
+ * system call to interrupt. SIGURG is ignored by default, so one that comes late does no harm. */
+#ifndef FASTLSPROF_CAPTURE_H
+#define FASTLSPROF_CAPTURE_H
+
+#include "../clock.h"
+#include "store.h"
+#include "walk.h"
+
+enum { /* as DWARF numbers them */
+    REGISTER_SP = 7,
+    REGISTER_PC = 16,
+    REGISTERS
+};
+enum {
+    STACK_COPY_LIMIT = 128 << 10
+};
+
+typedef struct {
+    uint64_t registers[REGISTERS];
+    bool has_all_registers; /* or only those two */
+    Ticks time;
+    size_t size;
+    char bytes[STACK_COPY_LIMIT]; /* from the stack pointer up */
+} CStack;
+
+/* Copies the stack as far as the outermost Python frame. Async-signal-safe. */
+void capture_stack(CStack *stack, const Peeker *peeker, const Walk *walk);
+
+typedef struct {
+    bool readable;
+    Walk walk;
+    CStack stack;
+} Capture;
+
+/* Whether the program has no handler of its own for the signal. */
+bool capture_signal_is_free(void);
+
+/* The handler is there from the first of these until the last has been undone. */
+void capture_install(void);
+void capture_uninstall(void);
+bool capture_is_installed(void);
+
+/* A thread's timer, and room for one capture. */
+typedef struct Probe Probe;
+
+/* NULL if there is no timer or memory to be had. */
+Probe *probe_new(const Peeker *peeker, Address thread_state, ThreadIds ids);
+void probe_free(Probe *probe);
+
+/* Asks for a capture at the kernel's next tick that finds the thread running. */
+void probe_request(Probe *probe);
+
+/* Returns a capture once, or NULL. It is valid until the next request. */
+const Capture *probe_collect(Probe *probe);
+
+#endif

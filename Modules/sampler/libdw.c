@@ -1,0 +1,20 @@
+#include "libdw.h"
+
+#include <dlfcn.h>
+
+#define FIND(name) ((libdw->name = dlsym(library, "dwfl_" #name)) != NULL)
+
+const char *
+libdw_load(Libdw *libdw)
+{
+    void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (library != NULL && FIND(begin) && FIND(end) && FIND(linux_proc_report) &&
+        FIND(linux_proc_find_elf) && FIND(report_end) && FIND(getmodules) && FIND(addrmodule) &&
+        FIND(module_info) && FIND(module_getelf) && FIND(attach_state) &&
+        FIND(thread_state_registers) && FIND(getthread_frames) && FIND(frame_pc) &&
+        FIND(frame_reg)) {
+        return NULL;
+    }
+    const char *error = dlerror();
+    return error != NULL ? error : "libdw.so.1 cannot be loaded";
+}

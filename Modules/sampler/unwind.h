@@ -1,0 +1,32 @@
+/* From a copy of a C stack to its frames, each an address in a library. Names come at read-out. */
+#ifndef FASTLSPROF_UNWIND_H
+#define FASTLSPROF_UNWIND_H
+
+#include "capture.h"
+#include "libdw.h"
+
+enum {
+    MOST_C_FRAMES = 1024
+};
+
+typedef struct {
+    const Blob *library;
+    uint32_t address; /* as the library's file numbers them */
+    bool in_interpreter;
+    Address top; /* on the stack: where its caller's frame begins */
+} CFrame;
+
+typedef struct Unwinder Unwinder;
+
+Unwinder *unwinder_new(const Libdw *libdw);
+void unwinder_free(Unwinder *unwinder);
+
+typedef struct {
+    const CFrame *frames; /* innermost first; valid until the next unwinding */
+    size_t depth;         /* 0 if the stack could not be unwound at all */
+} CFrames;
+
+/* Goes no further than the frame that holds the address `limit`. */
+CFrames unwind(Unwinder *unwinder, const CStack *stack, Address limit);
+
+#endif
