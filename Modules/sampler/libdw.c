@@ -8,11 +8,12 @@ const char *
 libdw_load(Libdw *libdw)
 {
     void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
-    if (library != NULL && FIND(begin) && FIND(end) && FIND(linux_proc_report) &&
-        FIND(linux_proc_find_elf) && FIND(report_end) && FIND(getmodules) && FIND(addrmodule) &&
-        FIND(module_info) && FIND(module_getelf) && FIND(attach_state) &&
-        FIND(thread_state_registers) && FIND(getthread_frames) && FIND(frame_pc) &&
-        FIND(frame_reg)) {
+    bool complete = library != NULL && FIND(begin) && FIND(end) && FIND(linux_proc_report) &&
+                    FIND(linux_proc_find_elf) && FIND(report_end) && FIND(getmodules) &&
+                    FIND(addrmodule) && FIND(module_info) && FIND(module_getelf) &&
+                    FIND(attach_state) && FIND(thread_state_registers) && FIND(getthread_frames) &&
+                    FIND(frame_pc) && FIND(frame_reg);
+    if (complete) {
         return NULL;
     }
     const char *error = dlerror();

@@ -3,13 +3,14 @@
 #include "capture.h"
 #include "ticker.h"
 
-/* No method lets go of the GIL, or of the object's lock, so each is atomic. None waits for longer
- * than one round of sampling. */
+/* Once past the gate, no method lets go of the GIL, or of the object's lock, so each is atomic.
+ * None waits for longer than one round of sampling. */
 typedef struct {
     PyObject_HEAD
     Plan plan;
     Store store;
     Ticker ticker;
+    Gate gate;
     Ticks stopped; /* when it last was */
 } Sampler;
 
@@ -33,7 +34,9 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     self->plan = (Plan){.interval = (Ticks)interval,
                         .cpu_clock = cpu_clock,
                         .native = (Native)native,
+                        .gate = &self->gate,
                         .interpreter = PyInterpreterState_Get()};
+    self->gate.pid = getpid();
     const char *problem = native != NATIVE_NONE ? libdw_load(&self->plan.libdw) : NULL;
     if (problem != NULL) {
         PyErr_Format(PyExc_OSError, "%s", problem);
@@ -52,6 +55,7 @@ sampler_dealloc(PyObject *op)
 {
     Sampler *self = (Sampler *)op;
     PyTypeObject *type = Py_TYPE(self);
+    gate_close(&self->gate);
     ticker_stop(&self->ticker);
     store_free(&self->store);
     type->tp_free(self);
@@ -156,9 +160,11 @@ export(Sampler *self)
     static PyObject *sampler_##name(PyObject *self, PyObject *Py_UNUSED(args)) \
     {                                                                          \
         PyObject *result;                                                      \
+        gate_close(&((Sampler *)self)->gate);                                  \
         Py_BEGIN_CRITICAL_SECTION(self);                                       \
         result = name((Sampler *)self);                                        \
         Py_END_CRITICAL_SECTION();                                             \
+        gate_open(&((Sampler *)self)->gate);                                   \
         return result;                                                         \
     }
 

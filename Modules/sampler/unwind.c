@@ -22,6 +22,8 @@ typedef struct {
 
 struct Unwinder {
     Libdw libdw;
+    Gate *gate;
+    bool hide_interpreter;
     Dwfl *session; /* NULL if the libraries have to be listed */
     Library *libraries;
     LoaderCounts counts;
@@ -160,17 +162,23 @@ read_counts(struct dl_phdr_info *info, size_t size, void *counts)
     return 1;
 }
 
-static void
+/* Returns false if the loader cannot be asked just now. */
+static bool
 follow_loader(Unwinder *unwinder)
 {
     LoaderCounts before = unwinder->counts;
+    if (!gate_enter(unwinder->gate)) {
+        return false;
+    }
     dl_iterate_phdr(read_counts, &unwinder->counts);
+    gate_leave(unwinder->gate);
     if (unwinder->counts.unloads != before.unloads) {
         unwinder->last_unload = clock_monotonic();
     }
     if (memcmp(&before, &unwinder->counts, sizeof before) != 0) {
         forget_libraries(unwinder);
     }
+    return true;
 }
 
 static CFrame
@@ -192,7 +200,8 @@ frame_at(const Unwinder *unwinder, Address pc)
     }
     return (CFrame){.library = &((Library *)*library)->blob,
                     .address = (uint32_t)Py_MIN(pc - bias, UINT32_MAX),
-                    .in_interpreter = interpreter >= start && interpreter < end};
+                    .hidden =
+                        unwinder->hide_interpreter && interpreter >= start && interpreter < end};
 }
 
 static int
@@ -229,24 +238,29 @@ unwind(Unwinder *unwinder, const CStack *stack, Address limit)
     unwinder->stack = stack;
     unwinder->limit = limit;
     unwinder->depth = 0;
-    follow_loader(unwinder);
-    if (unwinder->session == NULL && list_libraries(unwinder)) {
-        follow_loader(unwinder);
+    if (!follow_loader(unwinder)) {
+        return (CFrames){.put_off = true};
+    }
+    if (unwinder->session == NULL && !list_libraries(unwinder)) {
+        return (CFrames){0};
     }
     /* After an unloading, another library may be at the addresses in an older copy. */
-    if (unwinder->session != NULL && stack->time > unwinder->last_unload) {
-        unwinder->libdw.getthread_frames(unwinder->session, getpid(), add_frame, unwinder);
+    if (!follow_loader(unwinder) || unwinder->session == NULL ||
+        stack->time <= unwinder->last_unload) {
+        return (CFrames){.put_off = true};
     }
-    return (CFrames){unwinder->frames, unwinder->depth};
+    unwinder->libdw.getthread_frames(unwinder->session, getpid(), add_frame, unwinder);
+    return (CFrames){.frames = unwinder->frames, .depth = unwinder->depth};
 }
 
 Unwinder *
-unwinder_new(const Libdw *libdw)
+unwinder_new(const Libdw *libdw, Gate *gate, bool hide_interpreter)
 {
     Unwinder *unwinder = calloc(1, sizeof(Unwinder));
     if (unwinder != NULL) {
         unwinder->libdw = *libdw;
-        follow_loader(unwinder);
+        unwinder->gate = gate;
+        unwinder->hide_interpreter = hide_interpreter;
     }
     return unwinder;
 }

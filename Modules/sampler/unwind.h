@@ -3,6 +3,7 @@
 #define FASTLSPROF_UNWIND_H
 
 #include "capture.h"
+#include "gate.h"
 #include "libdw.h"
 
 enum {
@@ -12,18 +13,19 @@ enum {
 typedef struct {
     const Blob *library;
     uint32_t address; /* as the library's file numbers them */
-    bool in_interpreter;
+    bool hidden;
     Address top; /* on the stack: where its caller's frame begins */
 } CFrame;
 
 typedef struct Unwinder Unwinder;
 
-Unwinder *unwinder_new(const Libdw *libdw);
+Unwinder *unwinder_new(const Libdw *libdw, Gate *gate, bool hide_interpreter);
 void unwinder_free(Unwinder *unwinder);
 
 typedef struct {
     const CFrame *frames; /* innermost first; valid until the next unwinding */
     size_t depth;         /* 0 if the stack could not be unwound at all */
+    bool put_off;         /* it could not now, but a later copy may be */
 } CFrames;
 
 /* Goes no further than the frame that holds the address `limit`. */

@@ -1,9 +1,7 @@
 #include "watch.h"
 
-#include "codes.h"
+#include "fold.h"
 #include "os_thread.h"
-#include "unwind.h"
-#include "walk.h"
 
 enum {
     ATTEMPTS = 24,
@@ -18,7 +16,8 @@ typedef struct {
     Ticks cpu_owed;   /* CPU time for which no sample has been taken yet */
     Index last_stack; /* NO_INDEX if it may have moved on */
     bool has_run;
-    Probe *probe; /* NULL until C frames are wanted of it */
+    bool look_again; /* even if it has not moved */
+    Probe *probe;    /* NULL until C frames are wanted of it */
 } Watched;
 
 struct Watch {
@@ -54,7 +53,7 @@ watch_new(const Plan *plan, Store *store)
     watch->plan = *plan;
     watch->store = store;
     if (plan->native != NATIVE_NONE) {
-        watch->unwinder = unwinder_new(&plan->libdw);
+        watch->unwinder = unwinder_new(&plan->libdw, plan->gate, plan->native != NATIVE_ALL);
         if (watch->unwinder == NULL) {
             watch_free(watch);
             return NULL;
@@ -240,45 +239,6 @@ take_stack(Watch *watch, Watched *watched)
     return alive ? STACK_UNREADABLE : STACK_EMPTY;
 }
 
-/* Adds the outermost of the C frames, as far as they lie above an address on the stack. */
-static Index
-fold_c_frames(Watch *watch, Index node, CFrames *c, Address above)
-{
-    for (; c->depth > 0 && c->frames[c->depth - 1].top > above; c->depth--) {
-        const CFrame *frame = &c->frames[c->depth - 1];
-        if (!frame->in_interpreter || watch->plan.native == NATIVE_ALL) {
-            Index library = store_blob(watch->store, frame->library);
-            node = store_node(watch->store, (Step){node, library, frame->address});
-        }
-    }
-    return node;
-}
-
-/* The walk's frames have been located in `places`. */
-static Index
-fold_stack(Watch *watch, const Watched *watched, const Walk *walk, CFrames c)
-{
-    Store *store = watch->store;
-    Index node = store_root(store, watched->ids);
-    if (walk->too_deep) {
-        Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = BLOB_DEEPER_FRAMES});
-        node = store_node(store, (Step){node, marker, 0});
-    }
-    while (c.depth > 0 && c.frames[c.depth - 1].top > walk_outermost_anchor(walk)) {
-        c.depth--; /* what started Python */
-    }
-    for (size_t i = walk->depth; i-- > 0;) {
-        const Place *place = &watch->places[i];
-        if (walk->frames[i].anchor != 0) {
-            node = fold_c_frames(watch, node, &c, walk->frames[i].anchor);
-        }
-        if (place->started) {
-            node = store_node(store, (Step){node, place->function, place->line});
-        }
-    }
-    return fold_c_frames(watch, node, &c, 0);
-}
-
 /* The C frames under the stack just taken, if the thread has been waiting since before that. */
 static CFrames
 c_frames_if_waiting(Watch *watch, const Watched *watched)
@@ -293,13 +253,7 @@ c_frames_if_waiting(Watch *watch, const Watched *watched)
     if (cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id)) != watched->cpu_time) {
         return (CFrames){0};
     }
-    Address limit = walk_outermost_anchor(&watch->walk);
-    CFrames c = unwind(watch->unwinder, stack, limit);
-    if (c.depth == 0) { /* a library was unloaded lately, but not one that is still in use */
-        stack->time = clock_monotonic();
-        c = unwind(watch->unwinder, stack, limit);
-    }
-    return c;
+    return unwind(watch->unwinder, stack, walk_outermost_anchor(&watch->walk));
 }
 
 static void
@@ -315,7 +269,8 @@ collect_capture(Watch *watch, const Watched *watched)
         return;
     }
     CFrames c = unwind(watch->unwinder, &capture->stack, walk_outermost_anchor(walk));
-    Index node = c.depth > 0 ? fold_stack(watch, watched, walk, c) : NO_INDEX;
+    Index node =
+        c.depth > 0 ? fold_stack(watch->store, watched->ids, walk, watch->places, c) : NO_INDEX;
     if (node != NO_INDEX && watch->store->nodes[node].captures < UINT32_MAX) {
         watch->store->nodes[node].captures++;
     }
@@ -353,7 +308,8 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
     Store *store = watch->store;
     Ticks before = watched->cpu_time;
     Ticks now = watched->cpu_time = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id));
-    if (now != before || now == 0) { /* else it has not run, and is where it was */
+    if (now != before || now == 0 ||
+        watched->look_again) { /* else it has not run, and is where it was */
         watched->last_stack = NO_INDEX;
     }
     uint64_t samples = intervals;
@@ -373,7 +329,8 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         watched->has_run = true;
         if (samples > 0) {
             CFrames c = c_frames_if_waiting(watch, watched);
-            watched->last_stack = fold_stack(watch, watched, &watch->walk, c);
+            watched->last_stack = fold_stack(store, watched->ids, &watch->walk, watch->places, c);
+            watched->look_again = c.put_off;
             if (watch->may_signal && (c.depth == 0 || watched->probe != NULL)) {
                 request_capture(watch, watched);
             }

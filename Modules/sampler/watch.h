@@ -3,6 +3,7 @@
 #define FASTLSPROF_WATCH_H
 
 #include "../clock.h"
+#include "gate.h"
 #include "libdw.h"
 #include "store.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     Ticks missed; /* time before the start that the first stacks are to stand for */
     Native native;
     Libdw libdw;
+    Gate *gate;
 } Plan;
 
 typedef struct Watch Watch;
