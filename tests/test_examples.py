@@ -15,6 +15,7 @@ EXPECTED = {
         r"^ *[\d.]+ m?s .* 5 +0 s  read_settings ",
         r" 10 .* 5 +[\d.]+ m?s  query_database ",
     ],
+    "c_frames.py": [r" (deflate|zlib_compress)  ", r"_multiarray_umath\."],
     "call_tree.py": [r"edit_distance", r"^ *\d+% \S+"],
     "cpu_time.py": [r" of CPU time in ", r" 1 .*  suggest ", r" 1 .*  time\.sleep$"],
     "one_block.py": [
@@ -44,6 +45,8 @@ def output_of(*args):
 
 @pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
 def test_example(name):
+    if name == "c_frames.py":
+        pytest.importorskip("numpy")
     output = output_of(EXAMPLES / name)
     for pattern in EXPECTED[name]:
         assert re.search(pattern, output, re.MULTILINE), output
