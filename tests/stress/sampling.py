@@ -15,6 +15,7 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import fastlsprof
+from fastlsprof._samples import Samples
 
 from . import Unavailable, scaled
 from ._invariants import same_time
@@ -117,7 +118,7 @@ def count_and_check(recording):
         assert 0 < function.calls <= total, function
         assert same_time(function.total_time, function.calls * INTERVAL), function
         if function.name.startswith("made_"):
-            assert function.file == function.name, "two code objects were mixed up"
+            assert function.file == function.name, f"mixed up: {function}"
     return total
 
 
@@ -137,7 +138,7 @@ def take_samples(seed, wanted, **options):
                 small.clear()
                 if rng.random() < 0.5:
                     sampler.disable()
-                late = sampler._engine.export()[5]
+                late = Samples(*sampler._engine.export()).late
                 recording = sampler.recording()
                 sampler.clear()
                 taken += max(0, count_and_check(recording) - late)
@@ -149,11 +150,11 @@ def take_samples(seed, wanted, **options):
     return taken
 
 
-def run(seed, length):
+def run(seed, length, **options):
     if sys.platform != "linux":
         raise Unavailable("sampling needs Linux")
     sys.setrecursionlimit(5000)
     sys.setswitchinterval(0.0005)
     warnings.filterwarnings("ignore", ".*samples were dropped")
     warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-    return f"{take_samples(seed, scaled(SAMPLES, length)):,} samples"
+    return f"{take_samples(seed, scaled(SAMPLES, length), **options):,} samples"
