@@ -1,6 +1,7 @@
 """The columns of the sampling table, at 1 kHz: each a function that returns a `with` block."""
 
 import importlib.util
+import re
 import shutil
 import signal
 import subprocess
@@ -8,11 +9,11 @@ import sys
 import sysconfig
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 RATE = 1000
-START_UP = 0.5  # seconds for a sampler in another process to attach
+PATIENCE = 30  # seconds for a sampler in another process to attach
 
 
 def ours(**options):
@@ -31,6 +32,20 @@ def own_thread_seconds():
     return int((task / "schedstat").read_text().split()[0]) / 1e9
 
 
+def _await_sampling(process):
+    """A sampler sleeps between samples, far more often than it does while it starts."""
+    deadline = time.monotonic() + PATIENCE
+    while process.poll() is None:
+        threads = Path(f"/proc/{process.pid}/task").glob("*/status")
+        with suppress(OSError):  # one of them may end
+            text = "".join(status.read_text() for status in threads)
+            if sum(map(int, re.findall(r"\nvoluntary_ctxt_switches:\s*(\d+)", text))) > RATE / 4:
+                return
+        if time.monotonic() > deadline:
+            raise TimeoutError("it did not start to sample")
+        time.sleep(0.05)
+
+
 @contextmanager
 def _attached(command):
     """Run a command that samples until Ctrl-C, and see that it wrote something."""
@@ -40,7 +55,7 @@ def _attached(command):
             [*command, "--output", output], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
         )
         try:
-            time.sleep(START_UP)
+            _await_sampling(process)
             yield
         finally:
             process.send_signal(signal.SIGINT)

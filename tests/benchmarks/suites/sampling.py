@@ -1,7 +1,6 @@
 """What sampling at 1 kHz costs, and whether its shares are true."""
 
 import gc
-import inspect
 import math
 import multiprocessing
 import statistics
@@ -12,8 +11,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from os import getpid
-
-import fastlsprof
 
 from .. import shares
 from ..pairing import Pair, seconds
@@ -55,21 +52,16 @@ def time_each(workloads):
 
 def pairs_within(budget, workloads, sampler):
     """Short runs back to back, in both orders, so that drift and warmth favour neither side."""
-
-    def sampled(work):
-        with sampler():
-            return seconds(work)
-
     works, pairs = [prepared(workload) for workload in workloads], []
     end = time.monotonic() + budget
     while time.monotonic() < end:
         for work in works:
-            first, second, third, fourth = (
-                seconds(work),
-                sampled(work),
-                sampled(work),
-                seconds(work),
-            )
+            work()
+            first = seconds(work)
+            with sampler():
+                work()  # It reads each function's names, and each library's tables, only once.
+                second, third = seconds(work), seconds(work)
+            fourth = seconds(work)
             pairs += [Pair(first, second), Pair(fourth, third)]
     return pairs
 
@@ -92,6 +84,7 @@ def pairs_from_outside(budget, workloads, attach):
 
 def own_thread_share(workloads, sampler):
     with sampler():
+        time_each(workloads)
         start, used = time.perf_counter(), own_thread_seconds()
         time_each(workloads)
         return (own_thread_seconds() - used) / (time.perf_counter() - start)
@@ -111,7 +104,10 @@ def overheads(workloads, budget):
         "fastlsprof, native frames": (nullcontext, partial(ours, native=True), 5),
         f"fastlsprof, {IDLE_THREADS} idle threads": (idle_threads, ours, 5),
     }
-    if "native" not in inspect.signature(fastlsprof.Sampler).parameters:
+    try:
+        ours(native=True)
+    except (NotImplementedError, OSError) as error:
+        yield Note(f"Not run: {error}")
         del cases["fastlsprof, native frames"]
     rows, targets = [], []
     for name, (setting, sampler, limit) in cases.items():
@@ -123,7 +119,7 @@ def overheads(workloads, budget):
         if limit:
             doubt = "; too noisy to be sure, so raise --pairs" if low <= limit < high else ""
             measured = f"{median:+.1f}%, between {low:+.1f}% and {high:+.1f}%{doubt}"
-            targets.append(Target(f"{name}: at most {limit}% slower", measured, median <= limit))
+            targets.append(Target(f"{name}: at most {limit}% slower", measured, high <= limit))
 
     for name, available in AVAILABLE.items():
         if not available:
