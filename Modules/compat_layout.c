@@ -101,6 +101,20 @@ layout_outer_c_frame_field(Address c_frame)
 #endif
 }
 
+/* A freed object keeps all its fields but the first word, which links it into a free list. */
+static bool
+is_alive(const PyObject *copy)
+{
+#ifdef Py_GIL_DISABLED
+    return copy->ob_ref_local != 0 || copy->ob_ref_shared >> _Py_REF_SHARED_SHIFT > 0;
+#else
+    uint64_t count;
+    memcpy(&count, copy, sizeof count);
+    count &= (UINT64_C(1) << 48) - 1;               /* without the flags of later versions */
+    return count != 0 && count < UINT64_C(1) << 33; /* as even an immortal's is, and no link */
+#endif
+}
+
 bool
 layout_code(const PyCodeObject *copy, Address original, CodeLayout *code)
 {
@@ -120,5 +134,5 @@ layout_code(const PyCodeObject *copy, Address original, CodeLayout *code)
         .bytecode_copies = (Address)copy->co_tlbc + offsetof(_PyCodeArray, entries),
 #endif
     };
-    return copy->ob_base.ob_base.ob_type == &PyCode_Type;
+    return copy->ob_base.ob_base.ob_type == &PyCode_Type && is_alive(&copy->ob_base.ob_base);
 }

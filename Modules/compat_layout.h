@@ -62,7 +62,7 @@ enum {
     INSTRUCTION_SIZE = 2
 };
 
-/* Returns false if the copy is not of a code object. */
+/* Returns false if the copy is not of a live code object. */
 bool layout_code(const PyCodeObject *copy, Address original, CodeLayout *code);
 
 #endif

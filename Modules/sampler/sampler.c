@@ -37,7 +37,12 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
                         .gate = &self->gate,
                         .interpreter = PyInterpreterState_Get()};
     self->gate.pid = getpid();
-    const char *problem = native != NATIVE_NONE ? libdw_load(&self->plan.libdw) : NULL;
+    const char *problem = NULL;
+    if (native != NATIVE_NONE) {
+        PyThreadState *thread = PyEval_SaveThread(); /* gate.h says why */
+        problem = libdw_load(&self->plan.libdw);
+        PyEval_RestoreThread(thread);
+    }
     if (problem != NULL) {
         PyErr_Format(PyExc_OSError, "%s", problem);
         Py_DECREF(self);
