@@ -154,6 +154,13 @@ thread_state_is_clearing(PyThreadState *tstate)
 #endif
 }
 
+/* Changes whenever the thread enters or leaves a contextvars context, or switches greenlet. */
+static inline uint64_t
+context_version(const PyThreadState *tstate)
+{
+    return tstate->context_ver;
+}
+
 static inline bool
 runtime_is_finalizing(void)
 {

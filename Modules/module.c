@@ -5,6 +5,7 @@
 #include "profile/labels.h"
 #include "profile/profiler.h"
 #include "sampler/sampler.h"
+#include "scopes/scopes.h"
 #include "sigterm.h"
 #include "profile/stats.h"
 #include "profile/thread_name.h"
@@ -27,6 +28,12 @@ add_new(PyObject *module, const char *name, PyObject *value)
     int status = PyModule_AddObjectRef(module, name, value);
     Py_XDECREF(value);
     return status;
+}
+
+static int
+add_type(PyObject *module, const char *name, PyType_Spec *spec)
+{
+    return add_new(module, name, PyType_FromModuleAndSpec(module, spec, NULL));
 }
 
 static int
@@ -60,8 +67,13 @@ core_exec(PyObject *module)
         add_profiler_type(module, state) < 0) {
         return -1;
     }
+    if (add_type(module, "scope", &scope_spec) < 0 ||
+        add_type(module, "ScopedFunction", &scoped_function_spec) < 0 ||
+        PyModule_AddFunctions(module, scopes_functions) < 0) {
+        return -1;
+    }
 #ifdef HAVE_SAMPLER
-    if (add_new(module, "Sampler", PyType_FromModuleAndSpec(module, &sampler_spec, NULL)) < 0) {
+    if (add_type(module, "Sampler", &sampler_spec) < 0) {
         return -1;
     }
 #endif

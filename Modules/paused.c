@@ -18,8 +18,9 @@ bool
 paused_add(PausedSet *set, Paused item)
 {
     if (2 * set->count >= set->size) {
-        PausedSet larger = {.size = set->size ? 2 * set->size : 16, .count = set->count};
-        larger.slots = PyMem_Calloc(larger.size, sizeof(Paused));
+        PausedSet larger = {
+            .size = set->size ? 2 * set->size : 16, .count = set->count, .heap = set->heap};
+        larger.slots = heap_calloc(set->heap, larger.size, sizeof(Paused));
         if (larger.slots == NULL) {
             return false;
         }
@@ -27,7 +28,7 @@ paused_add(PausedSet *set, Paused item)
         for (const Paused *old; (old = paused_next(set, &index));) {
             *find_slot(&larger, old->key) = *old;
         }
-        PyMem_Free(set->slots);
+        heap_free(set->heap, set->slots);
         *set = larger;
     }
     *find_slot(set, item.key) = item;
@@ -73,7 +74,7 @@ void
 paused_clear(PausedSet *set)
 {
     if (set->slots != NULL) {
-        PyMem_Free(set->slots);
-        *set = (PausedSet){0};
+        heap_free(set->heap, set->slots);
+        *set = (PausedSet){.heap = set->heap};
     }
 }

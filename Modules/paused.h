@@ -4,6 +4,7 @@
 #define FASTLSPROF_PAUSED_H
 
 #include "clock.h"
+#include "heap.h"
 
 typedef struct {
     const void *key; /* NULL in a free slot */
@@ -15,6 +16,7 @@ typedef struct {
 typedef struct {
     Paused *slots;
     size_t size, count;
+    Heap heap;
 } PausedSet;
 
 /* The key must be new. Returns false for lack of memory. */

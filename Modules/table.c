@@ -16,16 +16,16 @@ struct Chunk {
 static Record *no_slots[1];
 
 void
-table_init(Table *table, size_t record_size)
+table_init(Table *table, size_t record_size, Heap heap)
 {
-    *table = (Table){.slots = no_slots, .record_size = record_size};
+    *table = (Table){.slots = no_slots, .record_size = record_size, .heap = heap};
 }
 
 static void
 free_slots(Table *table)
 {
     if (table->slots != no_slots) {
-        PyMem_Free((void *)table->slots);
+        heap_free(table->heap, (void *)table->slots);
     }
 }
 
@@ -35,9 +35,9 @@ table_free(Table *table)
     free_slots(table);
     for (Chunk *chunk = table->first, *next; chunk != NULL; chunk = next) {
         next = chunk->next;
-        PyMem_Free(chunk);
+        heap_free(table->heap, chunk);
     }
-    table_init(table, table->record_size);
+    table_init(table, table->record_size, table->heap);
 }
 
 static void
@@ -54,7 +54,7 @@ static bool
 grow_slots(Table *table)
 {
     size_t size = Py_MAX(2 * (table->mask + 1), FIRST_SLOTS);
-    Record **slots = (Record **)PyMem_Calloc(size, sizeof(Record *));
+    Record **slots = (Record **)heap_calloc(table->heap, size, sizeof(Record *));
     if (slots == NULL) {
         return false;
     }
@@ -72,7 +72,7 @@ static bool
 add_chunk(Table *table)
 {
     size_t capacity = table->last ? Py_MIN(2 * table->last->capacity, LARGEST_CHUNK) : FIRST_CHUNK;
-    Chunk *chunk = PyMem_Malloc(sizeof(Chunk) + capacity * table->record_size);
+    Chunk *chunk = heap_malloc(table->heap, sizeof(Chunk) + capacity * table->record_size);
     if (chunk == NULL) {
         return false;
     }

@@ -5,7 +5,7 @@
 #ifndef FASTLSPROF_TABLE_H
 #define FASTLSPROF_TABLE_H
 
-#include "compat.h"
+#include "heap.h"
 
 /* The first member of every record. */
 typedef struct {
@@ -21,9 +21,10 @@ typedef struct {
     size_t count;
     size_t record_size;
     Chunk *first, *last;
+    Heap heap;
 } Table;
 
-void table_init(Table *table, size_t record_size);
+void table_init(Table *table, size_t record_size, Heap heap);
 void table_free(Table *table);
 
 /* Returns a zeroed record, or NULL, with no exception set, when memory runs out. */

@@ -1,12 +1,18 @@
 #include "tree.h"
 
+void
+tree_init(Tree *tree, NodeBudget *budget, Heap heap)
+{
+    *tree = (Tree){.budget = budget};
+    table_init(&tree->nodes, sizeof(Node), heap);
+}
+
 Tree *
 tree_new(NodeBudget *budget)
 {
     Tree *tree = PyMem_Calloc(1, sizeof(Tree));
     if (tree != NULL) {
-        table_init(&tree->nodes, sizeof(Node));
-        tree->budget = budget;
+        tree_init(tree, budget, HEAP_PYTHON);
     }
     return tree;
 }

@@ -1,4 +1,4 @@
-/* The exact call tree of one track: a node for each path of calls. */
+/* The exact call tree of one thread: a node for each path of calls. */
 #ifndef FASTLSPROF_TREE_H
 #define FASTLSPROF_TREE_H
 
@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-/* The key is the function's entry. Inline time is what the children leave over. */
+/* The key says which function, or region. Inline time is what the children leave over. */
 typedef struct {
     Record record;
     int64_t calls;
@@ -30,6 +30,7 @@ typedef struct {
     NodeBudget *budget;
 } Tree;
 
+void tree_init(Tree *tree, NodeBudget *budget, Heap heap);
 Tree *tree_new(NodeBudget *budget);
 void tree_free(Tree *tree);
 

@@ -7,6 +7,7 @@ PYTEST_DONT_REWRITE
 from . import _core
 from ._core import DOUBLE_TIMER_PRECISION as DOUBLE_TIMER_PRECISION
 from ._core import Profiler as Profiler
+from ._core import scope as scope
 from ._profile import Profile, run, runctx
 from ._profile import label as label
 
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from ._recording import Node as Node
     from ._recording import Recording as Recording
     from ._sampler import Sampler as Sampler
+    from ._scopes import Scopes as Scopes
 else:
     _HOMES = {
         "load": "_formats",
@@ -46,6 +48,7 @@ else:
         "Node": "_recording",
         "Recording": "_recording",
         "Sampler": "_sampler",
+        "Scopes": "_scopes",
     }
 
     def __dir__() -> list[str]:

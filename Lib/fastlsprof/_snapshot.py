@@ -1,6 +1,7 @@
 """From the profiler's rows of integers to a Recording. Modules/profile/snapshot.h lists them."""
 
 import sys
+from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import CodeType
@@ -176,8 +177,8 @@ def _part(name: str, track: Track, sites: SiteMaker, awaits: bool) -> Part:
 
 
 def _tree(track: Track) -> TreeTable:
-    parent, function, calls, total, cut_calls, cut_time = map(integers, _columns(track.nodes, 6))
-    function[0] = ROOT
+    columns = [integers(column) for column in _columns(track.nodes, 6)]
+    calls, total, cut_calls, cut_time = columns[2:]
     below = 0
     for _, _, node, elapsed, _, outermost in _rows(track.open_calls, 6):
         below = 0 if outermost else below
@@ -188,19 +189,25 @@ def _tree(track: Track) -> TreeTable:
             cut_calls[below] += 1
             cut_time[below] += elapsed
         below = node
+    return tree_from_columns(columns, track.unit)
+
+
+def tree_from_columns(columns: "list[array[int]]", unit: float) -> TreeTable:
+    """From the fields of Modules/tree.h's nodes. The columns are used up."""
+    parent, function, calls, total, cut_calls, cut_time = columns
+    function[0] = ROOT
     for node, count in enumerate(cut_calls):
         if count:
             parent.append(node)
             function.append(TRUNCATED)
             calls.append(count)
             total.append(cut_time[node])
-    del cut_calls, cut_time
+    del cut_calls[:], cut_time[:]
 
     own = integers(total)
     for node in range(1, len(parent)):
         own[parent[node]] -= total[node]
     total[0], own[0] = -own[0], 0
-    unit = track.unit
     return TreeTable(
         parent, function, calls, floats(t * unit for t in own), floats(t * unit for t in total)
     )

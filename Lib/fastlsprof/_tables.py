@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 BUILTIN_FILE = "~"
+SCOPE_FILE = "<scope>"
 
 NO_TREE = "this profile has no call tree: record one with fastlsprof --tree or Profile(tree=True)"
 NO_LINES = "this profile has no lines: record one with fastlsprof --sample or Sampler()"
@@ -26,6 +27,9 @@ class Site(NamedTuple):
     line: int
     plain_name: str  # as in pstats
     variant: str = ""  # tells apart functions that have the same label
+    layer: str = ""  # this and the next two: of a marked region
+    phase: str = ""
+    subtract: int = 0
 
     @property
     def label(self) -> tuple[str, int, str]:
@@ -37,7 +41,7 @@ class Site(NamedTuple):
         name = self.plain_name
         if self.file == BUILTIN_FILE:
             name = name.partition(" at 0x")[0]  # the address differs from run to run
-        return self.file, self.line, name, self.variant
+        return self.file, self.line, name, self.variant, self.layer, self.phase, self.subtract
 
 
 def integers(values: Iterable[int] = ()) -> "array[int]":

@@ -17,8 +17,8 @@ track_new(double unit, NodeBudget *budget)
         }
         track->bottom.node = &track->tree->root;
     }
-    table_init(&track->entries, sizeof(Entry));
-    table_init(&track->subentries, sizeof(Subentry));
+    table_init(&track->entries, sizeof(Entry), HEAP_PYTHON);
+    table_init(&track->subentries, sizeof(Subentry), HEAP_PYTHON);
     track->bottom.subentry = &track->outside;
     track->top = &track->bottom;
     track->latest = track->outside.successor = &track->outside;

@@ -1,0 +1,47 @@
+"""Taking the cost of recording out of a tree."""
+
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ._tables import BUILTIN_FILE, Site, TreeTable, floats, integers
+
+OVERHEAD = Site("OVERHEAD", BUILTIN_FILE, 0, "OVERHEAD")
+
+
+class Cost(NamedTuple):
+    """The seconds that recording one call adds to the callee's self time, and to its caller's."""
+
+    inside: float
+    outside: float
+
+
+def cost_tree(tree: TreeTable, costs: Sequence[Cost]) -> TreeTable:
+    """The same tree, with only the times that recording added. `costs` are by function.
+
+    No node gives up more than it has, so what is left has no negative time, and no children that
+    exceed their parent.
+    """
+    own = [0.0] * len(tree.parent)
+    for node, (parent, function, calls) in enumerate(zip(*tree[:3], strict=True)):
+        if function >= 0:
+            own[node] += calls * costs[function].inside
+            own[parent] += calls * costs[function].outside
+    own = [max(0.0, min(cost, time)) for cost, time in zip(own, tree.self_time, strict=True)]
+    return tree._replace(self_time=floats(own), total_time=totals(tree.parent, own))
+
+
+def totals(parents: Sequence[int], own: Sequence[float]) -> "array[float]":
+    total = floats(own)
+    for node in range(len(total) - 1, 0, -1):
+        total[parents[node]] += total[node]
+    return total
+
+
+def without(tree: TreeTable, cost: TreeTable, overhead_row: int) -> TreeTable:
+    """Subtract a cost tree, and book its sum on a last node, under the root."""
+    own = [time - taken for time, taken in zip(tree.self_time, cost.self_time, strict=True)]
+    own.append(cost.total_time[0])
+    parent = tree.parent + integers([0])
+    function = tree.function + integers([overhead_row])
+    return TreeTable(parent, function, tree.calls + integers([0]), floats(own), totals(parent, own))

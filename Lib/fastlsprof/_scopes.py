@@ -1,0 +1,74 @@
+"""Scopes: the recorder of marked regions."""
+
+from __future__ import annotations
+
+import operator
+from _thread import RLock
+from functools import cache
+
+from . import _core
+from . import _tasks as _tasks  # C looks for it among the loaded modules
+from ._marks import Reading, Tally
+from ._overhead import Cost
+from ._recorder import Recorder
+from ._recording import Recording
+
+
+class Scopes(Recorder):
+    """Times the regions that `scope` marks, on all threads. One can be enabled at a time.
+
+    max_nodes: the most paths of scopes to keep apart.
+    """
+
+    __module__ = "fastlsprof"
+
+    _manual_clock = False  # for tests: time is what _core.scopes_set_time says
+
+    def __init__(self, *, max_nodes: int = 1_000_000) -> None:
+        if operator.index(max_nodes) < 1:
+            raise ValueError(f"max_nodes must be at least 1, not {max_nodes}")
+        self._max_nodes = max_nodes
+        self._lock = RLock()
+        self._running = False
+        self._cost: Cost | None = None
+        self._finished = Tally()
+
+    def enable(self) -> None:
+        """Start recording, adding to what is there."""
+        with self._lock:
+            if not self._running:
+                self._cost = None if self._manual_clock else _measure_cost()
+                _core.scopes_start(self._max_nodes, self._manual_clock)
+                self._running = True
+
+    def disable(self) -> None:
+        """Stop recording. Scopes that are still open end now, and the recording names them."""
+        with self._lock:
+            if self._running:
+                self._running = False
+                self._finished.add(Reading(*_core.scopes_read(True)))
+
+    def clear(self) -> None:
+        """Forget all that was recorded, open scopes included."""
+        with self._lock:
+            self._finished = Tally()
+            if self._running:
+                _core.scopes_clear()
+
+    def recording(self) -> Recording:
+        """Return a Recording of all so far. Open scopes count as ending now."""
+        with self._lock:
+            tally = self._finished.copy()
+            if self._running:
+                tally.add(Reading(*_core.scopes_read(False)))
+        return tally.recording(self._cost, self._max_nodes)
+
+    def __del__(self) -> None:
+        if getattr(self, "_running", False):  # or no other could ever be enabled
+            _core.scopes_read(True)
+
+
+@cache
+def _measure_cost() -> Cost:
+    """What one scope costs while it is recorded: the best of a few short trials."""
+    return min((Cost(*_core.scopes_measure_cost()) for _ in range(5)), key=sum)

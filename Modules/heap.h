@@ -1,0 +1,31 @@
+/* Python's allocator is quick, and visible to tracemalloc, but needs the GIL. What is also used
+ * without it comes from the system. */
+#ifndef FASTLSPROF_HEAP_H
+#define FASTLSPROF_HEAP_H
+
+#include "compat.h"
+
+typedef enum {
+    HEAP_PYTHON,
+    HEAP_SYSTEM
+} Heap;
+
+static inline void *
+heap_malloc(Heap heap, size_t size)
+{
+    return heap == HEAP_PYTHON ? PyMem_Malloc(size) : malloc(size);
+}
+
+static inline void *
+heap_calloc(Heap heap, size_t count, size_t size)
+{
+    return heap == HEAP_PYTHON ? PyMem_Calloc(count, size) : calloc(count, size);
+}
+
+static inline void
+heap_free(Heap heap, void *memory)
+{
+    (heap == HEAP_PYTHON ? PyMem_Free : free)(memory);
+}
+
+#endif

@@ -1,0 +1,17 @@
+/* A frozen session as bytes, for fastlsprof._marks to shape. All numbers are 64-bit integers, and
+ * each text is its size, then its bytes, padded to a multiple of eight.
+ *
+ * number of regions; for each: key, subtract, times left open, times closed out of order, texts
+ * then, to the end, for each thread: serial, name, number of nodes; for each node, the root first:
+ *     parent, region's key, calls, total time, truncated calls, truncated time
+ *
+ * Scopes that are open count as ending now. */
+#ifndef FASTLSPROF_EXPORT_H
+#define FASTLSPROF_EXPORT_H
+
+#include "session.h"
+
+/* Runs no Python code. NULL for lack of memory. */
+PyObject *export_session(const Frozen *session);
+
+#endif

@@ -1,0 +1,25 @@
+/* A lock that works with or without the GIL, for sections that are short and run no Python code. */
+#ifndef FASTLSPROF_LOCK_H
+#define FASTLSPROF_LOCK_H
+
+#include "../clock.h"
+
+#include <stdatomic.h>
+
+typedef atomic_bool Lock; /* zero is free */
+
+static inline void
+lock_take(Lock *lock)
+{
+    while (unlikely(atomic_exchange_explicit(lock, true, memory_order_acquire))) {
+        clock_pause();
+    }
+}
+
+static inline void
+lock_give(Lock *lock)
+{
+    atomic_store_explicit(lock, false, memory_order_release);
+}
+
+#endif

@@ -1,0 +1,182 @@
+#include "log.h"
+
+/* Far more than any real nesting. It bounds the memory of scopes that are opened and never closed.
+ */
+enum {
+    DEEPEST = 1 << 20
+};
+
+static const void *
+task_key(Task task)
+{
+    return (const void *)(task + 1); /* NOLINT(performance-no-int-to-ptr): only ever compared */
+}
+
+void
+log_init(Log *log, NodeBudget *budget)
+{
+    *log = (Log){.other_stacks.heap = HEAP_SYSTEM};
+    tree_init(&log->tree, budget, HEAP_SYSTEM);
+}
+
+static void
+free_stacks(Log *log)
+{
+    size_t index = 0;
+    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
+        free(((ScopeStack *)waiting->what)->scopes);
+        free(waiting->what);
+    }
+    paused_clear(&log->other_stacks);
+    free(log->stack.scopes);
+    log->stack = (ScopeStack){0};
+}
+
+void
+log_reset(Log *log)
+{
+    free_stacks(log);
+    table_free(&log->tree.nodes);
+    log->tree.root = (Node){0};
+}
+
+/* Without the memory to keep them, the task's open scopes are forgotten. */
+static void
+set_stack_aside(Log *log)
+{
+    ScopeStack *waiting = malloc(sizeof *waiting);
+    if (waiting &&
+        paused_add(&log->other_stacks, (Paused){.key = task_key(log->task), .what = waiting})) {
+        *waiting = log->stack;
+        log->stack = (ScopeStack){0};
+        return;
+    }
+    free(waiting);
+    log->stack.depth = 0;
+    log->tree.budget->starved = true;
+}
+
+void
+log_set_task(Log *log, Task task)
+{
+    if (task == log->task) {
+        return;
+    }
+    if (log->stack.depth > 0) {
+        set_stack_aside(log);
+    }
+    ScopeStack *waiting = paused_take(&log->other_stacks, task_key(task)).what;
+    if (waiting != NULL) {
+        free(log->stack.scopes);
+        log->stack = *waiting;
+        free(waiting);
+    }
+    log->task = task;
+}
+
+static bool
+grow(ScopeStack *stack)
+{
+    size_t room = stack->room ? 2 * stack->room : 4;
+    OpenScope *larger = room <= DEEPEST ? realloc(stack->scopes, room * sizeof(OpenScope)) : NULL;
+    if (larger != NULL) {
+        stack->scopes = larger;
+        stack->room = room;
+    }
+    return larger != NULL;
+}
+
+static Node *
+add_node(Tree *tree, Node *parent, const Mark *mark)
+{
+    if (tree->budget->used >= tree->budget->limit) {
+        return NULL; /* before the region is added, so that endless names are bounded too */
+    }
+    if (mark->name != NULL && !regions_add(mark)) {
+        tree->budget->starved = true;
+        return NULL;
+    }
+    return tree_add(tree, parent, mark->key);
+}
+
+void
+log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now)
+{
+    ScopeStack *stack = &log->stack;
+    if (unlikely(mark->name == NULL) && !regions_contain(mark->key)) {
+        return;
+    }
+    if (unlikely(stack->depth == stack->room) && !grow(stack)) {
+        log->tree.budget->starved = true;
+        log_close_all(log, now);
+        return;
+    }
+    Node *parent = log_node_below(log, stack, stack->depth);
+    Node *node = parent ? table_find(&log->tree.nodes, parent, mark->key) : NULL;
+    if (unlikely(node == NULL) && parent != NULL) {
+        node = add_node(&log->tree, parent, mark);
+    }
+    stack->scopes[stack->depth++] = (OpenScope){{owner, mark->key}, node, now};
+}
+
+size_t
+log_height_of(const Log *log, RegionKey owner)
+{
+    const ScopeStack *stack = &log->stack;
+    for (size_t height = 1; height <= stack->depth; height++) {
+        if (stack->scopes[stack->depth - height].keys.owner == owner) {
+            return height;
+        }
+    }
+    return 0;
+}
+
+static const OpenScope *
+pop(Log *log, ScopeStack *stack, Ticks now)
+{
+    const OpenScope *scope = &stack->scopes[--stack->depth];
+    tree_leave(scope->node, log_node_below(log, stack, stack->depth), now - scope->start);
+    return scope;
+}
+
+bool
+log_leave(Log *log, RegionKey owner, Ticks now)
+{
+    size_t height = log_height_of(log, owner);
+    for (size_t above = 1; unlikely(above < height); above++) {
+        regions_blame(pop(log, &log->stack, now)->keys.region, FAULT_OUT_OF_ORDER);
+    }
+    if (likely(height > 0)) {
+        pop(log, &log->stack, now);
+    }
+    return height > 0;
+}
+
+ScopeKeys
+log_pause_top(Log *log, Ticks now)
+{
+    const OpenScope *scope = pop(log, &log->stack, now);
+    if (scope->node != NULL) {
+        scope->node->calls--;
+    }
+    return scope->keys;
+}
+
+static void
+close_stack(Log *log, ScopeStack *stack, Ticks now)
+{
+    while (stack->depth > 0) {
+        regions_blame(pop(log, stack, now)->keys.region, FAULT_LEFT_OPEN);
+    }
+}
+
+void
+log_close_all(Log *log, Ticks now)
+{
+    close_stack(log, &log->stack, now);
+    size_t index = 0;
+    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
+        close_stack(log, waiting->what, now);
+    }
+    free_stacks(log);
+}

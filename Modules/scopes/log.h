@@ -1,0 +1,77 @@
+/* One thread's scopes: a tree of regions, and a stack of open scopes for each of its tasks.
+ * Nothing here needs the GIL. The caller holds the log's lock. */
+#ifndef FASTLSPROF_LOG_H
+#define FASTLSPROF_LOG_H
+
+#include "../paused.h"
+#include "../tree.h"
+#include "lock.h"
+#include "regions.h"
+
+typedef struct {
+    RegionKey owner;  /* the mark that opened it, and will close it */
+    RegionKey region; /* differs from that once it has switched phase */
+} ScopeKeys;
+
+typedef struct {
+    ScopeKeys keys;
+    Node *node; /* NULL past the node budget */
+    Ticks start;
+} OpenScope;
+
+typedef struct {
+    OpenScope *scopes;
+    size_t depth, room;
+} ScopeStack;
+
+typedef uintptr_t Task; /* 0 is the thread itself; never used twice */
+
+enum {
+    THREAD_NAME_SIZE = 128
+};
+
+typedef struct Log {
+    Lock lock;
+    Tree tree;
+    ScopeStack stack; /* of the task that is running */
+    Task task;
+    PausedSet other_stacks; /* of the tasks that have scopes open, and are waiting */
+
+    uint64_t serial; /* 0 for threads that were folded together */
+    char thread_name[THREAD_NAME_SIZE];
+    bool thread_ended;
+    struct Log *next;
+
+    /* What `task` was last checked against. Used by the thread itself only; see tasks.h. */
+    const void *checked_thread;
+    uint64_t checked_version;
+} Log;
+
+void log_init(Log *log, NodeBudget *budget);
+
+/* Forgets everything, open scopes too, and frees the memory. */
+void log_reset(Log *log);
+
+void log_set_task(Log *log, Task task);
+
+/* A mark without strings resumes a region, and does nothing if that is not known. */
+void log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now);
+
+/* How many scopes are open from the innermost of `owner` up, or 0 if it has none. */
+size_t log_height_of(const Log *log, RegionKey owner);
+
+/* Closes the innermost scope of `owner`. Those above it were to close first, and close with it. */
+bool log_leave(Log *log, RegionKey owner, Ticks now);
+
+/* Closes the top scope without counting a call, because it will be resumed. */
+ScopeKeys log_pause_top(Log *log, Ticks now);
+
+void log_close_all(Log *log, Ticks now);
+
+static inline Node *
+log_node_below(Log *log, const ScopeStack *stack, size_t index)
+{
+    return index == 0 ? &log->tree.root : stack->scopes[index - 1].node;
+}
+
+#endif

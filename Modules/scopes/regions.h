@@ -1,0 +1,43 @@
+/* What a scope is called. A region is known by a 64-bit hash of its description, so a mark needs no
+ * registration, and its strings need only last for the call. */
+#ifndef FASTLSPROF_REGIONS_H
+#define FASTLSPROF_REGIONS_H
+
+#include "../table.h"
+
+typedef const void *RegionKey; /* never NULL, and never followed */
+
+typedef struct {
+    const char *name, *layer, *phase; /* UTF-8; empty for none */
+    bool subtract;
+    RegionKey key;
+} Mark;
+
+/* Takes NULL for an empty string. */
+Mark mark_make(const char *name, const char *layer, const char *phase, bool subtract);
+
+typedef enum {
+    FAULT_LEFT_OPEN,
+    FAULT_OUT_OF_ORDER,
+    FAULTS
+} Fault;
+
+typedef struct {
+    Record record;
+    char *texts; /* name, layer and phase, each ending in a NUL */
+    size_t size;
+    bool subtract;
+    int64_t faults[FAULTS];
+} Region;
+
+/* The regions of the current recording. These may be called from any thread. */
+
+bool regions_add(const Mark *mark);
+bool regions_contain(RegionKey key);
+void regions_blame(RegionKey key, Fault fault);
+void regions_clear(void);
+
+const Table *regions_lock(void);
+void regions_unlock(void);
+
+#endif

@@ -1,0 +1,21 @@
+/* What the scopes folder adds to the module. */
+#ifndef FASTLSPROF_SCOPES_H
+#define FASTLSPROF_SCOPES_H
+
+#include "regions.h"
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *name, *layer, *phase; /* owned, or NULL; a str, or its escaped bytes */
+    Mark mark;                      /* its strings belong to those */
+} Scope;
+
+extern PyType_Spec scope_spec;
+extern PyType_Spec scoped_function_spec;
+extern PyMethodDef scopes_functions[];
+
+bool scope_check(PyObject *object);
+void scope_enter(const Scope *scope);
+void scope_leave(const Scope *scope);
+
+#endif

@@ -1,0 +1,228 @@
+#include "session.h"
+
+#include "lifetime.h"
+
+enum {
+    SEPARATE_THREADS = 256
+}; /* later ones are folded together as they end */
+
+_Atomic SessionClock session_clock;
+_Atomic Ticks session_manual_time;
+
+static Lock lock; /* guards what follows */
+static Log *logs; /* newest first */
+static size_t ended_count;
+static uint64_t last_serial;
+static NodeBudget budget;
+static CounterRate rate;
+static ClockPair counter_measured;
+
+static _Thread_local Log *own_log;
+
+static const void *
+same_region(const void *key, const void *Py_UNUSED(context))
+{
+    return key;
+}
+
+static void
+discard(Log *log)
+{
+    Log **link = &logs;
+    while (*link != log) {
+        link = &(*link)->next;
+    }
+    *link = log->next;
+    log_reset(log);
+    free(log);
+}
+
+static bool
+fold(Log *log)
+{
+    Log *sum = logs;
+    while (sum != NULL && sum->serial != 0) {
+        sum = sum->next;
+    }
+    if (sum == NULL) {
+        log->serial = 0;
+        return false;
+    }
+    Node **counterparts = (Node **)calloc(log->tree.nodes.count + 1, sizeof(Node *));
+    if (counterparts == NULL) {
+        return false;
+    }
+    tree_absorb(&sum->tree, &log->tree, counterparts, same_region, NULL);
+    free((void *)counterparts);
+    return true;
+}
+
+/* With the session's lock, for a log whose thread will not use it again. */
+static void
+retire(Log *log)
+{
+    log_close_all(log, session_time(session_clock));
+    log->thread_ended = true;
+    bool empty = log->tree.nodes.count == 0 && log->tree.root.truncated_calls == 0;
+    if (empty || (++ended_count > SEPARATE_THREADS && fold(log))) {
+        discard(log);
+    }
+}
+
+static void
+on_thread_end(void *log)
+{
+    lock_take(&lock);
+    retire(log);
+    own_log = NULL;
+    lock_give(&lock);
+}
+
+static void
+before_fork(void)
+{
+    session_freeze();
+    regions_lock();
+}
+
+static void
+after_fork(void)
+{
+    regions_unlock();
+    session_thaw();
+}
+
+static void
+in_child(void)
+{
+    after_fork();
+    for (Log *log = logs, *next; log != NULL; log = next) {
+        next = log->next;
+        if (log != own_log && !log->thread_ended) {
+            retire(log);
+        }
+    }
+}
+
+Log *
+session_log(void)
+{
+    if (likely(own_log)) {
+        return own_log;
+    }
+    Log *log = malloc(sizeof(Log));
+    if (log == NULL || !lifetime_follow_thread(log)) {
+        free(log);
+        budget.starved = true;
+        return NULL;
+    }
+    log_init(log, &budget);
+    lock_take(&lock);
+    log->serial = ++last_serial;
+    log->next = logs;
+    logs = own_log = log;
+    lock_give(&lock);
+    return log;
+}
+
+/* The clock is looked at under the lock, so that nothing is added once the session has ended. */
+
+void
+session_enter(Log *log, const Mark *mark)
+{
+    lock_take(&log->lock);
+    SessionClock clock = session_clock;
+    if (likely(clock != SESSION_OFF)) {
+        log_enter(log, mark->key, mark, session_time(clock));
+    }
+    lock_give(&log->lock);
+}
+
+void
+session_leave(Log *log, RegionKey owner)
+{
+    lock_take(&log->lock);
+    log_leave(log, owner, session_time(session_clock));
+    lock_give(&log->lock);
+}
+
+void
+session_switch(Log *log, RegionKey owner, const Mark *next)
+{
+    lock_take(&log->lock);
+    Ticks now = session_time(session_clock);
+    if (log_leave(log, owner, now)) {
+        log_enter(log, owner, next, now);
+    }
+    lock_give(&log->lock);
+}
+
+bool
+session_start(SessionClock clock, size_t max_nodes)
+{
+    lifetime_init(&(Lifetime){on_thread_end, before_fork, after_fork, in_child});
+    lock_take(&lock);
+    bool was_off = !session_is_on();
+    if (was_off) {
+        budget.limit = max_nodes;
+        rate = (CounterRate){0};
+        counter_rate_start(&rate, &counter_measured);
+        session_clock = clock;
+    }
+    lock_give(&lock);
+    return was_off;
+}
+
+Frozen
+session_freeze(void)
+{
+    lock_take(&lock);
+    for (Log *log = logs; log != NULL; log = log->next) {
+        lock_take(&log->lock);
+    }
+    SessionClock clock = session_clock;
+    Frozen frozen = {logs, session_time(clock), clock == SESSION_MANUAL ? 1.0 : NANOSECOND,
+                     budget.starved};
+    if (clock == SESSION_COUNTER) {
+        frozen.unit = counter_rate_unit(&rate);
+    }
+    return frozen;
+}
+
+void
+session_thaw(void)
+{
+    for (Log *log = logs; log != NULL; log = log->next) {
+        lock_give(&log->lock);
+    }
+    lock_give(&lock);
+}
+
+void
+session_close_open_scopes(Ticks now)
+{
+    for (Log *log = logs; log != NULL; log = log->next) {
+        log_close_all(log, now);
+    }
+}
+
+void
+session_forget(void)
+{
+    for (Log *log = logs, *next; log != NULL; log = next) {
+        next = log->next;
+        (log->thread_ended ? discard : log_reset)(log);
+    }
+    regions_clear();
+    ended_count = 0;
+    budget.used = 0;
+    budget.starved = false;
+}
+
+void
+session_end(void)
+{
+    counter_rate_stop(&rate, &counter_measured);
+    session_clock = SESSION_OFF;
+    session_forget();
+}

@@ -1,0 +1,61 @@
+/* The recording of scopes: at most one at a time, for the whole process, because native code may
+ * mark scopes on any thread, with no interpreter to ask.
+ *
+ * Locks are taken in this order: the session's, a log's, the regions'. */
+#ifndef FASTLSPROF_SESSION_H
+#define FASTLSPROF_SESSION_H
+
+#include "log.h"
+
+typedef enum {
+    SESSION_OFF,
+    SESSION_COUNTER,
+    SESSION_MONOTONIC,
+    SESSION_MANUAL
+} SessionClock;
+
+extern _Atomic SessionClock session_clock;
+extern _Atomic Ticks session_manual_time; /* for tests */
+
+static inline bool
+session_is_on(void)
+{
+    return atomic_load_explicit(&session_clock, memory_order_relaxed) != SESSION_OFF;
+}
+
+static inline Ticks
+session_time(SessionClock clock)
+{
+    return likely(clock == SESSION_COUNTER) ? clock_counter()
+           : clock == SESSION_MANUAL        ? session_manual_time
+                                            : clock_monotonic();
+}
+
+/* The calling thread's log, which lasts as long as the thread. NULL for lack of memory. */
+Log *session_log(void);
+
+/* These do nothing while the session is off. */
+void session_enter(Log *log, const Mark *mark);
+void session_leave(Log *log, RegionKey owner);
+void session_switch(Log *log, RegionKey owner, const Mark *next);
+
+/* Returns false if a session is on already. */
+bool session_start(SessionClock clock, size_t max_nodes);
+
+/* Everything is at rest from session_freeze to session_thaw. */
+typedef struct {
+    Log *logs;
+    Ticks now;
+    double unit;
+    bool starved;
+} Frozen;
+
+Frozen session_freeze(void);
+void session_thaw(void);
+
+/* Only while frozen. */
+void session_close_open_scopes(Ticks now);
+void session_forget(void);
+void session_end(void);
+
+#endif
