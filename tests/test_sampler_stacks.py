@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from sampled import has, nap, needs_sampling, new_sampler, parked, read_when, samples, stacks
+from sampled import has, nap, needs_sampling, new_sampler, parked, read_when, stacks
 
 pytestmark = needs_sampling
 
@@ -174,10 +174,10 @@ def test_code_that_was_freed_keeps_its_name_when_its_address_is_used_again():
             del code
 
     def all_seen(recording):
-        return all(samples(recording, f"code_{number}") for number in range(20))
+        """One sample that straddles a change may mix the two. A stale name would spoil them all."""
+        pairs = {(s[-3][0], s[-2][0]) for s in stacks(recording) if s[-1][0] == "nap"}
+        return pairs >= {(f"code_{number}", f"visit_{number}") for number in range(20)}
 
-    recording = read_when(new_sampler(threads="current"), all_seen, work)
-    pairs = {(s[-3][0], s[-2][0]) for s in stacks(recording) if s[-1][0] == "nap"}
-    assert pairs <= {(f"code_{number}", f"visit_{number}") for number in range(20)} and pairs
+    read_when(new_sampler(threads="current"), all_seen, work)
     if len(set(addresses)) == len(addresses):
         pytest.skip("this allocator used no address twice")
