@@ -3,11 +3,15 @@
 import io
 import os
 import warnings
+from typing import IO, Any
 
 from .._files import AnyPath
 from .._recording import Recording, merge
-from . import native, unmarshal
+from . import native, text, unmarshal
 from .checks import BadFile, require, sum_of_counts
+
+# Modules with recognises(head: str) -> bool and read(numbered lines) -> Recording.
+TEXT_READERS: list[Any] = []
 
 MAX_FILE = 2**30
 _CHUNK = 2**20
@@ -30,7 +34,7 @@ def load(*paths: AnyPath) -> Recording:
     for path in paths:
         name = os.fsdecode(path)
         try:
-            recording, damage = native.decode(_read(name))
+            recording, damage = _read(name)
             if recordings and bool(recording._info.interval) != bool(recordings[0]._info.interval):
                 kinds = (
                     ("exact", "sampled") if recordings[0]._info.interval else ("sampled", "exact")
@@ -66,19 +70,27 @@ def _rows(recording: Recording) -> int:
     return len(recording._info.notes) + sum(1 + len(table[0]) for table in tables)
 
 
-def _read(name: str) -> bytes:
+def _read(name: str) -> tuple[Recording, str | None]:
     """Never seeks, so that a pipe will do. A foreign file is refused on its first bytes."""
-    too_large = f"it is larger than the limit of {MAX_FILE >> 20:,} MiB"
     with open(name, "rb") as file:
-        start = file.read(2)
+        start = file.read(text.HEAD)
         require(start, "it is empty")
-        if not unmarshal.starts_a_dict(start):
-            causes = (cause for sign, cause in _OTHER_FILES.items() if start.startswith(sign))
-            raise BadFile(next(causes, "it is not a profile in the pstats format"))
-        require(os.fstat(file.fileno()).st_size <= MAX_FILE, too_large)
-        content = io.BytesIO()
-        content.write(start)
-        while chunk := file.read(_CHUNK):
-            content.write(chunk)
-            require(content.tell() <= MAX_FILE, too_large)
+        if unmarshal.starts_a_dict(start[:2]):
+            return native.decode(_content(file, start))
+        head = text.head_of(start)
+        for reader in TEXT_READERS:
+            if reader.recognises(head):
+                return reader.read(text.numbered_lines(file, start)), None
+    causes = (cause for sign, cause in _OTHER_FILES.items() if start.startswith(sign))
+    raise BadFile(next(causes, "it is not a profile in the pstats format, nor tscprof or systrace"))
+
+
+def _content(file: IO[bytes], start: bytes) -> bytes:
+    too_large = f"it is larger than the limit of {MAX_FILE >> 20:,} MiB"
+    require(os.fstat(file.fileno()).st_size <= MAX_FILE, too_large)
+    content, chunk = io.BytesIO(), start
+    while chunk:
+        content.write(chunk)
+        require(content.tell() <= MAX_FILE, too_large)
+        chunk = file.read(_CHUNK)
     return content.getvalue()
