@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from types import FunctionType
 
 from ._core import ScopedFunction, scope
@@ -53,24 +54,28 @@ def _around_coroutine(region: scope, function: Function) -> Function:
 
 
 # While a generator is at a yield, its consumer runs on the same stack. So its scope is open only in
-# between, and the whole run counts as one call.
+# between, and the whole run counts as one call. The wrapper keeps no item, argument or exception
+# alive for longer than the generator itself would.
 
 
 def _around_generator(region: scope, function: Function) -> Function:
     def scoped(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         generator = function(*args, **kwargs)
-        step, argument = generator.send, None
+        del args, kwargs
+        step, passing = generator.send, list[object]([None])
         with region:
             while True:
                 try:
-                    item = step(argument)
+                    passing.append(step(passing.pop()))
                 except StopIteration as end:
                     return end.value
                 paused = region._pause()
                 try:
-                    step, argument = generator.send, (yield item)
+                    passing.append((yield passing.pop()))
+                    step = generator.send
                 except BaseException as error:
-                    step, argument = generator.throw, error
+                    passing.append(_as_thrown(error))
+                    step = generator.throw
                 region._resume(paused)
 
     return scoped
@@ -79,18 +84,34 @@ def _around_generator(region: scope, function: Function) -> Function:
 def _around_async_generator(region: scope, function: Function) -> Function:
     async def scoped(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator = function(*args, **kwargs)
-        step, argument = generator.asend, None
+        del args, kwargs
+        passing = [_first_step(generator)]
         with region:
             while True:
                 try:
-                    item = await step(argument)
+                    passing.append(await passing.pop())
                 except StopAsyncIteration:
                     return
                 paused = region._pause()
                 try:
-                    step, argument = generator.asend, (yield item)
+                    passing.append(generator.asend((yield passing.pop())))
                 except BaseException as error:
-                    step, argument = generator.athrow, error
+                    passing.append(generator.athrow(_as_thrown(error)))
                 region._resume(paused)
 
     return scoped
+
+
+def _as_thrown(error: BaseException) -> BaseException:
+    """Drop the wrapper's line, so that the traceback ends in the generator."""
+    return error.with_traceback(error.__traceback__.tb_next if error.__traceback__ else None)
+
+
+def _first_step(generator: AsyncGenerator[Any, Any]) -> Any:
+    """Keep the event loop from adopting the generator, or it would close it beside its wrapper."""
+    hooks = sys.get_asyncgen_hooks()
+    try:
+        sys.set_asyncgen_hooks(None, lambda _: None)
+        return generator.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import operator
+import os
+import sys
 from _thread import RLock
+from collections.abc import Callable
 from functools import cache
 
 from . import _core
@@ -12,6 +15,17 @@ from ._marks import Reading, Tally
 from ._overhead import Cost
 from ._recorder import Recorder
 from ._recording import Recording
+
+_lock = RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = RLock()  # the thread that held it is not in the child
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Scopes(Recorder):
@@ -27,15 +41,14 @@ class Scopes(Recorder):
     def __init__(self, *, max_nodes: int = 1_000_000) -> None:
         if operator.index(max_nodes) < 1:
             raise ValueError(f"max_nodes must be at least 1, not {max_nodes}")
-        self._max_nodes = max_nodes
-        self._lock = RLock()
+        self._max_nodes = min(operator.index(max_nodes), sys.maxsize)
         self._running = False
         self._cost: Cost | None = None
         self._finished = Tally()
 
     def enable(self) -> None:
         """Start recording, adding to what is there."""
-        with self._lock:
+        with _lock:
             if not self._running:
                 self._cost = None if self._manual_clock else _measure_cost()
                 _core.scopes_start(self._max_nodes, self._manual_clock)
@@ -43,29 +56,29 @@ class Scopes(Recorder):
 
     def disable(self) -> None:
         """Stop recording. Scopes that are still open end now, and the recording names them."""
-        with self._lock:
+        with _lock:
             if self._running:
                 self._running = False
                 self._finished.add(Reading(*_core.scopes_read(True)))
 
     def clear(self) -> None:
         """Forget all that was recorded, open scopes included."""
-        with self._lock:
+        with _lock:
             self._finished = Tally()
             if self._running:
                 _core.scopes_clear()
 
     def recording(self) -> Recording:
         """Return a Recording of all so far. Open scopes count as ending now."""
-        with self._lock:
+        with _lock:
             tally = self._finished.copy()
             if self._running:
                 tally.add(Reading(*_core.scopes_read(False)))
         return tally.recording(self._cost, self._max_nodes)
 
-    def __del__(self) -> None:
+    def __del__(self, read: Callable[[bool], object] = _core.scopes_read) -> None:
         if getattr(self, "_running", False):  # or no other could ever be enabled
-            _core.scopes_read(True)
+            read(True)  # at shutdown the module's names may be gone
 
 
 @cache

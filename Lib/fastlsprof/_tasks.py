@@ -1,8 +1,9 @@
 """Which task is running. Called from C, after a switch, so that scopes nest within each task."""
 
+import _thread
 import itertools
+import os
 import sys
-from _thread import get_ident
 from weakref import WeakKeyDictionary
 
 _numbers: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # addresses would be used again
@@ -15,9 +16,16 @@ def identify() -> tuple[int, bytes]:
     number = (
         0 if task is None else _numbers.get(task) or _numbers.setdefault(task, next(_next_number))
     )
-    thread = getattr(sys.modules.get("threading"), "_active", {}).get(get_ident())
-    name = "" if thread is None else thread.name.replace("\0", "")
-    return number, name.encode(errors="backslashreplace")
+    return number, _thread_name().replace("\0", "").encode(errors="backslashreplace")
+
+
+def _thread_name() -> str:
+    thread = getattr(sys.modules.get("threading"), "_active", {}).get(_thread.get_ident())
+    if thread is not None:
+        return str(thread.name)
+    return (
+        "MainThread" if sys.platform == "linux" and _thread.get_native_id() == os.getpid() else ""
+    )
 
 
 def _asyncio_task() -> object:

@@ -52,11 +52,11 @@ add_open_scopes(NodeRow *rows, Log *log, const ScopeStack *stack, Ticks now)
         const Node *node = stack->scopes[i].node, *parent = log_node_below(log, stack, i);
         int64_t elapsed = (int64_t)(now - stack->scopes[i].start);
         if (node != NULL) {
-            rows[node->index].calls++;
+            rows[node->index].calls += !stack->scopes[i].resumed;
             rows[node->index].total_time += elapsed;
         }
         else if (parent != NULL) {
-            rows[parent->index].truncated_calls++;
+            rows[parent->index].truncated_calls += !stack->scopes[i].resumed;
             rows[parent->index].truncated_time += elapsed;
         }
     }
@@ -102,17 +102,15 @@ write_session(Writer *writer, const Frozen *session)
     }
 }
 
-PyObject *
-export_session(const Frozen *session)
+char *
+export_session(const Frozen *session, size_t *size)
 {
     Writer measure = {0};
     write_session(&measure, session);
     Writer writer = {.memory = calloc(1, measure.size)};
-    if (writer.memory == NULL) {
-        return NULL;
+    if (writer.memory != NULL) {
+        write_session(&writer, session);
     }
-    write_session(&writer, session);
-    PyObject *bytes = PyBytes_FromStringAndSize(writer.memory, (Py_ssize_t)writer.size);
-    free(writer.memory);
-    return bytes;
+    *size = writer.size;
+    return writer.memory;
 }

@@ -11,7 +11,7 @@
 
 #include "session.h"
 
-/* Runs no Python code. NULL for lack of memory. */
-PyObject *export_session(const Frozen *session);
+/* The caller frees the result, which is NULL for lack of memory. */
+char *export_session(const Frozen *session, size_t *size);
 
 #endif

@@ -1,4 +1,5 @@
-/* A lock that works with or without the GIL, for sections that are short and run no Python code. */
+/* A lock that works with or without the GIL, for short sections. They must not call into Python,
+ * even to allocate: that may wait for a thread that is spinning here. */
 #ifndef FASTLSPROF_LOCK_H
 #define FASTLSPROF_LOCK_H
 

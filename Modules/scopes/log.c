@@ -86,13 +86,22 @@ grow(ScopeStack *stack)
     return larger != NULL;
 }
 
+static bool
+budget_is_spent(const Tree *tree)
+{
+    return tree->budget->used >= tree->budget->limit;
+}
+
 static Node *
 add_node(Tree *tree, Node *parent, const Mark *mark)
 {
-    if (tree->budget->used >= tree->budget->limit) {
+    if (budget_is_spent(tree)) {
         return NULL; /* before the region is added, so that endless names are bounded too */
     }
-    if (mark->name != NULL && !regions_add(mark)) {
+    if (mark->name == NULL) {
+        return regions_contain(mark->key) ? tree_add(tree, parent, mark->key) : NULL;
+    }
+    if (!regions_add(mark)) {
         tree->budget->starved = true;
         return NULL;
     }
@@ -103,9 +112,7 @@ void
 log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now)
 {
     ScopeStack *stack = &log->stack;
-    if (unlikely(mark->name == NULL) && !regions_contain(mark->key)) {
-        return;
-    }
+    bool resumed = mark->name == NULL;
     if (unlikely(stack->depth == stack->room) && !grow(stack)) {
         log->tree.budget->starved = true;
         log_close_all(log, now);
@@ -115,8 +122,11 @@ log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now)
     Node *node = parent ? table_find(&log->tree.nodes, parent, mark->key) : NULL;
     if (unlikely(node == NULL) && parent != NULL) {
         node = add_node(&log->tree, parent, mark);
+        if (node == NULL && resumed && !budget_is_spent(&log->tree)) {
+            return;
+        }
     }
-    stack->scopes[stack->depth++] = (OpenScope){{owner, mark->key}, node, now};
+    stack->scopes[stack->depth++] = (OpenScope){{owner, mark->key}, node, now, resumed};
 }
 
 size_t
@@ -135,7 +145,11 @@ static const OpenScope *
 pop(Log *log, ScopeStack *stack, Ticks now)
 {
     const OpenScope *scope = &stack->scopes[--stack->depth];
-    tree_leave(scope->node, log_node_below(log, stack, stack->depth), now - scope->start);
+    Node *parent = log_node_below(log, stack, stack->depth);
+    tree_leave(scope->node, parent, now - scope->start);
+    if (unlikely(scope->resumed) && parent != NULL) {
+        --*(scope->node ? &scope->node->calls : &parent->truncated_calls);
+    }
     return scope;
 }
 
@@ -155,11 +169,7 @@ log_leave(Log *log, RegionKey owner, Ticks now)
 ScopeKeys
 log_pause_top(Log *log, Ticks now)
 {
-    const OpenScope *scope = pop(log, &log->stack, now);
-    if (scope->node != NULL) {
-        scope->node->calls--;
-    }
-    return scope->keys;
+    return pop(log, &log->stack, now)->keys;
 }
 
 static void

@@ -17,6 +17,7 @@ typedef struct {
     ScopeKeys keys;
     Node *node; /* NULL past the node budget */
     Ticks start;
+    bool resumed; /* its call is counted already */
 } OpenScope;
 
 typedef struct {
@@ -63,7 +64,7 @@ size_t log_height_of(const Log *log, RegionKey owner);
 /* Closes the innermost scope of `owner`. Those above it were to close first, and close with it. */
 bool log_leave(Log *log, RegionKey owner, Ticks now);
 
-/* Closes the top scope without counting a call, because it will be resumed. */
+/* Closes the top scope, and returns what resumes it. */
 ScopeKeys log_pause_top(Log *log, Ticks now);
 
 void log_close_all(Log *log, Ticks now);

@@ -38,11 +38,14 @@ scopes_read(PyObject *Py_UNUSED(module), PyObject *argument)
     if (stop) {
         session_close_open_scopes(session.now);
     }
-    PyObject *data = export_session(&session);
+    size_t size;
+    char *memory = export_session(&session, &size);
     if (stop) {
         session_end();
     }
     session_thaw();
+    PyObject *data = memory ? PyBytes_FromStringAndSize(memory, (Py_ssize_t)size) : NULL;
+    free(memory);
     return data ? Py_BuildValue("NdO", data, session.unit, session.starved ? Py_True : Py_False)
                 : PyErr_NoMemory();
 }

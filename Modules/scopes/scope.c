@@ -103,11 +103,33 @@ scope_call(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:scope", keywords, &function)) {
         return NULL;
     }
+    PyThreadState *tstate = PyThreadState_Get();
+    PyThreadState_EnterTracing(tstate); /* none of this belongs in a profile */
     PyObject *module = PyImport_ImportModule("fastlsprof._decorate");
-    PyObject *result =
-        module ? PyObject_CallMethod(module, "decorate", "OO", self, function) : NULL;
-    Py_XDECREF(module);
+    PyObject *result = NULL;
+    if (module != NULL) {
+        result = PyObject_CallMethod(module, "decorate", "OO", self, function);
+        Py_DECREF(module);
+    }
+    else if (PyErr_ExceptionMatches(PyExc_ImportError)) {
+        /* At shutdown nothing can be imported. The program goes on without the mark. */
+        if (!runtime_is_finalizing()) {
+            PyErr_WriteUnraisable(self);
+        }
+        PyErr_Clear();
+        result = Py_NewRef(function);
+    }
+    PyThreadState_LeaveTracing(tstate);
     return result;
+}
+
+/* Whatever holds a scope can still be copied, or sent to another process. */
+static PyObject *
+method_getnewargs(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    const Mark *mark = &((Scope *)self)->mark;
+    return Py_BuildValue("(s){sssssO}", mark->name, "layer", mark->layer, "phase", mark->phase,
+                         "subtract", mark->subtract ? Py_True : Py_False);
 }
 
 static PyObject *
@@ -159,12 +181,21 @@ method_pause(PyObject *self, PyObject *Py_UNUSED(args))
     lock_take(&log->lock);
     Ticks now = session_time(session_clock);
     size_t height = log_height_of(log, ((Scope *)self)->mark.key);
-    PyObject *paused = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(height * sizeof(ScopeKeys)));
-    while (paused != NULL && height-- > 0) {
-        ScopeKeys keys = log_pause_top(log, now);
-        memcpy(PyBytes_AS_STRING(paused) + height * sizeof keys, &keys, sizeof keys);
+    ScopeKeys *keys = height ? malloc(height * sizeof *keys) : NULL;
+    for (size_t left = height; left-- > 0;) {
+        ScopeKeys top = log_pause_top(log, now);
+        if (keys != NULL) {
+            keys[left] = top;
+        }
     }
     lock_give(&log->lock);
+    Py_ssize_t size = keys ? (Py_ssize_t)(height * sizeof *keys) : 0;
+    PyObject *paused = PyBytes_FromStringAndSize((const char *)keys, size);
+    free(keys);
+    if (paused == NULL) { /* the generator will resume as a new call */
+        PyErr_Clear();
+        return PyBytes_FromString("");
+    }
     return paused;
 }
 
@@ -205,6 +236,7 @@ static PyMethodDef scope_methods[] = {
     {"__exit__", (PyCFunction)(void (*)(void))method_exit, METH_FASTCALL, NULL},
     {"switch", (PyCFunction)(void (*)(void))method_switch, METH_VARARGS | METH_KEYWORDS,
      PyDoc_STR("switch($self, /, phase)\n--\n\nEnd this open scope, and go on in another phase.")},
+    {"__getnewargs_ex__", method_getnewargs, METH_NOARGS, NULL},
     {"_pause", method_pause, METH_NOARGS, NULL},
     {"_resume", method_resume, METH_O, NULL},
     {0},

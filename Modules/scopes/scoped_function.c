@@ -62,6 +62,17 @@ get_attribute(PyObject *self, PyObject *name)
     return PyObject_GetAttr(((ScopedFunction *)self)->function, name);
 }
 
+/* So that inspect.isfunction, and the tools that go by it, still see a function. */
+static PyObject *
+get_class(PyObject *self, void *Py_UNUSED(closure))
+{
+    PyObject *inner = self;
+    while (Py_IS_TYPE(inner, Py_TYPE(self))) {
+        inner = ((ScopedFunction *)inner)->function;
+    }
+    return Py_NewRef(Py_TYPE(PyFunction_Check(inner) ? inner : self));
+}
+
 static PyObject *
 represent(PyObject *self)
 {
@@ -106,6 +117,7 @@ static PyMemberDef members[] = {
 };
 
 static PyGetSetDef properties[] = {
+    {"__class__", get_class, NULL, NULL, NULL},
     {"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, NULL, NULL},
     {0},
 };
