@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from ._core import profiler_entry as profiler_entry
     from ._core import profiler_subentry as profiler_subentry
     from ._formats import load as load
+    from ._layers import Schema as Schema
     from ._recording import Function as Function
     from ._recording import Node as Node
     from ._recording import Recording as Recording
@@ -48,6 +49,7 @@ else:
         "Node": "_recording",
         "Recording": "_recording",
         "Sampler": "_sampler",
+        "Schema": "_layers",
         "Scopes": "_scopes",
     }
 

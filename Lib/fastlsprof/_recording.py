@@ -24,6 +24,8 @@ from ._tables import (
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
 
+    from ._layers import Layers, SchemaLike
+
 ALL_THREADS = "all threads"
 TRUNCATED_SITE = Site("<truncated>", BUILTIN_FILE, 0, "<truncated>")
 
@@ -211,6 +213,16 @@ class Recording(_ReadOnly):
 
         return render(self, view, sort=sort, limit=limit, lines=lines)
 
+    def layers(self, schema: SchemaLike = None) -> Layers:
+        """Return total and self time for each (layer, phase) of the marked regions.
+
+        schema: a Schema, a mapping of its arguments, or the path of a TOML file.
+        """
+        from ._layers import account, default_schema, resolve_schema
+
+        rules = default_schema(self._info.schema) if schema is None else resolve_schema(schema)
+        return account(self._whole, rules)
+
     def save(self, path: StrOrBytesPath, format: str | None = None) -> None:
         """Write a file, atomically. By default its suffix picks the format."""
         from ._formats import save
@@ -256,4 +268,6 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     if len(by_line) > 1:
         notes.append("Some of the merged profiles have rows for lines, and others for functions.")
     title, unique_notes = next(iter(titles), ""), tuple(dict.fromkeys(notes))
-    return Recording(parts, Info(title, unique_notes, clocks[0], interval, by_line == {True}))
+    info = Info(title, unique_notes, clocks[0], interval, by_line == {True})
+    schema = max((recording._info.schema for recording in recordings), default="")
+    return Recording(parts, info._replace(schema=schema))

@@ -114,6 +114,7 @@ class Info(NamedTuple):
     clock: str = "wall"  # or "cpu", or "timer" for the user's own
     interval: float = 0.0  # the seconds in a sample; if not 0, `calls` counts samples
     by_line: bool = False  # each line of a function stands as a function of its own
+    schema: str = ""  # the name of the built-in schema that its layers follow by default
 
 
 def no_functions() -> FunctionTable:
