@@ -7,11 +7,11 @@ from typing import IO, Any
 
 from .._files import AnyPath
 from .._recording import Recording, merge
-from . import native, text, unmarshal
+from . import native, systrace, text, unmarshal
 from .checks import BadFile, require, sum_of_counts
 
 # Modules with recognises(head: str) -> bool and read(numbered lines) -> Recording.
-TEXT_READERS: list[Any] = []
+TEXT_READERS: list[Any] = [systrace]
 
 MAX_FILE = 2**30
 _CHUNK = 2**20

@@ -1,0 +1,194 @@
+"""Android's systrace and atrace text: the marks of programs, among the kernel's own events."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from .._derive import part_from_tree
+from .._layers import nnapi
+from .._recording import Recording
+from .._tables import ROOT, SCOPE_FILE, Info, Part, Site, TreeTable, floats, integers
+from .checks import BadFile, require
+
+MAX_DEPTH = 10_000
+MAX_NODES = 1_000_000
+MAX_THREADS = 32_768
+MAX_NAMES = 2**26  # characters, in all the different names together
+MAX_TASK_NAME = 256
+
+_NANOSECONDS = 10**9
+_MARK = "tracing_mark_write"
+
+# A task's name can hold anything, so this finds what follows it. It starts at a hyphen, holds
+# none before its end, and never gives back what it has matched: searching is linear.
+_EVENT = re.compile(
+    r"-(?P<thread>\d{1,10}+)\s++(?:\(\s*+(?:\d{1,10}+|-{1,10}+)\s*+\)\s*+)?\[\d{1,6}+\]\s++"
+    r"(?:\S{4,8}+(?<!:)\s++)?(?P<seconds>\d{1,12}+)\.(?P<fraction>\d{1,9}+):\s*+",
+    re.ASCII,
+)
+_BEGIN = re.compile(r"B\|\d++\|", re.ASCII)
+_TAGS = re.compile(r"(?:\[(SW|SUB)\])?(?:\[NN_([A-Z0-9]{1,8}+)_([A-Z0-9]{1,8}+)\])?")
+_LOST = re.compile(r"CPU:\d++ \[LOST (?:\d++ )?EVENTS\]")
+_BANNERS = ("capturing trace...", "TRACE:")  # what atrace prints before the trace
+
+_NOTES = {
+    "unopened": "The trace starts in the middle of {} region{}, left out for want of a start.",
+    "unclosed": "The trace ends in the middle of {} region{}, closed at its last event.",
+    "lost": "The kernel lost events in {} place{}, so regions may be paired wrongly.",
+    "backwards": "Time ran backwards at {} mark{}, which counted as no time passing.",
+}
+
+
+def recognises(head: str) -> bool:
+    """Whether a file that starts with this text is a trace."""
+    for line in map(str.strip, head.splitlines()):
+        if line.startswith(("# tracer:", *_BANNERS)):
+            return True
+        if line and not line.startswith("#") and not _LOST.match(line):
+            return not line.startswith(("{", "<!", "<html")) and bool(_EVENT.search(line))
+    return False
+
+
+def read(lines: Iterable[tuple[int, str]]) -> Recording:
+    """Takes numbered lines, and keeps only a node for each different path of regions."""
+    trace = _Trace()
+    for number, line in lines:
+        try:
+            trace.take(line.strip())
+        except BadFile as error:
+            raise BadFile(f"line {number}: {error}") from None
+    return trace.finish()
+
+
+class _Thread:
+    """A tree that grows as marks arrive. Times are whole nanoseconds, so that sums are exact."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.now = 0
+        self.sites: dict[Site, int] = {}
+        self.nodes = {(-1, ROOT): 0}  # by parent and function
+        self.calls = [0]
+        self.self_time = [0]
+        # For each end to come, the node that has the time until then, and whether it is a region
+        # that is still open: one that was switched from leaves its time to its parent.
+        self.stack: list[tuple[int, bool]] = []
+
+    def advance(self, time: int) -> None:
+        if time > self.now:
+            if node := self._current():
+                self.self_time[node] += time - self.now
+            self.now = time
+
+    def _current(self) -> int:
+        return self.stack[-1][0] if self.stack else 0
+
+    def end_early(self) -> None:
+        if self.stack and self.stack[-1][1]:
+            self.stack.pop()
+            self.stack.append((self._current(), False))
+
+    def begin(self, site: Site) -> bool:
+        """Returns whether this is a new path."""
+        key = self._current(), self.sites.setdefault(site, len(self.sites))
+        node = self.nodes.setdefault(key, len(self.nodes))
+        if new := node == len(self.calls):
+            self.calls.append(0)
+            self.self_time.append(0)
+        self.calls[node] += 1
+        self.stack.append((node, True))
+        return new
+
+    def part(self, identifier: int) -> Part:
+        parents, functions = (integers(column) for column in zip(*self.nodes, strict=True))
+        total = self.self_time.copy()
+        for node in range(len(total) - 1, 0, -1):
+            total[parents[node]] += total[node]
+        times = (floats(t / _NANOSECONDS for t in column) for column in (self.self_time, total))
+        tree = TreeTable(parents, functions, integers(self.calls), *times)
+        return part_from_tree(f"{self.name}-{identifier}", list(self.sites), tree, sampled=False)
+
+
+class _Trace:
+    def __init__(self) -> None:
+        self._threads: dict[int, _Thread] = {}
+        self._sites: dict[Site, Site] = {}
+        self._oddities = Counter[str]()
+        self._latest = self._nodes = self._characters = 0
+
+    def take(self, line: str) -> None:
+        event = _EVENT.search(line)
+        # The name of a task can start with # too, but a comment's is followed by a space.
+        if not line or line.startswith("# ") or (line[0] == "#" and not event):
+            return
+        if not event:
+            if _LOST.match(line):
+                self._oddities["lost"] += 1
+            elif not line.startswith(_BANNERS):
+                raise BadFile("expected an event, such as 'task-12 [000] 3.456789: name: text'")
+            return
+        time = int(event["seconds"]) * _NANOSECONDS + int(event["fraction"].ljust(9, "0"))
+        self._latest = max(self._latest, time)
+        kind, _, text = line[event.end() :].partition(":")
+        text = text.lstrip()
+        # Counters, asynchronous marks and free text are not regions of a thread.
+        if kind == _MARK and text.partition("|")[0] in ("B", "E"):
+            thread = self._thread(int(event["thread"]), line[: event.start()])
+            if time < thread.now:
+                self._oddities["backwards"] += 1
+            thread.advance(time)
+            if text[0] == "B":
+                self._begin(thread, text)
+            elif thread.stack:
+                thread.stack.pop()
+            else:
+                self._oddities["unopened"] += 1
+
+    def _thread(self, identifier: int, name: str) -> _Thread:
+        thread = self._threads.get(identifier)
+        if thread is None:
+            require(len(self._threads) < MAX_THREADS, _over(MAX_THREADS, "threads"))
+            thread = self._threads[identifier] = _Thread(name[:MAX_TASK_NAME])
+        elif thread.name == "<...>":  # the kernel did not know it yet
+            thread.name = name[:MAX_TASK_NAME]
+        return thread
+
+    def _begin(self, thread: _Thread, text: str) -> None:
+        if not (begin := _BEGIN.match(text)):
+            raise BadFile("expected a mark of the form B|pid|name")
+        tags = _TAGS.match(text, begin.end())
+        assert tags is not None
+        action, layer, phase = tags.groups("")
+        name = text[tags.end() :]
+        require(not name.startswith("[NN_"), "expected a tag of the form [NN_layer_phase]")
+        name = name or tags[0] or "<unnamed>"
+        site = Site(name, SCOPE_FILE, 0, name, "", layer, phase, int(action == "SUB"))
+        if site not in self._sites:
+            self._sites[site] = site
+            self._characters += len(name)
+            require(self._characters <= MAX_NAMES, _over(MAX_NAMES, "characters of names"))
+        if len(thread.stack) >= MAX_DEPTH:
+            raise BadFile(_over(MAX_DEPTH, "regions inside each other"))
+        if action == "SW":
+            thread.end_early()
+        if thread.begin(self._sites[site]):
+            self._nodes += 1
+            require(self._nodes <= MAX_NODES, _over(MAX_NODES, "different paths of regions"))
+
+    def finish(self) -> Recording:
+        for thread in self._threads.values():
+            thread.advance(self._latest)
+            self._oddities["unclosed"] += sum(is_open for _, is_open in thread.stack)
+        parts = [thread.part(key) for key, thread in self._threads.items() if thread.sites]
+        notes = [
+            note.format(f"{count:,}", "s" * (count > 1))
+            for oddity, note in _NOTES.items()
+            if (count := self._oddities[oddity])
+        ]
+        if not parts:
+            notes.append(f"The trace has no regions: no {_MARK} event begins one.")
+        return Recording(parts, Info(notes=tuple(notes), schema=nnapi.NAME))
+
+
+def _over(limit: int, what: str) -> str:
+    return f"it has more than the limit of {limit:,} {what}"
