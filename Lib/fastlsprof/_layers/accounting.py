@@ -123,7 +123,9 @@ class _Ledger:
 
     def _called_back(self, start: _Place, layer: str) -> _Place:
         """The nearest place in that layer, or in one that is above it."""
-        below = self.schema._below
+        below, known = self.schema._below, self.schema._layers
+        if known and layer not in known:  # a file could make up a new one for each long search
+            return start if start.layer == layer else start.outside
         passed = []
         place = start
         found = None
@@ -139,7 +141,7 @@ class _Ledger:
         for place in passed:
             place.returns[layer] = found
         # With no order of layers, only the one that called is known to be lower.
-        return found or (self.top if layer in self.schema._layers else start.outside)
+        return found or (self.top if known else start.outside)
 
     def _whole(self, phase: str) -> str:
         return self.schema._whole_of.get(phase, phase)
