@@ -35,6 +35,10 @@ EXPECTED = {
     "thread_pool.py": [
         r"\Aenumarate: 1 call of suggest\nisinstnace: 1 call of suggest\npritn: 1 call of suggest$"
     ],
+    "web_request.py": [
+        r"\Ahandler +load .*\nhandler +render .*\norm +load .*\ndriver +load .*\ndriver +render ",
+        r"^GET /orders > execute \(20 calls\): Layer 'handler' skips a layer to call 'driver'\.\n\Z",
+    ],
 }
 
 
