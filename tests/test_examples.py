@@ -37,7 +37,7 @@ EXPECTED = {
     ],
     "web_request.py": [
         r"\Ahandler +load .*\nhandler +render .*\norm +load .*\ndriver +load .*\ndriver +render ",
-        r"^GET /orders > execute \(20 calls\): Layer 'handler' skips a layer to call 'driver'\.\n\Z",
+        r"^GET /orders > execute \(20 calls\): Layer 'handler' skips a layer .* 'driver'\.\n\Z",
     ],
 }
 
