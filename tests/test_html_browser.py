@@ -8,10 +8,11 @@ from importlib.util import find_spec
 import pytest
 
 from benchmarks.browser import PAINTED, READY, chromium, find_chromium
-from fastlsprof import _html
+from fastlsprof import _html, load
 from fastlsprof._recording import Recording
 from fastlsprof._tables import NO_TREE, Info, floats, integers
 from sampled_recordings import sampled
+from scope_recordings import marked
 from test_html import part_of, random_part, site
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
@@ -275,3 +276,23 @@ def test_samples_and_hot_lines(show):
 
 def test_no_samples(show):
     assert "Run longer" in show(info=sampled()._info).inner_text("#message")
+
+
+def test_scopes_come_with_their_layers(show):
+    recording = marked()
+    page = show(*recording._parts, info=recording._info._replace(schema="nnapi"))
+    assert listed(page) == ["request", "query", "hook", "OVERHEAD"]
+    assert texts(page, "#totals") == ["7.00 s · 3 calls · 3 scopes"]
+    assert texts(page, "#table .name small")[0] == "[web / read]"
+    assert texts(page, "#layers b") == ["web / read", "db / read", "OVERHEAD"]
+    assert texts(page, "#layers .share")[:2] == ["7.00 s100%", "5.00 s71.4%"]
+    assert page.locator("#nesting .fault").first.is_visible()
+
+
+def test_a_dump_is_in_ticks_with_its_estimates_marked(show, tmp_path):
+    (tmp_path / "dump").write_text("a 1 300\nb 2 100\n-\na\n b 2\n")
+    recording = load(tmp_path / "dump")
+    page = show(*recording._parts, info=recording._info)
+    assert texts(page, "#table .share")[:2] == ["300 ticks75.0%", "~400 ticks100%"]
+    assert texts(page, "#callees .share") == ["~100 ticks25.0%"]
+    assert page.locator("#layers-section").is_hidden()

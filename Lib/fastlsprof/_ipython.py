@@ -94,7 +94,7 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
         keywords, wishes = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
         if "sample" in keywords:  # The shell's own threads would fill the report with their waits.
             keywords.setdefault("threads", "current")
-        inline = not wishes and getattr(shell, "kernel", None) is not None
+        inline = wishes.keys() <= {"schema"} and getattr(shell, "kernel", None) is not None
         recorder, output = plan_run({**keywords, "tree": True} if inline else keywords, wishes)
         if output.path is not None:
             # The code may change directory.
@@ -131,12 +131,14 @@ def _compile(shell: Any, source: str) -> CodeType:
 
 
 def _show(recording: Recording, output: Output, inline: bool) -> None:
-    if recording._info.interval and (warning := warning_about(recording, shown=not output.path)):
+    can_be_empty = recording._info.interval or recording._info.marked
+    if can_be_empty and (warning := warning_about(recording, shown=not output.path)):
         print(f"fastlsprof: warning: {warning}", file=sys.stderr)
     if inline:
-        frame = FRAME.format(html.escape(encode(recording, "html").decode()))
+        frame = FRAME.format(html.escape(encode(recording, "html", output.schema).decode()))
+        text = (Output() if output.schema is None else output).render(recording, None)
         # Consoles that are attached to a kernel take the text.
-        display({"text/html": frame, "text/plain": Output().render(recording, None)}, raw=True)
+        display({"text/html": frame, "text/plain": text}, raw=True)
     elif output.path is None:
         print(output.render(recording, sys.stdout), end="")
     else:

@@ -81,7 +81,7 @@ class Tally:
             )
         if self._starved:
             notes.append("Memory ran out, and some scopes were missed.")
-        return Recording(parts, Info(program_name(), tuple(notes)))
+        return Recording(parts, Info(program_name(), tuple(notes), marked=True))
 
 
 class _Cells:

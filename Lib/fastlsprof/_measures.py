@@ -2,7 +2,13 @@
 
 from typing import NamedTuple
 
-from ._tables import Info
+from ._tables import NO_TREE, Info
+
+ESTIMATE = "~"
+ESTIMATES = (
+    f"{ESTIMATE} marks an estimate: a function's time is shared among its callers by their calls."
+)
+HOW_TO_MARK = 'Mark a region with fastlsprof.scope("name"), in a with statement or as a decorator.'
 
 
 class Measure(NamedTuple):
@@ -11,6 +17,7 @@ class Measure(NamedTuple):
     kind: str  # what the amounts are, if that is not plain time
     basis: str  # how the figures came about, if they are not exact
     advice: str  # for an empty recording
+    subject: str = "function"  # the title of the column of names
 
     @property
     def counts(self) -> str:
@@ -18,12 +25,18 @@ class Measure(NamedTuple):
 
     @property
     def nothing(self) -> str:
-        return f"no {self.counts} were recorded"
+        return f"no {'scopes' if self.row == 'scope' else self.counts} were recorded"
+
+
+def why_no_tree(info: Info) -> str:
+    return "a tscprof dump has no call tree, only callers" if info.estimated else NO_TREE
 
 
 def measure_of(info: Info) -> Measure:
     row = "line" if info.by_line else "function"
     kind = "CPU time" if info.clock == "cpu" else ""
+    if info.marked:
+        return Measure("call", "scope", kind, "", HOW_TO_MARK, "scope")
     if not info.interval:
         return Measure("call", row, kind, "", "")
     every = f"{info.interval:.4g} s" if info.interval >= 1 else f"{info.interval * 1e3:.4g} ms"

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from ._tables import BUILTIN_FILE, Site
+from ._tables import BUILTIN_FILE, DUMP_FILE, SCOPE_FILE, Site
 
 _METHOD = re.compile(r"<(?:method|slot wrapper) '([^']+)' of '([^']+)' objects>")
 _CLASS_METHOD = re.compile(r"<built-in method (\S+) of (\S+) object at 0x[0-9a-fA-F]+>")
@@ -41,6 +41,17 @@ def display_name(site: Site) -> str:
 def short_name(site: Site) -> str:
     """A display name without the scopes that nobody wrote, for where room is scarce."""
     return display_name(site).replace(".<locals>.", ".").removeprefix("__create_fn__.")
+
+
+def has_source(site: Site) -> bool:
+    """Whether its file and line mean anything."""
+    return site.file not in (BUILTIN_FILE, SCOPE_FILE, DUMP_FILE)
+
+
+def region_tag(site: Site) -> str:
+    """What stands in for the place of a marked region, such as [orm / query]."""
+    words = [" / ".join(filter(None, [site.layer, site.phase])), "subtract" * bool(site.subtract)]
+    return clean(f"[{', '.join(filter(None, words))}]") if any(words) else ""
 
 
 def path_parts(file: str) -> list[str]:

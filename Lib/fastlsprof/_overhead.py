@@ -16,6 +16,10 @@ class Cost(NamedTuple):
     outside: float
 
 
+def overhead_row(sites: Sequence[Site]) -> int | None:
+    return sites.index(OVERHEAD) if OVERHEAD in sites else None
+
+
 def cost_tree(tree: TreeTable, costs: Sequence[Cost]) -> TreeTable:
     """The same tree, with only the times that recording added. `costs` are by function.
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from ._derive import split_by_line
 from ._tables import (
     BUILTIN_FILE,
+    SECONDS,
     TRUNCATED,
     Info,
     Part,
@@ -207,11 +208,15 @@ class Recording(_ReadOnly):
         sort: str | None = None,
         limit: int | None = None,
         lines: bool = False,
+        schema: SchemaLike = None,
     ) -> str:
-        """Return a view as text: "flat", "graph" or "tree". Samples can be shown by line."""
+        """Return a view as text: "flat", "graph", "tree" or "layers".
+
+        Samples can be shown by line, and layers by a schema.
+        """
         from ._views import render
 
-        return render(self, view, sort=sort, limit=limit, lines=lines)
+        return render(self, view, sort=sort, limit=limit, lines=lines, schema=schema)
 
     def layers(self, schema: SchemaLike = None) -> Layers:
         """Return total and self time for each (layer, phase) of the marked regions.
@@ -223,23 +228,32 @@ class Recording(_ReadOnly):
         rules = default_schema(self._info.schema) if schema is None else resolve_schema(schema)
         return account(self._whole, rules)
 
-    def save(self, path: StrOrBytesPath, format: str | None = None) -> None:
-        """Write a file, atomically. By default its suffix picks the format."""
+    def save(
+        self, path: StrOrBytesPath, format: str | None = None, *, schema: SchemaLike = None
+    ) -> None:
+        """Write a file, atomically. By default its suffix picks the format.
+
+        A schema is for the layers on the HTML page.
+        """
         from ._formats import save
 
-        save(self, path, format)
+        save(self, path, format, schema)
 
     def __repr__(self) -> str:
-        return f"<Recording of {self.name!r}: {len(self._whole.functions.site)} functions>"
+        rows = "scopes" if self._info.marked else "functions"
+        return f"<Recording of {self.name!r}: {len(self._whole.functions.site)} {rows}>"
 
 
 def merge(recordings: Sequence[Recording]) -> Recording:
     """Add up recordings. Threads of the same name become one.
 
-    Raises ValueError for samples together with exact calls.
+    Raises ValueError for samples together with exact calls, and for ticks with seconds.
     """
     if len({not recording._info.interval for recording in recordings}) > 1:
         raise ValueError("a sampled profile and an exact one cannot be added up")
+    units = {recording._info.unit for recording in recordings} or {SECONDS}
+    if len(units) > 1:
+        raise ValueError("ticks and seconds cannot be added up")
     by_name: dict[str, list[Part]] = {}
     for recording in recordings:
         for part in recording._parts:
@@ -268,6 +282,10 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     if len(by_line) > 1:
         notes.append("Some of the merged profiles have rows for lines, and others for functions.")
     title, unique_notes = next(iter(titles), ""), tuple(dict.fromkeys(notes))
-    info = Info(title, unique_notes, clocks[0], interval, by_line == {True})
-    schema = max((recording._info.schema for recording in recordings), default="")
-    return Recording(parts, info._replace(schema=schema))
+    info = Info(title, unique_notes, clocks[0], interval, by_line == {True})._replace(
+        schema=max((recording._info.schema for recording in recordings), default=""),
+        marked={recording._info.marked for recording in recordings} == {True},
+        unit=units.pop(),
+        estimated=any(recording._info.estimated for recording in recordings),
+    )
+    return Recording(parts, info)

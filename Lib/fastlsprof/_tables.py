@@ -10,6 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 BUILTIN_FILE = "~"
 SCOPE_FILE = "<scope>"
+DUMP_FILE = "<tscprof>"
+
+SECONDS, TICKS = "seconds", "ticks"
 
 NO_TREE = "this profile has no call tree: record one with fastlsprof --tree or Profile(tree=True)"
 NO_LINES = "this profile has no lines: record one with fastlsprof --sample or Sampler()"
@@ -115,6 +118,9 @@ class Info(NamedTuple):
     interval: float = 0.0  # the seconds in a sample; if not 0, `calls` counts samples
     by_line: bool = False  # each line of a function stands as a function of its own
     schema: str = ""  # the name of the built-in schema that its layers follow by default
+    marked: bool = False  # the rows are marked regions
+    unit: str = SECONDS  # of every time; TICKS where the clock's rate is not known
+    estimated: bool = False  # total times and the times of edges were worked out from counts
 
 
 def no_functions() -> FunctionTable:

@@ -63,7 +63,7 @@ class Delivery:
             assert isinstance(recorder, Profile)
             return _cprofile_table(recorder, self._run.table_sort)
         recording = titled(source() if source else recording_of(recorder), self._run.command[0])
-        if recording._info.interval:
+        if recording._info.interval or recording._info.marked:
             from fastlsprof._cli.sampling import warning_about
 
             self._warning = warning_about(recording, shown=output.format is None)

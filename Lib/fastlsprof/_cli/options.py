@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from fastlsprof._cli.recipe import Recipe
 
 TYPE_CHECKING = False
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
 
     Table = dict[str, dict[str, Any]]
 
-# Flags, and how optparse reads them. Each `dest` but `sample` is a keyword of a recorder.
+# Flags, and how optparse reads them. Each `dest` picks a recorder, or is a keyword of one.
 RECORDER_OPTIONS: Table = {
     "--no-builtins": {
         "dest": "builtins",
@@ -69,9 +71,15 @@ RECORDER_OPTIONS: Table = {
         "action": "store_true",
         "help": "with --sample: also show the frames of C code",
     },
+    "--scopes": {
+        "dest": "scopes",
+        "action": "store_true",
+        "help": "time only the regions that the program marks with fastlsprof.scope",
+    },
 }
 _ONLY_SAMPLED = ("--interval", "--capacity", "--native")
 _ONLY_EXACT = ("--no-builtins", "--max-nodes", "--awaits")
+_WITH_SCOPES = ("scopes", "tree", "max_nodes")
 
 # Here each `dest` is a keyword of Output.
 OUTPUT_OPTIONS: Table = {
@@ -87,7 +95,12 @@ OUTPUT_OPTIONS: Table = {
     },
     "--view": {
         "dest": "view",
-        "help": "the report to print: flat, graph, tree",
+        "help": "the report to print: flat, graph, tree, layers",
+    },
+    "--schema": {
+        "dest": "schema",
+        "metavar": "FILE",
+        "help": "the TOML file of layers and phases, for the layers view or the page",
     },
     "-s --sort": {
         "dest": "sort",
@@ -141,15 +154,20 @@ class Output:
         sort: str | None = None,
         limit: int | None = None,
         lines: bool | None = None,
+        schema: str | None = None,
     ) -> None:
-        from fastlsprof import _formats, _views
+        from fastlsprof import _formats, _layers, _views
 
         if path == "":
             raise ValueError("option -o: the file name is empty")
         if path is not None and format is None:
             format = _formats.format_for(path)
         self.path, self.format, self.sort = path, format, sort
-        self.view, self.limit = "flat" if view is None else view, resolve_limit(limit)
+        default_view = "flat" if schema is None else "layers"
+        self.view, self.limit = default_view if view is None else view, resolve_limit(limit)
+        if schema is not None and (self.view != "layers" or format not in (None, "html")):
+            raise ValueError("--schema is for --view layers, or for an HTML page")
+        self.schema = None if schema is None else _layers.resolve_schema(schema)
         self.lines = bool(lines)
         if format is None:
             check_choice("--view", self.view, _views.VIEWS)
@@ -174,6 +192,7 @@ class Output:
             sort=self.sort,
             limit=self.limit,
             lines=self.lines,
+            schema=self.schema,
             width=width,
             color=color,
         )
@@ -183,7 +202,7 @@ class Output:
         from fastlsprof._formats import encode
 
         assert self.format is not None
-        return encode(recording, self.format)
+        return encode(recording, self.format, self.schema)
 
 
 def check_choice(flag: str, value: str, choices: Any) -> None:
@@ -197,6 +216,10 @@ def plan_recipe(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recip
     """Choose a recorder that keeps all that the output needs, or raise ValueError."""
     if "format" in output and "path" not in output:
         raise ValueError("--format needs -o FILE")
+    if "scopes" in recorder:
+        return _plan_scopes(recorder, output)
+    if "schema" in output or output.get("view") == "layers":
+        raise ValueError(f"{'--schema' if 'schema' in output else '--view layers'} needs --scopes")
     sampled = "sample" in recorder
     for flag in _ONLY_EXACT if sampled else _ONLY_SAMPLED:
         if RECORDER_OPTIONS[flag]["dest"] in recorder:
@@ -213,6 +236,20 @@ def plan_recipe(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recip
     if wants_tree or planned.needs_tree:
         recorder = {**recorder, "tree": True}
     return Recipe("Profile", recorder), planned
+
+
+def _plan_scopes(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Output]:
+    for flag, reading in RECORDER_OPTIONS.items():
+        if reading["dest"] in recorder and reading["dest"] not in _WITH_SCOPES:
+            raise ValueError(f"{flag} cannot go with --scopes")
+    if "lines" in output:
+        raise ValueError("--lines cannot go with --scopes")
+    keywords = {k: v for k, v in recorder.items() if k not in ("scopes", "tree")}
+    if ("tree" in recorder or keywords) and not output.keys() & {"path", "schema"}:
+        output = {"view": "tree", **output}
+    if keywords.get("max_nodes", 0) > sys.maxsize:  # Scopes would object only once it is enabled
+        raise ValueError("option --max-nodes: the number is too large")
+    return Recipe("Scopes", keywords), Output(**output)
 
 
 def plan_run(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Any, Output]:

@@ -34,7 +34,7 @@ class Recipe:
 
 def recording_of(recorder: Recorder) -> fastlsprof.Recording:
     """What a recorder has seen of the program, and not of us."""
-    if isinstance(recorder, fastlsprof.Profile):
+    if isinstance(recorder, (fastlsprof.Profile, fastlsprof.Scopes)):
         return recorder.recording()
     from fastlsprof._cli.sampling import samples_of_program
 

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from optparse import OptionParser
+from typing import Any
 
 from fastlsprof._cli.options import OUTPUT_OPTIONS, Output, add_options, given, resolve_limit
 from fastlsprof._cli.streams import Destination
@@ -41,6 +42,14 @@ def _report(arguments: list[str]) -> int:
     )
     add_options(parser, OUTPUT_OPTIONS)
     parser.add_option("--thread", metavar="NAME", help="only the thread of that name")
+    parser.add_option(
+        "--symbols",
+        metavar="EXECUTABLE",
+        help="for tscprof dumps: the program that names functions",
+    )
+    parser.add_option(
+        "--tick-rate", type="float", metavar="HZ", help="for tscprof dumps: the ticks in a second"
+    )
     values, paths = parser.parse_args(arguments)
     if not paths:
         parser.error("name a profile to read (to run a script named report, write ./report)")
@@ -52,7 +61,7 @@ def _report(arguments: list[str]) -> int:
         parser.error(f"{output.format} is a binary format: add -o FILE, or redirect the output")
 
     destination = Destination(output.path, sys.stdout, sys.stderr)
-    recording = _load(paths, destination)
+    recording = _load(paths, destination, symbols=values.symbols, tick_rate=values.tick_rate)
     if values.thread is not None:
         recording = _thread_of(recording, values.thread)
     if output.format is None:
@@ -83,9 +92,9 @@ def _diff(arguments: list[str]) -> int:
     return destination.write(encodable(text, sys.stdout))
 
 
-def _load(paths: Sequence[str], destination: Destination) -> Recording:
+def _load(paths: Sequence[str], destination: Destination, **options: Any) -> Recording:
     with warnings.catch_warnings(record=True, action="always") as caught:
-        recording = load(*paths)
+        recording = load(*paths, **options)
     for warning in caught:
         destination.complain(f"warning: {clean(str(warning.message))}")
     return recording

@@ -10,6 +10,7 @@ from .._files import AnyPath, write_atomically
 from .loading import load as load
 
 if TYPE_CHECKING:
+    from .._layers import SchemaLike
     from .._recording import Recording
 
 
@@ -46,10 +47,19 @@ def needs_tree(format: str) -> bool:
     return _named(format).needs_tree
 
 
-def encode(recording: Recording, format: str) -> bytes:
-    data: bytes = import_module(_named(format).writer, __name__).encode(recording)
+def encode(recording: Recording, format: str, schema: SchemaLike = None) -> bytes:
+    writer = import_module(_named(format).writer, __name__)
+    if schema is not None and format != "html":
+        raise ValueError(
+            f"a schema is for the HTML page, and the {format} format has no use for it"
+        )
+    data: bytes = writer.encode(recording) if schema is None else writer.encode(recording, schema)
     return data
 
 
-def save(recording: Recording, path: AnyPath, format: str | None = None) -> None:
-    write_atomically(path, encode(recording, format_for(path) if format is None else format))
+def save(
+    recording: Recording, path: AnyPath, format: str | None = None, schema: SchemaLike = None
+) -> None:
+    write_atomically(
+        path, encode(recording, format_for(path) if format is None else format, schema)
+    )

@@ -5,7 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import lt
 from typing import Any
 
-from .._tables import ROOT, TRUNCATED, Info, LineTable, Part, TreeTable, self_samples
+from .._tables import (
+    ROOT,
+    SCOPE_FILE,
+    SECONDS,
+    TICKS,
+    TRUNCATED,
+    Info,
+    LineTable,
+    Part,
+    Site,
+    TreeTable,
+    self_samples,
+)
 
 MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
 MIN_INTERVAL = 1e-12
@@ -36,6 +48,19 @@ def check_parts(parts: Sequence[Part]) -> None:
             require(min(column, default=0) >= 0, "a count is negative")
         else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
             require(sum(map(abs, column)) < MAX_TIME, "a time is out of range")
+
+
+def check_sites(sites: Iterable[Site]) -> None:
+    for site in sites:
+        require(site.subtract in (0, 1), "a region's subtract field is neither 0 nor 1")
+        is_plain = not (site.layer or site.phase or site.subtract)
+        require(is_plain or site.file == SCOPE_FILE, "a function has the fields of a region")
+
+
+def check_unit(parts: Sequence[Part], info: Info) -> None:
+    require(info.unit in (SECONDS, TICKS), "its unit is unknown")
+    if info.unit == TICKS:
+        require(not info.interval and all(p.tree is None for p in parts), "it has a tree in ticks")
 
 
 def check_samples(parts: Sequence[Part], info: Info) -> None:

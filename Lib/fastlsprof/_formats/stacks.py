@@ -9,10 +9,10 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 from .._derive import tree_of_lines
-from .._names import clean, display_name
+from .._measures import why_no_tree
+from .._names import clean, display_name, has_source, region_tag
+from .._overhead import OVERHEAD
 from .._tables import (
-    BUILTIN_FILE,
-    NO_TREE,
     ROOT,
     TRUNCATED,
     Info,
@@ -52,6 +52,7 @@ class Stacks(NamedTuple):
     notes: list[str]  # what was left out
 
 
+_OVERHEAD = Frame(OVERHEAD.name)
 _TRUNCATED = Frame("<truncated>")
 _TOO_DEEP = Frame(f"<pruned: deeper than {MAX_DEPTH} frames>")
 _TOO_LIGHT = Frame("<pruned: light paths>")
@@ -78,7 +79,7 @@ def stacks_of(
                 table = table._replace(calls=integers(self_samples(table)))
             trees.append(_Tree(table, dict(enumerate(listed)) | {TRUNCATED: _TRUNCATED}, cost))
     if not (trees or info.interval) or len(trees) < len(parts):
-        raise ValueError(NO_TREE)
+        raise ValueError(why_no_tree(info))
     _keep_heaviest(trees, budget)
 
     used: dict[Frame, int] = {}
@@ -108,8 +109,8 @@ def _frames(parts: Sequence[Part]) -> dict[Hashable, Frame]:
 
 def _frame(site: Site) -> Frame:
     name = display_name(site) or "<unnamed>"
-    if site.file == BUILTIN_FILE:
-        return Frame(name)
+    if not has_source(site):
+        return Frame(f"{name} {tag}" if (tag := region_tag(site)) else name)
     return Frame(name, clean(site.file), max(site.line, 0))
 
 
@@ -133,6 +134,11 @@ class _Tree:
             self.depth[node] = self.depth[parent[node]] + 1
             self.cost[node] = self.cost[parent[node]] + costs[table.function[node]]
         self.kept = [False] * size
+
+    def weight(self, node: int) -> float:
+        if self.depth[node] == 1 and self.frames[self.table.function[node]] == _OVERHEAD:
+            return float("inf")
+        return self.time_below[node]
 
     def stacks(self, used: dict[Frame, int]) -> Iterator[Stack]:
         """Yield the kept nodes and their pruned remainders, numbering frames in *used*."""
@@ -168,7 +174,7 @@ def _keep_heaviest(trees: Sequence[_Tree], budget: int) -> None:
         shallow = [node for node, depth in enumerate(tree.depth) if 0 < depth <= MAX_DEPTH]
         owners += [tree] * len(shallow)
         nodes += shallow
-    weights = [tree.time_below[node] for tree, node in zip(owners, nodes, strict=True)]
+    weights = [tree.weight(node) for tree, node in zip(owners, nodes, strict=True)]
     # A parent weighs no less than its child and the sort is stable, so parents come first.
     for index in sorted(range(len(nodes)), key=weights.__getitem__, reverse=True)[:MAX_PATHS]:
         tree, node = owners[index], nodes[index]

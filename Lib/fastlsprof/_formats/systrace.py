@@ -187,7 +187,7 @@ class _Trace:
         ]
         if not parts:
             notes.append(f"The trace has no regions: no {_MARK} event begins one.")
-        return Recording(parts, Info(notes=tuple(notes), schema=nnapi.NAME))
+        return Recording(parts, Info(notes=tuple(notes), schema=nnapi.NAME, marked=True))
 
 
 def _over(limit: int, what: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from .._recording import Recording
 from .._tables import EdgeTable, FunctionTable, Info, LineTable, Part, Site, TreeTable
 from . import columns
-from .checks import BadFile, check_parts, check_samples, require
+from .checks import BadFile, check_parts, check_samples, check_sites, check_unit, require
 
 VERSION = 1
 MAGIC = b"fastlsprof\r\n"
@@ -88,9 +88,11 @@ def _read(reader: columns.Reader) -> Recording:
         for row, values in enumerate(zip(*by_field.values(), strict=True))
     }
     parts = [_read_part(reader, described, sites) for described in header["parts"]]
+    check_sites(sites.values())
     check_parts(parts)
     info = _read_info(header["info"])
     check_samples(parts, info)
+    check_unit(parts, info)
     return Recording(parts, info)
 
 

@@ -7,6 +7,8 @@ import json
 from importlib.resources import files
 from string import Template
 
+from .._layers import SchemaLike, resolve_schema
+from .._measures import measure_of
 from .._names import clean
 from .._recording import Recording
 from .packing import pack
@@ -22,21 +24,32 @@ def _source(*names: str) -> str:
 TEMPLATE = Template(_source("page.html"))
 STYLE = _source("page.css")
 SCRIPT = _source(
-    "text.js", "data.js", "tree.js", "summary.js", "flame.js", "table.js", "details.js", "page.js"
+    "text.js",
+    "data.js",
+    "tree.js",
+    "summary.js",
+    "flame.js",
+    "table.js",
+    "details.js",
+    "layers.js",
+    "page.js",
 )
 
 
-def encode(recording: Recording) -> bytes:
+def encode(recording: Recording, schema: SchemaLike = None) -> bytes:
+    rules = None if schema is None else resolve_schema(schema)  # once for all threads
     rows = MAX_ROWS
-    while len(page := _fill(recording, rows)) > MAX_BYTES and rows > 1:
+    while len(page := _fill(recording, rows, rules)) > MAX_BYTES and rows > 1:
         rows = rows * MAX_BYTES // len(page) * 3 // 4
     return page
 
 
-def _fill(recording: Recording, rows: int) -> bytes:
-    data = json.dumps(pack(recording, rows), separators=(",", ":"), allow_nan=False)
+def _fill(recording: Recording, rows: int, schema: SchemaLike) -> bytes:
+    data = json.dumps(pack(recording, rows, schema), separators=(",", ":"), allow_nan=False)
     return TEMPLATE.substitute(
         title=html.escape(clean(recording._info.title) or "Profile"),
+        subject=measure_of(recording._info).subject,
+        Subject=measure_of(recording._info).subject.capitalize(),
         data=data.replace("<", "\\u003c"),
         style=STYLE,
         style_hash=_hash(STYLE),

@@ -21,8 +21,8 @@ function inflate(base64) {
 
 async function loadSites() {
   const { files, sites } = await inflate(DATA.sites).json();
-  return sites.map(([name, file, line]) => {
-    if (file === null) return { name, place: "built-in", fullPlace: "built-in", kind: "builtin" };
+  return sites.map(([name, file, line, otherKind, place]) => {
+    if (file === null) return { name, place, fullPlace: place, kind: otherKind };
     const [short, path, library] = files[file];
     const kind = library ? "library" : "own";
     return { name, place: `${short}:${line}`, fullPlace: `${path}:${line}`, kind };
@@ -63,7 +63,7 @@ function pruningNotes({ functions, edges, tree, sizes, time }) {
   }
   if (functions.site.length < sizes.functions) {
     const rest = amount(Math.max(0, time - sum(functions.self_time)));
-    lost.push(`${some(functions.site.length, sizes.functions)} functions (${rest})`);
+    lost.push(`${some(functions.site.length, sizes.functions)} ${DATA.measure.subject}s (${rest})`);
   }
   if (edges.caller.length < sizes.edges) {
     lost.push(`${some(edges.caller.length, sizes.edges)} caller–callee pairs`);

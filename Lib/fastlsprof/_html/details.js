@@ -22,7 +22,8 @@ function showDetails(part, site, select, locate) {
     panel.append(element("p", "gap", "This thread's table does not list it."));
   } else {
     const { calls, self_time, total_time, pruned_callers, pruned_callees } = part.functions;
-    const times = `total ${formatTime(total_time[row])} · self ${formatTime(self_time[row])}`;
+    const total = DATA.estimate + formatTime(total_time[row]);
+    const times = `total ${total} · self ${formatTime(self_time[row])}`;
     place.prepend(`${counted(calls[row])} · ${times} `);
     const { invocations, suspended_time } = part.functions;
     if (invocations?.[row] && suspended_time) {
@@ -76,7 +77,7 @@ function edgeList({ edges, functions, rowOf }, site, far, pruned, select) {
       () => select(other),
       nameCell(other, other === site ? "↻ recursive" : other.place),
       element("span", "count", some + counted(all)),
-      shareCell(edges.total_time[row], functions.total_time[rowOf.get(site)]),
+      shareCell(edges.total_time[row], functions.total_time[rowOf.get(site)], DATA.estimate),
     );
   };
   const more = button("gap link", () => addLines()[0].focus());

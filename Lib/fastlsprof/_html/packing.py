@@ -15,12 +15,14 @@ from functools import cache
 from typing import NamedTuple
 
 from .._derive import split_by_line, tree_of_lines
-from .._measures import measure_of
-from .._names import clean, is_library, short_name, short_paths
+from .._layer_rows import layer_rows
+from .._layers import SchemaLike
+from .._measures import ESTIMATE, ESTIMATES, measure_of, why_no_tree
+from .._names import clean, has_source, is_library, region_tag, short_name, short_paths
+from .._overhead import OVERHEAD, overhead_row
 from .._recording import Recording
 from .._tables import (
     BUILTIN_FILE,
-    NO_TREE,
     EdgeTable,
     FunctionTable,
     Part,
@@ -48,6 +50,7 @@ SAMPLE_COLUMNS = (
     {"label": "Self samples", "field": "self_samples", "kind": "count"},
     {"label": "Total samples", "field": "calls", "kind": "count"},
 )
+LAYER_ROWS = 200
 
 
 class Limits(NamedTuple):
@@ -78,22 +81,38 @@ class Sites:
         return number
 
     def pack(self) -> str:
-        paths = {site.file for site in self._sites} - {BUILTIN_FILE}
+        paths = {site.file for site in self._sites if has_source(site)}
         short = short_paths(paths)
         files = {path: number for number, path in enumerate(sorted(paths))}
         content = {
             "files": [[short[path], clean(path), is_library(path)] for path in files],
-            "sites": [[short_name(s), files.get(s.file), s.line] for s in self._sites],
+            "sites": [
+                [short_name(s), files.get(s.file), s.line, *_sourceless(s)] for s in self._sites
+            ],
         }
         return _compress(json.dumps(content, separators=(",", ":")).encode())
 
 
-def pack(recording: Recording, rows: int) -> dict[str, object]:
+def _sourceless(site: Site) -> tuple[str, ...]:
+    """The kind of a row that has no file, and what stands for its place."""
+    if has_source(site):
+        return ()
+    if site == OVERHEAD:
+        return "other", "the cost of recording"
+    return ("builtin", "built-in") if site.file == BUILTIN_FILE else ("own", region_tag(site))
+
+
+def pack(recording: Recording, rows: int, schema: SchemaLike = None) -> dict[str, object]:
     sites = Sites()
     parts = [_part(recording._whole, Limits(rows, rows, rows), sites)]
     if len(recording._parts) > 1:
         limits = Limits.shared_by(recording._parts, rows)
         parts += [_part(part, limits, sites) for part in recording._parts]
+    threads = recording.threads if len(parts) > 1 else ()
+    for packed, shown in zip(parts, (recording, *threads), strict=True):
+        room = rows if shown is recording else rows // len(threads)
+        packed["layers"] = _layers(shown, schema, min(room, LAYER_ROWS))
+    info = recording._info
     measure = measure_of(recording._info)
     columns = COLUMNS
     if recording._info.interval:
@@ -102,11 +121,26 @@ def pack(recording: Recording, rows: int) -> dict[str, object]:
         columns = (*COLUMNS[:3], *AWAIT_COLUMNS)
     return {
         "measure": measure._asdict(),
-        "notes": [clean(note) for note in recording._info.notes],
-        "noTree": NO_TREE,
+        "notes": [*[ESTIMATES] * info.estimated, *map(clean, info.notes)],
+        "unit": info.unit,
+        "estimate": ESTIMATE if info.estimated else "",
+        "noTree": why_no_tree(info),
         "columns": columns,
         "sites": sites.pack(),
         "parts": parts,
+    }
+
+
+def _layers(recording: Recording, schema: SchemaLike, limit: int) -> dict[str, object] | None:
+    sites = recording._whole.functions.site
+    if recording._whole.tree is None or not any(site.layer or site.phase for site in sites):
+        return None
+    rows, faults, overhead = layer_rows(recording, schema)
+    return {
+        "rows": rows[:limit] + overhead,
+        "moreRows": len(rows[limit:]),
+        "faults": faults[:limit],
+        "moreFaults": len(faults[limit:]),
     }
 
 
@@ -118,7 +152,7 @@ def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
     functions, edges = part.functions, part.edges
     function_rows = keep_functions(functions, limits.functions)
     edge_rows = keep_edges(edges, function_rows, limits.edges)
-    tree = part.tree and prune_tree(part.tree, limits.nodes)
+    tree = part.tree and prune_tree(part.tree, limits.nodes, overhead_row(functions.site))
     time = sum(functions.self_time)
     return {
         "name": clean(part.name),
@@ -126,6 +160,7 @@ def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
         "count": count_of(part),
         "sizes": {
             "functions": len(functions.site),
+            "overhead": functions.site.count(OVERHEAD),
             "edges": len(edges.caller),
             "nodes": len(part.tree.parent) - 1 if part.tree else 0,
         },

@@ -17,7 +17,7 @@ async function showThread() {
   const { kind, row, basis, advice } = DATA.measure;
   const empty = !part.functions.site.length;
   const clock = kind && ` of ${kind}`;
-  let facts = ` · ${counted(part.count)} · ${plural(part.sizes.functions, row)}`;
+  let facts = ` · ${counted(part.count)} · ${plural(part.sizes.functions - part.sizes.overhead, row)}`;
   if (basis && !empty) facts += ` · ${basis}`;
   byId("totals").replaceChildren(element("b", "", formatTime(part.time)), clock + facts);
   const notes = [...DATA.notes, ...pruningNotes(part)];
@@ -29,6 +29,7 @@ async function showThread() {
     if (!part.rowOf.has(state.selected)) state.selected = part.functions.site[hottestRows(part)[0]];
     showHottest(part, follow);
     showWaits(part, follow);
+    showLayers(part);
     refold();
   }
   document.body.ariaBusy = false;
@@ -183,6 +184,8 @@ prefersDark.onchange = () => setDark(prefersDark.matches);
 setDark(prefersDark.matches);
 
 document.body.classList.toggle("sampled", Boolean(DATA.measure.basis));
+document.body.classList.toggle("ticks", DATA.unit === "ticks");
+document.body.classList.toggle("marked", DATA.measure.subject === "scope");
 byId("no-tree").textContent = DATA.noTree;
 for (const { name, time } of DATA.parts) {
   byId("thread").add(new Option(`${name} · ${formatTime(time)}`));

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from .._overhead import overhead_row
 from .._tables import EdgeTable, FunctionTable, TreeTable, floats, integers
 
 PRUNED = -3  # in TreeTable.function: a node's children that were left out, taken together
@@ -34,8 +35,10 @@ def keep_functions(table: FunctionTable, limit: int) -> Sequence[int]:
     kept = set(_heaviest(rows, table.self_time, limit // 2))
     if waits := table.suspended_time:
         kept.update(_heaviest(filter(waits.__getitem__, rows), waits, limit // 4))
+    if (overhead := overhead_row(table.site)) is not None:
+        kept.add(overhead)
     others = (row for row in rows if row not in kept)
-    return sorted([*kept, *_heaviest(others, table.total_time, limit - len(kept))])
+    return sorted([*kept, *_heaviest(others, table.total_time, max(0, limit - len(kept)))])
 
 
 def keep_edges(table: EdgeTable, functions: Iterable[int], limit: int) -> list[int]:
@@ -48,7 +51,7 @@ def keep_edges(table: EdgeTable, functions: Iterable[int], limit: int) -> list[i
     return sorted(_heaviest(rows, table.total_time, limit))
 
 
-def prune_tree(tree: TreeTable, limit: int) -> TreeTable:
+def prune_tree(tree: TreeTable, limit: int, pinned: int | None = None) -> TreeTable:
     """Keep at most `limit` nodes. The time of the rest goes to PRUNED nodes, so totals hold."""
     if len(tree.parent) <= limit:
         return tree
@@ -56,6 +59,8 @@ def prune_tree(tree: TreeTable, limit: int) -> TreeTable:
     for parent in tree.parent[1:]:
         depths.append(depths[parent] + 1)
     weights = [time / depth for time, depth in zip(tree.total_time, depths, strict=True)]
+    if pinned is not None and pinned in tree.function:
+        weights[tree.function.index(pinned)] = float("inf")
     place = {0: 0}
     for node in sorted(_heaviest(range(1, len(weights)), weights, limit - 1)):
         if tree.parent[node] in place:

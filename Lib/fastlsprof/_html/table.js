@@ -2,7 +2,7 @@
 
 class Table {
   static ROW_HEIGHT = 24;
-  static NAME = { label: "Function", kind: "name" };
+  static NAME = { label: byId("grid").ariaLabel.slice(0, -1), kind: "name" };
 
   #view = byId("table");
   #columns = [Table.NAME, ...DATA.columns];
@@ -60,8 +60,9 @@ class Table {
     if (column === Table.NAME) return nameCell(functions.site[row]);
     if (column.only && !functions[column.only]?.[row]) return element("span", column.kind);
     const value = this.#value(column, row);
-    if (column.kind === "share") return shareCell(value, time);
-    if (column.kind !== "count") return element("span", column.kind, formatTime(value));
+    const mark = column.field === "total_time" && Number.isFinite(value) ? DATA.estimate : "";
+    if (column.kind === "share") return shareCell(value, time, mark);
+    if (column.kind !== "count") return element("span", column.kind, mark + formatTime(value));
     const outermost = functions[column.outermost]?.[row] ?? value;
     const cell = element("span", "count", (outermost < value ? "↻ " : "") + formatCount(value));
     if (!column.outermost) return cell;

@@ -21,6 +21,7 @@ function plural(count, one, many = `${one}s`) {
 
 function formatTime(seconds) {
   if (!Number.isFinite(seconds)) return "–";
+  if (DATA.unit === "ticks") return formatTicks(seconds);
   if (seconds === 0) return "0 s";
   const units = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]];
   const [size, unit] = units.find(([size]) => Math.abs(seconds) >= size * 0.9995) ?? [1e-9, "ns"];
@@ -29,14 +30,17 @@ function formatTime(seconds) {
   return `${digits} ${unit}`;
 }
 
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const formatTicks = (ticks) => `${compact.format(ticks)} ${ticks === 1 ? "tick" : "ticks"}`;
+
 function formatShare(time, whole) {
   if (!(whole > 0)) return "–";
   const percent = (100 * time) / whole;
   return `${percent.toFixed(percent >= 99.95 ? 0 : 1)}%`;
 }
 
-function shareCell(time, whole) {
-  const cell = element("span", "share", formatTime(time));
+function shareCell(time, whole, mark = "") {
+  const cell = element("span", "share", mark + formatTime(time));
   cell.append(element("small", "", formatShare(time, whole)));
   if (whole > 0) cell.style.setProperty("--share", `${(100 * time) / whole}%`);
   return cell;

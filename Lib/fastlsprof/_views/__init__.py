@@ -3,9 +3,12 @@
 Nothing here imports while it renders: by then a profiled program may have shadowed any module.
 """
 
+from collections.abc import Callable, Iterator
+
+from .._layers import SchemaLike
 from .._recording import Recording
 from .._tables import NO_LINES
-from . import awaits, diff, flat, graph, sorting, tree
+from . import awaits, diff, flat, graph, layers, sorting, tree
 from .terminal import Style, encodable, terminal_style
 
 __all__ = [
@@ -21,17 +24,18 @@ __all__ = [
 _OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS)
 
 # Each view with its orders, of which the first is the default.
-_VIEWS = {
+_VIEWS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "flat": (flat.lines, ("self", "total", *_OTHER_ORDERS)),
     "graph": (graph.lines, ("total", "self", *_OTHER_ORDERS)),
     "tree": (tree.lines, ("total", "source")),
+    "layers": (layers.lines, ("total", "self", "name")),
 }
 VIEWS = tuple(_VIEWS)
 
 
 def needs_tree(view: str) -> bool:
     _check_view(view)
-    return view == "tree"
+    return view in ("tree", "layers")
 
 
 def check_sort(view: str, sort: str | int | None) -> str:
@@ -43,7 +47,7 @@ def check_sort(view: str, sort: str | int | None) -> str:
     if sort == "samples" and "calls" in orders:
         return "calls"
     order = str(sort) if sort in orders else sorting.from_pstats(sort)
-    if order is None or (view == "tree" and order not in orders):
+    if order is None or (view in ("tree", "layers") and order not in orders):
         raise ValueError(
             f"cannot sort the {view} view by {sort!r}: choose from {', '.join(orders)}"
         )
@@ -57,12 +61,15 @@ def render(
     sort: str | int | None = None,
     limit: int | None = None,
     lines: bool = False,
+    schema: SchemaLike = None,
     width: int | None = None,
     color: bool = False,
 ) -> str:
     """Return a view. Without a width, no name is cut and no column is left out."""
     order = check_sort(view, sort)
     _check_limit(limit)
+    if schema is not None and view != "layers":
+        raise ValueError(f"a schema is for the layers view, and the {view} view has no use for it")
     if lines:
         if recording.lines is None:
             raise ValueError(NO_LINES)
@@ -74,7 +81,9 @@ def render(
             recording._parts, recording._info._replace(notes=notes), recording.name
         )
         order = check_sort(view, None)
-    return "\n".join(_VIEWS[view][0](recording, order, limit, Style(width, color))) + "\n"
+    options = {} if schema is None else {"schema": schema}
+    text = _VIEWS[view][0](recording, order, limit, Style(width, color), **options)
+    return "\n".join(text) + "\n"
 
 
 def render_diff(

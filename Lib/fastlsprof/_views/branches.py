@@ -32,15 +32,21 @@ class Branch:
 
 
 class Outline:
-    """The `limit` heaviest branches of a tree, or without a limit all that are not small."""
+    """The `limit` heaviest branches of a tree, or without a limit all that are not small.
 
-    def __init__(self, tree: TreeTable, limit: int | None, sampled: bool = False) -> None:
+    The function `pinned` comes last under the root, however light it is.
+    """
+
+    def __init__(
+        self, tree: TreeTable, limit: int | None, sampled: bool = False, pinned: int | None = None
+    ) -> None:
         self._tree, self._sampled = tree, sampled
         self._children = children_of(tree)
         self.root = Branch(tree, [0])
         self.small = self.root.time * SMALL
+        tops = list(self._open(self.root))
         # Among equals the earlier row wins, so no two branches are ever compared.
-        waiting = [(-b.time, b.rows[0], b, self.root) for b in self._open(self.root)]
+        waiting = [(-b.time, b.rows[0], b, self.root) for b in tops if b.function != pinned]
         heapq.heapify(waiting)
         shown = 0
         while waiting and (shown < limit if limit else -waiting[0][0] >= self.small):
@@ -53,6 +59,10 @@ class Outline:
             parent.folded.append(branch)
         self.folded = len(waiting)
         self._shorten_chains()
+        for branch in tops:
+            if branch.function == pinned:
+                self._open(branch)
+                self.root.children.append(branch)
 
     def _shorten_chains(self) -> None:
         large = self.root.time * LARGE

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .._measures import measure_of
 from .._names import clean
+from .._overhead import OVERHEAD
 from .._recording import Recording
 from .._tables import FunctionTable, count_of
 from .heading import basis, threads, totals
@@ -13,7 +14,9 @@ from .labels import Label, labels_for
 from .matching import match
 from .table import Column, Table
 from .terminal import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Style
-from .units import counted, duration, duration_change, growth
+from .units import Amount, amounts, counted, duration, growth, signed
+
+_OVERHEAD = Label(OVERHEAD.name)
 
 
 class Figures(NamedTuple):
@@ -47,6 +50,12 @@ class Change(NamedTuple):
 
 
 def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> Iterator[str]:
+    if old._info.unit != new._info.unit:
+        raise ValueError(
+            f"cannot compare {old._info.unit} with {new._info.unit}:"
+            " convert the dump first, with fastlsprof report --tick-rate HZ -o FILE"
+        )
+    own, total = amounts(old._info if old._info.estimated else new._info)
     for side, recording in ("Old", old), ("New", new):
         title = clean(recording._info.title)
         yield from style.prose(f"{side}: {totals(recording)}" + (title and f" ({title})"))
@@ -59,7 +68,7 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
     exact = not (old._info.interval or new._info.interval)
     if was.noun != now.noun:
         yield from style.prose("Only one was sampled, so only times are compared.", YELLOW)
-    if was.row != now.row:
+    if old._info.by_line != new._info.by_line:
         yield from style.prose("Only one has a row for each line, so rows match badly.", YELLOW)
     if old._info.clock != new._info.clock:
         clocks = clean(f"{old._info.clock}, then {new._info.clock}")
@@ -71,7 +80,7 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
     changes = _changes(old._whole.functions, new._whole.functions)
     time = _difference(old.total_time, new.total_time)
     relative = growth(old.total_time, new.total_time) if time else ""
-    summary = duration_change(time) + (relative and f" ({relative})")
+    summary = signed(own, time) + (relative and f" ({relative})")
     if was.noun == now.noun:
         count = count_of(new._whole) - count_of(old._whole)
         sign = "+" if count > 0 else "-" if count else ""
@@ -87,17 +96,22 @@ def lines(old: Recording, new: Recording, limit: int | None, style: Style) -> It
     appeared = [c for c in changes if not c.old.present]
     vanished = [c for c in changes if not c.new.present]
     lists: list[tuple[str, list[Change], Callable[[Sequence[Change]], list[Column]]]] = [
-        ("Changes in self time", [c for c in changes if c.time or c.total_time], _time_columns),
+        (
+            "Changes in self time",
+            [c for c in changes if c.time or c.total_time],
+            partial(_time_columns, own, total),
+        ),
         ("Changes in suspended time", waits, _wait_columns),
         ("Changes in calls", recounted, _call_columns),
-        (f"New {now.row}s", appeared, partial(_lone_columns, now.counts)),
-        (f"Vanished {was.row}s", vanished, partial(_lone_columns, was.counts)),
+        (f"New {now.row}s", appeared, partial(_lone_columns, own, total, now.counts)),
+        (f"Vanished {was.row}s", vanished, partial(_lone_columns, own, total, was.counts)),
     ]
     for title, every, columns in lists:
         if not every:
             continue
-        shown = every[:limit]
-        table = Table(columns(shown), style)
+        shown = [c for c in every if c.label != _OVERHEAD][:limit]
+        shown += [c for c in every if c.label == _OVERHEAD]
+        table = Table(columns(shown), style, now.subject)
         yield ""
         yield style.paint(title, BOLD)
         yield table.header
@@ -147,7 +161,7 @@ def _tints(changes: Sequence[float]) -> list[str]:
     return [RED if change > 0 else GREEN if change < 0 else PLAIN for change in changes]
 
 
-def _time_columns(changes: Sequence[Change]) -> list[Column]:
+def _time_columns(own: Amount, total: Amount, changes: Sequence[Change]) -> list[Column]:
     def relative(change: Change) -> str:
         if change.old.present and change.new.present:
             return growth(change.old.self_time, change.new.self_time) if change.time else ""
@@ -155,18 +169,18 @@ def _time_columns(changes: Sequence[Change]) -> list[Column]:
 
     times = [c.time for c in changes]
     return [
-        Column("change", list(map(duration_change, times)), 0, _tints(times)),
+        Column("change", [signed(own, time) for time in times], 0, _tints(times)),
         Column("%", list(map(relative, changes)), 1),
-        Column("old", [duration(c.old.self_time) if c.old.present else "" for c in changes], 3),
-        Column("new", [duration(c.new.self_time) if c.new.present else "" for c in changes], 2),
-        Column("in total", [duration_change(c.total_time) for c in changes], 4),
+        Column("old", [own(c.old.self_time) if c.old.present else "" for c in changes], 3),
+        Column("new", [own(c.new.self_time) if c.new.present else "" for c in changes], 2),
+        Column("in total", [signed(total, c.total_time) for c in changes], 4),
     ]
 
 
 def _wait_columns(changes: Sequence[Change]) -> list[Column]:
     times = [c.suspended_time for c in changes]
     return [
-        Column("change", list(map(duration_change, times)), 0, _tints(times)),
+        Column("change", [signed(duration, time) for time in times], 0, _tints(times)),
         Column("%", [growth(c.old.suspended_time, c.new.suspended_time) for c in changes], 1),
         Column("old", [duration(c.old.suspended_time) for c in changes], 3),
         Column("new", [duration(c.new.suspended_time) for c in changes], 2),
@@ -183,10 +197,12 @@ def _call_columns(changes: Sequence[Change]) -> list[Column]:
     ]
 
 
-def _lone_columns(counts: str, changes: Sequence[Change]) -> list[Column]:
+def _lone_columns(
+    own: Amount, total: Amount, counts: str, changes: Sequence[Change]
+) -> list[Column]:
     sides = [c.new if c.new.present else c.old for c in changes]
     return [
-        Column("self", [duration(side.self_time) for side in sides], 0),
-        Column("total", [duration(side.total_time) for side in sides], 2),
+        Column("self", [own(side.self_time) for side in sides], 0),
+        Column("total", [total(side.total_time) for side in sides], 2),
         Column(counts, [f"{side.calls:,}" for side in sides], 1),
     ]

@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterator
 
 from .._measures import measure_of
+from .._overhead import overhead_row
 from .._recording import Recording
 from . import awaits
 from .heading import heading
 from .labels import labels_for
-from .sorting import sorted_rows, time_per_call, wording
+from .sorting import shown_rows, time_per_call, wording
 from .table import RECURSIVE, Column, Table, percent_column
 from .terminal import Style
-from .units import counted, duration, percent, share
+from .units import amounts, counted, percent, share
 
 
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
@@ -20,14 +21,15 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     if not functions.site:
         return
     labels = labels_for(functions.site)
-    every = sorted_rows(functions, labels, order)
-    rows, rest = every[:limit], every[limit or len(every) :]
+    rows, rest = shown_rows(functions, labels, order, limit)
+    own, total = amounts(recording._info)
+    overhead = overhead_row(functions.site)
 
     def rank(column: str, otherwise: int) -> int:
         return 0 if column == order else otherwise
 
     measure = measure_of(recording._info)
-    every_count = [f"{functions.calls[row]:,}" for row in rows]
+    every_count = ["" if row == overhead else f"{functions.calls[row]:,}" for row in rows]
     if (ended := functions.self_samples) is not None:
         counts = [
             Column(f"self {measure.counts}", [f"{ended[row]:,}" for row in rows], 2),
@@ -35,7 +37,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         ]
     else:
         per_call = [
-            duration(time_per_call(functions, row)) if functions.calls[row] else "" for row in rows
+            total(time_per_call(functions, row)) if functions.calls[row] else "" for row in rows
         ]
         counts = [
             Column(measure.counts, every_count, rank("calls", 2)),
@@ -44,15 +46,14 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     waits = awaits.columns(functions, rows, order)
     table = Table(
         [
-            Column("self", [duration(functions.self_time[row]) for row in rows], 0),
+            Column("self", [own(functions.self_time[row]) for row in rows], 0),
             percent_column([share(functions.self_time[row], whole) for row in rows], 3),
-            Column(
-                "total", [duration(functions.total_time[row]) for row in rows], rank("total", 1)
-            ),
+            Column("total", [total(functions.total_time[row]) for row in rows], rank("total", 1)),
             *counts,
             *waits,
         ],
         style,
+        measure.subject,
     )
     yield ""
     yield table.header
@@ -62,7 +63,7 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     time = math.fsum(functions.self_time[row] for row in rest)
     left_out = (
         f"The limit left out {counted(len(rest), measure.row)}, "
-        f"with {duration(time)} ({percent(share(time, whole))}) of self time."
+        f"with {own(time)} ({percent(share(time, whole))}) of self time."
     )
     yield from table.footnotes(
         left_out if rest else "",

@@ -3,19 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from .._measures import measure_of
+from .._overhead import OVERHEAD
 from .._recording import Recording
 from .._tables import EdgeTable
 from . import awaits
 from .heading import heading
 from .labels import labels_for
-from .sorting import sorted_rows, wording
+from .sorting import shown_rows, wording
 from .table import RECURSIVE, Column, Table
 from .terminal import BOLD, Style
-from .units import counted, duration
+from .units import amounts, counted
 
 NEIGHBOURS = 10  # of each kind, where there is a limit
 CALLER, CALLEE = "  ← ", "  → "
-LEGEND = f"← caller, → callee, {RECURSIVE} recursive. Their figures are the called function's."
+LEGEND = f"← caller, → callee, {RECURSIVE} recursive. Their figures are the called {{}}'s."
 
 
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
@@ -25,7 +26,8 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     if not functions.site:
         return
     labels = [label._replace(own=False) for label in labels_for(functions.site)]  # bold is taken
-    rows = sorted_rows(functions, labels, order)[:limit]
+    rows, left_out = shown_rows(functions, labels, order, limit)
+    own, derived = amounts(recording._info)
     callers, callees = _edges_at(edges.callee, rows, edges), _edges_at(edges.caller, rows, edges)
     most = limit and NEIGHBOURS
     shown: Sequence[int] = range(len(edges.calls))
@@ -35,18 +37,20 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     # An edge has the same figures at both of its ends, so they are laid out once.
     calls = [f"{number:,}" for number in functions.calls]
     totals = [functions.total_time[row] for row in rows] + [edges.total_time[e] for e in shown]
-    selves = [functions.self_time[row] for row in rows] + [edges.self_time[e] for e in shown]
-    counts = [calls[row] for row in rows]
+    selves = [own(functions.self_time[row]) for row in rows]
+    selves += [derived(edges.self_time[e]) for e in shown]
+    counts = ["" if functions.site[row] == OVERHEAD else calls[row] for row in rows]
     counts += [f"{edges.calls[e]:,} of {calls[edges.callee[e]]}" for e in shown]
     waits = awaits.columns(functions, rows, order, blank_lines=len(shown))
     table = Table(
         [
-            Column("total", list(map(duration, totals)), 0),
-            Column("self", list(map(duration, selves)), 2),
+            Column("total", list(map(derived, totals)), 0),
+            Column("self", selves, 2),
             Column(measure.counts, counts, 1 if max(map(len, counts)) > 17 else 0),
             *waits,
         ],
         style,
+        measure.subject,
     )
     figures: Sequence[str] | dict[int, str] = table.figures[len(rows) :]
     if most:
@@ -82,10 +86,10 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
         name = table.function(labels[row], mark=mark, tint=BOLD)
         block.append(style.paint(table.figures[position], BOLD) + name)
         yield "\n".join(block + side(callees[row], edges.callee, CALLEE, "callee"))
-    rest = len(labels) - len(rows)
+    rest = len(left_out)
     yield from table.footnotes(
         f"The limit left out {counted(rest, measure.row)}." if rest else "",
-        LEGEND,
+        LEGEND.format(measure.subject),
         awaits.LEGEND if waits else "",
     )
 

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from .._measures import measure_of
+from .._measures import ESTIMATES, measure_of
 from .._names import clean
+from .._overhead import OVERHEAD
 from .._recording import ALL_THREADS, Recording
 from .._tables import count_of
 from .terminal import BOLD, YELLOW, Style
-from .units import counted, duration
+from .units import amounts, counted
 
 NAMED_THREADS = 8
 
@@ -18,9 +19,10 @@ def totals(recording: Recording) -> str:
     if not whole.functions.site:
         return measure.nothing
     count = counted(count_of(whole), measure.noun)
-    rows = counted(len(whole.functions.site), measure.row)
+    rows = counted(sum(site != OVERHEAD for site in whole.functions.site), measure.row)
+    amount, _ = amounts(recording._info)
     kind = measure.kind and f" of {measure.kind}"
-    return f"{duration(recording.total_time)}{kind} in {count} of {rows}"
+    return f"{amount(recording.total_time)}{kind} in {count} of {rows}"
 
 
 def basis(recording: Recording, style: Style) -> Iterator[str]:
@@ -31,6 +33,8 @@ def basis(recording: Recording, style: Style) -> Iterator[str]:
             yield from style.prose(measure.advice, YELLOW)
     elif measure.basis:
         yield from style.prose(f"Times are estimates, from {measure.basis}.")
+    elif recording._info.estimated:
+        yield from style.prose(ESTIMATES)
 
 
 def heading(recording: Recording, order: str, style: Style) -> Iterator[str]:
@@ -48,7 +52,8 @@ def heading(recording: Recording, order: str, style: Style) -> Iterator[str]:
 def threads(recording: Recording) -> str:
     times = {part.name: math.fsum(part.functions.self_time) for part in recording._parts}
     busiest = sorted(times, key=times.__getitem__, reverse=True)[:NAMED_THREADS]
-    names = [f"{clean(name)} ({duration(times[name])})" for name in busiest]
+    amount, _ = amounts(recording._info)
+    names = [f"{clean(name)} ({amount(times[name])})" for name in busiest]
     if len(times) > len(busiest):
         names.append(f"and {len(times) - len(busiest):,} more")
     return f"{len(times):,} threads, added up: {', '.join(names)}"

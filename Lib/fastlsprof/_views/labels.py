@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .._names import clean, is_library, path_parts, short_name, short_paths
+from .._names import clean, has_source, is_library, path_parts, region_tag, short_name, short_paths
 from .._tables import BUILTIN_FILE, Site
 
 
@@ -30,7 +30,7 @@ def labels_for(sites: Sequence[Site]) -> list[Label]:
     labels = []
     alike = defaultdict(list)
     for row, (site, name) in enumerate(zip(sites, names, strict=True)):
-        place = "" if site.file == BUILTIN_FILE else f"{paths[site.file]}:{site.line}"
+        place = f"{paths[site.file]}:{site.line}" if has_source(site) else region_tag(site)
         folder = folders.get(site.file, "")
         labels.append(Label(name, place, site.file in own, folder, uses[name] == 1))
         # Where there is a place, a narrow terminal may show only the last part of the name.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from .._names import display_name, is_library, library_path, path_parts
-from .._tables import BUILTIN_FILE, Site
+from .._tables import BUILTIN_FILE, SCOPE_FILE, Site
 
 Rows = list[int]  # that count as one function
 
@@ -66,6 +66,8 @@ def _namesakes(
         site = sites[row]
         if site.file == BUILTIN_FILE:
             groups[display_name(site)].setdefault(0, []).append(row)
+        elif site.file == SCOPE_FILE:
+            groups[site.identity][0] = [row]
         elif qualified:
             arguments = site.variant if site.file == "<string>" else ""
             groups[moved.get(site.file, site.file), site.name, arguments][row] = [row]

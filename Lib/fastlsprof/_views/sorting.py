@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._measures import measure_of
+from .._overhead import overhead_row
 from .._recording import Recording
 from .._tables import FunctionTable
 from . import awaits
@@ -60,6 +61,15 @@ def from_pstats(sort: object) -> str | None:
 def time_per_call(functions: FunctionTable, row: int) -> float:
     calls = functions.calls[row]
     return functions.total_time[row] / calls if calls else 0.0
+
+
+def shown_rows(
+    functions: FunctionTable, labels: Sequence[Label], order: str, limit: int | None
+) -> tuple[list[int], list[int]]:
+    """The rows within the limit, followed by any overhead, and the rows that it leaves out."""
+    overhead = overhead_row(functions.site)
+    every = [row for row in sorted_rows(functions, labels, order) if row != overhead]
+    return every[:limit] + ([] if overhead is None else [overhead]), every[limit or len(every) :]
 
 
 def sorted_rows(functions: FunctionTable, labels: Sequence[Label], order: str) -> list[int]:

@@ -29,8 +29,9 @@ def percent_column(shares: Sequence[float], rank: int) -> Column:
 class Table:
     """A line is one of `figures`, followed by what `function` or `remark` returns."""
 
-    def __init__(self, columns: Sequence[Column], style: Style) -> None:
+    def __init__(self, columns: Sequence[Column], style: Style, subject: str = "function") -> None:
         self._style = style
+        self._places = "layers and phases" if subject == "scope" else "files and lines"
         self._width = style.width or sys.maxsize
         wanted = min(30, self._width * 9 // 20)
         kept = [(c, max(len(c.title), max(map(len, c.cells), default=0))) for c in columns]
@@ -43,7 +44,7 @@ class Table:
             del kept[last]
         self.left_out = dict.fromkeys(c.title for c in columns if all(c is not k for k, _ in kept))
         template = "".join(f"%{width}s{GAP}" for _, width in kept)
-        self.header = style.paint(template % tuple(c.title for c, _ in kept) + "function", DIM)
+        self.header = style.paint(template % tuple(c.title for c, _ in kept) + subject, DIM)
         cells = [self._painted(column, width) for column, width in kept]
         self.figures = [template % row for row in zip(*cells, strict=True)]
         self.no_figures = " " * indent
@@ -70,7 +71,7 @@ class Table:
             place = place and GAP + paint(place, DIM)
         elif before and label.unique and spare >= 0:
             place = ""
-            self.left_out["files and lines"] = None
+            self.left_out[self._places] = None
         else:
             below = self.no_figures + before.translate(_CONTINUED) + GAP
             place = keep_end(place, self._width)

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from .._derive import calling_lines
-from .._measures import measure_of
+from .._measures import measure_of, why_no_tree
+from .._overhead import overhead_row
 from .._recording import TRUNCATED_SITE, Recording
-from .._tables import NO_TREE, TRUNCATED
+from .._tables import TRUNCATED
 from .branches import SMALL, Branch, Outline
 from .heading import heading
 from .labels import Label, labels_for
@@ -29,24 +30,30 @@ class Line(NamedTuple):
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
     functions, tree = recording._whole.functions, recording._whole.tree
     if tree is None and functions.site:
-        raise ValueError(NO_TREE)
+        raise ValueError(why_no_tree(recording._info))
     yield from heading(recording, WORDING[order], style)
     if tree is None or not functions.site:
         return
     labels = dict(enumerate(labels_for(functions.site)))
     labels[TRUNCATED] = Label(TRUNCATED_SITE.name)
-    outline = Outline(tree, limit, sampled=bool(recording._info.interval))
+    overhead = overhead_row(functions.site)
+    outline = Outline(tree, limit, bool(recording._info.interval), overhead)
     rows = list(_walk(outline, _source_order(recording) if order == "source" else None, labels))
-    counts = measure_of(recording._info).counts
+    measure = measure_of(recording._info)
     branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
     table = Table(
         [
             Column("total", [duration(row.time) for row in rows], 0),
             percent_column([share(row.time, outline.root.time) for row in rows], 1),
             Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
-            Column(counts, [f"{b.calls:,}" if b else "" for b in branches], 2),
+            Column(
+                measure.counts,
+                [f"{b.calls:,}" if b and b.function != overhead else "" for b in branches],
+                2,
+            ),
         ],
         style,
+        measure.subject,
     )
     span = max(2, min(MOST_INDENTS, (table.room - 14) // 4 + 2))
     yield ""

@@ -1,5 +1,12 @@
 """Figures as people read them."""
 
+from collections.abc import Callable
+
+from .._measures import ESTIMATE
+from .._tables import TICKS, Info
+
+Amount = Callable[[float], str]
+
 
 def duration(seconds: float) -> str:
     """Three digits and a unit."""
@@ -20,8 +27,19 @@ def duration(seconds: float) -> str:
     return f"{value:.1f} {unit}" if value < 99.95 else f"{value:,.0f} {unit}"
 
 
-def duration_change(seconds: float) -> str:
-    return ("+" if seconds > 0 else "") + duration(seconds)
+def ticks(number: float) -> str:
+    digits = f"{number:,.0f}" if 99.95 <= abs(number) < 1e15 else f"{number:.3g}"
+    return f"{digits} tick{'' if digits == '1' else 's'}"
+
+
+def amounts(info: Info) -> tuple[Amount, Amount]:
+    """How to write a recording's self times, and how its totals and the times of its edges."""
+    plain: Amount = ticks if info.unit == TICKS else duration
+    return plain, (lambda time: ESTIMATE + plain(time)) if info.estimated else plain
+
+
+def signed(amount: Amount, change: float) -> str:
+    return ("+" if change > 0 else "") + amount(change)
 
 
 def share(part: float, whole: float) -> float:

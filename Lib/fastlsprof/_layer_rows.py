@@ -1,0 +1,59 @@
+"""What Recording.layers() gives, in the words and the order that the view and the page share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ._layers import SchemaLike
+from ._names import clean
+from ._overhead import OVERHEAD, overhead_row
+from ._recording import Recording
+from ._tables import SCOPE_FILE
+
+NO_LAYERS = (
+    "This profile has no layers. Mark regions with fastlsprof.scope(name, layer=..., phase=...),"
+    " and record them with fastlsprof --scopes or Scopes()."
+)
+PATH_END = 6  # the regions that are shown at each end of a long path
+
+
+class Row(NamedTuple):
+    name: str
+    total_time: float
+    self_time: float
+
+
+class Fault(NamedTuple):
+    path: str
+    reason: str
+    calls: int
+
+
+def layer_rows(
+    recording: Recording, schema: SchemaLike
+) -> tuple[list[Row], list[Fault], list[Row]]:
+    """The buckets, heaviest layer first; the bad nesting, most frequent first; any overhead."""
+    functions = recording._whole.functions
+    if not any(site.file == SCOPE_FILE for site in functions.site):
+        return [], [], []
+    buckets = recording.layers(schema)
+    weights = defaultdict[str | None, float](float)
+    for (layer, _), bucket in buckets.items():
+        weights[layer] = max(weights[layer], bucket.total_time)
+    keys = sorted(buckets, key=lambda k: (-weights[k[0]], k[0] or "", -buckets[k].total_time))
+    rows = [Row(_name(*key), buckets[key].total_time, buckets[key].self_time) for key in keys]
+    worst = sorted(buckets.bad_nesting, key=lambda fault: -fault.calls)
+    faults = [Fault(_path(fault.path), clean(fault.reason), fault.calls) for fault in worst]
+    if (row := overhead_row(functions.site)) is None:
+        return rows, faults, []
+    return rows, faults, [Row(OVERHEAD.name, functions.total_time[row], functions.self_time[row])]
+
+
+def _name(layer: str | None, phase: str | None) -> str:
+    return clean(" / ".join(filter(None, [layer or "(no layer)", phase])))
+
+
+def _path(labels: Sequence[str]) -> str:
+    if (hidden := len(labels) - 2 * PATH_END) > 1:
+        labels = [*labels[:PATH_END], f"… {hidden:,} more", *labels[-PATH_END:]]
+    return clean(" → ".join(labels))

@@ -1,0 +1,59 @@
+"""The layers view: time by layer and phase, and the nesting that breaks the schema."""
+
+from collections.abc import Iterator
+
+from .._layer_rows import NO_LAYERS, layer_rows
+from .._layers import SchemaLike
+from .._recording import Recording
+from .heading import heading
+from .labels import Label
+from .table import Column, Table, percent_column
+from .terminal import BOLD, DIM, YELLOW, Style
+from .units import counted, duration, share
+
+WORDING = {"total": "by layer and total time", "self": "by self time", "name": "by name"}
+LEGEND = "Self times never overlap. A total also has the layers and subphases below."
+
+
+def lines(
+    recording: Recording, order: str, limit: int | None, style: Style, schema: SchemaLike = None
+) -> Iterator[str]:
+    every, faults, overhead = layer_rows(recording, schema)
+    yield from heading(recording, WORDING[order], style)
+    if not every:
+        if recording._whole.functions.site:
+            yield from style.prose(NO_LAYERS, YELLOW)
+        return
+    if order == "self":
+        every.sort(key=lambda row: -row.self_time)
+    elif order == "name":
+        every.sort()
+    rows, whole = every[:limit] + overhead, recording.total_time
+    table = Table(
+        [
+            Column("total", [duration(row.total_time) for row in rows], 0),
+            percent_column([share(row.total_time, whole) for row in rows], 1),
+            Column("self", [duration(row.self_time) for row in rows], 0),
+            percent_column([share(row.self_time, whole) for row in rows], 2),
+        ],
+        style,
+        "layer / phase",
+    )
+    yield ""
+    yield table.header
+    for row, figures in zip(rows, table.figures, strict=True):
+        yield figures + table.function(Label(row.name))
+    rest = len(every[limit or len(every) :])
+    yield from table.footnotes(
+        f"The limit left out {counted(rest, 'row')}." if rest else "", LEGEND
+    )
+
+    if faults:
+        yield ""
+        yield style.paint("Bad nesting", BOLD)
+    for fault in faults[:limit]:
+        yield from style.prose(f"{fault.reason} ({counted(fault.calls, 'call')})", YELLOW)
+        indented = style._replace(width=style.width and style.width - 2)
+        yield from (f"  {line}" for line in indented.prose(fault.path))
+    if rest := len(faults[limit or len(faults) :]):
+        yield from style.prose(f"The limit left out {counted(rest, 'path')}.", DIM)
