@@ -60,7 +60,11 @@ sources = sorted(glob("Modules/**/*.c", recursive=True))
 core = Extension(
     "fastlsprof._core",
     sources=[path for path in sources if sampler or "sampler" not in path],
-    depends=[*sorted(glob("Modules/**/*.h", recursive=True)), "setup.py"],
+    depends=[
+        *sorted(glob("Modules/**/*.h", recursive=True)),
+        *glob("Lib/*/include/*.h"),
+        "setup.py",
+    ],
     define_macros=[("NDEBUG", None), *([("HAVE_SAMPLER", None)] if sampler else [])],
     undef_macros=["NDEBUG"] if is_on("ASSERT") else [],
 )

@@ -154,6 +154,28 @@ thread_state_is_clearing(PyThreadState *tstate)
 #endif
 }
 
+/* The calling thread's state if it is attached (has the GIL), or NULL. Safe on any thread. */
+static inline PyThreadState *
+attached_thread_state(void)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    return PyThreadState_GetUnchecked();
+#elif PY_VERSION_HEX >= 0x030C0000
+    return _PyThreadState_UncheckedGet();
+#else
+    /* Here it is the state of whichever thread has the GIL, and may be freed at any moment. */
+    PyThreadState *holder = _PyThreadState_UncheckedGet();
+    return holder != NULL && holder == PyGILState_GetThisThreadState() ? holder : NULL;
+#endif
+}
+
+/* Whether a hook is running, or something else that is hidden from profilers. */
+static inline bool
+thread_state_is_tracing(const PyThreadState *tstate)
+{
+    return tstate->tracing != 0;
+}
+
 /* Changes whenever the thread enters or leaves a contextvars context, or switches greenlet. */
 static inline uint64_t
 context_version(const PyThreadState *tstate)

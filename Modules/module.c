@@ -1,5 +1,6 @@
 /* fastlsprof._core: the module and its state. docs/how-it-works.rst has a map of the other files.
  */
+#include "capsule.h"
 #include "profile/control.h"
 #include "profile/hooks.h"
 #include "profile/labels.h"
@@ -69,7 +70,8 @@ core_exec(PyObject *module)
     }
     if (add_type(module, "scope", &scope_spec) < 0 ||
         add_type(module, "ScopedFunction", &scoped_function_spec) < 0 ||
-        PyModule_AddFunctions(module, scopes_functions) < 0) {
+        PyModule_AddFunctions(module, scopes_functions) < 0 ||
+        add_new(module, "c_api", capsule_new()) < 0) {
         return -1;
     }
 #ifdef HAVE_SAMPLER

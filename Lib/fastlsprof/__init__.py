@@ -24,6 +24,13 @@ def main(argv: list[str] | None = None) -> None:
     main(argv)
 
 
+def get_include() -> str:
+    """Return the folder that holds fastlsprof.h, for a compiler's -I option."""
+    import os
+
+    return os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
+
+
 def load_ipython_extension(shell: object) -> None:
     """Add the %fastlsprof and %%fastlsprof magics. `%load_ext fastlsprof` calls this."""
     from ._ipython import register

@@ -17,6 +17,7 @@ from typing_extensions import disjoint_base
 
 from ._recording import Recording
 
+c_api: object
 DOUBLE_TIMER_PRECISION: Final[float]
 
 @type_check_only

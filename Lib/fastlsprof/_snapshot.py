@@ -31,7 +31,7 @@ class Track(NamedTuple):
     thread_name: str | None
     thread_id: int  # 0 for threads that were folded together
     unit: float
-    codes: Sequence[CodeType | str]
+    codes: Sequence[CodeType | str | bytes]
     entries: bytes
     subentries: bytes
     nodes: bytes
@@ -95,13 +95,17 @@ class SiteMaker:
         self._sites: dict[int, Site] = {}
         self._number = SiteNumberer()
 
-    def __call__(self, code: CodeType | str, key: int) -> Site:
+    def __call__(self, code: CodeType | str | bytes, key: int) -> Site:
         if key not in self._sites:
             self._sites[key] = self._number(_site(code))
         return self._sites[key]
 
 
-def _site(code: CodeType | str) -> Site:
+def _site(code: CodeType | str | bytes) -> Site:
+    if isinstance(code, bytes):
+        from ._c_functions import code_at
+
+        code = code_at(code)
     if isinstance(code, str):
         return Site(code, BUILTIN_FILE, 0, code)
     # What tells look-alikes apart has to hold in another run too, for their files to merge.

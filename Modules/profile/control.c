@@ -1,5 +1,6 @@
 #include "control.h"
 
+#include "c_calls.h"
 #include "events.h"
 #include "greenlets.h"
 #include "hooks.h"
@@ -20,6 +21,7 @@ operation_begin(Operation *operation, State *state)
         return false;
     }
     PyThreadState_EnterTracing(operation->tstate);
+    c_calls_catch_up(operation->thread);
     return true;
 }
 
@@ -134,6 +136,7 @@ start_running(Profiler *profiler)
     }
     *link = (Profiler *)Py_NewRef(profiler);
     profiler->running = true;
+    c_calls_follow(profiler->state);
     counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
 }
 
@@ -155,6 +158,7 @@ stop_running(Profiler *profiler)
     *link = profiler->newer;
     profiler->newer = NULL;
     profiler->running = false;
+    c_calls_follow(state);
     counter_rate_stop(&profiler->rate, &state->counter_measured);
 }
 

@@ -60,6 +60,7 @@ typedef struct Thread {
     Profiler *enabled;   /* the running profiler that was enabled on this thread, if any */
     Profiler *recording; /* the owner of `track` */
     Track *track;
+    uint64_t attachment; /* differs each time that any thread gets a track */
 
     /* Used by the thread itself only. */
     int pins; /* uses in progress */
@@ -72,8 +73,8 @@ typedef struct Thread {
 
 /* The way from an event to its track, as long as nothing changes. See threads.h. */
 typedef struct {
-    uintptr_t validity;
-    Track *track[HOOK_COUNT]; /* under the hook that feeds it, if the fast path suits it */
+    atomic_uintptr_t validity; /* a thread without the GIL may zero it; see c_calls.c */
+    Track *track[HOOK_COUNT];  /* under the hook that feeds it, if the fast path suits it */
     Thread *thread;
 } Shortcut;
 

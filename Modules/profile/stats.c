@@ -1,5 +1,6 @@
 #include "stats.h"
 
+#include "c_names.h"
 #include "tracks.h"
 
 #define SUBENTRY_FIELDS "code callcount reccallcount totaltime inlinetime"
@@ -132,7 +133,7 @@ stats_entries(Profiler *profiler)
         return PyErr_NoMemory();
     }
     PyObject *list = NULL;
-    if (gather_rows(profiler->state, sum, rows) == 0) {
+    if (c_names_resolve(sum) == 0 && gather_rows(profiler->state, sum, rows) == 0) {
         list = list_entries(profiler->state, sum, rows);
     }
     for (size_t i = 0; i < sum->entries.count; i++) {

@@ -1,6 +1,7 @@
 #include "threads.h"
 
 #include "awaits.h"
+#include "c_calls.h"
 #include "control.h"
 #include "greenlets.h"
 #include "stacks.h"
@@ -27,7 +28,7 @@ shortcuts_expire(State *state)
     static atomic_uintptr_t last_epoch; /* shared, so that no two interpreters have the same */
     state->epoch = atomic_fetch_add(&last_epoch, 1) + 1;
 #else
-    state->shortcut.validity = 0;
+    atomic_store_explicit(&state->shortcut.validity, 0, memory_order_relaxed);
 #endif
 }
 
@@ -174,9 +175,8 @@ find_or_add_live(State *state, uint64_t id)
 Thread *
 thread_acquire(State *state)
 {
-    const Shortcut *shortcut = shortcut_of(state);
-    Thread *thread = shortcut->thread;
-    if (shortcut->validity != shortcut_validity(state)) {
+    Thread *thread = shortcut_of(state)->thread;
+    if (!shortcut_is_valid(state)) {
         PyThreadState *tstate = PyThreadState_Get();
         uint64_t id = PyThreadState_GetID(tstate);
         bool exited =
@@ -218,6 +218,8 @@ attach(Thread *thread, Profiler *profiler, Track **garbage)
     track->subcalls = profiler->options.subcalls;
     track->builtins = profiler->options.builtins;
     track->attached = true;
+    static _Atomic uint64_t last_attachment;
+    thread->attachment = ++last_attachment;
     thread->track = track;
     thread->recording = profiler;
 }
@@ -246,10 +248,13 @@ thread_route(Thread *thread)
         world_start();
         track_free(garbage);
     }
+    c_calls_catch_up(thread);
     if (!thread->exited) { /* the OS hands an ended thread's identity to the next */
         State *state = thread->state;
         Shortcut *shortcut = shortcut_of(state);
-        *shortcut = (Shortcut){.validity = shortcut_validity(state), .thread = thread};
+        atomic_store_explicit(&shortcut->validity, shortcut_validity(state), memory_order_relaxed);
+        shortcut->thread = thread;
+        shortcut->track[HOOK_SETPROFILE] = shortcut->track[HOOK_MONITORING] = NULL;
         if (suits_fast_path(thread)) {
             shortcut->track[thread->recording->active.hook] = thread->track;
         }

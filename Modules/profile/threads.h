@@ -28,12 +28,18 @@ os_thread_identity(void)
 #endif
 }
 
+static inline bool
+shortcut_is_valid(State *state)
+{
+    return atomic_load_explicit(&shortcut_of(state)->validity, memory_order_relaxed) ==
+           shortcut_validity(state);
+}
+
 /* The track for this event if it can take the fast path, or NULL. */
 static inline Track *
 shortcut_track(State *state, Hook hook)
 {
-    const Shortcut *shortcut = shortcut_of(state);
-    return likely(shortcut->validity == shortcut_validity(state)) ? shortcut->track[hook] : NULL;
+    return likely(shortcut_is_valid(state)) ? shortcut_of(state)->track[hook] : NULL;
 }
 
 /* The calling thread's record, which stays valid until it is released. NULL, with no exception set,

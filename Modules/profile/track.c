@@ -105,6 +105,21 @@ track_leave_all(Track *track, Ticks now)
     }
 }
 
+void
+track_leave_through(Track *track, const void *key, Ticks now)
+{
+    if (unlikely(!track_top_is(track, key))) {
+        const Entry *entry = track_find_entry(track, key);
+        if (entry == NULL || entry->recursion.level == 0) {
+            return;
+        }
+        while (!track_top_is(track, key)) {
+            track_leave(track, now);
+        }
+    }
+    track_leave(track, now);
+}
+
 static Ticks
 scaled(Ticks ticks, double scale)
 {

@@ -1,7 +1,7 @@
 /* A track is what one profiler has recorded on one thread: the lsprof algorithm and its records.
  *
- * A function is known by its key: the address of its code object, or of a builtin's PyMethodDef.
- * Nothing here runs Python code or sets an exception, apart from track_free. */
+ * A function is known by its key: the address of its code object, of a builtin's PyMethodDef, or of
+ * a C function. Nothing here runs Python code or sets an exception, apart from track_free. */
 #ifndef FASTLSPROF_TRACK_H
 #define FASTLSPROF_TRACK_H
 
@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     Record record;
     Recursion recursion;
-    PyObject *name;      /* owned: the code object, or a builtin's label */
+    PyObject *name;      /* owned: the code object, a builtin's label, or see c_names.h */
     size_t index;        /* its place in the table */
     int64_t invocations; /* this and the next: of a coroutine function, with awaits=True */
     Ticks suspended_time;
@@ -174,6 +174,9 @@ track_leave(Track *track, Ticks now)
 }
 
 void track_leave_all(Track *track, Ticks now);
+
+/* Closes the innermost call of `key` and any above it, or nothing if it has none open. */
+void track_leave_through(Track *track, const void *key, Ticks now);
 
 /* Adds the finished calls of `source`, or returns false, with no figure changed, for lack of
  * memory. Times are multiplied by `scale`. If the target has a tree, `scale` is 1 and the source is

@@ -1,0 +1,75 @@
+#include "capsule.h"
+
+#include "profile/c_calls.h"
+#include "profile/c_names.h"
+#include "scopes/tasks.h"
+
+#define FASTLSPROF_DISABLE /* only its types are wanted */
+#include "../Lib/fastlsprof/include/fastlsprof.h"
+
+/* Without the GIL nobody can be asked, so a mark belongs to the task that marked last. */
+static Log *
+log_for_mark(void)
+{
+    if (!session_is_on() || !Py_IsInitialized()) {
+        return NULL;
+    }
+    PyThreadState *tstate = attached_thread_state();
+    return tstate ? tasks_log(tstate) : session_log();
+}
+
+/* A mark may stand between a failed call and the code that reads errno, so each keeps that. */
+
+static const void *
+begin(const char *name, const char *layer, const char *phase, unsigned flags)
+{
+    int error = errno;
+    Log *log = log_for_mark();
+    RegionKey owner = NULL;
+    if (log != NULL) {
+        Mark mark = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
+        session_enter(log, &mark);
+        owner = mark.key;
+    }
+    errno = error;
+    return owner;
+}
+
+static void
+end(const void *owner)
+{
+    int error = errno;
+    Log *log = log_for_mark();
+    if (log != NULL) {
+        session_leave(log, owner);
+    }
+    errno = error;
+}
+
+static void
+replace(const void *owner, const char *name, const char *layer, const char *phase, unsigned flags)
+{
+    int error = errno;
+    Log *log = log_for_mark();
+    if (log != NULL) {
+        Mark next = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
+        session_switch(log, owner, &next);
+    }
+    errno = error;
+}
+
+PyObject *
+capsule_new(void)
+{
+    static const fastlsprof_api_ api = {
+        .size = sizeof api,
+        .version = FASTLSPROF_API_VERSION,
+        .begin = begin,
+        .end = end,
+        .replace = replace,
+        .add_library = c_names_add_library,
+        .enter_function = c_calls_enter,
+        .leave_function = c_calls_leave,
+    };
+    return PyCapsule_New((void *)&api, FASTLSPROF_CAPSULE_, NULL);
+}

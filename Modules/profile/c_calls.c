@@ -1,0 +1,214 @@
+#include "c_calls.h"
+
+#include "c_names.h"
+#include "side_record.h"
+#include "threads.h"
+#include "tracks.h"
+
+#ifdef __linux__
+#include <pthread.h>
+#endif
+
+static _Atomic(State *) served; /* NULL unless a profiler is running */
+
+typedef struct {
+    bool busy;           /* an event may reach an allocator that is instrumented too */
+    uint64_t attachment; /* the thread's, when it last had the GIL; 0 if it had no track */
+    TimeSource source;
+    SideRecord *side; /* NULL while nothing waits */
+} Own;
+
+static _Thread_local Own own;
+
+static atomic_int visitors; /* threads that are using `served` without the GIL */
+
+#ifdef __linux__
+static pthread_key_t thread_end;
+static bool have_thread_end;
+
+static void
+on_thread_end(void *Py_UNUSED(value))
+{
+    side_free(own.side);
+    own = (Own){0};
+}
+
+static void
+in_child(void)
+{
+    visitors = 0;
+}
+
+static void
+register_callbacks(void)
+{
+    have_thread_end = pthread_key_create(&thread_end, on_thread_end) == 0 &&
+                      pthread_atfork(NULL, NULL, in_child) == 0;
+}
+
+static bool
+follow_thread(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, register_callbacks);
+    return have_thread_end && pthread_setspecific(thread_end, &own) == 0;
+}
+#else
+#define follow_thread() false /* the header has no hooks here */
+#endif
+
+void
+c_calls_follow(State *state)
+{
+    if (state->running != NULL && PyInterpreterState_Get() == PyInterpreterState_Main()) {
+        served = state;
+    }
+    else if (state->running == NULL && served == state) {
+        served = NULL;
+        while (visitors > 0) { /* the state may be freed next */
+            clock_pause();
+        }
+    }
+}
+
+/* Sends the thread's next event down the general path, which catches up. */
+static void
+expire_own_shortcut(void)
+{
+    visitors++;
+    State *state = served;
+    if (state != NULL) {
+        atomic_store_explicit(&shortcut_of(state)->validity, 0, memory_order_relaxed);
+    }
+    visitors--;
+}
+
+static Ticks
+side_now(void)
+{
+    switch (own.source) {
+        case SOURCE_COUNTER:
+            return clock_counter();
+        case SOURCE_MONOTONIC:
+            return clock_monotonic();
+        case SOURCE_CPU:
+            return cpu_clock_read_own();
+        default:
+            return 0;
+    }
+}
+
+static void
+record_aside(const void *function, bool entering)
+{
+    if (own.side == NULL && own.attachment != 0 && follow_thread()) {
+        own.side = side_new();
+        expire_own_shortcut();
+    }
+    if (own.side != NULL) {
+        (entering ? side_enter : side_leave)(own.side, function, side_now());
+    }
+}
+
+void
+c_calls_catch_up(Thread *thread)
+{
+    if (thread->state != served) {
+        return;
+    }
+    Track *track = thread->track;
+    if (unlikely(own.side)) {
+        if (track != NULL && own.attachment == thread->attachment) {
+            Ticks now = tracks_now(thread->recording, track);
+            Ticks offset = own.source == SOURCE_CPU     ? now - track->timeline.last.ticks
+                           : own.source == SOURCE_TIMER ? now
+                                                        : 0;
+            if (!side_graft(own.side, track, offset, now)) {
+                thread->recording->lost_calls = true;
+            }
+        }
+        side_free(own.side);
+        own.side = NULL;
+    }
+    own.attachment = track ? thread->attachment : 0;
+    own.source = track ? thread->recording->source : SOURCE_TIMER;
+}
+
+/* The calling thread's record, if it has a track. */
+static Thread *
+recording_thread(PyThreadState *tstate)
+{
+    if (thread_state_is_tracing(tstate) ||
+        PyThreadState_GetInterpreter(tstate) != PyInterpreterState_Main()) {
+        return NULL;
+    }
+    State *state = served;
+    if (state == NULL) {
+        return NULL;
+    }
+    if (likely(shortcut_is_valid(state))) {
+        Thread *thread = shortcut_of(state)->thread;
+        return thread->track ? thread : NULL;
+    }
+    Thread *thread = state->threads;
+    while (thread != NULL && thread->id != PyThreadState_GetID(tstate)) {
+        thread = thread->next;
+    }
+    if (thread == NULL || thread->track == NULL) {
+        own.attachment = 0;
+        return NULL;
+    }
+    thread_route(thread);
+    return thread;
+}
+
+static void
+record(Thread *thread, const void *function, bool entering)
+{
+    Track *track = thread->track;
+    Subentry *subentry = entering ? c_names_prepare_call(track, function) : NULL;
+    Ticks now = tracks_now(thread->recording, track);
+    if (!entering) {
+        track_leave_through(track, function, now);
+    }
+    else if (subentry != NULL) {
+        track_enter(track, subentry, now);
+    }
+    else {
+        track_leave_all(track, now);
+        thread->recording->lost_calls = true;
+    }
+    track->unwinding++;
+}
+
+static inline void
+on_event(const void *function, bool entering)
+{
+    if (atomic_load_explicit(&served, memory_order_relaxed) == NULL || own.busy) {
+        return;
+    }
+    own.busy = true;
+    int error = errno;
+    PyThreadState *tstate = attached_thread_state();
+    Thread *thread = tstate ? recording_thread(tstate) : NULL;
+    if (thread != NULL) {
+        record(thread, function, entering);
+    }
+    else if (tstate == NULL) {
+        record_aside(function, entering);
+    }
+    errno = error;
+    own.busy = false;
+}
+
+void
+c_calls_enter(const void *function)
+{
+    on_event(function, true);
+}
+
+void
+c_calls_leave(const void *function)
+{
+    on_event(function, false);
+}
