@@ -26,6 +26,7 @@ CELLS = {
     "unwritable": "%fastlsprof -o missing/x print('ran')",
     "nothing": "%fastlsprof --tree",
     "sample": "%fastlsprof --sample --tree --lines __import__('time').sleep(0.1)",
+    "scopes": "%%fastlsprof --scopes\nfrom fastlsprof import scope\nwith scope('marked'): pass",
     "kernel": "get_ipython().kernel = object()",
     "page": "%fastlsprof square(2)",
     "text": "%fastlsprof --view graph square(2)",
@@ -125,3 +126,8 @@ def test_sampling_starts_at_the_cell(cells):
     assert "samples of" in text
     assert "threads" not in text
     assert text.split("\n\n")[1].splitlines()[1].split()[6] == "<module>"
+
+
+def test_scopes_in_a_cell(cells):
+    assert "1 call of 1 scope" in cells["scopes"]["text"]
+    assert "marked" in cells["scopes"]["text"].partition("per call")[2]

@@ -71,6 +71,13 @@ def test_the_layers_view():
         marked().report("flat", schema=SCHEMA)
 
 
+def test_layers_say_why_they_need_the_tree():
+    recording = Recording([marked()._whole._replace(tree=None)], marked()._info)
+    with pytest.raises(ValueError, match="this profile of scopes has lost its tree"):
+        recording.report("layers")
+    assert b'"layers":null' in _html.encode(recording)
+
+
 def test_the_diff_tells_namesakes_by_their_layer():
     report = words(render_diff(marked(), marked(region("hook", "db"), overhead=0.002), limit=1))
     assert re.search(r"New scopes .* hook \[db / read\] Vanished scopes .* hook \[web", report)

@@ -1,10 +1,10 @@
 """What Recording.layers() gives, in the words and the order that the view and the page share."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from ._layers import SchemaLike
+from ._measures import why_no_tree
 from ._names import clean
 from ._overhead import OVERHEAD, overhead_row
 from ._recording import Recording
@@ -32,16 +32,14 @@ class Fault(NamedTuple):
 def layer_rows(
     recording: Recording, schema: SchemaLike
 ) -> tuple[list[Row], list[Fault], list[Row]]:
-    """The buckets, heaviest layer first; the bad nesting, most frequent first; any overhead."""
+    """The buckets, in the schema's order; the bad nesting, most frequent first; any overhead."""
     functions = recording._whole.functions
     if not any(site.file == SCOPE_FILE for site in functions.site):
         return [], [], []
+    if recording._whole.tree is None:
+        raise ValueError(why_no_tree(recording._info))
     buckets = recording.layers(schema)
-    weights = defaultdict[str | None, float](float)
-    for (layer, _), bucket in buckets.items():
-        weights[layer] = max(weights[layer], bucket.total_time)
-    keys = sorted(buckets, key=lambda k: (-weights[k[0]], k[0] or "", -buckets[k].total_time))
-    rows = [Row(_name(*key), buckets[key].total_time, buckets[key].self_time) for key in keys]
+    rows = [Row(_name(*key), b.total_time, b.self_time) for key, b in buckets.items()]
     worst = sorted(buckets.bad_nesting, key=lambda fault: -fault.calls)
     faults = [Fault(_path(fault.path), clean(fault.reason), fault.calls) for fault in worst]
     if (row := overhead_row(functions.site)) is None:

@@ -29,6 +29,8 @@ class Measure(NamedTuple):
 
 
 def why_no_tree(info: Info) -> str:
+    if info.marked:
+        return "this profile of scopes has lost its tree, as by merging with one that has none"
     return "a tscprof dump has no call tree, only callers" if info.estimated else NO_TREE
 
 

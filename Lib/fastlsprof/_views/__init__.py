@@ -28,7 +28,7 @@ _VIEWS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "flat": (flat.lines, ("self", "total", *_OTHER_ORDERS)),
     "graph": (graph.lines, ("total", "self", *_OTHER_ORDERS)),
     "tree": (tree.lines, ("total", "source")),
-    "layers": (layers.lines, ("total", "self", "name")),
+    "layers": (layers.lines, ("layer", "total", "self", "name")),
 }
 VIEWS = tuple(_VIEWS)
 

@@ -34,7 +34,7 @@ class Branch:
 class Outline:
     """The `limit` heaviest branches of a tree, or without a limit all that are not small.
 
-    The function `pinned` comes last under the root, however light it is.
+    The branch of the function `pinned` under the root is kept apart, however light it is.
     """
 
     def __init__(
@@ -59,10 +59,11 @@ class Outline:
             parent.folded.append(branch)
         self.folded = len(waiting)
         self._shorten_chains()
+        self.pinned: list[Branch] = []
         for branch in tops:
             if branch.function == pinned:
                 self._open(branch)
-                self.root.children.append(branch)
+                self.pinned.append(branch)
 
     def _shorten_chains(self) -> None:
         large = self.root.time * LARGE

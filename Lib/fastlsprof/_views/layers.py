@@ -11,7 +11,7 @@ from .table import Column, Table, percent_column
 from .terminal import BOLD, DIM, YELLOW, Style
 from .units import counted, duration, share
 
-WORDING = {"total": "by layer and total time", "self": "by self time", "name": "by name"}
+WORDING = {"layer": "by layer", "total": "by total time", "self": "by self time", "name": "by name"}
 LEGEND = "Self times never overlap. A total also has the layers and subphases below."
 
 
@@ -24,7 +24,9 @@ def lines(
         if recording._whole.functions.site:
             yield from style.prose(NO_LAYERS, YELLOW)
         return
-    if order == "self":
+    if order == "total":
+        every.sort(key=lambda row: -row.total_time)
+    elif order == "self":
         every.sort(key=lambda row: -row.self_time)
     elif order == "name":
         every.sort()

@@ -100,6 +100,8 @@ def _walk(
         time = sum(folded.time for folded in branch.folded)
         if branch.folded and time >= outline.small:
             items.append((time, f"… {len(branch.folded):,} more"))
+        if not level:
+            items += [(pinned.time, pinned) for pinned in outline.pinned]
         return [Line(level, not index, *item) for index, item in enumerate(reversed(items))]
 
     stack = below(outline.root, 0)
