@@ -1,5 +1,6 @@
 """fastlsprof.h, through real extensions and a real program that embeds Python."""
 
+import asyncio
 import ctypes
 import importlib.util
 import os
@@ -124,6 +125,19 @@ def test_marks_nest_in_python_scopes_and_span_files(cases):
     }
     (deepest,) = (path for path in paths(recording) if path.endswith("elsewhere"))
     assert deepest.startswith("outer guarded")
+
+
+def test_marks_nest_in_their_own_task(cases_path):
+    async def task(name):
+        with fastlsprof.scope(name):
+            await asyncio.sleep(0)
+            ctypes.PyDLL(cases_path).throws()
+
+    async def main():
+        await asyncio.gather(task("first"), task("second"))
+
+    found = paths(scoped(asyncio.run, main()))
+    assert found == {"first": 1, "first failing": 1, "second": 1, "second failing": 1}
 
 
 def test_a_thread_that_python_does_not_know_has_marks_but_no_rows(cases):
@@ -265,15 +279,47 @@ def test_marks_compile_to_nothing(tmp_path):
     assert found == [25]
 
 
-def test_a_program_that_embeds_python(tmp_path):
+def run_host(tmp_path, *arguments):
     folder, name = sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("LDVERSION")
     if not Path(folder, f"libpython{name}.so").exists():
         pytest.skip("this interpreter has no shared libpython")
     linking = [f"-L{folder}", f"-lpython{name}", f"-Wl,-rpath,{folder}"]
-    host = build(tmp_path / "host", EXAMPLES / "host.c", *linking)
+    host = build(tmp_path / "host", *arguments, *linking)
     home = str(Path(fastlsprof.__file__).parent.parent)
     environment = {**os.environ, "PYTHONPATH": home, "PYTHONHOME": sys.base_prefix}
-    assert subprocess.check_output([host], cwd=tmp_path, env=environment) == b"drawn\n" * 3
+    return subprocess.check_output([host], cwd=tmp_path, env=environment)
+
+
+OUTLIVES_PYTHON = """
+#include <fastlsprof.h>
+static void step(void) {
+    fastlsprof_scope scope = fastlsprof_begin("step", NULL, NULL, 0);
+    fastlsprof_end(&scope);
+}
+int main(void) {
+    step();
+    Py_Initialize();
+    fastlsprof_import();
+    PyRun_SimpleString("from fastlsprof import Profile, Scopes; s, p = Scopes(), Profile()");
+    PyRun_SimpleString("s.enable(); p.enable()");
+    step();
+    PyRun_SimpleString("for r in s, p:\\n"
+                       " print(*(f.calls for f in r.recording().functions if f.name == 'step'))");
+    fastlsprof_scope open = fastlsprof_begin("open", NULL, NULL, 0);
+    Py_FinalizeEx();
+    step();
+    fastlsprof_end(&open);
+}
+"""
+
+
+def test_an_instrumented_program_that_outlives_python(tmp_path):
+    (tmp_path / "host.c").write_text(OUTLIVES_PYTHON)
+    assert run_host(tmp_path, "-finstrument-functions", tmp_path / "host.c") == b"1\n1\n"
+
+
+def test_a_program_that_embeds_python(tmp_path):
+    assert run_host(tmp_path, EXAMPLES / "host.c") == b"drawn\n" * 3
     assert regions(fastlsprof.load(tmp_path / "host.prof")) == {
         ("frame", "host", "update", False): 3,
         ("frame", "host", "draw", False): 3,
