@@ -71,16 +71,23 @@ c_calls_follow(State *state)
     }
 }
 
-/* Sends the thread's next event down the general path, which catches up. */
+/* Sends the thread's next event down the general path, which catches up. The GIL's holder may be
+ * reading the shared shortcut, but finds it invalid both before and after. The field is not atomic,
+ * because that would slow every event. */
 static void
 expire_own_shortcut(void)
 {
+#ifdef Py_GIL_DISABLED
+    thread_shortcut.validity = 0;
+#else
     visitors++;
     State *state = served;
     if (state != NULL) {
-        atomic_store_explicit(&shortcut_of(state)->validity, 0, memory_order_relaxed);
+        uintptr_t mine = shortcut_validity(state);
+        atomic_compare_exchange_strong((atomic_uintptr_t *)&state->shortcut.validity, &mine, 0);
     }
     visitors--;
+#endif
 }
 
 static Ticks

@@ -128,16 +128,15 @@ c_names_resolve(Track *track)
     PyObject *namer = NULL;
     int status = 0;
     Cursor cursor = table_cursor(&track->entries);
-    for (Entry *entry; status == 0 && (entry = cursor_next(&cursor));) {
+    for (Entry *entry; (entry = cursor_next(&cursor));) {
         if (PyBytes_CheckExact(entry->name)) {
             namer = namer ? namer : PyImport_ImportModule("fastlsprof._c_functions");
             PyObject *code = namer ? PyObject_CallMethod(namer, "code_at", "O", entry->name) : NULL;
-            if (code != NULL) {
-                Py_SETREF(entry->name, code);
-            }
-            else {
+            if (code == NULL) {
                 status = -1;
+                break;
             }
+            Py_SETREF(entry->name, code);
         }
     }
     Py_XDECREF(namer);

@@ -178,14 +178,14 @@ bool
 side_graft(SideRecord *side, Track *track, Ticks offset, Ticks now)
 {
     track->unwinding++;
-    for (Path *stretch = &side->first_stretch; stretch != NULL; stretch = stretch->next) {
+    for (Path *stretch = &side->first_stretch;; stretch = stretch->next) {
         if (!graft_stretch(stretch, track, offset)) {
             track_leave_all(track, now);
             return false;
         }
-        if (stretch->returned != NULL) {
-            track_leave_through(track, stretch->returned, stretch->moment + offset);
+        if (stretch->next == NULL) {
+            return !side->lost_calls;
         }
+        track_leave_through(track, stretch->returned, stretch->moment + offset);
     }
-    return !side->lost_calls;
 }

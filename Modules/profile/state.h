@@ -73,8 +73,8 @@ typedef struct Thread {
 
 /* The way from an event to its track, as long as nothing changes. See threads.h. */
 typedef struct {
-    atomic_uintptr_t validity; /* a thread without the GIL may zero it; see c_calls.c */
-    Track *track[HOOK_COUNT];  /* under the hook that feeds it, if the fast path suits it */
+    uintptr_t validity;       /* its own thread may zero it without the GIL; see c_calls.c */
+    Track *track[HOOK_COUNT]; /* under the hook that feeds it, if the fast path suits it */
     Thread *thread;
 } Shortcut;
 

@@ -28,7 +28,7 @@ shortcuts_expire(State *state)
     static atomic_uintptr_t last_epoch; /* shared, so that no two interpreters have the same */
     state->epoch = atomic_fetch_add(&last_epoch, 1) + 1;
 #else
-    atomic_store_explicit(&state->shortcut.validity, 0, memory_order_relaxed);
+    state->shortcut.validity = 0;
 #endif
 }
 
@@ -252,9 +252,7 @@ thread_route(Thread *thread)
     if (!thread->exited) { /* the OS hands an ended thread's identity to the next */
         State *state = thread->state;
         Shortcut *shortcut = shortcut_of(state);
-        atomic_store_explicit(&shortcut->validity, shortcut_validity(state), memory_order_relaxed);
-        shortcut->thread = thread;
-        shortcut->track[HOOK_SETPROFILE] = shortcut->track[HOOK_MONITORING] = NULL;
+        *shortcut = (Shortcut){.validity = shortcut_validity(state), .thread = thread};
         if (suits_fast_path(thread)) {
             shortcut->track[thread->recording->active.hook] = thread->track;
         }

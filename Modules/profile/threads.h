@@ -31,8 +31,7 @@ os_thread_identity(void)
 static inline bool
 shortcut_is_valid(State *state)
 {
-    return atomic_load_explicit(&shortcut_of(state)->validity, memory_order_relaxed) ==
-           shortcut_validity(state);
+    return shortcut_of(state)->validity == shortcut_validity(state);
 }
 
 /* The track for this event if it can take the fast path, or NULL. */
