@@ -55,6 +55,7 @@ class Profiler:
         max_nodes: int = 1_000_000,
         clock: Literal["wall", "cpu"] = "wall",
         awaits: bool = False,
+        compensate: bool = False,
         time_unit: float | None = None,
     ) -> None: ...
     def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...

@@ -21,7 +21,7 @@ from ._tables import (
 
 
 def part_from_tree(name: str, sites: Sequence[Site], tree: TreeTable, *, sampled: bool) -> Part:
-    """Add up the nodes by function and by pair. The tree must use each of the sites.
+    """Add up the nodes by function and by pair.
 
     Time under recursion counts once. So does a sample, whereas every call counts.
     """
@@ -30,7 +30,9 @@ def part_from_tree(name: str, sites: Sequence[Site], tree: TreeTable, *, sampled
     pairs[0] = ROOT, ROOT
     by_function = _add_up(tree, function, sampled)
     by_pair = {k: v for k, v in _add_up(tree, pairs, sampled).items() if min(k) >= 0}
-    functions = FunctionTable(list(sites), *_columns([by_function[i] for i in range(len(sites))]))
+    functions = FunctionTable(
+        list(sites), *_columns([by_function.get(i, [0, 0, 0.0, 0.0]) for i in range(len(sites))])
+    )
     if sampled:
         ended = integers([0]) * len(sites)
         for row, samples in zip(function, self_samples(tree), strict=True):

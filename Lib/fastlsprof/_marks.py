@@ -115,7 +115,7 @@ def _net(part: Part, name: str, cost: Cost | None) -> Part:
     if cost is None or part.tree is None:
         return part._replace(name=name)
     sites = part.functions.site
-    tree = without(part.tree, cost_tree(part.tree, [cost] * len(sites)), len(sites))
+    tree = without(part.tree, cost_tree(part.tree, lambda caller, callee: cost), len(sites))
     return part_from_tree(name, [*sites, OVERHEAD], tree, sampled=False)
 
 

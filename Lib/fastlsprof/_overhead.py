@@ -1,7 +1,7 @@
 """Taking the cost of recording out of a tree."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ._tables import BUILTIN_FILE, Site, TreeTable, floats, integers
@@ -20,8 +20,8 @@ def overhead_row(sites: Sequence[Site]) -> int | None:
     return sites.index(OVERHEAD) if OVERHEAD in sites else None
 
 
-def cost_tree(tree: TreeTable, costs: Sequence[Cost]) -> TreeTable:
-    """The same tree, with only the times that recording added. `costs` are by function.
+def cost_tree(tree: TreeTable, cost_of: Callable[[int, int], Cost]) -> TreeTable:
+    """The same tree, with only the times that recording added. `cost_of` takes caller and callee.
 
     No node gives up more than it has, so what is left has no negative time, and no children that
     exceed their parent.
@@ -29,8 +29,9 @@ def cost_tree(tree: TreeTable, costs: Sequence[Cost]) -> TreeTable:
     own = [0.0] * len(tree.parent)
     for node, (parent, function, calls) in enumerate(zip(*tree[:3], strict=True)):
         if function >= 0:
-            own[node] += calls * costs[function].inside
-            own[parent] += calls * costs[function].outside
+            cost = cost_of(tree.function[parent], function)
+            own[node] += calls * cost.inside
+            own[parent] += calls * cost.outside
     own = [max(0.0, min(cost, time)) for cost, time in zip(own, tree.self_time, strict=True)]
     return tree._replace(self_time=floats(own), total_time=totals(tree.parent, own))
 

@@ -46,6 +46,7 @@ class Profile(Profiler):
     tree, max_nodes: also keep the exact call tree, with at most that many nodes.
     clock: "wall", or "cpu" for each thread's CPU time.
     awaits: also count the invocations of coroutines, and the time that they spend suspended.
+    compensate: take the profiler's own cost out of the times, and show it as OVERHEAD.
     """
 
     __module__ = "fastlsprof"

@@ -62,6 +62,8 @@ class Function(_ReadOnly):
     total_time: float
     invocations: int | None = None
     suspended_time: float | None = None
+    raw_self_time: float | None = None
+    raw_total_time: float | None = None
     self_samples: int | None = None
     _callers: dict[Function, Edge]
     _callees: dict[Function, Edge]

@@ -3,10 +3,12 @@
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from . import _compensate
+from ._core import entry_types
 from ._recording import Recording
 from ._tables import (
     BUILTIN_FILE,
@@ -18,6 +20,7 @@ from ._tables import (
     Part,
     Site,
     TreeTable,
+    add_parts,
     floats,
     integers,
 )
@@ -38,20 +41,52 @@ class Track(NamedTuple):
     open_calls: bytes
 
 
-def build(rows: Sequence[Sequence[object]], max_nodes: int, clock: str, awaits: bool) -> Recording:
-    """Called by Profiler.recording()."""
-    tracks = [Track._make(row) for row in rows]
-    tracks = [track for track in tracks if track.codes]
-    sites = SiteMaker()
-    names = unique_names([thread_name(track.thread_id, track.thread_name) for track in tracks])
-    parts = [_part(name, track, sites, awaits) for name, track in zip(names, tracks, strict=True)]
+class Snapshot(NamedTuple):
+    """The arguments that the C profiler calls this module with."""
+
+    tracks: Sequence[Sequence[Any]]
+    max_nodes: int
+    clock: str
+    awaits: bool
+    tree: bool
+    costs: Mapping[str, tuple[float, float]] | None
+
+
+def recording(*fields: Any) -> Recording:
+    snapshot = Snapshot(*fields)
+    parts, truncated = _parts(snapshot, SiteMaker())
     notes = []
-    if any(part.tree and TRUNCATED in part.tree.function for part in parts):
+    if truncated:
+        outcome = "later paths are under <truncated>. Flat figures are exact"
+        if snapshot.costs is not None:
+            outcome = "calls on later paths are counted, but not compensated"
         notes.append(
-            f"The call tree outgrew its {max_nodes:,} nodes, and later paths are under <truncated>."
-            " Flat figures are exact. For more nodes, raise max_nodes or --max-nodes."
+            f"The call tree outgrew its {snapshot.max_nodes:,} nodes, and {outcome}."
+            " For more nodes, raise max_nodes or --max-nodes."
         )
-    return Recording(parts, Info(program_name(), tuple(notes), clock))
+    return Recording(parts, Info(program_name(), tuple(notes), snapshot.clock))
+
+
+def entries(*fields: Any) -> list[object]:
+    """For getstats(), when the figures are to be compensated."""
+    sites = SiteMaker()
+    whole = add_parts("", _parts(Snapshot(*fields), sites)[0])
+    codes = [sites.codes.get(site, site.name) for site in whole.functions.site]
+    return _compensate.entries(whole, codes, *entry_types())
+
+
+def _parts(snapshot: Snapshot, sites: "SiteMaker") -> tuple[list[Part], bool]:
+    """Also returns whether a tree outgrew its budget."""
+    tracks = [track for track in map(Track._make, snapshot.tracks) if track.codes]
+    names = unique_names([thread_name(track.thread_id, track.thread_name) for track in tracks])
+    parts, truncated = [], False
+    for name, track in zip(names, tracks, strict=True):
+        part = _part(name, track, sites, snapshot.awaits)
+        truncated |= part.tree is not None and TRUNCATED in part.tree.function
+        if snapshot.costs is not None:
+            part = _compensate.compensate(part, track.codes, snapshot.costs, snapshot.tree)
+        parts.append(part)
+    return parts, truncated
 
 
 def program_name() -> str:
@@ -93,11 +128,13 @@ class SiteMaker:
 
     def __init__(self) -> None:
         self._sites: dict[int, Site] = {}
+        self.codes: dict[Site, object] = {}
         self._number = SiteNumberer()
 
     def __call__(self, code: CodeType | str | bytes, key: int) -> Site:
         if key not in self._sites:
             self._sites[key] = self._number(_site(code))
+            self.codes[self._sites[key]] = code
         return self._sites[key]
 
 

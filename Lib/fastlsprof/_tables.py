@@ -66,6 +66,8 @@ class FunctionTable(NamedTuple):
     total_time: "array[float]"
     invocations: "array[int] | None" = None  # with awaits=True; 0 for all but coroutines
     suspended_time: "array[float] | None" = None
+    raw_self_time: "array[float] | None" = None  # with compensate=True: the times as measured
+    raw_total_time: "array[float] | None" = None
     self_samples: "array[int] | None" = None  # those that ended here; `calls` has all it was in
 
 
@@ -221,6 +223,8 @@ def _add_figures(keyed: Table, tables: Sequence[Table], places: Places) -> Table
     for field in keyed._fields[keyed._fields.index("calls") :]:
         columns: list[Any] = [getattr(table, field) for table in tables]
         present = [column for column in (*columns, getattr(keyed, field)) if column is not None]
+        if present and field.startswith("raw_"):  # a table without them has nothing but raw times
+            columns = [c or getattr(t, field[4:]) for c, t in zip(columns, tables, strict=True)]
         if present:
             total = [0] * len(keyed[0])
             for column, place in zip(columns, places, strict=True):

@@ -359,17 +359,23 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
         profiler->timer = Py_XNewRef(timer);
         profiler->timeunit = timeunit;
     }
-    if (options.tree != old->tree || options.awaits != old->awaits) {
+    if (options_need_tree(&options) != options_need_tree(old) || options.awaits != old->awaits) {
         threads_detach_from(profiler);
     }
     profiler->node_budget.limit = (size_t)options.max_nodes;
     TimeSource builtin = options.cpu_clock ? SOURCE_CPU : profiler->state->default_source;
     profiler->source = timer ? SOURCE_TIMER : builtin;
+    PyObject *old_costs = NULL;
+    if (!profiler->running && profiler->tracks == NULL) { /* the next enable() measures them again */
+        old_costs = profiler->costs;
+        profiler->costs = NULL;
+    }
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);
     bool needs_events = profiler->running && options.builtins && !profiler->active.builtins;
     world_start();
     Py_XDECREF(old_timer);
+    Py_XDECREF(old_costs);
     return needs_events ? start_builtin_events(profiler) : 0;
 }
 

@@ -90,16 +90,17 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!has_arguments(args, kwargs)) {
         return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0);
     }
-    static char *keywords[] = {"timer", "timeunit",  "subcalls", "builtins", "threads",   "hook",
-                               "tree",  "max_nodes", "clock",    "awaits",   "time_unit", NULL};
+    static char *keywords[] = {"timer",      "timeunit",  "subcalls",  "builtins", "threads",
+                               "hook",       "tree",      "max_nodes", "clock",    "awaits",
+                               "compensate", "time_unit", NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
     PyObject *threads = Py_None, *hook_name = Py_None, *clock = Py_None;
-    int subcalls = true, builtins = true, tree = false, awaits = false;
+    int subcalls = true, builtins = true, tree = false, awaits = false, compensate = false;
     Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes;
     double unit;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOpO:Profiler", keywords, &timer,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppO:Profiler", keywords, &timer,
                                      &timeunit, &subcalls, &builtins, &threads, &hook_name, &tree,
-                                     &max_nodes, &clock, &awaits, &time_unit) ||
+                                     &max_nodes, &clock, &awaits, &compensate, &time_unit) ||
         parse_timeunit(timeunit, time_unit, &unit) < 0) {
         return -1;
     }
@@ -136,6 +137,7 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .max_nodes = max_nodes,
         .cpu_clock = cpu_clock,
         .awaits = awaits,
+        .compensate = compensate,
     };
     bool has_timer = timer != Py_None;
     return control_configure((Profiler *)self, options, has_timer ? timer : NULL,
@@ -146,6 +148,31 @@ static PyObject *
 none_unless_failed(int status)
 {
     return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* It borrows the thread, so it comes before the profiler starts. */
+static int
+calibrate(Profiler *self, bool builtins)
+{
+    static const char *const HOOKS[] = {
+        [HOOK_SETPROFILE] = "setprofile", [HOOK_MONITORING] = "monitoring", [HOOK_BEST] = NULL};
+    const Options *options = &self->options;
+    PyObject *module = PyImport_ImportModule("fastlsprof._calibration");
+    if (module == NULL) {
+        return -1;
+    }
+    PyObject *costs = PyObject_CallMethod(
+        module, "costs", "({sOsdsiszsssi})", "timer", self->timer ? self->timer : Py_None,
+        "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[options->hook], "clock",
+        options->cpu_clock ? "cpu" : "wall", "awaits", options->awaits);
+    Py_DECREF(module);
+    world_stop();
+    if (costs != NULL && self->costs == NULL) {
+        self->costs = Py_NewRef(costs);
+    }
+    world_start();
+    Py_XDECREF(costs);
+    return costs ? 0 : -1;
 }
 
 PyDoc_STRVAR(enable_doc, "enable($self, /, subcalls=True, builtins=True)\n--\n\n"
@@ -159,6 +186,10 @@ profiler_enable(PyObject *op, PyObject *args, PyObject *kwargs)
     int subcalls = self->options.subcalls, builtins = self->options.builtins;
     if (has_arguments(args, kwargs) &&
         !PyArg_ParseTupleAndKeywords(args, kwargs, "|pp:enable", keywords, &subcalls, &builtins)) {
+        return NULL;
+    }
+    if (self->options.compensate && !self->running && self->costs == NULL &&
+        calibrate(self, builtins) < 0) {
         return NULL;
     }
     return none_unless_failed(control_enable(self, subcalls, builtins));
@@ -189,7 +220,9 @@ static PyObject *
 profiler_getstats(PyObject *self, PyObject *Py_UNUSED(args))
 {
     control_report_loss((Profiler *)self);
-    return stats_entries((Profiler *)self);
+    Profiler *profiler = (Profiler *)self;
+    return profiler->options.compensate ? snapshot_shape(profiler, "entries")
+                                        : stats_entries(profiler);
 }
 
 PyDoc_STRVAR(recording_doc, "recording($self, /)\n--\n\n"
@@ -199,7 +232,7 @@ static PyObject *
 profiler_recording(PyObject *self, PyObject *Py_UNUSED(args))
 {
     control_report_loss((Profiler *)self);
-    return snapshot_recording((Profiler *)self);
+    return snapshot_shape((Profiler *)self, "recording");
 }
 
 static int
@@ -231,6 +264,7 @@ profiler_dealloc(PyObject *op)
     PyObject_GC_UnTrack(self);
     profiler_gc_clear(op);
     track_free(self->tracks);
+    Py_XDECREF(self->costs);
     Py_XDECREF(self->module);
     type->tp_free(self);
     Py_DECREF(type);
@@ -246,11 +280,11 @@ static PyMethodDef profiler_methods[] = {
     {0},
 };
 
-PyDoc_STRVAR(
-    profiler_doc,
-    "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
-    "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, time_unit=None)\n--\n\n"
-    "Counts and times every call. The recording half of Profile.");
+PyDoc_STRVAR(profiler_doc,
+             "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
+             "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, "
+             "compensate=False, time_unit=None)\n--\n\n"
+             "Counts and times every call. The recording half of Profile.");
 
 static PyType_Slot profiler_slots[] = {
     {Py_tp_doc, (void *)profiler_doc},

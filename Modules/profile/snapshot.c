@@ -237,7 +237,7 @@ copy_tracks(const Profiler *profiler)
 }
 
 PyObject *
-snapshot_recording(Profiler *profiler)
+snapshot_shape(Profiler *profiler, const char *function)
 {
     PyThreadState *tstate = PyThreadState_Get();
     PyThreadState_EnterTracing(tstate); /* shaping the copy is not the program's work */
@@ -245,11 +245,13 @@ snapshot_recording(Profiler *profiler)
     PyObject *shaper = tracks ? PyImport_ImportModule("fastlsprof._snapshot") : NULL;
     const Options *options = &profiler->options;
     const char *clock = profiler->timer ? "timer" : options->cpu_clock ? "cpu" : "wall";
-    PyObject *recording = shaper ? PyObject_CallMethod(shaper, "build", "Onsi", tracks,
-                                                       options->max_nodes, clock, options->awaits)
-                                 : NULL;
+    PyObject *costs = options->compensate && profiler->costs ? profiler->costs : Py_None;
+    PyObject *result =
+        shaper ? PyObject_CallMethod(shaper, function, "OnsiiO", tracks, options->max_nodes, clock,
+                                     options->awaits, options->tree, costs)
+               : NULL;
     Py_XDECREF(shaper);
     Py_XDECREF(tracks);
     PyThreadState_LeaveTracing(tstate);
-    return recording;
+    return result;
 }

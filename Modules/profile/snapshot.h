@@ -12,6 +12,7 @@
 
 #include "state.h"
 
-PyObject *snapshot_recording(Profiler *profiler);
+/* Returns what the function of that name in fastlsprof._snapshot makes of the copy. */
+PyObject *snapshot_shape(Profiler *profiler, const char *function);
 
 #endif

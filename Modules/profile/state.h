@@ -26,10 +26,17 @@ typedef enum {
 } TimeSource;
 
 typedef struct {
-    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits;
+    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate;
     Py_ssize_t max_nodes;
     Hook hook;
 } Options;
+
+/* Compensation is worked out on the tree. */
+static inline bool
+options_need_tree(const Options *options)
+{
+    return options->tree || options->compensate;
+}
 
 typedef struct Profiler {
     PyObject_HEAD
@@ -41,6 +48,7 @@ typedef struct Profiler {
     PyObject *timer; /* owned; set for SOURCE_TIMER */
     double timeunit;
     CounterRate rate;
+    PyObject *costs; /* owned; what fastlsprof._calibration found, once enabled with `compensate` */
 
     bool running;
     Options active; /* while running; `builtins` says whether they were wanted at any time */

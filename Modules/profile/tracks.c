@@ -60,7 +60,7 @@ static bool
 is_current(const Track *track, const Profiler *profiler)
 {
     return track->unit == unit_for_new_track(profiler) &&
-           (track->tree != NULL) == profiler->options.tree;
+           (track->tree != NULL) == options_need_tree(&profiler->options);
 }
 
 static void
@@ -99,7 +99,7 @@ tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
             return *link;
         }
     }
-    NodeBudget *budget = profiler->options.tree ? &profiler->node_budget : NULL;
+    NodeBudget *budget = options_need_tree(&profiler->options) ? &profiler->node_budget : NULL;
     Track *track = *link = track_new(unit_for_new_track(profiler), budget);
     if (track != NULL) {
         track->thread_id = thread->id;

@@ -1,0 +1,83 @@
+"""compensate=True: an exact profile with the cost of recording taken out.
+
+The tree says how many calls of each kind lie under each node. What they cost is worked out there,
+added up by function and by pair, and taken off the exact flat figures.
+"""
+
+from array import array
+from collections.abc import Iterable, Mapping, Sequence
+from types import CodeType
+from typing import Any
+
+from ._derive import part_from_tree
+from ._overhead import OVERHEAD, Cost, cost_tree, without
+from ._tables import FunctionTable, Part, floats, integers
+
+RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators, coroutines and asynchronous generators
+
+
+def _kind(code: object) -> str:
+    if isinstance(code, CodeType):
+        return "resume" if code.co_flags & RESUMABLE else "python"
+    if isinstance(code, str) and code.startswith("<"):
+        return "method" if code.startswith("<method") else "builtin"
+    return "none"  # an instrumented C function, whose events are not the interpreter's
+
+
+def compensate(
+    part: Part, codes: Sequence[object], costs: Mapping[str, tuple[float, float]], keep_tree: bool
+) -> Part:
+    raw, functions, edges = part.tree, part.functions, part.edges
+    if raw is None:  # recorded before __init__ turned compensation on
+        return part
+    kinds = [_kind(code) for code in codes]
+    by_kind = {kind: Cost(*cost) for kind, cost in costs.items()}
+
+    def cost_of(caller: int, callee: int) -> Cost:
+        from_c = caller >= 0 and kinds[caller] not in ("python", "resume")
+        return by_kind["callback" if from_c and kinds[callee] == "python" else kinds[callee]]
+
+    tree = cost_tree(raw, cost_of)
+    cost = part_from_tree("", functions.site, tree, sampled=False)
+
+    overhead = floats([tree.total_time[0]])
+    own = _less(functions.self_time, cost.functions.self_time)
+    total = floats(map(max, own, _less(functions.total_time, cost.functions.total_time)))
+    functions = FunctionTable(
+        [*functions.site, OVERHEAD],
+        functions.calls + integers([0]),
+        functions.primitive_calls + integers([0]),
+        own + overhead,
+        total + overhead,
+        functions.invocations and functions.invocations + integers([0]),
+        functions.suspended_time and functions.suspended_time + floats([0]),
+        functions.self_time + floats([0]),
+        functions.total_time + floats([0]),
+    )
+
+    by_pair = {
+        (caller, callee): times for caller, callee, _, _, *times in zip(*cost.edges, strict=True)
+    }
+    taken = [by_pair.get(pair, (0.0, 0.0)) for pair in zip(edges.caller, edges.callee, strict=True)]
+    edges = edges._replace(
+        self_time=_less(edges.self_time, (times[0] for times in taken)),
+        total_time=_less(edges.total_time, (times[1] for times in taken)),
+    )
+    return Part(part.name, functions, edges, without(raw, tree, len(codes)) if keep_tree else None)
+
+
+def _less(times: Iterable[float], costs: Iterable[float]) -> "array[float]":
+    return floats(max(0.0, time - cost) for time, cost in zip(times, costs, strict=True))
+
+
+def entries(part: Part, codes: Sequence[object], entry: Any, subentry: Any) -> list[object]:
+    """What getstats() returns, so that pstats shows the same figures."""
+    callees: dict[int, list[object]] = {}
+    for caller, callee, calls, primitive, own, total in zip(*part.edges, strict=True):
+        row = subentry(codes[callee], calls, calls - primitive, total, own)
+        callees.setdefault(caller, []).append(row)
+    rows = zip(codes, *part.functions[1:5], strict=True)
+    return [
+        entry(code, calls, calls - primitive, total, own, callees.get(index))
+        for index, (code, calls, primitive, own, total) in enumerate(rows)
+    ]
