@@ -3,13 +3,14 @@
 enum {
     FIRST_SLOTS = 32,
     FIRST_CHUNK = 4,
-    LARGEST_CHUNK = 1024
+    LARGEST_CHUNK = 1024,
+    CACHE_LINE = 64
 };
 
 struct Chunk {
     Chunk *next;
     size_t used, capacity;
-    _Alignas(uint64_t) char records[];
+    char *records; /* in the same allocation, starting on a cache line */
 };
 
 /* Shared by all empty tables, which spares table_find a test. Never written to. */
@@ -72,11 +73,13 @@ static bool
 add_chunk(Table *table)
 {
     size_t capacity = table->last ? Py_MIN(2 * table->last->capacity, LARGEST_CHUNK) : FIRST_CHUNK;
-    Chunk *chunk = heap_malloc(table->heap, sizeof(Chunk) + capacity * table->record_size);
+    Chunk *chunk =
+        heap_malloc(table->heap, sizeof(Chunk) + CACHE_LINE + capacity * table->record_size);
     if (chunk == NULL) {
         return false;
     }
-    *chunk = (Chunk){.capacity = capacity};
+    char *body = (char *)(chunk + 1);
+    *chunk = (Chunk){.capacity = capacity, .records = body + (0 - (uintptr_t)body) % CACHE_LINE};
     *(table->last ? &table->last->next : &table->first) = chunk;
     table->last = chunk;
     return true;

@@ -125,6 +125,7 @@ apply_flags(Profiler *profiler, bool subcalls, bool builtins)
         track->subcalls = subcalls;
         track->builtins = builtins;
     }
+    shortcuts_expire(profiler->state);
 }
 
 static void
@@ -197,7 +198,6 @@ start_on_thread(Profiler *profiler, Thread *thread, Options options, bool subcal
     profiler->active = options;
     apply_flags(profiler, subcalls, builtins);
     thread->enabled = profiler;
-    shortcuts_expire(thread->state);
     world_start();
     return previous;
 }
@@ -366,7 +366,8 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     TimeSource builtin = options.cpu_clock ? SOURCE_CPU : profiler->state->default_source;
     profiler->source = timer ? SOURCE_TIMER : builtin;
     PyObject *old_costs = NULL;
-    if (!profiler->running && profiler->tracks == NULL) { /* the next enable() measures them again */
+    if (!profiler->running &&
+        profiler->tracks == NULL) { /* the next enable() measures them again */
         old_costs = profiler->costs;
         profiler->costs = NULL;
     }

@@ -153,8 +153,8 @@ enter(const Event *event, CalleeKind kind, PyObject *callee)
     Py_XDECREF(name);
 }
 
-void
-event_enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+static Py_NO_INLINE void
+enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Event event;
     if (event_begin(&event, state, hook)) {
@@ -210,8 +210,8 @@ leave_unopened(const Event *event, CalleeKind kind, PyObject *callee, bool raise
     }
 }
 
-void
-event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
+static Py_NO_INLINE void
+leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
     Event event;
     if (event_begin(&event, state, hook)) {
@@ -222,6 +222,34 @@ event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee
             leave_unopened(&event, kind, callee, raised);
         }
         event_end(&event);
+    }
+}
+
+void
+event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+{
+    Track *track = shortcut_track(state, hook);
+    if (track != NULL && kind == CALLEE_BUILTIN && !track->builtins) {
+        return;
+    }
+    Subentry *subentry = track ? track_find_call(track, callee_key(kind, callee)) : NULL;
+    if (likely(subentry)) {
+        track_enter(track, subentry, clock_counter());
+    }
+    else {
+        enter_generally(state, hook, kind, callee);
+    }
+}
+
+void
+event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
+{
+    Track *track = shortcut_track(state, hook);
+    if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
+        track_leave(track, clock_counter());
+    }
+    else if (track == NULL || kind == CALLEE_CODE) {
+        leave_generally(state, hook, kind, callee, raised);
     }
 }
 

@@ -1,8 +1,8 @@
 /* Enter and leave: all that the hooks have to say.
  *
- * The inline functions are the steady state: a known call on the CPU counter. They allocate
- * nothing, take no lock and call nothing. Everything else takes the general path in events.c. No
- * event ever raises. */
+ * The inline functions are the steady state: a known call, on the CPU counter, with default
+ * options. They allocate nothing, take no lock and call nothing. A tree, or a large profile, takes
+ * one call more. Everything else takes the general path in events.c. No event ever raises. */
 #ifndef FASTLSPROF_EVENTS_H
 #define FASTLSPROF_EVENTS_H
 
@@ -20,36 +20,36 @@ callee_key(CalleeKind kind, PyObject *callee)
     return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const void *)callee;
 }
 
-void event_enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee);
-void event_leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised);
+void event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee);
+void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised);
 
 static inline Py_ALWAYS_INLINE void
 event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    Track *track = shortcut_track(state, hook);
+    Track *track = shortcut_plain_track(state, hook);
     if (likely(track)) {
         if (kind == CALLEE_BUILTIN && unlikely(!track->builtins)) {
             return;
         }
-        Subentry *subentry = track_find_call(track, callee_key(kind, callee));
+        Subentry *subentry = track_find_plain_call(track, callee_key(kind, callee));
         if (likely(subentry)) {
-            track_enter(track, subentry, clock_counter());
+            track_push(track, subentry, clock_counter());
             return;
         }
     }
-    event_enter_generally(state, hook, kind, callee);
+    event_enter_otherwise(state, hook, kind, callee);
 }
 
 /* `raised` matters for Python code only, where it tells a coroutine's end from a yield. */
 static inline Py_ALWAYS_INLINE void
 event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
-    Track *track = shortcut_track(state, hook);
+    Track *track = shortcut_plain_track(state, hook);
     if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
-        track_leave(track, clock_counter());
+        track_pop(track, clock_counter());
     }
     else if (track == NULL || kind == CALLEE_CODE) {
-        event_leave_generally(state, hook, kind, callee, raised);
+        event_leave_otherwise(state, hook, kind, callee, raised);
     }
 }
 

@@ -91,7 +91,7 @@ enter_wrapped_builtin(State *state, PyObject *const *args)
     }
     if (offset < PyBytes_GET_SIZE(bytecode) &&
         (unsigned char)PyBytes_AS_STRING(bytecode)[offset] != CALL_FUNCTION_EX) {
-        event_enter_generally(state, HOOK_MONITORING, CALLEE_BUILTIN,
+        event_enter_otherwise(state, HOOK_MONITORING, CALLEE_BUILTIN,
                               PyMethod_GET_FUNCTION(method));
     }
     Py_DECREF(bytecode);

@@ -254,7 +254,9 @@ thread_route(Thread *thread)
         Shortcut *shortcut = shortcut_of(state);
         *shortcut = (Shortcut){.validity = shortcut_validity(state), .thread = thread};
         if (suits_fast_path(thread)) {
-            shortcut->track[thread->recording->active.hook] = thread->track;
+            Hook hook = thread->recording->active.hook;
+            shortcut->track[hook] = thread->track;
+            shortcut->plain_track[hook] = track_is_plain(thread->track) ? thread->track : NULL;
         }
     }
 }

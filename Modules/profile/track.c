@@ -21,7 +21,6 @@ track_new(double unit, NodeBudget *budget)
     table_init(&track->subentries, sizeof(Subentry), HEAP_PYTHON);
     track->bottom.subentry = &track->outside;
     track->top = &track->bottom;
-    track->latest = track->outside.successor = &track->outside;
     track->unit = unit;
     return track;
 }
@@ -74,7 +73,6 @@ ensure_subentry(Track *track, Entry *caller, Entry *callee)
     subentry = table_add(&track->subentries, caller, key);
     if (subentry != NULL) {
         subentry->callee = callee;
-        subentry->successor = &track->outside;
     }
     return subentry;
 }

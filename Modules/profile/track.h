@@ -24,16 +24,16 @@ typedef struct {
     Recursion recursion;
     PyObject *name;      /* owned: the code object, a builtin's label, or see c_names.h */
     size_t index;        /* its place in the table */
-    int64_t invocations; /* this and the next: of a coroutine function, with awaits=True */
+    struct Subentry *successor; /* in a large track: the call that started next, the last time */
+    int64_t invocations;        /* this and the next: of a coroutine function, with awaits=True */
     Ticks suspended_time;
     const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
     uint64_t last_unwinding;
 } Entry;
 
-/* The calls from one function, record.parent, to another. */
+/* The calls from one function, record.parent, to another. One cache line. */
 typedef struct Subentry {
     Record record;
-    struct Subentry *successor; /* the call that started next, the last time */
     Recursion recursion;
     Entry *callee;
     int64_t calls;
@@ -43,6 +43,7 @@ typedef struct Subentry {
 /* An open call. A closed one stays linked above the top of the stack: that is the freelist. */
 typedef struct ProfilerContext {
     Subentry *subentry;
+    Entry *function; /* the subentry's callee, one load nearer */
     Ticks start;
     Ticks children_time;
     Node *node; /* if the track has a tree */
@@ -51,10 +52,10 @@ typedef struct ProfilerContext {
 
 typedef struct Track {
     ProfilerContext *top;
-    Subentry *latest; /* of the call that started last */
     Table subentries;
     bool subcalls, builtins;
-    Tree *tree; /* owned, or NULL */
+    Tree *tree;    /* owned, or NULL */
+    Entry *latest; /* in a large track: the function that was called last */
     Table entries;
 
     /* Stands for whatever was running before recording began. Its callee, NULL, is the caller of
@@ -96,13 +97,33 @@ track_find_entry(const Track *track, const void *key)
 static inline Entry *
 track_caller(const Track *track)
 {
-    return likely(track->subcalls) ? track->top->subentry->callee : NULL;
+    return track->subcalls ? track->top->function : NULL;
 }
 
-/* The subentry for a call to `key` now, or NULL if track_prepare_call must make room first.
- *
- * Programs repeat themselves, so the call that came next last time is tried before the table. Its
- * own successor is fetched ahead, which keeps a profile that outgrows the CPU's caches quick. */
+/* Whether its records have outgrown the CPU's nearer caches. */
+static inline bool
+track_is_large(const Track *track)
+{
+    return track->subentries.count > 8192;
+}
+
+/* A plain track needs no more than track_find_plain_call, track_push and track_pop. */
+static inline bool
+track_is_plain(const Track *track)
+{
+    return track->subcalls && track->tree == NULL && !track_is_large(track);
+}
+
+/* These two give the subentry for a call to `key` now, or NULL if track_prepare_call must make room
+ * first. */
+
+static inline Subentry *
+track_find_plain_call(const Track *track, const void *key)
+{
+    const ProfilerContext *top = track->top;
+    return likely(top->above) ? table_find(&track->subentries, top->function, key) : NULL;
+}
+
 static inline Subentry *
 track_find_call(Track *track, const void *key)
 {
@@ -110,16 +131,23 @@ track_find_call(Track *track, const void *key)
         return NULL;
     }
     const Entry *caller = track_caller(track);
-    Subentry *subentry = track->latest->successor;
-    if (subentry->record.key != key || subentry->record.parent != caller) {
+    if (likely(!track_is_large(track))) {
+        return table_find(&track->subentries, caller, key);
+    }
+    /* A probe would miss the cache. But programs repeat themselves, so the call that came next last
+     * time is tried first, and the one after that is fetched ahead. */
+    Subentry *subentry = track->latest ? track->latest->successor : NULL;
+    if (subentry == NULL || subentry->record.key != key || subentry->record.parent != caller) {
         subentry = table_find(&track->subentries, caller, key);
-        if (unlikely(subentry == NULL)) {
+        if (subentry == NULL) {
             return NULL;
         }
-        track->latest->successor = subentry;
+        if (track->latest != NULL) {
+            track->latest->successor = subentry;
+        }
     }
-    track->latest = subentry;
-    prefetch(subentry->successor);
+    track->latest = subentry->callee;
+    prefetch(subentry->callee->successor);
     return subentry;
 }
 
@@ -127,17 +155,26 @@ track_find_call(Track *track, const void *key)
 Subentry *track_prepare_call(Track *track, const void *key, PyObject *name);
 
 static inline void
-track_enter(Track *track, Subentry *subentry, Ticks now)
+track_push(Track *track, Subentry *subentry, Ticks now)
 {
     ProfilerContext *context = track->top->above;
+    Entry *function = subentry->callee;
     context->subentry = subentry;
+    context->function = function;
     context->start = now;
     context->children_time = 0;
     track->top = context;
     subentry->recursion.level++;
-    subentry->callee->recursion.level++;
+    function->recursion.level++;
+}
+
+static inline void
+track_enter(Track *track, Subentry *subentry, Ticks now)
+{
+    track_push(track, subentry, now);
     if (track->tree != NULL) {
-        context->node = tree_enter(track->tree, context->below->node, subentry->callee);
+        ProfilerContext *context = track->top;
+        context->node = tree_enter(track->tree, context->below->node, context->function);
     }
 }
 
@@ -157,20 +194,28 @@ recursion_leave(Recursion *recursion, Ticks elapsed)
 }
 
 static inline void
+track_pop(Track *track, Ticks now)
+{
+    const ProfilerContext *context = track->top;
+    Subentry *subentry = context->subentry;
+    Entry *function = context->function;
+    Ticks elapsed = now - context->start, inline_time = elapsed - context->children_time;
+    track->top = context->below;
+    track->top->children_time += elapsed;
+    subentry->calls++;
+    subentry->inline_time += inline_time;
+    recursion_leave(&function->recursion, elapsed);
+    recursion_leave(&subentry->recursion, elapsed);
+}
+
+static inline void
 track_leave(Track *track, Ticks now)
 {
-    ProfilerContext *context = track->top;
-    Subentry *subentry = context->subentry;
-    Ticks elapsed = now - context->start;
-    track->top = context->below;
-    context->below->children_time += elapsed;
-    subentry->calls++;
-    subentry->inline_time += elapsed - context->children_time;
-    recursion_leave(&subentry->callee->recursion, elapsed);
-    recursion_leave(&subentry->recursion, elapsed);
     if (track->tree != NULL) {
-        tree_leave(context->node, context->below->node, elapsed);
+        const ProfilerContext *context = track->top;
+        tree_leave(context->node, context->below->node, now - context->start);
     }
+    track_pop(track, now);
 }
 
 void track_leave_all(Track *track, Ticks now);
