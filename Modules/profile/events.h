@@ -31,9 +31,10 @@ event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
         if (kind == CALLEE_BUILTIN && unlikely(!track->builtins)) {
             return;
         }
+        Ticks now = clock_counter(); /* first, or it would wait for the probe's loads */
         Subentry *subentry = track_find_plain_call(track, callee_key(kind, callee));
         if (likely(subentry)) {
-            track_push(track, subentry, clock_counter());
+            track_push(track, subentry, now);
             return;
         }
     }

@@ -97,6 +97,21 @@ enter_wrapped_builtin(State *state, PyObject *const *args)
     Py_DECREF(bytecode);
 }
 
+static Py_NO_INLINE PyObject *
+on_unusual_call(State *state, PyObject *const *args)
+{
+    PyObject *callable = args[ARG_CALLABLE];
+    if (calls_builtin(state, callable, args[ARG_FIRST])) {
+        event_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    }
+    else if (CALL_EVENT_KEEPS_METHODS_BOUND && PyMethod_Check(callable) &&
+             !PyFunction_Check(PyMethod_GET_FUNCTION(callable))) {
+        enter_wrapped_builtin(state, args);
+    }
+    Py_RETURN_NONE;
+}
+
+/* The usual callables are told apart without a call, so this function has no registers to save. */
 static PyObject *
 on_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
 {
@@ -104,13 +119,14 @@ on_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSE
         Py_RETURN_NONE;
     }
     PyObject *callable = args[ARG_CALLABLE];
-    if (calls_builtin(STATE(self), callable, args[ARG_FIRST])) {
-        event_enter(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
+                     ? Py_IS_TYPE(args[ARG_FIRST], PyDescr_TYPE(callable)) &&
+                           args[ARG_FIRST] != STATE(self)->missing
+                     : PyCFunction_CheckExact(callable);
+    if (!usual) {
+        return on_unusual_call(STATE(self), args);
     }
-    else if (CALL_EVENT_KEEPS_METHODS_BOUND && PyMethod_Check(callable) &&
-             !PyFunction_Check(PyMethod_GET_FUNCTION(callable))) {
-        enter_wrapped_builtin(STATE(self), args);
-    }
+    event_enter(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable);
     Py_RETURN_NONE;
 }
 
