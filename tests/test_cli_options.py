@@ -182,6 +182,13 @@ def test_threads_and_clock_reach_the_recorder(folder, which, threads):
     assert (len(recording.threads), recording._info.clock) == (threads, "cpu")
 
 
+def test_compensate_shows_the_overhead(folder):
+    folder.write("for _ in range(1000): len('')")
+    status, output, errors = folder.profile("--compensate", "app.py")
+    assert (status, errors) == (0, "")
+    assert "OVERHEAD" in output
+
+
 def test_awaits_prints_the_flat_view():
     run = parse_arguments(["--awaits", "app.py"])
     assert (run.output.view, run.recipe.keywords) == ("flat", {"awaits": True})

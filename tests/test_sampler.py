@@ -202,9 +202,9 @@ def test_a_full_sampler_says_how_many_it_dropped_and_what_to_change():
     sampler = new_sampler(capacity=200, threads="current")
     message = r"full, and [1-9][\d,]* of [\d,]+ samples were dropped.*capacity above 200"
     with pytest.warns(RuntimeWarning, match=message):
-        read_when(sampler, lambda r: "dropped" in r.report() and "full" in r.report(), descend_far)
+        read_when(sampler, lambda r: "The sampler was full" in r.report(), descend_far)
     sampler.clear()
-    assert "dropped" not in sampler.recording().report()
+    assert "were dropped" not in sampler.recording().report()
 
 
 def descend_far():

@@ -133,16 +133,16 @@ class SiteMaker:
 
     def __call__(self, code: CodeType | str | bytes, key: int) -> Site:
         if key not in self._sites:
+            if isinstance(code, bytes):
+                from ._c_functions import code_at
+
+                code = code_at(code)
             self._sites[key] = self._number(_site(code))
             self.codes[self._sites[key]] = code
         return self._sites[key]
 
 
-def _site(code: CodeType | str | bytes) -> Site:
-    if isinstance(code, bytes):
-        from ._c_functions import code_at
-
-        code = code_at(code)
+def _site(code: CodeType | str) -> Site:
     if isinstance(code, str):
         return Site(code, BUILTIN_FILE, 0, code)
     # What tells look-alikes apart has to hold in another run too, for their files to merge.

@@ -44,9 +44,7 @@ shortcut_track(State *state, Hook hook)
 static inline Track *
 shortcut_plain_track(State *state, Hook hook)
 {
-    const Shortcut *shortcut = shortcut_of(state);
-    return likely(shortcut->validity == shortcut_validity(state)) ? shortcut->plain_track[hook]
-                                                                  : NULL;
+    return likely(shortcut_is_valid(state)) ? shortcut_of(state)->plain_track[hook] : NULL;
 }
 
 /* The calling thread's record, which stays valid until it is released. NULL, with no exception set,

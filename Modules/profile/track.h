@@ -22,8 +22,8 @@ typedef struct {
 typedef struct {
     Record record;
     Recursion recursion;
-    PyObject *name;      /* owned: the code object, a builtin's label, or see c_names.h */
-    size_t index;        /* its place in the table */
+    PyObject *name;             /* owned: the code object, a builtin's label, or see c_names.h */
+    size_t index;               /* its place in the table */
     struct Subentry *successor; /* in a large track: the call that started next, the last time */
     int64_t invocations;        /* this and the next: of a coroutine function, with awaits=True */
     Ticks suspended_time;

@@ -49,6 +49,11 @@ RECORDER_OPTIONS: Table = {
         "action": "store_true",
         "help": "also count the invocations of coroutines, and the time that they spend suspended",
     },
+    "--compensate": {
+        "dest": "compensate",
+        "action": "store_true",
+        "help": "take the profiler's own cost out of the times, and show it as OVERHEAD",
+    },
     "--sample": {
         "dest": "sample",
         "action": "store_true",
@@ -78,7 +83,7 @@ RECORDER_OPTIONS: Table = {
     },
 }
 _ONLY_SAMPLED = ("--interval", "--capacity", "--native")
-_ONLY_EXACT = ("--no-builtins", "--max-nodes", "--awaits")
+_ONLY_EXACT = ("--no-builtins", "--max-nodes", "--awaits", "--compensate")
 _WITH_SCOPES = ("scopes", "tree", "max_nodes")
 
 # Here each `dest` is a keyword of Output.
