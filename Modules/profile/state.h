@@ -81,8 +81,8 @@ typedef struct Thread {
 
 /* The way from an event to its track, as long as nothing changes. See threads.h. */
 typedef struct {
-    uintptr_t validity;       /* its own thread may zero it without the GIL; see c_calls.c */
-    Track *track[HOOK_COUNT]; /* under the hook that feeds it, if the fast path suits it */
+    uintptr_t validity;             /* its own thread may zero it without the GIL; see c_calls.c */
+    Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
     Track *plain_track[HOOK_COUNT]; /* the same, if it is plain (track.h) */
     Thread *thread;
 } Shortcut;

@@ -25,7 +25,8 @@ async function loadSites() {
     if (file === null) return { name, place, fullPlace: place, kind: otherKind };
     const [short, path, library] = files[file];
     const kind = library ? "library" : "own";
-    return { name, place: `${short}:${line}`, fullPlace: `${path}:${line}`, kind };
+    const at = line ? `:${line}` : ""; // a C function has none
+    return { name, place: short + at, fullPlace: path + at, kind };
   });
 }
 

@@ -30,7 +30,8 @@ def labels_for(sites: Sequence[Site]) -> list[Label]:
     labels = []
     alike = defaultdict(list)
     for row, (site, name) in enumerate(zip(sites, names, strict=True)):
-        place = f"{paths[site.file]}:{site.line}" if has_source(site) else region_tag(site)
+        line = f":{site.line}" if site.line else ""  # a C function has none
+        place = paths[site.file] + line if has_source(site) else region_tag(site)
         folder = folders.get(site.file, "")
         labels.append(Label(name, place, site.file in own, folder, uses[name] == 1))
         # Where there is a place, a narrow terminal may show only the last part of the name.
