@@ -18,7 +18,7 @@ EXPECTED = {
     "c_frames.py": [r" (deflate|zlib_compress)  ", r"_multiarray_umath\."],
     "call_tree.py": [r"edit_distance", r"^ *\d+% \S+"],
     "cpu_time.py": [r" of CPU time in ", r" 1 .*  suggest ", r" 1 .*  time\.sleep$"],
-    "marked_regions.py": [r" 3  export ", r" 3  . read rows ", r" 3  . compress "],
+    "marked_regions.py": [r" 3  export$", r" 3  . read rows$", r" 3  . compress$"],
     "one_block.py": [
         r"Ordered by: internal time",
         r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",

@@ -37,6 +37,7 @@ def spend(seconds):
 
 @pytest.fixture
 def scopes():
+    spend(0)  # other tests set the clock too
     with ManualScopes() as recorder:
         yield recorder
 
