@@ -1,13 +1,17 @@
 """The benchmarks' arithmetic and verdicts, on made-up times."""
 
+import dataclasses
+import json
 from contextlib import contextmanager
 from functools import partial
+from xml.etree import ElementTree
 
 import pytest
 
+from benchmarks import chart
 from benchmarks.pairing import Estimate, Pair, added_time_ratio, mean_slowdown, run_pairs, slowdown
 from benchmarks.report import Table, Target
-from benchmarks.suites import overhead, scale
+from benchmarks.suites import accuracy, instructions, overhead, scale
 
 
 class Machine:
@@ -95,3 +99,49 @@ def test_table_is_restructuredtext():
 @pytest.mark.parametrize(("met", "word"), [(True, "met"), (False, "missed")])
 def test_target_states_its_verdict(met, word):
     assert str(Target("it is fast", "3 s", met)) == f"- Target **{word}**: it is fast (3 s)."
+
+
+@pytest.mark.parametrize(
+    ("changed", "verdicts"),
+    [
+        ({}, [True, True, True]),
+        ({"floor": 1.4}, [False, True, True]),
+        ({"fastlsprof-nobuiltins": 1.35}, [True, False, True]),
+        ({"trace0": 1.05}, [True, True, False]),
+        ({"yappi": 1.5}, [True, True, False]),
+    ],
+)
+def test_rivals_meet_the_column_that_records_the_same_calls(changed, verdicts):
+    means = {"fastlsprof": 1.6, "floor": 1.5, "fastlsprof-nobuiltins": 1.1}
+    means |= {"trace0": 1.4, "yappi": 4, "pyinstrument": 1.01}
+    assert [target.met for target in overhead.mean_targets(means | changed, 1)] == verdicts
+
+
+def test_a_share_leaves_out_overhead():
+    assert accuracy.share((min, max), {"min": 1, "max": 3, "OVERHEAD": 9}) == 25
+
+
+@pytest.mark.parametrize(("error", "met"), [(-5, True), (-6, False), (6, False)])
+def test_an_error_counts_in_either_direction(error, met):
+    assert accuracy.error_target({"a": Estimate.of([1]), "b": Estimate.of([error])}).met is met
+
+
+def test_instructions_count_only_in_the_library_that_ran_them():
+    dump = "ob=/a/one\nfn=f\n3 10\ncob=/a/two\ncalls=1 0\n3 7\n4 1\nob=/a/two\nfn=g\n0 7\n"
+    assert instructions.by_library(dump) == {"one": 11, "two": 7}
+
+
+@pytest.mark.parametrize(("count", "met"), [(99, True), (100, True), (101, False)])
+def test_one_more_instruction_misses_the_baseline(count, met):
+    assert instructions.baseline_target({"a": {"call": count}}, {"a": {"call": 100}}).met is met
+
+
+def test_chart_bars_are_as_long_as_the_added_time(tmp_path):
+    slowdowns = zip(chart.SERIES, (5, 3, 1.5, 2), strict=True)
+    results = {name: {"json": [Pair(1, profiled)]} for name, profiled in slowdowns}
+    table = dataclasses.asdict(overhead.slowdown_table(overhead.REALISTIC_TABLE, results, ["json"]))
+    saved, image = tmp_path / "run.json", tmp_path / "chart.svg"
+    saved.write_text(json.dumps({"machine": "CPython 3.13.1", "suites": {"overhead": [table]}}))
+    chart.main([str(saved), "-o", str(image)])
+    heights = [float(bar.get("height")) for bar in ElementTree.parse(image).findall("{*}rect")[-4:]]
+    assert [height / heights[-1] for height in heights] == pytest.approx([4, 2, 0.5, 1], rel=0.01)

@@ -49,6 +49,11 @@ def parse_options():
             help=f"for the overhead suite: {', '.join(known)} (default: all)",
         )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also save every sample here")
+    parser.add_argument(
+        "--save-baseline",
+        action="store_true",
+        help="for the instructions suite: make this run's counts the baseline",
+    )
     options = parser.parse_args()
     if options.pairs < 1:
         parser.error("--pairs must be at least 1")

@@ -67,6 +67,15 @@ RIVALS = {
     "trace0": _trace0,
 }
 
+# The other exact profilers, each with the column of ours that records the same calls.
+COUNTERPARTS = {
+    "cProfile": "fastlsprof",
+    "cProfile-nobuiltins": "fastlsprof-nobuiltins",
+    "yappi": "fastlsprof",
+    "viztracer": "fastlsprof",
+    "trace0": "fastlsprof-nobuiltins",
+}
+
 PROFILERS = {
     "cProfile": cProfile.Profile,
     "fastlsprof": ours,

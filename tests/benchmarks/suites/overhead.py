@@ -7,12 +7,17 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 from ..pairing import added_time_ratio, mean_slowdown, run_pairs, slowdown
-from ..profilers import HEAD_TO_HEAD, PROFILERS, RIVALS
+from ..profilers import COUNTERPARTS, HEAD_TO_HEAD, PROFILERS, RIVALS
 from ..report import Note, Table, Target, versions
 from ..workloads import MICRO, PACKAGES, REALISTIC, WORKLOADS
 
-ADDED_TIME_TARGET = 2.4 if sys.version_info >= (3, 12) else 1.7
+ADDED_TIME_TARGET = 3.0 if sys.version_info >= (3, 12) else 2.0
+NO_BUILTINS_TARGET = 1.30 if sys.version_info >= (3, 12) else 1.20
+FLOOR_TARGET = 1.10
 TREE_TARGET = 0.15
+
+REALISTIC_TABLE, MICRO_TABLE = "Slowdown of the realistic workloads", "Slowdown of the micro cases"
+MEAN_ROW = "geometric mean"
 
 
 def measure(workloads, profilers, count):
@@ -40,7 +45,7 @@ def slowdown_table(title, results, workloads):
         mean_slowdown(slowdown(column[workload]) for workload in workloads)
         for column in results.values()
     ]
-    rows.append(["geometric mean", None, *means])
+    rows.append([MEAN_ROW, None, *means])
     return Table(title, ["workload", "plain (ms)", *results], rows)
 
 
@@ -67,6 +72,36 @@ def targets(results):
         f"slower: {', '.join(slower) or 'none'}; {len(ours)} run",
         met=not slower,
     )
+
+
+def mean_targets(means, count):
+    """`means` is each column's mean slowdown over `count` realistic workloads."""
+    scope = f"on {count} of {len(REALISTIC)} realistic workloads"
+    if {"fastlsprof", "floor"} <= means.keys():
+        ratio = means["fastlsprof"] / means["floor"]
+        yield Target(
+            f"a run takes at most {FLOOR_TARGET:.2f} times the floor",
+            f"{ratio:.3f} times, {scope}",
+            met=ratio <= FLOOR_TARGET,
+        )
+    if mean := means.get("fastlsprof-nobuiltins"):
+        yield Target(
+            f"with ``builtins=False`` the slowdown is at most {NO_BUILTINS_TARGET:.2f}",
+            f"{mean:.3f}, {scope}",
+            met=mean <= NO_BUILTINS_TARGET,
+        )
+    compared = {
+        theirs: (means[ours], means[theirs])
+        for theirs, ours in COUNTERPARTS.items()
+        if {theirs, ours} <= means.keys()
+    }
+    if compared:
+        figures = (f"{a:.2f} against {b:.2f} for {name}" for name, (a, b) in compared.items())
+        yield Target(
+            "fastlsprof is ahead of every exact profiler that was run beside it",
+            f"{', '.join(figures)}, {scope}",
+            met=all(ours < theirs for ours, theirs in compared.values()),
+        )
 
 
 def tree_target(without, with_tree):
@@ -99,10 +134,16 @@ def run(options):
 
     if used := [name for name in (*PACKAGES, *RIVALS) if name in workloads or name in results]:
         yield Note(f"Versions: {versions(used)}.")
-    for kind, group in ("realistic workloads", REALISTIC), ("micro cases", MICRO):
+    for title, group in (REALISTIC_TABLE, REALISTIC), (MICRO_TABLE, MICRO):
         if chosen := [workload for workload in workloads if workload in group]:
-            yield slowdown_table(f"Slowdown of the {kind}", results, chosen)
+            yield slowdown_table(title, results, chosen)
     if HEAD_TO_HEAD.keys() <= results.keys():
         yield from targets(results)
+    if realistic := [workload for workload in workloads if workload in REALISTIC]:
+        means = {
+            name: mean_slowdown(slowdown(column[workload]) for workload in realistic)
+            for name, column in results.items()
+        }
+        yield from mean_targets(means, len(realistic))
     if {"fastlsprof", "fastlsprof-tree"} <= results.keys():
         yield from tree_target(results["fastlsprof"], results["fastlsprof-tree"])

@@ -1,0 +1,134 @@
+"""How far each profiler's account of a program is from the program's own."""
+
+import cProfile
+import importlib.util
+import sys
+import time
+from functools import partial
+
+from ..pairing import Estimate, seconds
+from ..profilers import PROFILERS, ours
+from ..report import Note, Table, Target
+from ..two_parts import PROGRAMS
+
+ROUNDS = 8
+SAMPLE_INTERVAL = 0.0001
+ERROR_TARGET = 5  # points
+CALIBRATION_TARGET = 20  # ms
+
+
+def uncalibrated():
+    from fastlsprof import _calibration
+
+    _calibration._known.clear()
+    return ours(compensate=True)
+
+
+def sampler():
+    import fastlsprof
+
+    return fastlsprof.Sampler(SAMPLE_INTERVAL, threads="current")
+
+
+def by_ours(recorder, work):
+    with recorder() as recorded:
+        work()
+    return {function.name: function.total_time for function in recorded.recording().functions}
+
+
+def by_cprofile(work):
+    with cProfile.Profile() as profile:
+        work()
+    return {cProfile.label(entry.code)[2]: entry.totaltime for entry in profile.getstats()}
+
+
+def by_yappi(work):
+    import yappi
+
+    with PROFILERS["yappi"]():
+        work()
+        return {function.name: function.ttot for function in yappi.get_func_stats()}
+
+
+# Each runs some work, and returns {function's name: total time}.
+COLUMNS = {
+    "cProfile": by_cprofile,
+    "yappi": by_yappi,
+    "raw": partial(by_ours, ours),
+    "compensated": partial(by_ours, uncalibrated),
+    "sampler": partial(by_ours, sampler),
+}
+
+
+def alternate(parts):
+    for _ in range(ROUNDS):
+        for part in parts:
+            part()
+
+
+def unprofiled(parts):
+    for part in parts:  # Switching a hook has undone the interpreter's specialisation.
+        part()
+    times = {part.__name__: 0.0 for part in parts}
+    for _ in range(ROUNDS):
+        for part in parts:
+            start = time.perf_counter()
+            part()
+            times[part.__name__] += time.perf_counter() - start
+    return times
+
+
+def share(parts, times):
+    """The first part's percentage of the two. No other row counts, so OVERHEAD does not."""
+    first, second = (times.get(part.__name__, 0.0) for part in parts)
+    return 100 * first / (first + second)
+
+
+def measure(parts, columns, count):
+    """Return the true share, and each column's error against the plain runs on either side."""
+    true = [share(parts, unprofiled(parts))]
+    errors = {name: [] for name in columns}
+    for _ in range(count):
+        for name, profile in columns.items():
+            reported = share(parts, profile(partial(alternate, parts)))
+            true.append(share(parts, unprofiled(parts)))
+            errors[name].append(reported - (true[-2] + true[-1]) / 2)
+    return Estimate.of(true), {name: Estimate.of(found) for name, found in errors.items()}
+
+
+def error_target(errors):
+    worst = max(errors, key=lambda program: abs(errors[program].median))
+    within = sum(abs(error.median) <= ERROR_TARGET for error in errors.values())
+    return Target(
+        f"compensated shares are within {ERROR_TARGET} points on every program",
+        f"{within} of {len(errors)}; worst: {worst}, {errors[worst].median:+.1f}",
+        met=within == len(errors),
+    )
+
+
+def calibration_target(count):
+    taken = Estimate.of(1e3 * seconds(lambda: uncalibrated().runcall(int)) for _ in range(count))
+    return Target(
+        f"calibration takes under {CALIBRATION_TARGET} ms",
+        f"{taken:.1f} ms",
+        met=taken.median < CALIBRATION_TARGET,
+    )
+
+
+def run(options):
+    columns = dict(COLUMNS)
+    if importlib.util.find_spec("yappi") is None:
+        del columns["yappi"]
+        yield Note("Not run: yappi is not installed.")
+    if sys.platform != "linux":
+        del columns["sampler"]
+        yield Note("Not run: the sampler needs Linux.")
+    results = {name: measure(parts, columns, options.pairs) for name, parts in PROGRAMS.items()}
+    yield Table(
+        "Error in the share of the part that makes the calls, in points",
+        ["program", "true share (%)", *columns],
+        [[name, true, *errors.values()] for name, (true, errors) in results.items()],
+        decimals=1,
+    )
+    yield error_target({name: errors["compensated"] for name, (_, errors) in results.items()})
+    yield calibration_target(options.pairs)
