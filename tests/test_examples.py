@@ -17,6 +17,7 @@ EXPECTED = {
     ],
     "c_frames.py": [r" (deflate|zlib_compress)  ", r"_multiarray_umath\."],
     "call_tree.py": [r"edit_distance", r"^ *\d+% \S+"],
+    "compensated.py": [r"^through_a_helper .* raw ", r"^OVERHEAD .* raw 0\.000$"],
     "cpu_time.py": [r" of CPU time in ", r" 1 .*  suggest ", r" 1 .*  time\.sleep$"],
     "marked_regions.py": [r" 3  export$", r" 3  . read rows$", r" 3  . compress$"],
     "one_block.py": [
