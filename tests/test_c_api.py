@@ -279,6 +279,29 @@ def test_marks_compile_to_nothing(tmp_path):
     assert found == [25]
 
 
+GUARDED = """
+#include <fastlsprof.h>
+extern "C" void NAME() {
+    fastlsprof_import();
+    fastlsprof::scope guard(__func__, "layer", "one");
+    guard.switch_phase("two");
+}
+"""
+
+
+@pytest.mark.parametrize("order", [["off", "on"], ["on", "off"]], ids=" before ".join)
+def test_the_guard_of_one_file_does_not_stand_in_for_another(tmp_path, order):
+    for name, prelude in ("on", ""), ("off", "#define FASTLSPROF_DISABLE"):
+        (tmp_path / f"{name}.cpp").write_text(prelude + GUARDED.replace("NAME", name))
+    sources = [tmp_path / f"{name}.cpp" for name in order]
+    library = ctypes.PyDLL(build(tmp_path / "both.so", "-O0", *LIBRARY, *sources, compiler="c++"))
+    assert not hasattr(library, "_ZN10fastlsprof10version_1_5scopeD1Ev")  # ~scope is not exported
+    assert regions(scoped(lambda: (library.on(), library.off()))) == {
+        ("on", "layer", "one", False): 1,
+        ("on", "layer", "two", False): 1,
+    }
+
+
 def run_host(tmp_path, *arguments):
     folder, name = sysconfig.get_config_var("LIBDIR"), sysconfig.get_config_var("LDVERSION")
     if not Path(folder, f"libpython{name}.so").exists():

@@ -180,12 +180,25 @@ __cyg_profile_func_exit(void *function, void *call_site)
 #ifdef __cplusplus
 }
 
+/* The linker keeps one copy of a member that is not inlined. That must not be the copy of another
+ * library, or of a file in which marks are disabled. */
+#if defined(__GNUC__) && !defined(_WIN32)
+#define FASTLSPROF_MEMBER_ __attribute__((visibility("hidden"))) FASTLSPROF_UNSEEN_
+#else
+#define FASTLSPROF_MEMBER_ FASTLSPROF_UNSEEN_
+#endif
+
 namespace fastlsprof {
+#ifdef FASTLSPROF_DISABLE
+inline namespace disabled_ {
+#else
+inline namespace version_1_ {
+#endif
 
 /* A scope that ends with its block. */
 class scope {
   public:
-    FASTLSPROF_UNSEEN_ explicit scope(const char *name, const char *layer = nullptr,
+    FASTLSPROF_MEMBER_ explicit scope(const char *name, const char *layer = nullptr,
                                       const char *phase = nullptr, unsigned flags = 0)
         : open_(fastlsprof_begin(name, layer, phase, flags))
     {
@@ -193,12 +206,12 @@ class scope {
     scope(const scope &) = delete;
     scope &operator=(const scope &) = delete;
 
-    FASTLSPROF_UNSEEN_ ~scope()
+    FASTLSPROF_MEMBER_ ~scope()
     {
         fastlsprof_end(&open_);
     }
 
-    FASTLSPROF_UNSEEN_ void
+    FASTLSPROF_MEMBER_ void
     switch_phase(const char *phase)
     {
         fastlsprof_switch(&open_, phase);
@@ -208,6 +221,7 @@ class scope {
     fastlsprof_scope open_;
 };
 
+} /* inline namespace */
 } /* namespace fastlsprof */
 #endif
 
