@@ -248,9 +248,26 @@ def test_too_many_paths_without_the_gil_are_reported(cases_path, monkeypatch):
 def test_a_library_that_was_replaced_gives_no_wrong_names(primes, tmp_path):
     copy = import_primes(shutil.copy(primes.__spec__.origin, tmp_path / "primes.so"))
     os.replace(shutil.copy(primes.__spec__.origin, tmp_path / "new.so"), tmp_path / "primes.so")
+    import_primes(tmp_path / "primes.so")  # connects again, as it would in another interpreter
     found = paths(profiled(copy.count, 10, int))
     assert sorted(found.values()) == [1, 1, 8]
     assert all(path.startswith("primes.so+0x") for path in found)
+
+
+PLUGIN = """
+#include <fastlsprof.h>
+int start(void) { return fastlsprof_import(); }
+void NAME(void) {}
+"""
+
+
+def test_a_library_in_the_place_of_an_unloaded_one_has_its_own_names(tmp_path):
+    for name in "first", "second":
+        (tmp_path / "plugin.c").write_text(PLUGIN.replace("NAME", name))
+        plugin = ctypes.PyDLL(build(tmp_path / f"{name}.so", *INSTRUMENTED, tmp_path / "plugin.c"))
+        plugin.start()
+        assert paths(profiled(plugin[name])) == {name: 1}
+        assert ctypes.CDLL(None).dlclose(ctypes.c_void_p(plugin._handle)) == 0
 
 
 TOO_OLD = """

@@ -12,7 +12,7 @@ typedef struct Library {
     char path[];
 } Library;
 
-/* Only ever added to: Python does not unload extensions. */
+/* Only ever added to. The newest comes first, and so hides any that was unloaded from its place. */
 static _Atomic(Library *) libraries;
 
 #ifdef __linux__
@@ -65,6 +65,15 @@ ask_loader(uintptr_t address)
 #endif
 
 static const Library *
+add_library(uintptr_t address)
+{
+    Library *library = ask_loader(address);
+    while (library && !atomic_compare_exchange_weak(&libraries, &library->next, library)) {
+    }
+    return library;
+}
+
+static const Library *
 library_at(uintptr_t address)
 {
     for (const Library *known = libraries; known != NULL; known = known->next) {
@@ -72,16 +81,13 @@ library_at(uintptr_t address)
             return known;
         }
     }
-    Library *library = ask_loader(address);
-    while (library && !atomic_compare_exchange_weak(&libraries, &library->next, library)) {
-    }
-    return library;
+    return add_library(address);
 }
 
 void
 c_names_add_library(const void *address)
 {
-    library_at((uintptr_t)address);
+    add_library((uintptr_t)address);
 }
 
 static PyObject *

@@ -106,7 +106,9 @@ fastlsprof_import(void)
     if (!api || api->version < FASTLSPROF_API_VERSION || api->size < sizeof *api) {
         return 0;
     }
-    api->add_library(FASTLSPROF_CAPSULE_);
+    if (!FASTLSPROF_API_()) { /* once for each time that this library is loaded */
+        api->add_library(FASTLSPROF_CAPSULE_);
+    }
     FASTLSPROF_KEEP_(api);
     return 1;
 #endif
