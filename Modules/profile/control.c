@@ -97,10 +97,27 @@ hooks_lock_and_trim(Thread *thread)
 
 /* Replaces HOOK_BEST in `options` with the hook that it installed. */
 static int
-hooks_install(Profiler *profiler, Options *options)
+hooks_install(Profiler *profiler, Thread *thread, Options *options)
 {
+    State *state = profiler->state;
+    bool may_use_frames = options->hook == HOOK_BEST || options->hook == HOOK_FRAMES;
+    if (may_use_frames && frames_can_serve(state, options)) {
+        /* Asked now, because a hand-over cannot take no for an answer. */
+        if (PySys_Audit("sys.setprofile", NULL) < 0) {
+            return -1;
+        }
+        bool handed_over = profiler->running && profiler->active.hook != HOOK_FRAMES;
+        if (!handed_over && frames_can_serve(state, options)) { /* the audit ran code */
+            frames_install(thread);
+            options->hook = HOOK_FRAMES;
+            return 0;
+        }
+    }
+    if (options->hook == HOOK_FRAMES) {
+        frames_hand_over(state);
+    }
     if (options->hook != HOOK_SETPROFILE) {
-        int installed = monitoring_install(profiler->state, options->builtins);
+        int installed = monitoring_install(state, options->builtins);
         if (installed != 0) {
             options->hook = HOOK_MONITORING;
             return installed < 0 ? -1 : 0;
@@ -161,6 +178,7 @@ stop_running(Profiler *profiler)
     profiler->running = false;
     c_calls_follow(state);
     counter_rate_stop(&profiler->rate, &state->counter_measured);
+    frames_trim(state);
 }
 
 /* Takes the thread out of the profiler that was enabled on it. Returns whether that leaves the
@@ -212,7 +230,7 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
     /* Once builtins are on, their events keep coming, so that the open ones are seen to return. */
     Options options = profiler->running ? profiler->active : profiler->options;
     options.builtins = builtins || (profiler->running && options.builtins);
-    if (hooks_install(profiler, &options) < 0) {
+    if (hooks_install(profiler, thread, &options) < 0) {
         hooks_trim(thread);
         return -1;
     }
@@ -263,6 +281,7 @@ refuse_in_timer(const Profiler *profiler, const Thread *thread, const char *verb
 static void
 disable(Profiler *profiler, Thread *thread)
 {
+    frames_check(profiler->state);
     world_stop();
     bool own_thread_only = thread->enabled == profiler && !profiler->active.all_threads;
     bool stop = own_thread_only ? leave_enabled(thread) : profiler->running;
@@ -373,6 +392,10 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     }
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);
+    if (profiler->running && profiler->active.hook == HOOK_FRAMES &&
+        (options.builtins || options.awaits)) {
+        frames_hand_over(profiler->state);
+    }
     bool needs_events = profiler->running && options.builtins && !profiler->active.builtins;
     world_start();
     Py_XDECREF(old_timer);
@@ -392,6 +415,12 @@ control_report_loss(Profiler *profiler)
     bool lost = take_flag(&profiler->lost_calls);
     if (take_flag(&profiler->node_budget.starved) || lost) {
         PyErr_SetString(PyExc_MemoryError, "fastlsprof ran out of memory and missed some calls");
+        PyErr_WriteUnraisable((PyObject *)profiler);
+    }
+    if (take_flag(&profiler->displaced)) {
+        PyErr_SetString(PyExc_RuntimeError,
+                        "another tool took over frame evaluation, so fastlsprof may have missed "
+                        "some calls; use hook='setprofile' beside that tool");
         PyErr_WriteUnraisable((PyObject *)profiler);
     }
 }

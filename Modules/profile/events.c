@@ -2,6 +2,7 @@
 
 #include "awaits.h"
 #include "greenlets.h"
+#include "hooks.h"
 #include "stacks.h"
 #include "thread_name.h"
 #include "tracks.h"
@@ -126,7 +127,7 @@ step_of(const Event *event, CalleeKind kind, PyObject *callee, bool entering)
 }
 
 static void
-enter(const Event *event, CalleeKind kind, PyObject *callee)
+enter(const Event *event, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Track *track = event->track;
     const void *key = callee_key(kind, callee);
@@ -137,7 +138,8 @@ enter(const Event *event, CalleeKind kind, PyObject *callee)
     Step step = step_of(event, kind, callee, true);
     bool new_run = event_read_timer(event) && step.kind != STEP_NONE &&
                    !awaits_resume(event->profiler, track, step);
-    if (event_is_current(event)) {
+    /* After a hand-over in the meantime, the next hook will report this call. */
+    if (event_is_current(event) && event->profiler->active.hook == hook) {
         Subentry *subentry = name ? track_prepare_call(track, key, name) : NULL;
         Ticks now = tracks_now(event->profiler, track);
         if (subentry != NULL) {
@@ -153,16 +155,39 @@ enter(const Event *event, CalleeKind kind, PyObject *callee)
     Py_XDECREF(name);
 }
 
+/* The interpreter hides what its other hooks call, and sets a pending exception aside for them. */
+static SavedError
+shelter_begin(Hook hook)
+{
+    if (hook != HOOK_FRAMES) {
+        return (SavedError){0};
+    }
+    PyThreadState_EnterTracing(PyThreadState_Get());
+    return error_save();
+}
+
+static void
+shelter_end(Hook hook, SavedError pending)
+{
+    if (hook == HOOK_FRAMES) {
+        error_restore(pending);
+        PyThreadState_LeaveTracing(PyThreadState_Get());
+    }
+}
+
 static Py_NO_INLINE void
 enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Event event;
+    SavedError pending = shelter_begin(hook);
     if (event_begin(&event, state, hook)) {
-        if (kind == CALLEE_CODE || event.track->builtins) {
-            enter(&event, kind, callee);
+        if (kind == CALLEE_CODE ? !frames_repeat_call(event.thread, callee)
+                                : event.track->builtins) {
+            enter(&event, hook, kind, callee);
         }
         event_end(&event);
     }
+    shelter_end(hook, pending);
 }
 
 /* A call that began before recording is not open. A Python call can be open but not on top, if the
@@ -214,7 +239,9 @@ static Py_NO_INLINE void
 leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
     Event event;
-    if (event_begin(&event, state, hook)) {
+    SavedError pending = shelter_begin(hook);
+    /* This frame has ended, so no other hook will report it, even after a hand-over. */
+    if (event_begin(&event, state, hook == HOOK_FRAMES ? HOOK_BEST : hook)) {
         if (is_open(event.track, kind, callee_key(kind, callee))) {
             leave(&event, kind, callee, raised);
         }
@@ -223,6 +250,7 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
         }
         event_end(&event);
     }
+    shelter_end(hook, pending);
 }
 
 void

@@ -154,6 +154,14 @@ setprofile_spread(Profiler *profiler)
     set_profile_on_all_threads(on_event, (PyObject *)profiler);
 }
 
+#if HAVE_FRAME_HOOK
+void
+setprofile_adopt(PyThreadState *tstate, Profiler *profiler)
+{
+    swap_profile(tstate, on_event, (PyObject *)profiler);
+}
+#endif
+
 int
 setprofile_trim(Thread *thread)
 {

@@ -156,15 +156,19 @@ calibrate(Profiler *self, bool builtins)
 {
     static const char *const HOOKS[] = {
         [HOOK_SETPROFILE] = "setprofile", [HOOK_MONITORING] = "monitoring", [HOOK_BEST] = NULL};
-    const Options *options = &self->options;
+    Options options = self->options;
+    options.builtins = builtins;
+    /* The calibration's own options might get it the frame hook where these would not. */
+    Hook hook = HAVE_FRAME_HOOK && !frames_can_serve(self->state, &options) ? HOOK_SETPROFILE
+                                                                            : options.hook;
     PyObject *module = PyImport_ImportModule("fastlsprof._calibration");
     if (module == NULL) {
         return -1;
     }
     PyObject *costs = PyObject_CallMethod(
         module, "costs", "({sOsdsiszsssi})", "timer", self->timer ? self->timer : Py_None,
-        "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[options->hook], "clock",
-        options->cpu_clock ? "cpu" : "wall", "awaits", options->awaits);
+        "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
+        options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits);
     Py_DECREF(module);
     world_stop();
     if (costs != NULL && self->costs == NULL) {

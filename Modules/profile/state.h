@@ -6,6 +6,7 @@
 #ifndef FASTLSPROF_STATE_H
 #define FASTLSPROF_STATE_H
 
+#include "c_stack.h"
 #include "track.h"
 
 #include <stdatomic.h>
@@ -15,6 +16,7 @@ typedef struct State State;
 typedef enum {
     HOOK_SETPROFILE,
     HOOK_MONITORING,
+    HOOK_FRAMES,
     HOOK_COUNT,
     HOOK_BEST = HOOK_COUNT
 } Hook;
@@ -57,6 +59,7 @@ typedef struct Profiler {
     Track *tracks; /* oldest first */
     NodeBudget node_budget;
     atomic_bool lost_calls; /* for lack of memory, and not reported yet */
+    atomic_bool displaced;  /* from the frame hook by another tool, and not reported yet */
 } Profiler;
 
 typedef struct Thread {
@@ -69,6 +72,9 @@ typedef struct Thread {
     Profiler *recording; /* the owner of `track` */
     Track *track;
     uint64_t attachment; /* differs each time that any thread gets a track */
+
+    StackAllowance stack;      /* once it has used the frame hook */
+    const void *entered_early; /* see frames_repeat_call; only ever compared */
 
     /* Used by the thread itself only. */
     int pins; /* uses in progress */

@@ -48,6 +48,7 @@ thread_detach(Thread *thread)
     }
     thread->track = NULL;
     thread->recording = NULL;
+    thread->entered_early = NULL;
     shortcuts_expire(thread->state);
 }
 
@@ -232,7 +233,7 @@ suits_fast_path(const Thread *thread)
                                     ? thread->greenlet_tracer == NULL && greenlets_may_watch(thread)
                                     : thread->greenlet_patience > 0;
     return profiler != NULL && profiler->source == SOURCE_COUNTER && !profiler->options.awaits &&
-           !must_watch_greenlets;
+           !must_watch_greenlets && thread->entered_early == NULL;
 }
 
 void

@@ -61,7 +61,26 @@ setprofile(PyObject *module, PyObject *unused)
     Py_RETURN_NONE;
 }
 
+#if PY_VERSION_HEX < 0x030C0000
+static PyObject *
+just_evaluate(PyThreadState *tstate, struct _PyInterpreterFrame *frame, int throwing)
+{
+    return _PyEval_EvalFrameDefault(tstate, frame, throwing);
+}
+
+static PyObject *
+set_evaluator(PyObject *module, PyObject *on)
+{
+    _PyInterpreterState_SetEvalFrameFunc(PyInterpreterState_Get(),
+                                         on == Py_True ? just_evaluate : _PyEval_EvalFrameDefault);
+    Py_RETURN_NONE;
+}
+#endif
+
 static PyMethodDef methods[] = {
+#if PY_VERSION_HEX < 0x030C0000
+    {"set_evaluator", set_evaluator, METH_O, "Install or remove an empty frame evaluator."},
+#endif
     {"new_callback", new_callback, METH_NOARGS, "Return an empty sys.monitoring callback."},
     {"setprofile", setprofile, METH_NOARGS, "Give this thread an empty profile function."},
     {NULL, NULL, 0, NULL},

@@ -34,8 +34,16 @@ def _extension():
 
 
 @contextmanager
-def _setprofile(builtins):
-    # This hook reports builtins whether or not they are wanted.
+def _frames():
+    _extension().set_evaluator(True)
+    try:
+        yield
+    finally:
+        _extension().set_evaluator(False)
+
+
+@contextmanager
+def _setprofile():
     _extension().setprofile()
     try:
         yield
@@ -64,4 +72,6 @@ def _monitoring(builtins):
 
 
 def empty_hook(builtins=True):
-    return (_monitoring if hasattr(sys, "monitoring") else _setprofile)(builtins)
+    if hasattr(sys, "monitoring"):
+        return _monitoring(builtins)
+    return _setprofile() if builtins else _frames()

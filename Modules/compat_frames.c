@@ -1,0 +1,12 @@
+#define Py_BUILD_CORE_MODULE
+#include "compat.h"
+
+#if HAVE_FRAME_HOOK
+#include <internal/pycore_interp.h>
+
+_PyFrameEvalFunction *
+evaluator_slot(PyInterpreterState *interpreter)
+{
+    return &interpreter->eval_frame;
+}
+#endif

@@ -1,0 +1,206 @@
+/* On 3.11 a profile function slows down every instruction, and a frame evaluator only the calls.
+ * But the evaluator serves the whole interpreter, and puts every thread's Python calls on the C
+ * stack. So at the first sign of trouble it hands its profilers over to the setprofile hook, which
+ * then reports the returns of the calls that are open. */
+#include "hooks.h"
+
+#include "../compat_frames.h"
+#include "events.h"
+
+#if HAVE_FRAME_HOOK
+
+/* A timer may go this many bytes deeper, as a hand-over inside it wastes its reading. */
+enum {
+    TIMER_GRACE = 16 * 1024
+};
+
+/* An evaluator has no argument to carry these. All interpreters of 3.11 share one GIL. */
+static State *owner;    /* while a running profiler uses this hook */
+static Evaluator *slot; /* the main interpreter's */
+
+/* Spares the other threads a record, and the search for it. */
+static _Thread_local bool may_be_recorded;
+
+static PyObject *evaluate(PyThreadState *tstate, Frame *frame, int throwing);
+
+static bool
+uses_frames(const Profiler *profiler)
+{
+    return profiler != NULL && profiler->active.hook == HOOK_FRAMES;
+}
+
+static void
+uninstall(void)
+{
+    if (*slot == evaluate) {
+        *slot = NULL;
+    }
+    owner = NULL;
+}
+
+static void
+note_displacement(State *state)
+{
+    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+        if (uses_frames(profiler) && *slot != evaluate) {
+            profiler->displaced = true;
+        }
+    }
+}
+
+static PyThreadState *
+thread_state_of(const Thread *thread)
+{
+    PyThreadState *tstate = PyInterpreterState_ThreadHead(PyInterpreterState_Main());
+    while (tstate != NULL && PyThreadState_GetID(tstate) != thread->id) {
+        tstate = PyThreadState_Next(tstate);
+    }
+    return tstate;
+}
+
+void
+frames_hand_over(State *state)
+{
+    if (state != owner) {
+        return;
+    }
+    note_displacement(state);
+    for (Thread *thread = state->threads; thread != NULL; thread = thread->next) {
+        PyThreadState *tstate = uses_frames(thread->enabled) ? thread_state_of(thread) : NULL;
+        if (tstate != NULL) {
+            thread->entered_early = frame_in_prologue(tstate);
+            if (!has_profile_function(tstate)) {
+                setprofile_adopt(tstate, thread->enabled);
+            }
+        }
+    }
+    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+        if (uses_frames(profiler)) {
+            profiler->active.hook = HOOK_SETPROFILE;
+        }
+    }
+    shortcuts_expire(state);
+    uninstall();
+}
+
+void
+frames_check(State *state)
+{
+    if (state == owner && *slot != evaluate) {
+        frames_hand_over(state);
+    }
+}
+
+bool
+frames_repeat_call(Thread *thread, PyObject *code)
+{
+    if (thread->entered_early == NULL || thread->entered_early != current_frame()) {
+        return false;
+    }
+    thread->entered_early = NULL;
+    return track_top_is(thread->track, code);
+}
+
+/* The calling thread's record if this hook records it. Runs no code. */
+static Py_NO_INLINE const Thread *
+find_recorded_thread(const State *state, PyThreadState *tstate)
+{
+    if (!may_be_recorded) {
+        return NULL;
+    }
+    uint64_t id = PyThreadState_GetID(tstate);
+    for (const Thread *thread = state->threads; thread != NULL; thread = thread->next) {
+        if (thread->id == id && uses_frames(thread->enabled)) {
+            return thread;
+        }
+    }
+    return NULL;
+}
+
+static inline const Thread *
+recorded_thread(State *state, PyThreadState *tstate)
+{
+    return likely(shortcut_track(state, HOOK_FRAMES)) ? shortcut_of(state)->thread
+                                                      : find_recorded_thread(state, tstate);
+}
+
+static inline Py_ALWAYS_INLINE bool
+has_room(const PyThreadState *tstate, const Thread *thread)
+{
+    StackAllowance stack = thread ? thread->stack : c_stack_allowance();
+    return likely(c_stack_is_within(stack, 0)) ||
+           (events_are_hidden(tstate) && c_stack_is_within(stack, TIMER_GRACE));
+}
+
+static PyObject *
+evaluate(PyThreadState *tstate, Frame *frame, int throwing)
+{
+    State *state = owner;
+    if (unlikely(state == NULL)) { /* another tool has put back what it found */
+        uninstall();
+        return evaluate_by_default(tstate, frame, throwing);
+    }
+    const Thread *thread = recorded_thread(state, tstate);
+    /* A trace function would run between our event and setprofile's, so that a hand-over in it
+     * would count the call twice. */
+    if (unlikely(!has_room(tstate, thread) || *slot != evaluate ||
+                 (thread && has_trace_function(tstate)))) {
+        frames_hand_over(state);
+        return evaluate_by_default(tstate, frame, throwing);
+    }
+    if (unlikely(thread == NULL || events_are_hidden(tstate) || next_frame_is_refused(tstate)) ||
+        frame_only_makes_generator(frame)) {
+        return evaluate_by_default(tstate, frame, throwing);
+    }
+    event_enter(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame));
+    PyObject *result = evaluate_by_default(tstate, frame, throwing);
+    state = owner;
+    if (likely(state && recorded_thread(state, tstate))) {
+        event_leave(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame), result == NULL);
+        if (unlikely(owner && *slot != evaluate)) {
+            frames_hand_over(owner);
+        }
+    }
+    return result;
+}
+
+bool
+frames_can_serve(const State *state, const Options *options)
+{
+    /* An evaluator would see more of each thread than setprofile does, so threads="all" is left to
+     * that. And awaits are told apart by the current frame, which an evaluator is outside of. */
+    if (options->builtins || options->all_threads || options->awaits) {
+        return false;
+    }
+    PyThreadState *tstate = PyThreadState_Get();
+    PyInterpreterState *interpreter = PyThreadState_GetInterpreter(tstate);
+    Evaluator held = *evaluator_slot(interpreter);
+    return evaluator_sees_every_call() && interpreter == PyInterpreterState_Main() &&
+           (owner ? owner == state && held == evaluate : held == NULL || held == evaluate) &&
+           !has_profile_function(tstate) && !has_trace_function(tstate) &&
+           c_stack_is_within(c_stack_allowance(), 0);
+}
+
+void
+frames_install(Thread *thread)
+{
+    thread->stack = c_stack_allowance();
+    may_be_recorded = true;
+    owner = thread->state;
+    slot = evaluator_slot(PyInterpreterState_Main());
+    *slot = evaluate;
+}
+
+void
+frames_trim(State *state)
+{
+    const Profiler *profiler = state->running;
+    while (profiler != NULL && !uses_frames(profiler)) {
+        profiler = profiler->newer;
+    }
+    if (state == owner && profiler == NULL) {
+        uninstall();
+    }
+}
+
+#endif
