@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SECONDS_TO_SPEND = 0.008
 LEAST_ROUNDS, MOST_ROUNDS = 3, 9
 CALLS = 200
+WARM_UPS = 3
 
 _known: "dict[object, Costs]" = {}
 
@@ -31,34 +32,44 @@ def _generator(values: "Sequence[int]") -> "Iterator[int]":
         yield value
 
 
+# Each loop does the same arithmetic beside its calls. Part of an event's cost is that the CPU can no
+# longer overlap the work before it with the work after, and an empty loop would not show that.
+
+
 def _no_call(values: "Sequence[int]") -> None:
+    total = 0
     for value in values:
-        _ = value
+        total += value * value % 1000
 
 
 def _python(values: "Sequence[int]") -> None:
+    total = 0
     for value in values:
-        _ = _function(value)
+        total += _function(value * value) % 1000
 
 
 def _callback(values: "Sequence[int]") -> None:
+    total = 0
     for value in map(_function, values):
-        _ = value
+        total += value * value % 1000
 
 
 def _resume(values: "Sequence[int]") -> None:
+    total = 0
     for value in _generator(values[1:]):  # its last resume yields nothing
-        _ = value
+        total += value * value % 1000
 
 
 def _builtin(values: "Sequence[int]") -> None:
+    total = 0
     for value in values:
-        _ = abs(value)
+        total += abs(value * value) % 1000
 
 
 def _method(values: "Sequence[int]") -> None:
+    total = 0
     for value in values:
-        _ = value.bit_length()
+        total += (value * value).conjugate() % 1000
 
 
 LOOPS = {
@@ -100,7 +111,8 @@ def _measure(options: "dict[str, Any]") -> "Costs":
 def _time(
     loop: "Callable[..., None]", values: "Sequence[int]", clock: "Callable[[], Any]"
 ) -> float:
-    loop(values)  # switching the hook has undone the interpreter's specialisation
+    for _ in range(WARM_UPS):
+        loop(values)  # switching the hook has undone the interpreter's specialisation
     start = clock()
     loop(values)
     return float(clock() - start)
