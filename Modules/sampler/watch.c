@@ -5,6 +5,7 @@
 
 enum {
     ATTEMPTS = 24,
+    MOST_PUT_OFF = 200,
     ATTEMPTS_BETWEEN_PAUSES = 6,
     ROUNDS_BETWEEN_LISTINGS = 100
 };
@@ -15,6 +16,7 @@ typedef struct {
     Ticks cpu_time;   /* as of the last round; 0 before the first */
     Ticks cpu_owed;   /* CPU time for which no sample has been taken yet */
     Index last_stack; /* NO_INDEX if it may have moved on */
+    uint64_t put_off; /* samples for which no stack could be read yet */
     bool has_run;
     bool look_again; /* even if it has not moved */
     Probe *probe;    /* NULL until C frames are wanted of it */
@@ -302,6 +304,18 @@ cpu_samples_due(const Watch *watch, Watched *watched, Ticks used)
     return due;
 }
 
+/* A thread that lost its CPU between two frames stays unreadable until it gets one again. Its
+ * samples then go to the stack that it has a moment later. */
+static void
+put_off_or_drop(Store *store, Watched *watched, uint64_t samples)
+{
+    watched->put_off += samples;
+    if (watched->put_off > MOST_PUT_OFF) {
+        store->losses.unreadable += watched->put_off;
+        watched->put_off = 0;
+    }
+}
+
 static void
 sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
@@ -323,10 +337,12 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
     if (watched->last_stack == NO_INDEX && (samples > 0 || !watched->has_run)) {
         Outcome outcome = take_stack(watch, watched);
         if (outcome != STACK_TAKEN) {
-            store->losses.unreadable += outcome == STACK_UNREADABLE ? samples : 0;
+            put_off_or_drop(store, watched, outcome == STACK_UNREADABLE ? samples : 0);
             return;
         }
         watched->has_run = true;
+        samples += watched->put_off;
+        watched->put_off = 0;
         if (samples > 0) {
             CFrames c = c_frames_if_waiting(watch, watched);
             watched->last_stack = fold_stack(store, watched->ids, &watch->walk, watch->places, c);
@@ -360,6 +376,7 @@ watch_round(Watch *watch, uint64_t intervals, bool on_time)
     for (size_t i = 0; i < watch->thread_count; i++) {
         if (cleared) {
             watch->threads[i].last_stack = NO_INDEX;
+            watch->threads[i].put_off = 0;
         }
         collect_capture(watch, &watch->threads[i]);
         sample(watch, &watch->threads[i], intervals, on_time);
