@@ -8,6 +8,7 @@ import pytest
 import fastlsprof
 from fastlsprof import Schema, _core, scope
 from fastlsprof._layers import resolve_schema
+from fastlsprof._recording import Recording
 from layer_cases import ManualScopes, figures, live, trace_of
 
 # For each shape, every bucket's total and self time.
@@ -191,6 +192,13 @@ def test_it_needs_the_tree():
         len("")
     with pytest.raises(ValueError, match="no call tree"):
         profile.recording().layers()
+
+
+def test_scopes_that_lost_their_tree_say_so():
+    whole = live("a_b")
+    flat = Recording([whole._whole._replace(tree=None)], whole._info)
+    with pytest.raises(ValueError, match="scopes has lost its tree"):
+        flat.layers()
 
 
 def test_the_result_is_read_only():

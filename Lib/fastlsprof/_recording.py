@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 from ._derive import split_by_line
+from ._measures import why_no_tree
 from ._tables import (
     BUILTIN_FILE,
     SECONDS,
@@ -228,6 +229,8 @@ class Recording(_ReadOnly):
         from ._layers import account, default_schema, resolve_schema
 
         rules = default_schema(self._info.schema) if schema is None else resolve_schema(schema)
+        if self._whole.tree is None and self._whole.functions.site:
+            raise ValueError(why_no_tree(self._info))
         return account(self._whole, rules)
 
     def save(

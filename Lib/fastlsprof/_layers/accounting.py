@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from .._tables import NO_TREE, Part, Site
+from .._tables import Part, Site
 from .schema import Schema
 
 Key = tuple[str | None, str | None]
@@ -215,8 +215,6 @@ class _Ledger:
 def account(part: Part, schema: Schema) -> Layers:
     tree, sites = part.tree, part.functions.site
     if tree is None:
-        if sites:
-            raise ValueError(NO_TREE)
         return Layers({}, (), schema)
     ledger = _Ledger(schema)
     places = [ledger.top]
