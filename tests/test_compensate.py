@@ -2,6 +2,8 @@
 
 import functools
 import pstats
+import sys
+import threading
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -106,6 +108,54 @@ def test_the_built_in_clock_is_calibrated_once(new_profile, monkeypatch):
     assert counts(profile)["leaf"] == 100
 
 
+@pytest.mark.parametrize("timer", [lambda: 1 / 0, lambda: "noon", lambda: float("nan")])
+def test_a_failing_timer_is_reported_as_without_compensation(new_profile, monkeypatch, timer):
+    reports = []
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: reports.append(report.exc_type))
+    new_profile(timer).runcall(leaf)
+    expected, reports[:] = reports[:], []
+    profile = new_profile(timer, compensate=True)
+    profile.runcall(leaf)
+    assert reports == expected != []
+    assert counts(profile)["leaf"] == 1
+
+
+def test_a_calibration_that_saw_no_events_is_not_kept(new_profile, monkeypatch):
+    known = {}
+    monkeypatch.setattr("fastlsprof._calibration._known", known)
+    profile, previous = new_profile(compensate=True), sys.gettrace()
+
+    def tracer(*_):
+        profile.enable()
+        profile.disable()
+
+    sys.settrace(tracer)
+    try:
+        leaf()
+    finally:
+        sys.settrace(previous)
+    assert known == {}
+
+
+def test_calibration_and_another_profiler_do_not_disturb_each_other(
+    new_profile, new_compensated, program
+):
+    profile = new_compensated(threads="current")
+    with new_profile(threads="all") as other:
+        thread = threading.Thread(target=profile.runcall, args=[program])
+        thread.start()
+        thread.join()
+    assert not {"costs", "_record", "_run_twice", "_function"} & set(counts(other))
+    assert times(profile.recording())["helper"] == (50, 50)
+
+
+def test_a_refused_enable_leaves_nothing_in_the_running_profiler(new_profile, new_compensated):
+    profile = new_compensated()
+    with new_profile() as other, pytest.raises(ValueError, match="another profiler"):
+        profile.enable()
+    assert "_function" not in counts(other)
+
+
 @settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(source=programs, cost=st.sampled_from([0.3, 4.0]), budget=st.sampled_from([5, 10_000]))
 def test_nothing_is_negative_and_no_child_exceeds_its_parent(
@@ -113,7 +163,7 @@ def test_nothing_is_negative_and_no_child_exceeds_its_parent(
 ):
     kinds = "none", "python", "callback", "resume", "builtin", "method"
     monkeypatch.setattr(
-        "fastlsprof._calibration.costs", lambda _: dict.fromkeys(kinds, (cost, cost))
+        "fastlsprof._calibration.costs", lambda *_: dict.fromkeys(kinds, (cost, cost))
     )
     clock = Clock(step=1)
     profile = new_profile(clock, 1.0, tree=True, max_nodes=budget, compensate=True)

@@ -3,6 +3,7 @@
 This runs inside the first enable(), so it imports nothing that the program might.
 """
 
+import sys
 from time import perf_counter, thread_time
 
 from ._core import Profiler
@@ -32,8 +33,8 @@ def _generator(values: "Sequence[int]") -> "Iterator[int]":
         yield value
 
 
-# Each loop does the same arithmetic beside its calls. Part of an event's cost is that the CPU can no
-# longer overlap the work before it with the work after, and an empty loop would not show that.
+# Each loop does the same arithmetic beside its calls. Part of an event's cost is that the CPU can
+# no longer overlap the work before it with the work after, and an empty loop would not show that.
 
 
 def _no_call(values: "Sequence[int]") -> None:
@@ -80,19 +81,30 @@ LOOPS = {
     "builtin": _builtin,
     "method": _method,
 }
+UNKNOWN = dict.fromkeys(LOOPS, (0.0, 0.0))
 
 
-def costs(options: "dict[str, Any]") -> "Costs":
-    """`options` are the keywords of Profiler that bear on its cost."""
-    if options["timer"] is not None:  # what it costs may change, and it must not be kept alive
-        return _measure(options)
-    key = tuple(options.values())
-    if key not in _known:
-        _known[key] = _measure(options)
-    return _known[key]
+class _Unmeasurable(Exception):
+    pass
 
 
-def _measure(options: "dict[str, Any]") -> "Costs":
+def costs(options: "dict[str, Any]", hidden: bool = False) -> "Costs":
+    """`options` are the keywords of Profiler that bear on its cost.
+
+    `hidden` says that this thread's events are held back, because another profiler is running.
+    """
+    try:
+        if options["timer"] is not None:  # what it costs may change, and it must not be kept alive
+            return _measure(options, hidden)
+        key = *options.values(), hidden, sys.gettrace() is None  # other hooks change the costs
+        if key not in _known:
+            _known[key] = _measure(options, hidden)
+        return _known[key]
+    except _Unmeasurable:
+        return UNKNOWN
+
+
+def _measure(options: "dict[str, Any]", hidden: bool) -> "Costs":
     timer, unit = options["timer"], options["timeunit"] or 1.0
     clock = timer or (thread_time if options["clock"] == "cpu" else perf_counter)
     profiler = Profiler(**options, threads="current", tree=True)
@@ -101,7 +113,7 @@ def _measure(options: "dict[str, Any]") -> "Costs":
     deadline = perf_counter() + SECONDS_TO_SPEND
     while len(rounds) < LEAST_ROUNDS or (len(rounds) < MOST_ROUNDS and perf_counter() < deadline):
         plain = {kind: _time(loop, values, clock) * unit for kind, loop in LOOPS.items()}
-        rounds.append(_compare(plain, _record(profiler, values)))
+        rounds.append(_compare(plain, _record(profiler, values, hidden)))
     return {
         kind: (_median([r[kind][0] for r in rounds]), _median([r[kind][1] for r in rounds]))
         for kind in rounds[0]
@@ -113,28 +125,42 @@ def _time(
 ) -> float:
     for _ in range(WARM_UPS):
         loop(values)  # switching the hook has undone the interpreter's specialisation
-    start = clock()
-    loop(values)
-    return float(clock() - start)
+    try:
+        start = clock()
+        loop(values)
+        elapsed = float(clock() - start)
+    except Exception as error:  # the profiler reports a failing timer, and the program runs on
+        raise _Unmeasurable from error
+    if not abs(elapsed) < float("inf"):
+        raise _Unmeasurable
+    return elapsed
 
 
-def _record(profiler: Profiler, values: "Sequence[int]") -> "Costs":
+def _run_twice(profiler: Profiler, values: "Sequence[int]") -> "dict[object, Any]":
+    """Returns the entries as they were after the first run."""
+    profiler.enable()  # again, because on 3.11 call_tracing() does not switch the hook back on
+    for loop in LOOPS.values():
+        loop(values)
+    warm: dict[object, Any] = {entry.code: entry for entry in profiler.getstats()}
+    for loop in LOOPS.values():
+        loop(values)
+    return warm
+
+
+def _record(profiler: Profiler, values: "Sequence[int]", hidden: bool) -> "Costs":
     """For each loop: the time in what it calls, and its own."""
     profiler.clear()
     profiler.enable()
     try:
-        for loop in LOOPS.values():
-            loop(values)
-        warm = {entry.code: entry for entry in profiler.getstats()}
-        for loop in LOOPS.values():
-            loop(values)
+        arguments = profiler, values
+        warm = sys.call_tracing(_run_twice, arguments) if hidden else _run_twice(*arguments)
     finally:
         profiler.disable()
     both = {entry.code: entry for entry in profiler.getstats()}
     times = {}
     for kind, loop in LOOPS.items():
         if loop.__code__ not in warm:  # we are inside a trace function, where no events are sent
-            return dict.fromkeys(LOOPS, (0.0, 0.0))
+            raise _Unmeasurable
         before, after = warm[loop.__code__], both[loop.__code__]
         own = after.inlinetime - before.inlinetime
         times[kind] = after.totaltime - before.totaltime - own, own

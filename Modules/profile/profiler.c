@@ -161,15 +161,26 @@ calibrate(Profiler *self, bool builtins)
     /* The calibration's own options might get it the frame hook where these would not. */
     Hook hook = HAVE_FRAME_HOOK && !frames_can_serve(self->state, &options) ? HOOK_SETPROFILE
                                                                             : options.hook;
-    PyObject *module = PyImport_ImportModule("fastlsprof._calibration");
-    if (module == NULL) {
-        return -1;
+    /* Another profiler would record the loops, and slow those that are timed as unrecorded. Hiding
+     * them is not for always, as it also keeps the interpreter from restoring their bytecode. */
+    PyThreadState *tstate = PyThreadState_Get();
+    world_stop();
+    bool hide = self->state->running != NULL && !tstate->tracing;
+    world_start();
+    if (hide) {
+        PyThreadState_EnterTracing(tstate);
     }
-    PyObject *costs = PyObject_CallMethod(
-        module, "costs", "({sOsdsiszsssi})", "timer", self->timer ? self->timer : Py_None,
-        "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
-        options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits);
-    Py_DECREF(module);
+    PyObject *module = PyImport_ImportModule("fastlsprof._calibration"), *costs = NULL;
+    if (module != NULL) {
+        costs = PyObject_CallMethod(
+            module, "costs", "({sOsdsiszsssi}i)", "timer", self->timer ? self->timer : Py_None,
+            "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
+            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, hide);
+        Py_DECREF(module);
+    }
+    if (hide) {
+        PyThreadState_LeaveTracing(tstate);
+    }
     world_stop();
     if (costs != NULL && self->costs == NULL) {
         self->costs = Py_NewRef(costs);
