@@ -96,8 +96,7 @@ os_thread_stand_aside(void)
     prctl(PR_SET_TIMERSLACK,
           1UL); /* or the kernel would wake it together with the program's timers */
 #ifdef SYS_close_range
-    /* A file table of its own: it takes no number that the program expects, nor keeps a file open.
-     */
+    /* A file table of its own: it takes no number the program expects, nor keeps a file open. */
     enum {
         UNSHARE = 2
     };

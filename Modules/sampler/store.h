@@ -50,9 +50,10 @@ typedef struct {
     size_t mask;
 } IndexSet;
 
+/* The threads after these share one root. */
 enum {
     SEPARATE_THREADS = 256
-}; /* the threads after these share one root */
+};
 
 typedef struct {
     uint64_t id, native_id;

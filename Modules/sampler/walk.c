@@ -112,8 +112,7 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
                 return false;
             }
         }
-        /* A generator that has just yielded has no caller, and would pass for the outermost frame.
-         */
+        /* A generator that just yielded has no caller, and would pass for the outermost frame. */
         walk->grounded |= in_chunk && address <= thread->chunk_first_frames;
         address = frame.previous;
     }

@@ -2,9 +2,10 @@
 
 #include "lifetime.h"
 
+/* The threads after these are folded together as they end. */
 enum {
     SEPARATE_THREADS = 256
-}; /* later ones are folded together as they end */
+};
 
 _Atomic SessionClock session_clock;
 _Atomic Ticks session_manual_time;
