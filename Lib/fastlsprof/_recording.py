@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from ._derive import split_by_line
 from ._measures import why_no_tree
 from ._tables import (
-    BUILTIN_FILE,
     SECONDS,
     TRUNCATED,
+    TRUNCATED_SITE,
     Info,
     Part,
     Site,
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from ._layers import Layers, SchemaLike
 
 ALL_THREADS = "all threads"
-TRUNCATED_SITE = Site("<truncated>", BUILTIN_FILE, 0, "<truncated>")
 
 
 class Edge(NamedTuple):

@@ -47,6 +47,9 @@ class Site(NamedTuple):
         return self.file, self.line, name, self.variant, self.layer, self.phase, self.subtract
 
 
+TRUNCATED_SITE = Site("<truncated>", BUILTIN_FILE, 0, "<truncated>")
+
+
 def integers(values: Iterable[int] = ()) -> "array[int]":
     return array("q", values)
 

@@ -12,8 +12,8 @@ SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
 def encode(recording: Recording) -> bytes:
-    frames, threads, pruned = stacks_of(recording._parts, recording._info)
     info = recording._info
+    frames, threads, pruned = stacks_of(recording._parts, info)
     profiles = [
         _profile(part.name, stacks) for part, stacks in zip(recording._parts, threads, strict=True)
     ]

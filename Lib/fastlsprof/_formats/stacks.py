@@ -15,6 +15,7 @@ from .._overhead import OVERHEAD
 from .._tables import (
     ROOT,
     TRUNCATED,
+    TRUNCATED_SITE,
     Info,
     Part,
     Site,
@@ -53,7 +54,7 @@ class Stacks(NamedTuple):
 
 
 _OVERHEAD = Frame(OVERHEAD.name)
-_TRUNCATED = Frame("<truncated>")
+_TRUNCATED = Frame(TRUNCATED_SITE.name)
 _TOO_DEEP = Frame(f"<pruned: deeper than {MAX_DEPTH} frames>")
 _TOO_LIGHT = Frame("<pruned: light paths>")
 

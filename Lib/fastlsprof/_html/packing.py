@@ -113,9 +113,9 @@ def pack(recording: Recording, rows: int, schema: SchemaLike = None) -> dict[str
         room = rows if shown is recording else rows // len(threads)
         packed["layers"] = _layers(shown, schema, min(room, LAYER_ROWS))
     info = recording._info
-    measure = measure_of(recording._info)
+    measure = measure_of(info)
     columns = COLUMNS
-    if recording._info.interval:
+    if info.interval:
         columns = (*COLUMNS[:2], *SAMPLE_COLUMNS)
     elif any(recording._whole.functions.invocations or ()):
         columns = (*COLUMNS[:3], *AWAIT_COLUMNS)

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from .._tables import Part, Site
+from .._tables import TRUNCATED_SITE, Part, Site
 from .schema import Schema
 
 Key = tuple[str | None, str | None]
@@ -38,7 +38,7 @@ class BadNesting:
         names, node = [], self._node
         while node:
             index = self._tree.function[node]
-            names.append(self._sites[index].name if index >= 0 else "<truncated>")
+            names.append((self._sites[index] if index >= 0 else TRUNCATED_SITE).name)
             node = self._tree.parent[node]
         return tuple(reversed(names))
 

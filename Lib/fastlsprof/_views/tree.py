@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from .._derive import calling_lines
 from .._measures import measure_of, why_no_tree
 from .._overhead import overhead_row
-from .._recording import TRUNCATED_SITE, Recording
-from .._tables import TRUNCATED
+from .._recording import Recording
+from .._tables import TRUNCATED, TRUNCATED_SITE
 from .branches import SMALL, Branch, Outline
 from .heading import heading
 from .labels import Label, labels_for
