@@ -9,6 +9,7 @@ import re
 
 import fastlsprof
 from fastlsprof import _core
+from scope_recordings import ManualScopes
 
 
 def marks(shape):
@@ -51,10 +52,6 @@ def trace_of(shape, thread=632):
         text = "E|630" if mark == "E" else f"B|630|{action}{tag}{name}"
         lines.append(event(143802 + time, text, thread))
     return "".join(lines)
-
-
-class ManualScopes(fastlsprof.Scopes):
-    _manual_clock = True
 
 
 def live(shape):

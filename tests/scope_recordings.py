@@ -1,11 +1,16 @@
-"""A recording of marked regions with round figures, for the tests of reports."""
+"""Marked regions with exact figures: a recorder on a manual clock, and a finished recording."""
 
+from fastlsprof import Scopes
 from fastlsprof._derive import part_from_tree
 from fastlsprof._overhead import OVERHEAD
 from fastlsprof._recording import Recording
 from fastlsprof._tables import ROOT, SCOPE_FILE, Info, Site, TreeTable, floats, integers
 
 SCHEMA = {"layers": {"web": ["db"]}}
+
+
+class ManualScopes(Scopes):
+    _manual_clock = True
 
 
 def region(name, layer):

@@ -1,57 +1,31 @@
 """Tools that were written for cProfile read our files, and run with our class in its place."""
 
-import importlib
 import io
 import json
-import os
 import pstats
 import re
-import subprocess
-import sys
 from functools import partial
 
 import pytest
 
 import fastlsprof
-
-
-def need(module):
-    """Import a third-party module. Its absence is a failure only where it was asked for."""
-    if "ecosystem" in os.environ.get("FASTLSPROF_TEST_WITH", "").split():
-        return importlib.import_module(module)
-    return pytest.importorskip(module, reason="third-party tool: run `make test WITH=ecosystem`")
-
-
-def python(*args, **options):
-    result = subprocess.run(
-        [sys.executable, *args], capture_output=True, text=True, timeout=60, **options
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-class Clock:
-    """Stands still unless the profiled code moves it."""
-
-    seconds = 0
-
-    def __call__(self):
-        return self.seconds
+from support import Clock
+from third_party import need, python
 
 
 def top(clock):
-    clock.seconds += 1
+    clock.now += 1
     leaf(clock)
     leaf(clock)
     countdown(clock, 3)
 
 
 def leaf(clock):
-    clock.seconds += 3
+    clock.now += 3
 
 
 def countdown(clock, n):
-    clock.seconds += 1
+    clock.now += 1
     if n > 1:
         countdown(clock, n - 1)
 

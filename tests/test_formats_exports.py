@@ -12,7 +12,7 @@ from fastlsprof._formats import collapsed, encode, stacks
 from fastlsprof._recording import Recording
 from fastlsprof._tables import NO_TREE, Info, Site
 from recordings_for_files import LEN, MAIN, one_tree, two_threads
-from test_ecosystem import need, python
+from third_party import asked_for, need, python
 
 SECOND = 10**9
 FILE = "caf\xe9\\udcff.py"
@@ -108,7 +108,7 @@ def test_gprof2dot_reads_collapsed_stacks(tmp_path):
 
 
 def test_pprof_reads_its_format(tmp_path):
-    if "ecosystem" not in os.environ.get("FASTLSPROF_TEST_WITH", "").split():
+    if not asked_for("ecosystem"):
         pytest.skip("third-party tool: run `make test WITH=ecosystem`")
     if not shutil.which("go"):
         assert not os.environ.get("FASTLSPROF_REQUIRE_GO"), "go is not on the PATH"

@@ -1,7 +1,6 @@
 """The page, as a user works it in Chromium."""
 
 import html
-import os
 import re
 from importlib.util import find_spec
 
@@ -14,6 +13,7 @@ from fastlsprof._tables import NO_TREE, Info, floats, integers
 from sampled_recordings import sampled
 from scope_recordings import marked
 from test_html import part_of, random_part, site
+from third_party import asked_for
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
 MAIN = part_of(
@@ -32,8 +32,7 @@ WORKER = part_of([(0, site("work"), 3), (1, site("hook"), 2)], "worker")
 
 @pytest.fixture(scope="module")
 def tab():
-    asked_for = "browser" in os.environ.get("FASTLSPROF_TEST_WITH", "").split()
-    if not asked_for and not (find_spec("playwright") and find_chromium()):
+    if not asked_for("browser") and not (find_spec("playwright") and find_chromium()):
         pytest.skip("needs a browser: install Chromium and run `make test WITH=browser`")
     with chromium() as browser:
         tab = browser.new_page(viewport={"width": 1280, "height": 900})

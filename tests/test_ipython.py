@@ -1,14 +1,14 @@
 """The magics, in a real IPython shell."""
 
 import json
-import sys
 from html.parser import HTMLParser
 
 import pytest
 
 import fastlsprof
 from command_line import Folder
-from test_ecosystem import need
+from sampled import needs_sampling
+from third_party import need
 
 CELLS = {
     "setup": "%load_ext fastlsprof\ndef square(n): return n * n\nx = 3",
@@ -120,7 +120,7 @@ def test_a_notebook_gets_text_if_it_asks(cells):
     assert "square" in cells["text"]["text"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="sampling is built for Linux")
+@needs_sampling
 def test_sampling_starts_at_the_cell(cells):
     text = cells["sample"]["text"]
     assert "samples of" in text

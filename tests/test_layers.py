@@ -9,7 +9,8 @@ import fastlsprof
 from fastlsprof import Schema, _core, scope
 from fastlsprof._layers import resolve_schema
 from fastlsprof._recording import Recording
-from layer_cases import ManualScopes, figures, live, trace_of
+from layer_cases import figures, live, trace_of
+from scope_recordings import ManualScopes
 
 # For each shape, every bucket's total and self time.
 CASES = {

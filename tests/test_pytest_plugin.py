@@ -4,7 +4,7 @@ import pytest
 
 import fastlsprof
 from command_line import Folder
-from test_ecosystem import need
+from third_party import need
 
 TESTS = """
     import cProfile, time, pytest, fastlsprof

@@ -16,7 +16,7 @@ from fastlsprof._recording import Recording, merge
 from fastlsprof._views import VIEWS, render_diff
 from recordings_for_files import two_threads
 from sampled_recordings import LEAF, MAIN, sampled
-from test_ecosystem import need, python
+from third_party import need, python
 
 SAMPLE = Path(__file__).parent / "samples" / "version-1-sampled.pstats"
 CALLS = re.compile(r"\bcalls?\b", re.IGNORECASE)

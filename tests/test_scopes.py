@@ -19,14 +19,12 @@ import pytest
 import fastlsprof
 from fastlsprof import Scopes, _core, scope
 from fastlsprof._overhead import Cost
+from sampled import needs_sampling
+from scope_recordings import ManualScopes
 from support import counts, in_threads, run_isolated
 
 A, B, C = scope("a"), scope("b"), scope("c")
 now = 0
-
-
-class ManualScopes(Scopes):
-    _manual_clock = True
 
 
 def spend(seconds):
@@ -518,7 +516,7 @@ class TestRecorder:
         assert counts(profile).keys() - {"__exit__"} == {"double", "spend"}
         assert paths(scopes) == {"a": (1, 1, 1)}
 
-    @pytest.mark.skipif(sys.platform != "linux", reason="the sampler needs Linux")
+    @needs_sampling
     def test_beside_a_sampler(self, scopes):
         with fastlsprof.Sampler(0.0001):
             for _ in range(20_000):
