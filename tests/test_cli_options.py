@@ -83,6 +83,12 @@ def test_arguments_that_run_nothing(capsys, arguments, status, message):
     ("arguments", "message"),
     [
         ("missing.py", "cannot open 'missing.py': No such file or directory"),
+        ("tool", "cannot open 'tool': No such file or directory (for a module, write -m tool)"),
+        (
+            "python3.13 app.py",
+            "cannot open 'python3.13': No such file or directory"
+            " (leave out python3.13: fastlsprof takes its place)",
+        ),
         ("-m missing", "No module named missing"),
         (".", "can't find '__main__' module in {folder!r}"),
         ("-o missing/out app.py", "cannot write 'missing/out': No such file or directory"),
@@ -92,6 +98,12 @@ def test_arguments_that_run_nothing(capsys, arguments, status, message):
 def test_bad_paths_are_found_before_the_run(folder, arguments, message):
     expected = f"fastlsprof: {message.format(folder=str(folder.path))}\n"
     assert folder.profile(*arguments.split()) == (1, "", expected)
+
+
+def test_a_saved_profile_is_not_run_as_a_script(folder):
+    folder.profile("-o", "out.prof", "app.py")
+    message = "cannot run 'out.prof': to show a saved profile, write fastlsprof report FILE"
+    assert folder.profile("out.prof") == (1, "", f"fastlsprof: {message}\n")
 
 
 def test_the_help_names_every_view_and_format():

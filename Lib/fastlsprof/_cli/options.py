@@ -37,7 +37,8 @@ RECORDER_OPTIONS: Table = {
         "dest": "threads",
         "choices": ("all", "current"),
         "metavar": "WHICH",
-        "help": "the threads to record: all, or current; by default, those that cProfile records",
+        "help": "the threads to record: all, or current; by default, those that cProfile "
+        "records, or all with --sample",
     },
     "--clock": {
         "dest": "clock",

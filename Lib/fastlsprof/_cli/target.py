@@ -133,13 +133,18 @@ def _load_script(name: str, path: str, namespace: dict[str, Any]) -> Target:
         with io.open_code(path) as file:
             content = file.read()
     except OSError as error:
-        raise TargetNotFoundError(f"cannot open {name!r}: {error.strerror}") from None
+        hint = _hint(name) if isinstance(error, FileNotFoundError) else ""
+        raise TargetNotFoundError(f"cannot open {name!r}: {error.strerror}{hint}") from None
 
     if content.startswith(MAGIC_NUMBER):
         code = marshal.loads(content[_PYC_HEADER_SIZE:])
         namespace["__loader__"] = SourcelessFileLoader("__main__", path)
     elif path.endswith(".pyc"):
         raise TargetNotFoundError(f"cannot run {name!r}: not compiled by this version of Python")
+    elif path.endswith((".prof", ".pstats")) and b"\0" in content:
+        raise TargetNotFoundError(
+            f"cannot run {name!r}: to show a saved profile, write fastlsprof report FILE"
+        )
     else:
         code = compile(content, path, "exec", dont_inherit=True)
         namespace["__loader__"] = SourceFileLoader("__main__", path)
@@ -147,3 +152,12 @@ def _load_script(name: str, path: str, namespace: dict[str, Any]) -> Target:
     if sys.version_info < (3, 15):
         namespace["__cached__"] = None
     return Target(exec, code, namespace)
+
+
+def _hint(name: str) -> str:
+    """What may have been meant by the name of a script that does not exist."""
+    if name.rstrip("0123456789.") == "python":
+        return f" (leave out {name}: fastlsprof takes its place)"
+    if name.isidentifier():
+        return f" (for a module, write -m {name})"
+    return ""
