@@ -22,7 +22,9 @@ BUILT = $(STAMPS)/built-w$(FASTLSPROF_WERROR)-a$(FASTLSPROF_ASSERT)-s$(FASTLSPRO
 FINDINGS = $(abspath $(VENV))/sanitizer-finding
 SANITIZER_OPTIONS = abort_on_error=1:log_path=$(FINDINGS)
 OR_SHOW_FINDINGS = || { cat $(FINDINGS).* 2>/dev/null; rm -f $(FINDINGS).*; false; }
-SANITIZER_ENV = LD_PRELOAD="$(shell $(CC) -print-file-name=libasan.so)" \
+# The C++ library comes with it, for the tests that throw.
+RUNTIMES = $(foreach library,libasan.so libstdc++.so,$(shell $(CC) -print-file-name=$(library)))
+SANITIZER_ENV = LD_PRELOAD="$(RUNTIMES)" \
 	$(if $(shell $(PYTHON) -VV | grep free-threading),,PYTHONMALLOC=malloc) \
 	ASAN_OPTIONS=detect_leaks=0:$(SANITIZER_OPTIONS) \
 	UBSAN_OPTIONS=print_stacktrace=1:$(SANITIZER_OPTIONS)
