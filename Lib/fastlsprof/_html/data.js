@@ -22,7 +22,10 @@ function inflate(base64) {
 async function loadSites() {
   const { files, sites } = await inflate(DATA.sites).json();
   return sites.map(([name, file, line, otherKind, place]) => {
-    if (file === null) return { name, place, fullPlace: place, kind: otherKind };
+    if (file === null) {
+      const tag = otherKind === "own" ? place : ""; // a scope's layer and phase
+      return { name, tag, place, fullPlace: place, kind: otherKind };
+    }
     const [short, path, library] = files[file];
     const kind = library ? "library" : "own";
     const at = line ? `:${line}` : ""; // a C function has none

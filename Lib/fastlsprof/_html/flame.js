@@ -105,7 +105,7 @@ class Flame {
       box.title = "Frames too narrow to draw. Zoom in, or reach them with the arrow keys.";
       return box;
     }
-    if (width * pixels > 24) box.append(site.name);
+    if (width * pixels > 24) box.append(site.tag ? `${site.name} ${site.tag}` : site.name);
     if (width * pixels > 7 * site.name.length + 115) {
       const folded = node.folded ? `  +${formatCount(node.folded)} folded` : "";
       const share = formatShare(node.total, part.time);

@@ -26,7 +26,8 @@ async function showThread() {
   for (const id of ["flame", "frame", "flame-controls", "path-card"]) byId(id).hidden = !part.tree;
   byId("no-tree").hidden = Boolean(part.tree);
   if (!empty) {
-    if (!part.rowOf.has(state.selected)) state.selected = part.functions.site[hottestRows(part)[0]];
+    const [hottest = 0] = hottestRows(part);
+    if (!part.rowOf.has(state.selected)) state.selected = part.functions.site[hottest];
     showHottest(part, follow);
     showWaits(part, follow);
     showLayers(part);

@@ -2,8 +2,10 @@
 
 const SUMMARY_LINES = 5;
 
-function hottestRows({ functions: { self_time: times } }) {
-  return [...times.keys()].sort((a, b) => times[b] - times[a]).slice(0, SUMMARY_LINES);
+// The cost of recording is not the program's, and a row with no time of its own is not hot.
+function hottestRows({ functions: { site: sites, self_time: times } }) {
+  const rows = [...times.keys()].filter((row) => times[row] > 0 && sites[row].kind !== "other");
+  return rows.sort((a, b) => times[b] - times[a]).slice(0, SUMMARY_LINES);
 }
 
 // For each of some library functions: the user's function under which most of its self time fell.
