@@ -38,6 +38,12 @@ table_hash(const void *parent, const void *key)
     return (size_t)((mixed * UINT64_C(0x9E3779B97F4A7C15)) >> 36);
 }
 
+static inline void
+table_prefetch(const Table *table, const void *parent, const void *key)
+{
+    prefetch((const void *)&table->slots[table_hash(parent, key) & table->mask]);
+}
+
 static inline void *
 table_find(const Table *table, const void *parent, const void *key)
 {

@@ -31,8 +31,11 @@ event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
         if (kind == CALLEE_BUILTIN && unlikely(!track->builtins)) {
             return;
         }
-        Ticks now = clock_counter(); /* first, or it would wait for the probe's loads */
-        Subentry *subentry = track_find_plain_call(track, callee_key(kind, callee));
+        /* Reading the clock waits for earlier loads, but not for a prefetch. */
+        const void *key = callee_key(kind, callee);
+        table_prefetch(&track->subentries, track->top->function, key);
+        Ticks now = clock_counter();
+        Subentry *subentry = track_find_plain_call(track, key);
         if (likely(subentry)) {
             track_push(track, subentry, now);
             return;

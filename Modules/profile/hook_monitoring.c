@@ -6,14 +6,21 @@
 #include <opcode.h>
 #include <structmember.h>
 
+typedef enum {
+    PYTHON_ENTER,
+    PYTHON_LEAVE,
+    PYTHON_UNWIND,
+    ANY_CALL,
+    ANY_CALL_END
+} CallbackKind;
+
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     State *state;
+    CallbackKind kind;
     PyObject *module; /* owned; keeps `state` alive */
 } Callback;
-
-#define STATE(callback) (((Callback *)(callback))->state)
 
 /* Every event's arguments start with the code object and an offset. Those of a call go on with the
  * callable and its first argument. */
@@ -24,33 +31,6 @@ enum {
     ARG_FIRST,
     CALL_ARGS
 };
-
-static PyObject *
-on_python_enter(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
-{
-    if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
-        event_enter(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
-    }
-    Py_RETURN_NONE;
-}
-
-static PyObject *
-on_python_leave(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
-{
-    if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
-        event_leave(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], false);
-    }
-    Py_RETURN_NONE;
-}
-
-static PyObject *
-on_python_unwind(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
-{
-    if (likely(PyVectorcall_NARGS(nargsf) > ARG_CODE)) {
-        event_leave(STATE(self), HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], true);
-    }
-    Py_RETURN_NONE;
-}
 
 /* PyCFunction_Check, without a call to search the MRO of everything that is not one. */
 static inline bool
@@ -111,33 +91,56 @@ on_unusual_call(State *state, PyObject *const *args)
     Py_RETURN_NONE;
 }
 
-/* The usual callables are told apart without a call, so this function has no registers to save. */
-static PyObject *
-on_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+/* The usual callables are told apart without a call, so there are no registers to save. */
+static inline Py_ALWAYS_INLINE PyObject *
+on_call(State *state, PyObject *const *args)
 {
-    if (unlikely(PyVectorcall_NARGS(nargsf) < CALL_ARGS) || PyFunction_Check(args[ARG_CALLABLE])) {
+    PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
+    if (PyFunction_Check(callable)) {
         Py_RETURN_NONE;
     }
-    PyObject *callable = args[ARG_CALLABLE];
     bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
-                     ? Py_IS_TYPE(args[ARG_FIRST], PyDescr_TYPE(callable)) &&
-                           args[ARG_FIRST] != STATE(self)->missing
+                     ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->missing
                      : PyCFunction_CheckExact(callable);
     if (!usual) {
-        return on_unusual_call(STATE(self), args);
+        return on_unusual_call(state, args);
     }
-    event_enter(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    event_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
     Py_RETURN_NONE;
 }
 
-static PyObject *
-on_call_end(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+static inline Py_ALWAYS_INLINE PyObject *
+on_call_end(State *state, PyObject *const *args)
 {
-    if (likely(PyVectorcall_NARGS(nargsf) >= CALL_ARGS)) {
-        PyObject *callable = args[ARG_CALLABLE];
-        if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
-            event_leave(STATE(self), HOOK_MONITORING, CALLEE_BUILTIN, callable, false);
+    PyObject *callable = args[ARG_CALLABLE];
+    if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
+        event_leave(state, HOOK_MONITORING, CALLEE_BUILTIN, callable, false);
+    }
+    Py_RETURN_NONE;
+}
+
+/* One function for all events. The interpreter calls every callback from one place, and the CPU
+ * predicts these branches better than a jump from there to one of five functions. */
+static PyObject *
+on_event(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    State *state = ((Callback *)self)->state;
+    CallbackKind kind = ((Callback *)self)->kind;
+    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    if (kind >= ANY_CALL) {
+        if (unlikely(count < CALL_ARGS)) {
+            Py_RETURN_NONE;
         }
+        return kind == ANY_CALL ? on_call(state, args) : on_call_end(state, args);
+    }
+    if (unlikely(count <= ARG_CODE)) {
+        Py_RETURN_NONE;
+    }
+    if (kind == PYTHON_ENTER) {
+        event_enter(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+    }
+    else {
+        event_leave(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], kind == PYTHON_UNWIND);
     }
     Py_RETURN_NONE;
 }
@@ -152,13 +155,12 @@ enum {
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
-static const struct {
-    vectorcallfunc function;
-    int events;
-} HANDLERS[MONITORING_CALLBACKS] = {
-    {on_python_enter, PYTHON_ENTER_EVENTS},        {on_python_leave, PYTHON_LEAVE_EVENTS},
-    {on_python_unwind, EVENT_PY_UNWIND},           {on_call, EVENT_CALL},
-    {on_call_end, EVENT_C_RETURN | EVENT_C_RAISE},
+static const int EVENTS_OF[MONITORING_CALLBACKS] = {
+    [PYTHON_ENTER] = PYTHON_ENTER_EVENTS,
+    [PYTHON_LEAVE] = PYTHON_LEAVE_EVENTS,
+    [PYTHON_UNWIND] = EVENT_PY_UNWIND,
+    [ANY_CALL] = EVENT_CALL,
+    [ANY_CALL_END] = EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
 static int
@@ -230,7 +232,8 @@ monitoring_init(State *state)
         if (callback == NULL) {
             break;
         }
-        callback->vectorcall = HANDLERS[made].function;
+        callback->vectorcall = on_event;
+        callback->kind = (CallbackKind)made;
         callback->state = state;
         callback->module = Py_NewRef(state->module);
         state->callbacks[made] = (PyObject *)callback;
@@ -253,7 +256,7 @@ register_callbacks(State *state, PyObject *monitoring, bool install)
     int status = function ? 0 : -1;
     for (int i = 0; i < MONITORING_CALLBACKS; i++) {
         PyObject *callback = install ? state->callbacks[i] : Py_None;
-        for (int rest = HANDLERS[i].events; rest != 0 && status == 0; rest &= rest - 1) {
+        for (int rest = EVENTS_OF[i]; rest != 0 && status == 0; rest &= rest - 1) {
             status =
                 discard(PyObject_CallFunction(function, "iiO", TOOL_ID, rest & -rest, callback));
         }

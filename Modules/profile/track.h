@@ -185,15 +185,6 @@ track_top_is(const Track *track, const void *key)
 }
 
 static inline void
-recursion_leave(Recursion *recursion, Ticks elapsed)
-{
-    /* Without a branch, because whether a call is recursive is hard to predict. */
-    bool recursive = --recursion->level != 0;
-    recursion->recursive_calls += recursive;
-    recursion->total_time += elapsed & ((Ticks)recursive - 1);
-}
-
-static inline void
 track_pop(Track *track, Ticks now)
 {
     const ProfilerContext *context = track->top;
@@ -204,8 +195,19 @@ track_pop(Track *track, Ticks now)
     track->top->children_time += elapsed;
     subentry->calls++;
     subentry->inline_time += inline_time;
-    recursion_leave(&function->recursion, elapsed);
-    recursion_leave(&subentry->recursion, elapsed);
+    subentry->recursion.level--;
+    if (likely(--function->recursion.level == 0)) { /* then no call of the pair is open either */
+        function->recursion.total_time += elapsed;
+        subentry->recursion.total_time += elapsed;
+        return;
+    }
+    function->recursion.recursive_calls++;
+    if (subentry->recursion.level == 0) {
+        subentry->recursion.total_time += elapsed;
+    }
+    else {
+        subentry->recursion.recursive_calls++;
+    }
 }
 
 static inline void
