@@ -52,7 +52,11 @@ def _attached(command):
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "samples")
         process = subprocess.Popen(
-            [*command, "--output", output], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+            [*command, "--output", output],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            # A shell's background job ignores SIGINT, and so would the command.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         try:
             _await_sampling(process)

@@ -39,7 +39,7 @@ def by_ours(recorder, work):
 def by_cprofile(work):
     with cProfile.Profile() as profile:
         work()
-    return {cProfile.label(entry.code)[2]: entry.totaltime for entry in profile.getstats()}
+    return {getattr(e.code, "co_name", e.code): e.totaltime for e in profile.getstats()}
 
 
 def by_yappi(work):
