@@ -104,3 +104,14 @@ programs = st.tuples(
     st.just(RUNTIME),
     *(functions(f"{kind}{n}", *shape) for kind, shape in KINDS.items() for n in range(2)),
 ).map("\n".join)
+
+
+def run_program(program, profile, clock, flags=(True, True)):
+    """Run source or code whose main() enables the profile, and leave the profile disabled."""
+    namespace = {"clock": clock, "profile": profile, "flags": flags}
+    exec(program, namespace)
+    try:
+        namespace["main"]()
+    finally:
+        profile.disable()
+        namespace["profile"] = None  # a generator that is finalised later must not enable it

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fastlsprof
-from programs import programs
+from programs import programs, run_program
 from support import Clock, counts, leaf, rows
 
 
@@ -167,13 +167,7 @@ def test_nothing_is_negative_and_no_child_exceeds_its_parent(
     )
     clock = Clock(step=1)
     profile = new_profile(clock, 1.0, tree=True, max_nodes=budget, compensate=True)
-    namespace = {"clock": clock, "profile": profile, "flags": (True, True)}
-    exec(source, namespace)
-    try:
-        namespace["main"]()
-    finally:
-        profile.disable()
-        namespace["profile"] = None
+    run_program(source, profile, clock)
     recording = profile.recording()
     for function in recording.functions:
         assert 0 <= function.self_time <= function.total_time

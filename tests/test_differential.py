@@ -21,7 +21,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from programs import programs
+from programs import programs, run_program
 from support import DISABLE, Clock
 
 FLAGS = [(True, True), (True, False), (False, True), (False, False)]
@@ -47,13 +47,7 @@ def profile_program(new_profile, code, flags):
     # The clock also moves at every read, so one read too many or too few shows.
     clock = Clock(step=1)
     profile = new_profile(clock, 1.0)
-    namespace = {"clock": clock, "profile": profile, "flags": flags}
-    exec(code, namespace)
-    try:
-        namespace["main"]()
-    finally:
-        profile.disable()
-        namespace["profile"] = None  # a generator that is finalised later must not enable it
+    run_program(code, profile, clock, flags)
     return figures(profile)
 
 

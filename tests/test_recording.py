@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import fastlsprof
 from fastlsprof._recording import merge
-from programs import programs
+from programs import programs, run_program
 from support import Clock, in_threads, leaf, run_isolated
 
 
@@ -229,13 +229,7 @@ def test_importing_loads_no_report():
 def test_the_tree_and_the_flat_figures_agree(new_profile, source, budget):
     clock = Clock(step=1)
     profile = new_profile(clock, 1.0, tree=True, max_nodes=budget)
-    namespace = {"clock": clock, "profile": profile, "flags": (True, True)}
-    exec(source, namespace)
-    try:
-        namespace["main"]()
-    finally:
-        profile.disable()
-        namespace["profile"] = None
+    run_program(source, profile, clock)
     recording = profile.recording()
     assert sorted(
         (f.calls, f.calls - f.primitive_calls, f.total_time, f.self_time)
