@@ -21,6 +21,8 @@ def is_on(switch: str) -> bool:
 
 def gcc_flags() -> list[str]:
     flags = ["-std=c11", "-O3", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-unused-parameter"]
+    # Each is worth about 1% of a profiled run: see "Counting calls" in docs/how-it-works.rst.
+    flags += ["-falign-functions=64", "-fno-tree-slp-vectorize"]
     if is_on("WERROR"):
         flags += ["-Werror"]
     if is_on("SANITIZE"):

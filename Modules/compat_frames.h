@@ -1,5 +1,4 @@
-/* The part of compat.h that the frame-evaluation hook (PEP 523) needs, on the one version that uses
- * it. */
+/* The part of compat.h that looks inside 3.11's frames, mostly for the frame-evaluation hook. */
 #ifndef FASTLSPROF_COMPAT_FRAMES_H
 #define FASTLSPROF_COMPAT_FRAMES_H
 
@@ -80,5 +79,18 @@ events_are_hidden(const PyThreadState *tstate)
     return tstate->tracing != 0;
 }
 #endif
+
+/* A borrowed reference: the frame holds it. */
+static inline PyObject *
+frame_object_code(PyFrameObject *frame)
+{
+#if HAVE_FRAME_HOOK
+    return frame_code(frame->f_frame);
+#else
+    PyObject *code = (PyObject *)PyFrame_GetCode(frame);
+    Py_DECREF(code);
+    return code;
+#endif
+}
 
 #endif

@@ -59,7 +59,7 @@ core_exec(PyObject *module)
     State *state = PyModule_GetState(module);
     state->module = module;
     state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
-    shortcuts_expire(state);
+    shortcut_init(state);
     state->setprofile = Py_XNewRef(PySys_GetObject("setprofile"));
     state->greenlet_name = PyUnicode_InternFromString("greenlet._greenlet");
     state->thread_key =
@@ -129,6 +129,7 @@ core_free(void *module)
     State *state = PyModule_GetState(module);
     core_clear(module);
     threads_free(state);
+    shortcut_release(state);
     Py_CLEAR(state->thread_key);
     Py_CLEAR(state->greenlet_name);
     Py_CLEAR(state->thread_name_path);

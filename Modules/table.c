@@ -2,6 +2,7 @@
 
 enum {
     FIRST_SLOTS = 32,
+    MOST_SPARE_SLOTS = 16384,
     FIRST_CHUNK = 4,
     LARGEST_CHUNK = 1024,
     CACHE_LINE = 64
@@ -100,6 +101,25 @@ table_add(Table *table, void *parent, const void *key)
     index_record(table, record);
     table->count++;
     return record;
+}
+
+void
+table_promote(Table *table, Record *record)
+{
+    /* Busy records that keep taking each other's slot are parted by more slots, if they can be had.
+     */
+    size_t most_slots = Py_MIN(64 * table->count, MOST_SPARE_SLOTS);
+    if (table->mask < most_slots / 2 && ++table->promotions > table->mask) {
+        table->promotions = 0;
+        grow_slots(table);
+    }
+    size_t first = table_hash(record->parent, record->key) & table->mask, index = first;
+    while (table->slots[index] != record) {
+        index = (index + 1) & table->mask;
+    }
+    /* No slot between the two is empty, so a search still reaches the other record. */
+    table->slots[index] = table->slots[first];
+    table->slots[first] = record;
 }
 
 void *

@@ -19,6 +19,7 @@ typedef struct {
     Record **slots; /* open addressing, at most a quarter full */
     size_t mask;
     size_t count;
+    size_t promotions; /* since they last made it grow */
     size_t record_size;
     Chunk *first, *last;
     Heap heap;
@@ -33,15 +34,16 @@ void *table_add(Table *table, void *parent, const void *key);
 static inline size_t
 table_hash(const void *parent, const void *key)
 {
-    /* Addresses differ in their middle bits; the product carries those into the upper half. */
-    uint64_t mixed = (uint64_t)(uintptr_t)key + (uint64_t)(uintptr_t)parent * 0x2545F491;
-    return (size_t)((mixed * UINT64_C(0x9E3779B97F4A7C15)) >> 36);
+    /* Addresses differ in their middle bits; the product carries those into the upper half. The
+     * parent is the later of the two to be loaded, so it is kept out of the multiplication. */
+    uint64_t scattered = (uint64_t)(uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15);
+    return (size_t)(scattered >> 36) + ((uintptr_t)parent >> 4);
 }
 
-static inline void
-table_prefetch(const Table *table, const void *parent, const void *key)
+static inline bool
+record_is(const Record *record, const void *parent, const void *key)
 {
-    prefetch((const void *)&table->slots[table_hash(parent, key) & table->mask]);
+    return likely(record->key == key) && likely(record->parent == parent);
 }
 
 static inline void *
@@ -49,11 +51,22 @@ table_find(const Table *table, const void *parent, const void *key)
 {
     for (size_t index = table_hash(parent, key);; index++) {
         Record *record = table->slots[index & table->mask];
-        if (unlikely(record == NULL) || likely(record->key == key && record->parent == parent)) {
+        if (unlikely(record == NULL) || record_is(record, parent, key)) {
             return record;
         }
     }
 }
+
+/* Looks in the first slot only, so NULL does not mean that there is no such record. */
+static inline void *
+table_glance(const Table *table, const void *parent, const void *key)
+{
+    Record *record = table->slots[table_hash(parent, key) & table->mask];
+    return likely(record != NULL) && record_is(record, parent, key) ? record : NULL;
+}
+
+/* Moves a record of the table to where table_glance looks for it. */
+void table_promote(Table *table, Record *record);
 
 typedef struct {
     Chunk *chunk;

@@ -78,13 +78,13 @@ static void
 expire_own_shortcut(void)
 {
 #ifdef Py_GIL_DISABLED
-    thread_shortcut.validity = 0;
+    fixed_shortcut.validity = 0;
 #else
     visitors++;
     State *state = served;
     if (state != NULL) {
         uintptr_t mine = shortcut_validity(state);
-        atomic_compare_exchange_strong((atomic_uintptr_t *)&state->shortcut.validity, &mine, 0);
+        atomic_compare_exchange_strong((atomic_uintptr_t *)&state->shortcut->validity, &mine, 0);
     }
     visitors--;
 #endif

@@ -262,6 +262,9 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     }
     Subentry *subentry = track ? track_find_call(track, callee_key(kind, callee)) : NULL;
     if (likely(subentry)) {
+        if (track_is_plain(track) && shortcut_is_fixed(state)) { /* a glance has missed it */
+            table_promote(&track->subentries, &subentry->record);
+        }
         track_enter(track, subentry, clock_counter());
     }
     else {

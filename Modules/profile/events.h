@@ -20,39 +20,48 @@ callee_key(CalleeKind kind, PyObject *callee)
     return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const void *)callee;
 }
 
+/* For a state whose shortcut is fixed. These two return whether they took the event. */
+
+static inline Py_ALWAYS_INLINE bool
+event_enter_plainly(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+{
+    Track *track = shortcut_plain_track(state, hook);
+    Subentry *subentry = track_glance(track, callee_key(kind, callee));
+    if (unlikely(subentry == NULL) || (kind == CALLEE_BUILTIN && unlikely(!track->builtins))) {
+        return false;
+    }
+    track_push(track, subentry, kind == CALLEE_BUILTIN ? callee : NULL, clock_counter());
+    return true;
+}
+
+/* Here a builtin may be any object, because it is only compared. */
+static inline Py_ALWAYS_INLINE bool
+event_leave_plainly(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+{
+    Track *track = shortcut_plain_track(state, hook);
+    bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
+    if (likely(on_top)) {
+        track_pop(track, clock_counter());
+    }
+    return on_top;
+}
+
+/* `raised` matters for Python code only, where it tells a coroutine's end from a yield. */
 void event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee);
 void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised);
 
 static inline Py_ALWAYS_INLINE void
 event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    Track *track = shortcut_plain_track(state, hook);
-    if (likely(track)) {
-        if (kind == CALLEE_BUILTIN && unlikely(!track->builtins)) {
-            return;
-        }
-        /* Reading the clock waits for earlier loads, but not for a prefetch. */
-        const void *key = callee_key(kind, callee);
-        table_prefetch(&track->subentries, track->top->function, key);
-        Ticks now = clock_counter();
-        Subentry *subentry = track_find_plain_call(track, key);
-        if (likely(subentry)) {
-            track_push(track, subentry, now);
-            return;
-        }
+    if (unlikely(!shortcut_is_fixed(state) || !event_enter_plainly(state, hook, kind, callee))) {
+        event_enter_otherwise(state, hook, kind, callee);
     }
-    event_enter_otherwise(state, hook, kind, callee);
 }
 
-/* `raised` matters for Python code only, where it tells a coroutine's end from a yield. */
 static inline Py_ALWAYS_INLINE void
 event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
-    Track *track = shortcut_plain_track(state, hook);
-    if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
-        track_pop(track, clock_counter());
-    }
-    else if (track == NULL || kind == CALLEE_CODE) {
+    if (unlikely(!shortcut_is_fixed(state) || !event_leave_plainly(state, hook, kind, callee))) {
         event_leave_otherwise(state, hook, kind, callee, raised);
     }
 }

@@ -8,6 +8,7 @@
 
 typedef enum {
     PYTHON_ENTER,
+    PYTHON_THROW,
     PYTHON_LEAVE,
     PYTHON_UNWIND,
     ANY_CALL,
@@ -28,8 +29,14 @@ enum {
     ARG_CODE,
     ARG_OFFSET,
     ARG_CALLABLE,
-    ARG_FIRST,
-    CALL_ARGS
+    ARG_FIRST
+};
+
+/* How many arguments each event has. A throw enters, but has as many as those that leave. */
+enum {
+    ENTER_ARGS = 2,
+    LEAVE_ARGS = 3,
+    CALL_ARGS = 4
 };
 
 /* PyCFunction_Check, without a call to search the MRO of everything that is not one. */
@@ -78,7 +85,7 @@ enter_wrapped_builtin(State *state, PyObject *const *args)
 }
 
 static Py_NO_INLINE PyObject *
-on_unusual_call(State *state, PyObject *const *args)
+on_call(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
     if (calls_builtin(state, callable, args[ARG_FIRST])) {
@@ -91,56 +98,82 @@ on_unusual_call(State *state, PyObject *const *args)
     Py_RETURN_NONE;
 }
 
-/* The usual callables are told apart without a call, so there are no registers to save. */
-static inline Py_ALWAYS_INLINE PyObject *
-on_call(State *state, PyObject *const *args)
-{
-    PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
-    if (PyFunction_Check(callable)) {
-        Py_RETURN_NONE;
-    }
-    bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
-                     ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->missing
-                     : PyCFunction_CheckExact(callable);
-    if (!usual) {
-        return on_unusual_call(state, args);
-    }
-    event_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
-    Py_RETURN_NONE;
-}
-
-static inline Py_ALWAYS_INLINE PyObject *
+static Py_NO_INLINE PyObject *
 on_call_end(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
     if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
-        event_leave(state, HOOK_MONITORING, CALLEE_BUILTIN, callable, false);
+        event_leave_otherwise(state, HOOK_MONITORING, CALLEE_BUILTIN, callable, false);
     }
     Py_RETURN_NONE;
 }
 
-/* One function for all events. The interpreter calls every callback from one place, and the CPU
- * predicts these branches better than a jump from there to one of five functions. */
-static PyObject *
-on_event(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+static Py_NO_INLINE PyObject *
+on_python_event(const Callback *self, PyObject *const *args)
 {
-    State *state = ((Callback *)self)->state;
-    CallbackKind kind = ((Callback *)self)->kind;
-    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
-    if (kind >= ANY_CALL) {
-        if (unlikely(count < CALL_ARGS)) {
-            Py_RETURN_NONE;
-        }
-        return kind == ANY_CALL ? on_call(state, args) : on_call_end(state, args);
-    }
-    if (unlikely(count <= ARG_CODE)) {
-        Py_RETURN_NONE;
-    }
-    if (kind == PYTHON_ENTER) {
-        event_enter(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+    if (self->kind == PYTHON_ENTER || self->kind == PYTHON_THROW) {
+        event_enter_otherwise(self->state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
     }
     else {
-        event_leave(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], kind == PYTHON_UNWIND);
+        bool raised = self->kind == PYTHON_UNWIND;
+        event_leave_otherwise(self->state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE], raised);
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    const Callback *self = (Callback *)object;
+    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
+    if (self->kind != ANY_CALL && self->kind != ANY_CALL_END) {
+        return count > ARG_CODE ? on_python_event(self, args) : Py_None;
+    }
+    if (count < CALL_ARGS) {
+        Py_RETURN_NONE;
+    }
+    return self->kind == ANY_CALL ? on_call(self->state, args) : on_call_end(self->state, args);
+}
+
+/* Returns whether it took the event. The usual callables are told apart without a call. */
+static inline Py_ALWAYS_INLINE bool
+call_plainly(State *state, PyObject *callable, PyObject *first)
+{
+    if (PyFunction_Check(callable)) {
+        return true;
+    }
+    bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
+                     ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->missing
+                     : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
+    return likely(usual) && event_enter_plainly(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+}
+
+/* on_event, with the plain path ahead of it. It saves no register, and needs no more than the
+ * number of arguments to tell most events apart. The interpreter calls every callback from one
+ * place, and the CPU predicts these branches better than a jump from there to one of several
+ * functions. */
+static PyObject *
+on_plain_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    const Callback *self = (Callback *)object;
+    State *state = self->state;
+    uint32_t count = (uint32_t)nargsf; /* drops the flag, and is never too high */
+    if (count == CALL_ARGS) {
+        PyObject *callable = args[ARG_CALLABLE];
+        if (self->kind == ANY_CALL) {
+            bool taken = call_plainly(state, callable, args[ARG_FIRST]);
+            return likely(taken) ? Py_None : on_call(state, args);
+        }
+        bool taken = event_leave_plainly(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+        return likely(taken) ? Py_None : on_call_end(state, args);
+    }
+    if (count == LEAVE_ARGS) {
+        bool taken = event_leave_plainly(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+        return likely(taken) ? Py_None : on_python_event(self, args);
+    }
+    if (likely(count == ENTER_ARGS)) {
+        bool taken = event_enter_plainly(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+        return likely(taken) ? Py_None : on_python_event(self, args);
     }
     Py_RETURN_NONE;
 }
@@ -149,14 +182,15 @@ enum {
     TOOL_ID = 2
 }; /* sys.monitoring.PROFILER_ID */
 enum {
-    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
+    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME,
     PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD,
-    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_UNWIND,
+    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_THROW | EVENT_PY_UNWIND,
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
 static const int EVENTS_OF[MONITORING_CALLBACKS] = {
     [PYTHON_ENTER] = PYTHON_ENTER_EVENTS,
+    [PYTHON_THROW] = EVENT_PY_THROW,
     [PYTHON_LEAVE] = PYTHON_LEAVE_EVENTS,
     [PYTHON_UNWIND] = EVENT_PY_UNWIND,
     [ANY_CALL] = EVENT_CALL,
@@ -232,7 +266,8 @@ monitoring_init(State *state)
         if (callback == NULL) {
             break;
         }
-        callback->vectorcall = on_event;
+        bool plain = shortcut_is_fixed(state) && made != PYTHON_THROW;
+        callback->vectorcall = plain ? on_plain_event : on_event;
         callback->kind = (CallbackKind)made;
         callback->state = state;
         callback->module = Py_NewRef(state->module);

@@ -1,5 +1,6 @@
 #include "hooks.h"
 
+#include "../compat_frames.h"
 #include "events.h"
 
 static int on_event(PyObject *profiler, PyFrameObject *frame, int what, PyObject *arg);
@@ -43,38 +44,64 @@ refresh_hook_quietly(State *state)
     thread_release(thread);
 }
 
-static inline Py_ALWAYS_INLINE void
+static void
 dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    if (what == PyTrace_CALL || what == PyTrace_RETURN) {
-        PyObject *code = (PyObject *)PyFrame_GetCode(frame);
-        Py_DECREF(code); /* the frame holds it */
-        if (what == PyTrace_CALL) {
-            event_enter(state, HOOK_SETPROFILE, CALLEE_CODE, code);
-        }
-        else {
-            event_leave(state, HOOK_SETPROFILE, CALLEE_CODE, code, arg == NULL);
-        }
+    if (what == PyTrace_CALL) {
+        event_enter_otherwise(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
     }
-    else if (likely(arg != NULL && PyCFunction_Check(arg))) {
+    else if (what == PyTrace_RETURN) {
+        event_leave_otherwise(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame),
+                              arg == NULL);
+    }
+    else if (arg != NULL && PyCFunction_Check(arg)) {
         if (what == PyTrace_C_CALL) {
-            event_enter(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+            event_enter_otherwise(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
         }
         else {
-            event_leave(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg, false);
+            event_leave_otherwise(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg, false);
         }
     }
 }
 
-static int
-on_event(PyObject *profiler, PyFrameObject *frame, int what, PyObject *arg)
+/* Returns whether it took the event. */
+static inline Py_ALWAYS_INLINE bool
+dispatch_plainly(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    State *state = ((Profiler *)profiler)->state;
-    if (unlikely(!((Profiler *)profiler)->running)) {
+    if (what == PyTrace_CALL) {
+        return event_enter_plainly(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
+    }
+    if (what == PyTrace_RETURN) {
+        return event_leave_plainly(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
+    }
+    if (unlikely(arg == NULL)) {
+        return false;
+    }
+    if (what != PyTrace_C_CALL) {
+        return event_leave_plainly(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+    }
+    return likely(PyCFunction_CheckExact(arg) || PyCMethod_CheckExact(arg)) &&
+           event_enter_plainly(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+}
+
+static Py_NO_INLINE int
+on_other_event(const Profiler *profiler, PyFrameObject *frame, int what, PyObject *arg)
+{
+    State *state = profiler->state;
+    if (!profiler->running) {
         refresh_hook_quietly(state);
     }
     dispatch(state, frame, what, arg);
     return 0;
+}
+
+static int
+on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
+{
+    const Profiler *profiler = (Profiler *)object;
+    bool taken = likely(profiler->running) && likely(shortcut_is_fixed(profiler->state)) &&
+                 dispatch_plainly(profiler->state, frame, what, arg);
+    return likely(taken) ? 0 : on_other_event(profiler, frame, what, arg);
 }
 
 PyObject *

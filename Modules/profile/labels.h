@@ -8,8 +8,11 @@
 static inline PyMethodDef *
 builtin_key(PyObject *builtin)
 {
-    return Py_IS_TYPE(builtin, &PyMethodDescr_Type) ? ((PyMethodDescrObject *)builtin)->d_method
-                                                    : ((PyCFunctionObject *)builtin)->m_ml;
+    /* Programs mix the two kinds at random, so this is written to need no branch. */
+    size_t offset = Py_IS_TYPE(builtin, &PyMethodDescr_Type)
+                        ? offsetof(PyMethodDescrObject, d_method)
+                        : offsetof(PyCFunctionObject, m_ml);
+    return *(PyMethodDef **)((char *)builtin + offset);
 }
 
 /* The text that cProfile shows for it, found without running any of the program's code. */

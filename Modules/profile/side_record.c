@@ -105,7 +105,7 @@ side_leave(SideRecord *side, const void *function, Ticks now)
 static void
 credit_recursion(Recursion *recursion, int64_t calls, Ticks time)
 {
-    if (recursion->level > 1) {
+    if (recursion->level > 0) {
         recursion->recursive_calls += calls;
     }
     else {

@@ -59,7 +59,7 @@ copy_functions(Copy *copy, const Track *track)
     size_t index = 0;
     for (const Subentry *subentry; (subentry = cursor_next(&cursor)); index++) {
         int64_t row[SUBENTRY_WIDTH] = {
-            entry_row(subentry->record.parent),
+            entry_row(subentry_caller(subentry)),
             entry_row(subentry->callee),
             subentry->calls,
             subentry->recursion.recursive_calls,
@@ -132,7 +132,7 @@ copy_stack(Copy *copy, const Track *track, const ProfilerContext *top, Ticks now
     for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
         Ticks elapsed = now - call->start;
         int64_t row[OPEN_CALL_WIDTH] = {
-            entry_row(call->subentry->record.parent),         entry_row(call->subentry->callee),
+            entry_row(subentry_caller(call->subentry)),       entry_row(call->subentry->callee),
             node_row(track->tree ? call->node : NULL),        (int64_t)elapsed,
             (int64_t)(elapsed - call->children_time - above), call->below == &track->bottom,
         };

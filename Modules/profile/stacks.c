@@ -1,12 +1,5 @@
 #include "stacks.h"
 
-static void
-change_levels(const ProfilerContext *call, int change)
-{
-    call->subentry->recursion.level += change;
-    call->subentry->callee->recursion.level += change;
-}
-
 /* Takes the open calls off the track, and returns the topmost, or NULL. The freelist stays. */
 static ProfilerContext *
 lift(Track *track)
@@ -16,7 +9,7 @@ lift(Track *track)
         return NULL;
     }
     for (const ProfilerContext *call = top; call != bottom; call = call->below) {
-        change_levels(call, -1);
+        context_change_levels(call->below, -1);
     }
     bottom->above = top->above;
     if (bottom->above != NULL) {
@@ -39,7 +32,7 @@ put_back(Track *track, ProfilerContext *top, Ticks pause)
         top->above->below = top;
     }
     for (ProfilerContext *call = top; call != bottom; call = call->below) {
-        change_levels(call, +1);
+        context_change_levels(call->below, +1);
         call->start += pause;
         bottom->above = call;
     }

@@ -89,19 +89,19 @@ typedef struct Thread {
 typedef struct {
     uintptr_t validity;             /* its own thread may zero it without the GIL; see c_calls.c */
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
-    Track *plain_track[HOOK_COUNT]; /* the same, if it is plain (track.h) */
+    Track *plain_track[HOOK_COUNT]; /* the same if it is plain (track.h), or else no_track */
     Thread *thread;
 } Shortcut;
 
 enum {
-    MONITORING_CALLBACKS = 5
+    MONITORING_CALLBACKS = 6
 };
 
 struct State {
 #ifdef Py_GIL_DISABLED
     uintptr_t epoch;
 #else
-    Shortcut shortcut;
+    Shortcut *shortcut, own_shortcut; /* see shortcut_init */
 #endif
     PyObject *module;  /* borrowed: this is its state */
     Profiler *running; /* owned, oldest first */

@@ -80,7 +80,7 @@ gather_rows(const State *state, const Track *track, Row *rows)
         Row *callee = &rows[subentry->callee->index];
         callee->calls += subentry->calls;
         callee->inline_time += subentry->inline_time;
-        const Entry *caller = subentry->record.parent;
+        const Entry *caller = subentry_caller(subentry);
         if (caller == NULL) {
             continue;
         }

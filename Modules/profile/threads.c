@@ -18,8 +18,32 @@ static _Thread_local struct {
 } last_exit;
 
 #ifdef Py_GIL_DISABLED
-_Thread_local Shortcut thread_shortcut;
+_Thread_local Shortcut fixed_shortcut;
+#else
+Shortcut fixed_shortcut;
+static atomic_flag fixed_shortcut_taken = ATOMIC_FLAG_INIT;
 #endif
+
+void
+shortcut_init(State *state)
+{
+#ifndef Py_GIL_DISABLED
+    bool taken = atomic_flag_test_and_set(&fixed_shortcut_taken);
+    state->shortcut = taken ? &state->own_shortcut : &fixed_shortcut;
+#endif
+    shortcuts_expire(state);
+}
+
+void
+shortcut_release(State *state)
+{
+#ifndef Py_GIL_DISABLED
+    if (shortcut_is_fixed(state)) {
+        state->shortcut = &state->own_shortcut;
+        atomic_flag_clear(&fixed_shortcut_taken);
+    }
+#endif
+}
 
 void
 shortcuts_expire(State *state)
@@ -28,7 +52,7 @@ shortcuts_expire(State *state)
     static atomic_uintptr_t last_epoch; /* shared, so that no two interpreters have the same */
     state->epoch = atomic_fetch_add(&last_epoch, 1) + 1;
 #else
-    state->shortcut.validity = 0;
+    state->shortcut->validity = 0;
 #endif
 }
 
@@ -253,11 +277,13 @@ thread_route(Thread *thread)
     if (!thread->exited) { /* the OS hands an ended thread's identity to the next */
         State *state = thread->state;
         Shortcut *shortcut = shortcut_of(state);
-        *shortcut = (Shortcut){.validity = shortcut_validity(state), .thread = thread};
-        if (suits_fast_path(thread)) {
-            Hook hook = thread->recording->active.hook;
-            shortcut->track[hook] = thread->track;
-            shortcut->plain_track[hook] = track_is_plain(thread->track) ? thread->track : NULL;
+        Track *track = suits_fast_path(thread) ? thread->track : NULL;
+        for (Hook hook = 0; hook < HOOK_COUNT; hook++) {
+            bool feeds = track != NULL && hook == thread->recording->active.hook;
+            shortcut->track[hook] = feeds ? track : NULL;
+            shortcut->plain_track[hook] = feeds && track_is_plain(track) ? track : &no_track;
         }
+        shortcut->thread = thread;
+        shortcut->validity = shortcut_validity(state);
     }
 }

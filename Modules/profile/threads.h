@@ -8,13 +8,25 @@
 /* With a GIL, one shortcut serves whichever thread ran last, and is valid for that thread. Without,
  * each thread has its own, which is valid until the interpreter's epoch changes. */
 #ifdef Py_GIL_DISABLED
-extern _Thread_local Shortcut thread_shortcut;
-#define shortcut_of(state) (&thread_shortcut)
+extern _Thread_local Shortcut fixed_shortcut;
+#define shortcut_of(state) (&fixed_shortcut)
 #define shortcut_validity(state) ((state)->epoch)
 #else
-#define shortcut_of(state) (&(state)->shortcut)
+extern Py_LOCAL_SYMBOL Shortcut fixed_shortcut;
+#define shortcut_of(state) ((state)->shortcut)
 #define shortcut_validity(state) os_thread_identity()
 #endif
+
+/* An event is much quicker to find a shortcut at a fixed address. With a GIL there is one such, for
+ * the first instance of the module that asks. */
+void shortcut_init(State *state);
+void shortcut_release(State *state);
+
+static inline bool
+shortcut_is_fixed(const State *state)
+{
+    return shortcut_of(state) == &fixed_shortcut;
+}
 
 static inline uintptr_t
 os_thread_identity(void)
@@ -41,10 +53,12 @@ shortcut_track(State *state, Hook hook)
     return likely(shortcut_is_valid(state)) ? shortcut_of(state)->track[hook] : NULL;
 }
 
+/* Only for a state whose shortcut is fixed. */
 static inline Track *
 shortcut_plain_track(State *state, Hook hook)
 {
-    return likely(shortcut_is_valid(state)) ? shortcut_of(state)->plain_track[hook] : NULL;
+    bool valid = fixed_shortcut.validity == shortcut_validity(state);
+    return likely(valid) ? fixed_shortcut.plain_track[hook] : &no_track;
 }
 
 /* The calling thread's record, which stays valid until it is released. NULL, with no exception set,

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+Track no_track = {.top = &no_track.bottom, .bottom.subentry = &no_track.outside};
+
 Track *
 track_new(double unit, NodeBudget *budget)
 {
@@ -20,6 +22,7 @@ track_new(double unit, NodeBudget *budget)
     table_init(&track->entries, sizeof(Entry), HEAP_PYTHON);
     table_init(&track->subentries, sizeof(Subentry), HEAP_PYTHON);
     track->bottom.subentry = &track->outside;
+    track->bottom.function = &track->nobody;
     track->top = &track->bottom;
     track->unit = unit;
     return track;
@@ -149,8 +152,8 @@ match_records(Track *target, const Track *source, void **counterparts)
     }
     cursor = table_cursor(&source->subentries);
     for (const Subentry *subentry; (subentry = cursor_next(&cursor)); next++) {
-        const Entry *caller = subentry->record.parent;
-        *next = ensure_subentry(target, caller ? counterparts[caller->index] : NULL,
+        const Entry *caller = subentry_caller(subentry);
+        *next = ensure_subentry(target, caller ? counterparts[caller->index] : &target->nobody,
                                 counterparts[subentry->callee->index]);
         if (*next == NULL) {
             return false;

@@ -12,7 +12,7 @@
 
 /* What a function and a caller-callee pair each need to get recursion right. */
 typedef struct {
-    int64_t level; /* how many of its calls are open */
+    int64_t level; /* how many of its calls are open, not counting the top of the stack */
     int64_t recursive_calls;
     Ticks total_time; /* of the outermost calls only */
 } Recursion;
@@ -46,7 +46,8 @@ typedef struct ProfilerContext {
     Entry *function; /* the subentry's callee, one load nearer */
     Ticks start;
     Ticks children_time;
-    Node *node; /* if the track has a tree */
+    const void *builtin; /* see track_push; only ever compared */
+    Node *node;          /* if the track has a tree */
     struct ProfilerContext *below, *above;
 } ProfilerContext;
 
@@ -58,10 +59,11 @@ typedef struct Track {
     Entry *latest; /* in a large track: the function that was called last */
     Table entries;
 
-    /* Stands for whatever was running before recording began. Its callee, NULL, is the caller of
-     * every root, and of every call when subcalls are off. Its key, NULL, matches no function. */
+    /* These stand for whatever was running before recording began. `nobody` is the caller of every
+     * root, and of every call when subcalls are off. Their key, NULL, matches no function. */
     ProfilerContext bottom;
     Subentry outside;
+    Entry nobody;
 
     double unit; /* seconds per tick; 0 for the CPU counter, whose rate the profiler measures */
     Timeline timeline; /* with an external timer or the CPU clock */
@@ -77,6 +79,9 @@ typedef struct Track {
     PyObject *thread_name; /* owned, or NULL */
     bool attached;         /* its thread is recording into it */
 } Track;
+
+/* Has no open call and no room for one, so every event passes it by. Never written to. */
+extern Track no_track;
 
 /* With a budget, the track keeps a tree too. */
 Track *track_new(double unit, NodeBudget *budget);
@@ -95,9 +100,17 @@ track_find_entry(const Track *track, const void *key)
 }
 
 static inline Entry *
-track_caller(const Track *track)
+track_caller(Track *track)
 {
-    return track->subcalls ? track->top->function : NULL;
+    return track->subcalls ? track->top->function : &track->nobody;
+}
+
+/* NULL for a root, and without subcalls. */
+static inline const Entry *
+subentry_caller(const Subentry *subentry)
+{
+    const Entry *caller = subentry->record.parent;
+    return caller->record.key ? caller : NULL;
 }
 
 /* Whether its records have outgrown the CPU's nearer caches. */
@@ -107,23 +120,22 @@ track_is_large(const Track *track)
     return track->subentries.count > 8192;
 }
 
-/* A plain track needs no more than track_find_plain_call, track_push and track_pop. */
+/* A plain track needs no more than track_glance, track_push and track_pop. */
 static inline bool
 track_is_plain(const Track *track)
 {
     return track->subcalls && track->tree == NULL && !track_is_large(track);
 }
 
-/* These two give the subentry for a call to `key` now, or NULL if track_prepare_call must make room
- * first. */
-
+/* The subentry for a call to `key` now, if it can be had at once. */
 static inline Subentry *
-track_find_plain_call(const Track *track, const void *key)
+track_glance(const Track *track, const void *key)
 {
     const ProfilerContext *top = track->top;
-    return likely(top->above) ? table_find(&track->subentries, top->function, key) : NULL;
+    return likely(top->above) ? table_glance(&track->subentries, top->function, key) : NULL;
 }
 
+/* The subentry for a call to `key` now, or NULL if track_prepare_call must make room first. */
 static inline Subentry *
 track_find_call(Track *track, const void *key)
 {
@@ -154,24 +166,33 @@ track_find_call(Track *track, const void *key)
 /* Allocates all that a call to `key` needs. `name` is used if the function is new to the track. */
 Subentry *track_prepare_call(Track *track, const void *key, PyObject *name);
 
+/* A call counts in the levels only while it has a callee. The caller's records are at hand, where a
+ * write to the callee's would have to wait for the search that found them. */
 static inline void
-track_push(Track *track, Subentry *subentry, Ticks now)
+context_change_levels(const ProfilerContext *caller, int change)
 {
-    ProfilerContext *context = track->top->above;
-    Entry *function = subentry->callee;
+    caller->subentry->recursion.level += change;
+    caller->function->recursion.level += change;
+}
+
+/* `builtin` is the object that is called, or NULL. It lets a return be matched without a key. */
+static inline void
+track_push(Track *track, Subentry *subentry, const void *builtin, Ticks now)
+{
+    ProfilerContext *caller = track->top, *context = caller->above;
+    context_change_levels(caller, +1);
     context->subentry = subentry;
-    context->function = function;
+    context->function = subentry->callee;
     context->start = now;
     context->children_time = 0;
+    context->builtin = builtin;
     track->top = context;
-    subentry->recursion.level++;
-    function->recursion.level++;
 }
 
 static inline void
 track_enter(Track *track, Subentry *subentry, Ticks now)
 {
-    track_push(track, subentry, now);
+    track_push(track, subentry, NULL, now);
     if (track->tree != NULL) {
         ProfilerContext *context = track->top;
         context->node = tree_enter(track->tree, context->below->node, context->function);
@@ -185,29 +206,37 @@ track_top_is(const Track *track, const void *key)
 }
 
 static inline void
+recursion_end_call(Recursion *recursion, Ticks elapsed)
+{
+    if (recursion->level == 0) {
+        recursion->total_time += elapsed;
+    }
+    else {
+        recursion->recursive_calls++;
+    }
+}
+
+static inline void
 track_pop(Track *track, Ticks now)
 {
     const ProfilerContext *context = track->top;
+    ProfilerContext *caller = context->below;
     Subentry *subentry = context->subentry;
     Entry *function = context->function;
-    Ticks elapsed = now - context->start, inline_time = elapsed - context->children_time;
-    track->top = context->below;
-    track->top->children_time += elapsed;
+    Ticks elapsed = now - context->start;
+    track->top = caller;
+    subentry->inline_time += elapsed - context->children_time;
     subentry->calls++;
-    subentry->inline_time += inline_time;
-    subentry->recursion.level--;
-    if (likely(--function->recursion.level == 0)) { /* then no call of the pair is open either */
+    caller->children_time += elapsed;
+    if (likely(function->recursion.level == 0)) { /* then no call of the pair is open either */
         function->recursion.total_time += elapsed;
-        subentry->recursion.total_time += elapsed;
-        return;
-    }
-    function->recursion.recursive_calls++;
-    if (subentry->recursion.level == 0) {
         subentry->recursion.total_time += elapsed;
     }
     else {
-        subentry->recursion.recursive_calls++;
+        function->recursion.recursive_calls++;
+        recursion_end_call(&subentry->recursion, elapsed);
     }
+    context_change_levels(caller, -1);
 }
 
 static inline void
