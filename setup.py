@@ -21,7 +21,8 @@ def is_on(switch: str) -> bool:
 
 def gcc_flags() -> list[str]:
     flags = ["-std=c11", "-O3", "-fvisibility=hidden", "-Wall", "-Wextra", "-Wno-unused-parameter"]
-    # Each is worth about 1% of a profiled run: see "Counting calls" in docs/how-it-works.rst.
+    # Without the first, an unrelated change can move the hooks and cost a profiled run 1%.
+    # Stores that are paired in vector registers measure slower there too.
     flags += ["-falign-functions=64", "-fno-tree-slp-vectorize"]
     if is_on("WERROR"):
         flags += ["-Werror"]

@@ -44,3 +44,11 @@ def unraisable(monkeypatch):
     reports = []
     monkeypatch.setattr(sys, "unraisablehook", reports.append)
     return reports
+
+
+@pytest.fixture
+def finalisers_may_raise(monkeypatch):
+    """For generated programs, whose generators may raise as they are closed."""
+    monkeypatch.setattr(sys, "unraisablehook", id)  # a builtin, so that it adds no row
+    yield
+    gc.collect()

@@ -7,13 +7,11 @@ import contextlib
 import cProfile
 import difflib
 import fractions
-import gc
 import inspect
 import json
 import pickle
 import pprint
 import re
-import sys
 import textwrap
 import tomllib
 
@@ -43,6 +41,10 @@ def figures(profile):
     return {key: sorted(values) for key, values in found.items()}
 
 
+def counted(found):
+    return {key: sorted(row[:2] for row in rows) for key, rows in found.items()}
+
+
 def profile_program(new_profile, code, flags):
     # The clock also moves at every read, so one read too many or too few shows.
     clock = Clock(step=1)
@@ -56,6 +58,11 @@ def assert_same_profile(new_profile, source, flags):
     expected = profile_program(cProfile.Profile, code, flags)
     assert expected
     assert profile_program(new_profile, code, flags) == expected
+    # With no timer, calls that were seen before take other paths: with a tree one, without another.
+    for tree in False, True:
+        profile = new_profile(tree=tree)
+        run_program(code, profile, Clock(), flags)
+        assert counted(figures(profile)) == counted(expected)
 
 
 WRITTEN = {
@@ -108,6 +115,17 @@ WRITTEN = {
         def other(): return len("")
         def work(): sorted("ab", key=key); other()
     """,
+    "callables that are easily mistaken": """
+        import re, sys
+        class Items(list): pass
+        match = re.compile("").match
+        def fails(function, *args):
+            try: function(*args) if args else function()
+            except TypeError: len("")
+        def work():
+            Items().append(0); match(""); list.append([], 0)
+            fails(object.__dir__); fails(sys._getframe().f_code); fails(fails.__code__)
+    """,
     "classes and operators": """
         class Base:
             def __init__(self): self.items = []
@@ -128,14 +146,7 @@ def test_written_programs(new_profile, case, flags):
     assert_same_profile(new_profile, source, flags)
 
 
-@pytest.fixture
-def _finalisers_may_raise(monkeypatch):
-    monkeypatch.setattr(sys, "unraisablehook", id)  # a builtin, so that it adds no row
-    yield
-    gc.collect()
-
-
-@pytest.mark.usefixtures("_finalisers_may_raise")
+@pytest.mark.usefixtures("finalisers_may_raise")
 @settings(
     max_examples=50,
     derandomize=True,
@@ -166,6 +177,9 @@ def assert_same_workload(new_profile, work):
     assert (DISABLE,) in expected
     assert len(expected) > 10
     assert figures(ours) == expected
+    untimed = new_profile()
+    untimed.runcall(work)
+    assert counted(figures(untimed)) == counted(expected)
 
 
 WORKLOADS = {
@@ -185,6 +199,21 @@ WORKLOADS = {
 @pytest.mark.parametrize("workload", WORKLOADS)
 def test_library_workloads(new_profile, workload):
     assert_same_workload(new_profile, WORKLOADS[workload])
+
+
+def test_many_busy_pairs_on_the_built_in_clock(new_profile):
+    """Enough that some contend for a slot of the table, and make it grow."""
+    source = "".join(f"def f{n}(): len(''); abs(0)\n" for n in range(300))
+    namespace = {}
+    exec(source + "def work():\n" + "".join(f"    f{n}()\n" for n in range(300)), namespace)
+    profile = new_profile()
+    profile.runcall(lambda: [namespace["work"]() for _ in range(200)])
+    entries = {getattr(entry.code, "co_name", None): entry for entry in profile.getstats()}
+    for entry in (entries[f"f{n}"] for n in range(300)):
+        assert [(edge.callcount, edge.reccallcount) for edge in entry.calls] == [(200, 0)] * 2
+        below = sum(edge.totaltime for edge in entry.calls)
+        assert entry.totaltime == pytest.approx(entry.inlinetime + below)
+    assert {edge.callcount for edge in entries["work"].calls} == {200}
 
 
 def test_asyncio_tasks(new_profile):

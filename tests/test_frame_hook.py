@@ -125,6 +125,7 @@ def test_written_programs(case):
     assert_same_program(textwrap.dedent(WRITTEN[case]) + main, True)
 
 
+@pytest.mark.usefixtures("finalisers_may_raise")
 @settings(
     max_examples=50,
     derandomize=True,
@@ -133,10 +134,8 @@ def test_written_programs(case):
     suppress_health_check=list(HealthCheck),
 )
 @given(source=programs, subcalls=st.booleans())
-def test_generated_programs(monkeypatch, source, subcalls):
-    monkeypatch.setattr(sys, "unraisablehook", id)  # finalisers may raise
+def test_generated_programs(source, subcalls):
     assert_same_program(source, subcalls)
-    gc.collect(0)
 
 
 @pytest.mark.parametrize("workload", WORKLOADS)

@@ -48,6 +48,25 @@ def test_the_gil_stays_off_and_parallel_counts_are_exact(hook):
     assert run_isolated(source, hook).splitlines() == ["False 200000", str([50_000] * 4)]
 
 
+def test_a_second_instance_of_the_module_counts_alike(hook):
+    source = f"""
+        import importlib.util
+        def load():
+            spec = importlib.util.find_spec("fastlsprof._core")
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return module.Profiler
+        def descend(depth): return len("") or depth and descend(depth - 1)
+        for Profiler in fastlsprof.Profiler, load(), load(), fastlsprof.Profiler:
+            profile = Profiler(hook={hook!r})
+            profile.enable()
+            for _ in range(50): descend(3)
+            profile.disable()
+            print(sorted(entry[1:3] for entry in profile.getstats()))
+    """
+    assert run_isolated(source, hook).splitlines() == [str([(1, 0), (200, 0), (200, 150)])] * 4
+
+
 def test_each_interpreter_profiles_itself(with_interpreters):
     source = """
         one, two = create(), create()

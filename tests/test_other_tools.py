@@ -124,6 +124,25 @@ def test_a_taken_monitoring_id_means_setprofile_unless_monitoring_was_asked_for(
 
 
 @needs_monitoring
+def test_another_tool_calls_our_callbacks_with_other_arguments():
+    printed = run_isolated(
+        f"""
+        monitoring = sys.monitoring
+        with Profile() as profile:
+            for name in "PY_START PY_THROW PY_RETURN PY_UNWIND CALL C_RETURN".split():
+                event = getattr(monitoring.events, name)
+                callback = monitoring.register_callback({PROFILER_ID}, event, None)
+                monitoring.register_callback({PROFILER_ID}, event, callback)
+                assert not any(callback(*[leaf.__code__] * count) for count in range(6))
+        profile.clear()
+        profile.runcall(leaf)
+        print(counts(profile)["leaf"])
+        """
+    )
+    assert printed == "1"
+
+
+@needs_monitoring
 def test_cprofile_is_refused_while_we_hold_the_monitoring_id():
     with Profile() as profile:
         with pytest.raises(ValueError):

@@ -224,6 +224,7 @@ def test_importing_loads_no_report():
     assert loaded == "fastlsprof fastlsprof._core fastlsprof._profile"
 
 
+@pytest.mark.usefixtures("finalisers_may_raise")
 @settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(source=programs, budget=st.sampled_from([2, 9, 10_000]))
 def test_the_tree_and_the_flat_figures_agree(new_profile, source, budget):
