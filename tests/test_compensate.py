@@ -1,5 +1,6 @@
 """compensate=True. A timer that moves at each reading is a profiler whose cost is known exactly."""
 
+import dis
 import functools
 import pstats
 import sys
@@ -10,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import fastlsprof
+from fastlsprof import _calibration
 from programs import programs, run_program
 from support import Clock, counts, leaf, rows
 
@@ -51,6 +53,11 @@ def program(clock):
 
 def times(recording):
     return {f.name.rpartition(".")[2]: (f.self_time, f.total_time) for f in recording.functions}
+
+
+def assume_costs(monkeypatch, of_a_call, **bytecode):
+    costs = _calibration.Costs(dict.fromkeys(_calibration.LOOPS, of_a_call), **bytecode)
+    monkeypatch.setattr(_calibration, "costs", lambda *_: costs)
 
 
 def test_only_the_programs_own_time_is_left(new_compensated, program):
@@ -95,6 +102,68 @@ def test_past_the_node_budget_calls_keep_their_cost(new_compensated, program):
     assert times(profile.recording())["helper"] == (50, 50)
     assert times(profile.recording())["items"] == (203, 203)
     assert "not compensated" in profile.recording().report()
+
+
+def test_each_kind_of_call_has_its_own_cost(new_profile, monkeypatch):
+    clock = Clock()
+
+    class Thing:
+        def method(self):
+            clock.now += 1000
+
+    def plain():
+        clock.now += 1000
+
+    def key(_):
+        clock.now += 1000
+
+    def descend(depth):
+        clock.now += 1000
+        return depth and descend(depth - 1)
+
+    def main():
+        plain(), Thing().method(), sorted("a", key=key), descend(2)
+
+    inside = {"python": 1, "bound": 20, "callback": 300, "recursion": 40}
+    costs = _calibration.Costs({kind: (inside.get(kind, 0), 0) for kind in _calibration.LOOPS})
+    monkeypatch.setattr(_calibration, "costs", lambda *_: costs)
+    profile = new_profile(clock, 1.0, compensate=True)
+    profile.runcall(main)
+    found = times(profile.recording())
+    own = [found[name][0] for name in ("plain", "method", "key", "descend")]
+    assert own == [999, 980, 700, 3000 - 1 - 2 * 40]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="only 3.11's hook slows all bytecode")
+def test_slower_bytecode_is_taken_out_as_far_as_there_can_have_been_any(new_profile, monkeypatch):
+    clock = Clock()
+
+    def loop():
+        for _ in "ab":
+            clock.now += 5000
+
+    def straight():
+        clock.now += 10_000
+
+    assume_costs(monkeypatch, (0, 0), slowdown=4, instruction=10)
+    profile = new_profile(clock, 1.0, compensate=True)
+    profile.runcall(lambda: (loop(), straight(), straight()))
+    found, instructions = times(profile.recording()), len(list(dis.get_instructions(straight)))
+    assert found["loop"][0] == 2500
+    assert found["straight"][0] == 2 * (10_000 - 10 * instructions)
+
+
+@pytest.mark.parametrize("slows_bytecode", [False, True])
+def test_calibration_leaves_a_call_what_it_costs_unrecorded(slows_bytecode):
+    calls, slowdown = _calibration.CALLS, 3 if slows_bytecode else 1
+    plain = {"none": 10, "python": 18, "method": 18}
+    turn, half = 10 * slowdown, 4 * slowdown
+    recorded = {"none": (0, turn), "python": (half + 5, turn + half + 7)}
+    recorded["method"] = (4 + 2, turn + half + 9)  # C is no slower for the hook
+    costs = _calibration._compare(plain, recorded, slows_bytecode)
+    assert costs.slowdown == slowdown
+    assert costs.calls["python"] == (5 / calls, 7 / calls)
+    assert costs.calls["method"] == (2 / calls, 9 / calls)
 
 
 def test_the_built_in_clock_is_calibrated_once(new_profile, monkeypatch):
@@ -156,15 +225,13 @@ def test_a_refused_enable_leaves_nothing_in_the_running_profiler(new_profile, ne
     assert "_function" not in counts(other)
 
 
+@pytest.mark.usefixtures("finalisers_may_raise")
 @settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(source=programs, cost=st.sampled_from([0.3, 4.0]), budget=st.sampled_from([5, 10_000]))
 def test_nothing_is_negative_and_no_child_exceeds_its_parent(
     new_profile, monkeypatch, source, cost, budget
 ):
-    kinds = "none", "python", "callback", "resume", "builtin", "method"
-    monkeypatch.setattr(
-        "fastlsprof._calibration.costs", lambda *_: dict.fromkeys(kinds, (cost, cost))
-    )
+    assume_costs(monkeypatch, (cost, cost), slowdown=1 + cost, instruction=cost)
     clock = Clock(step=1)
     profile = new_profile(clock, 1.0, tree=True, max_nodes=budget, compensate=True)
     run_program(source, profile, clock)

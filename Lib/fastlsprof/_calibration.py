@@ -10,22 +10,55 @@ from ._core import Profiler
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Iterator, Sequence
     from typing import Any
 
-    # For each kind of call: the seconds added inside the callee, and outside it.
-    Costs = dict[str, tuple[float, float]]
+    # For each kind of call: seconds inside the callee, and outside it.
+    ByKind = dict[str, tuple[float, float]]
 
-SECONDS_TO_SPEND = 0.008
-LEAST_ROUNDS, MOST_ROUNDS = 3, 9
+SECONDS_TO_SPEND = 0.012
+LEAST_ROUNDS, MOST_ROUNDS = 3, 15
 CALLS = 200
 WARM_UPS = 3
+C_CALLEES = "builtin", "method"
 
-_known: "dict[object, Costs]" = {}
+
+class Costs:
+    """`calls` is what recording adds to each kind of call.
+
+    Where the hook also slows all bytecode, `slowdown` is the factor, and `instruction` is the most
+    seconds that it is taken to add to one instruction.
+    """
+
+    def __init__(self, calls: "ByKind", slowdown: float = 1.0, instruction: float = 0.0) -> None:
+        self.calls, self.slowdown, self.instruction = calls, slowdown, instruction
+
+
+_known: dict[object, Costs] = {}
 
 
 def _function(value: int) -> int:
     return value
+
+
+class _Holder:
+    def __init__(self) -> None:
+        self.value = 12345
+
+    def get(self, value: int) -> int:
+        return self.value
+
+
+_HOLDER = _Holder()
+
+
+def _split(calls: int) -> None:
+    """Makes that many calls, its own included, in an uneven tree."""
+    left = calls // 3
+    if left > 0:
+        _split(left)
+    if calls > left + 1:
+        _split(calls - left - 1)
 
 
 def _generator(values: "Sequence[int]") -> "Iterator[int]":
@@ -49,6 +82,19 @@ def _python(values: "Sequence[int]") -> None:
         total += _function(value * value) % 1000
 
 
+def _bound(values: "Sequence[int]") -> None:
+    total, holder = 0, _HOLDER
+    for value in values:
+        total += holder.get(value * value) % 1000
+
+
+def _recursion(values: "Sequence[int]") -> None:
+    total = 0
+    for value in values:
+        total += value * value % 1000
+    _split(CALLS)
+
+
 def _callback(values: "Sequence[int]") -> None:
     total = 0
     for value in map(_function, values):
@@ -62,9 +108,10 @@ def _resume(values: "Sequence[int]") -> None:
 
 
 def _builtin(values: "Sequence[int]") -> None:
+    """The interpreter has a different short cut for each of the three, which a hook takes away."""
     total = 0
     for value in values:
-        total += abs(value * value) % 1000
+        total += max(abs(value * value), len(values)) % 1000
 
 
 def _method(values: "Sequence[int]") -> None:
@@ -76,19 +123,21 @@ def _method(values: "Sequence[int]") -> None:
 LOOPS = {
     "none": _no_call,
     "python": _python,
+    "bound": _bound,
+    "recursion": _recursion,
     "callback": _callback,
     "resume": _resume,
     "builtin": _builtin,
     "method": _method,
 }
-UNKNOWN = dict.fromkeys(LOOPS, (0.0, 0.0))
+UNKNOWN = Costs(dict.fromkeys(LOOPS, (0.0, 0.0)))
 
 
 class _Unmeasurable(Exception):
     pass
 
 
-def costs(options: "dict[str, Any]", hidden: bool = False) -> "Costs":
+def costs(options: "dict[str, Any]", hidden: bool = False) -> Costs:
     """`options` are the keywords of Profiler that bear on its cost.
 
     `hidden` says that this thread's events are held back, because another profiler is running.
@@ -104,20 +153,23 @@ def costs(options: "dict[str, Any]", hidden: bool = False) -> "Costs":
         return UNKNOWN
 
 
-def _measure(options: "dict[str, Any]", hidden: bool) -> "Costs":
+def _measure(options: "dict[str, Any]", hidden: bool) -> Costs:
     timer, unit = options["timer"], options["timeunit"] or 1.0
     clock = timer or (thread_time if options["clock"] == "cpu" else perf_counter)
     profiler = Profiler(**options, threads="current", tree=True)
     values = tuple(range(CALLS))
+    # Without rows for builtins, their time would pass for bytecode's.
+    slows_bytecode = sys.version_info < (3, 12) and options["builtins"]
     rounds: list[Costs] = []
     deadline = perf_counter() + SECONDS_TO_SPEND
     while len(rounds) < LEAST_ROUNDS or (len(rounds) < MOST_ROUNDS and perf_counter() < deadline):
         plain = {kind: _time(loop, values, clock) * unit for kind, loop in LOOPS.items()}
-        rounds.append(_compare(plain, _record(profiler, values, hidden)))
-    return {
-        kind: (_median([r[kind][0] for r in rounds]), _median([r[kind][1] for r in rounds]))
-        for kind in rounds[0]
+        rounds.append(_compare(plain, _record(profiler, values, hidden), slows_bytecode))
+    calls = {
+        kind: (_median(r.calls[kind][0] for r in rounds), _median(r.calls[kind][1] for r in rounds))
+        for kind in LOOPS
     }
+    return Costs(calls, _median(r.slowdown for r in rounds), _median(r.instruction for r in rounds))
 
 
 def _time(
@@ -147,7 +199,7 @@ def _run_twice(profiler: Profiler, values: "Sequence[int]") -> "dict[object, Any
     return warm
 
 
-def _record(profiler: Profiler, values: "Sequence[int]", hidden: bool) -> "Costs":
+def _record(profiler: Profiler, values: "Sequence[int]", hidden: bool) -> "ByKind":
     """For each loop: the time in what it calls, and its own."""
     profiler.clear()
     profiler.enable()
@@ -167,16 +219,24 @@ def _record(profiler: Profiler, values: "Sequence[int]", hidden: bool) -> "Costs
     return times
 
 
-def _compare(plain: "dict[str, float]", recorded: "Costs") -> "Costs":
+def _compare(plain: "dict[str, float]", recorded: "ByKind", slows_bytecode: bool) -> Costs:
     """What a call costs unrecorded is no overhead. Caller and callee are left half of it each."""
-    found = {}
+    before, after = plain["none"], recorded["none"][1]
+    slowdown = after / before if slows_bytecode and 0 < before < after else 1.0
+    calls: ByKind = {}
     for kind, (callee, own) in recorded.items():
-        share = (plain[kind] - plain["none"]) / 2
-        added = max(0.0, callee + own - recorded["none"][1] - 2 * share)
-        inside = min(max(0.0, callee - share), added)
-        found[kind] = inside / CALLS, (added - inside) / CALLS
-    return found
+        half = (plain[kind] - before) / 2
+        callees_half = half if kind in C_CALLEES else half * slowdown
+        added = max(0.0, callee + own - after - half * slowdown - callees_half)
+        inside = min(max(0.0, callee - callees_half), added)
+        if kind == "recursion":  # caller and callee share a row, so this loop cannot tell
+            inside = min(calls["python"][0] * CALLS, added)
+        count = CALLS * (3 if kind == "builtin" else 1)
+        calls[kind] = inside / count, (added - inside) / count
+    # A look-up that has lost its specialisation can add as much as a whole turn of this loop.
+    return Costs(calls, slowdown, before * (slowdown - 1) / CALLS)
 
 
-def _median(values: list[float]) -> float:
-    return sorted(values)[len(values) // 2]
+def _median(values: "Iterable[float]") -> float:
+    ordered = sorted(values)
+    return ordered[len(ordered) // 2]

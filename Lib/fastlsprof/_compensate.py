@@ -4,11 +4,13 @@ The tree says how many calls of each kind lie under each node. What they cost is
 added up by function and by pair, and taken off the exact flat figures.
 """
 
+import math
 from array import array
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import CodeType
 from typing import Any
 
+from ._calibration import Costs
 from ._derive import part_from_tree
 from ._overhead import OVERHEAD, Cost, cost_tree, without
 from ._tables import FunctionTable, Part, floats, integers
@@ -18,26 +20,55 @@ RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators, coroutines and async
 
 def _kind(code: object) -> str:
     if isinstance(code, CodeType):
-        return "resume" if code.co_flags & RESUMABLE else "python"
+        if code.co_flags & RESUMABLE:
+            return "resume"
+        return "bound" if code.co_varnames[:1] == ("self",) else "python"
     if isinstance(code, str) and code.startswith("<"):
         return "method" if code.startswith("<method") else "builtin"
     return "none"  # an instrumented C function, whose events are not the interpreter's
 
 
-def compensate(
-    part: Part, codes: Sequence[object], costs: Mapping[str, tuple[float, float]], keep_tree: bool
-) -> Part:
+def _most_instructions(code: object) -> float:
+    """How many it can execute in one call or resume."""
+    if not isinstance(code, CodeType):
+        return 0
+    from opcode import opname
+
+    names = [opname[operation] for operation in code.co_code[::2]]
+    # The jump that takes no interrupt closes an await or a `yield from`, once in each resume.
+    if any("BACKWARD" in name and not name.endswith("NO_INTERRUPT") for name in names):
+        return math.inf
+    return len(names) - names.count("CACHE")
+
+
+def _drag(codes: Sequence[object], costs: Costs) -> Callable[[int, int, float], float]:
+    """What slower bytecode has added to a self time.
+
+    That time may also have gone into C, under an operator. Nothing tells the two apart, except that
+    a function with no loop cannot have run much bytecode.
+    """
+    limits = [_most_instructions(code) * costs.instruction for code in codes]
+    share = 1 - 1 / costs.slowdown
+    return lambda function, calls, time: min(time * share, calls * limits[function])
+
+
+def compensate(part: Part, codes: Sequence[object], costs: Costs, keep_tree: bool) -> Part:
     raw, functions, edges = part.tree, part.functions, part.edges
     if raw is None:  # recorded before __init__ turned compensation on
         return part
     kinds = [_kind(code) for code in codes]
-    by_kind = {kind: Cost(*cost) for kind, cost in costs.items()}
+    by_kind = {kind: Cost(*cost) for kind, cost in costs.calls.items()}
 
     def cost_of(caller: int, callee: int) -> Cost:
-        from_c = caller >= 0 and kinds[caller] not in ("python", "resume")
-        return by_kind["callback" if from_c and kinds[callee] == "python" else kinds[callee]]
+        kind = kinds[callee]
+        if kind in ("python", "bound") and caller >= 0:
+            if caller == callee:
+                kind = "recursion"
+            elif not isinstance(codes[caller], CodeType):
+                kind = "callback"
+        return by_kind[kind]
 
-    tree = cost_tree(raw, cost_of)
+    tree = cost_tree(raw, cost_of, _drag(codes, costs) if costs.slowdown > 1 else None)
     cost = part_from_tree("", functions.site, tree, sampled=False)
 
     overhead = floats([tree.total_time[0]])

@@ -20,8 +20,15 @@ def overhead_row(sites: Sequence[Site]) -> int | None:
     return sites.index(OVERHEAD) if OVERHEAD in sites else None
 
 
-def cost_tree(tree: TreeTable, cost_of: Callable[[int, int], Cost]) -> TreeTable:
+def cost_tree(
+    tree: TreeTable,
+    cost_of: Callable[[int, int], Cost],
+    drag_of: Callable[[int, int, float], float] | None = None,
+) -> TreeTable:
     """The same tree, with only the times that recording added. `cost_of` takes caller and callee.
+
+    `drag_of` takes a function, its calls and the self time that is left, and returns the part of
+    that time which is due to recording too.
 
     No node gives up more than it has, so what is left has no negative time, and no children that
     exceed their parent.
@@ -33,6 +40,12 @@ def cost_tree(tree: TreeTable, cost_of: Callable[[int, int], Cost]) -> TreeTable
             own[node] += calls * cost.inside
             own[parent] += calls * cost.outside
     own = [max(0.0, min(cost, time)) for cost, time in zip(own, tree.self_time, strict=True)]
+    if drag_of is not None:
+        for node, function in enumerate(tree.function):
+            if function >= 0:
+                time = tree.self_time[node]
+                drag = drag_of(function, tree.calls[node], max(0.0, time - own[node]))
+                own[node] = max(own[node], min(own[node] + drag, time))
     return tree._replace(self_time=floats(own), total_time=totals(tree.parent, own))
 
 

@@ -3,11 +3,12 @@
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
 from . import _compensate
+from ._calibration import Costs
 from ._core import entry_types
 from ._recording import Recording
 from ._tables import (
@@ -49,7 +50,7 @@ class Snapshot(NamedTuple):
     clock: str
     awaits: bool
     tree: bool
-    costs: Mapping[str, tuple[float, float]] | None
+    costs: Costs | None
 
 
 def recording(*fields: Any) -> Recording:

@@ -6,10 +6,11 @@ import sys
 import time
 from functools import partial
 
-from ..pairing import Estimate, seconds
+from ..pairing import Estimate, mean_slowdown, seconds
 from ..profilers import PROFILERS, ours
 from ..report import Note, Table, Target
 from ..two_parts import PROGRAMS
+from ..workloads import REALISTIC
 
 ROUNDS = 8
 SAMPLE_INTERVAL = 0.0001
@@ -106,6 +107,27 @@ def error_target(errors):
     )
 
 
+def whole_run(work):
+    """The compensated time of some work, over its time unprofiled."""
+    work()
+    plain = seconds(work)
+    with uncalibrated() as profile:
+        work()
+        profile.clear()
+        work()
+    functions = profile.recording().functions
+    return sum(function.self_time for function in functions if function.calls) / plain
+
+
+def whole_run_table(count):
+    rows = []
+    for name, prepare in REALISTIC.items():
+        work = prepare()
+        rows.append([name, Estimate.of(whole_run(work) for _ in range(count))])
+    rows.append(["geometric mean", mean_slowdown(estimate for _, estimate in rows)])
+    return Table("Compensated time over unprofiled time", ["workload", "ratio"], rows)
+
+
 def calibration_target(count):
     taken = Estimate.of(1e3 * seconds(lambda: uncalibrated().runcall(int)) for _ in range(count))
     return Target(
@@ -132,3 +154,4 @@ def run(options):
     )
     yield error_target({name: errors["compensated"] for name, (_, errors) in results.items()})
     yield calibration_target(options.pairs)
+    yield whole_run_table(options.pairs)
