@@ -2,7 +2,9 @@
 
 enum {
     FIRST_SLOTS = 32,
-    MOST_SPARE_SLOTS = 16384,
+    BUSY_PROMOTIONS = 64,
+    SPARSE_SLOTS_PER_RECORD = 32,
+    MOST_SPARSE_SLOTS = 16384,
     FIRST_CHUNK = 4,
     LARGEST_CHUNK = 1024,
     CACHE_LINE = 64
@@ -20,7 +22,7 @@ static Record *no_slots[1];
 void
 table_init(Table *table, size_t record_size, Heap heap)
 {
-    *table = (Table){.slots = no_slots, .record_size = record_size, .heap = heap};
+    *table = (Table){.slots = no_slots, .record_size = (uint16_t)record_size, .heap = heap};
 }
 
 static void
@@ -53,9 +55,8 @@ index_record(Table *table, Record *record)
 }
 
 static bool
-grow_slots(Table *table)
+resize_slots(Table *table, size_t size)
 {
-    size_t size = Py_MAX(2 * (table->mask + 1), FIRST_SLOTS);
     Record **slots = (Record **)heap_calloc(table->heap, size, sizeof(Record *));
     if (slots == NULL) {
         return false;
@@ -89,7 +90,8 @@ add_chunk(Table *table)
 void *
 table_add(Table *table, void *parent, const void *key)
 {
-    if (4 * table->count >= table->mask && !grow_slots(table)) {
+    if (4 * table->count >= table->mask &&
+        !resize_slots(table, Py_MAX(2 * (table->mask + 1), FIRST_SLOTS))) {
         return NULL;
     }
     if ((table->last == NULL || table->last->used == table->last->capacity) && !add_chunk(table)) {
@@ -103,15 +105,25 @@ table_add(Table *table, void *parent, const void *key)
     return record;
 }
 
+/* Busy records that keep taking each other's slot are parted by more slots, if those can be had. */
+static void
+spread_out(Table *table)
+{
+    size_t size = table->mask + 1;
+    while (size < Py_MIN(SPARSE_SLOTS_PER_RECORD * table->count, MOST_SPARSE_SLOTS)) {
+        size *= 2;
+    }
+    if (size > table->mask + 1) {
+        resize_slots(table, size);
+    }
+    table->promotions = 0;
+}
+
 void
 table_promote(Table *table, Record *record)
 {
-    /* Busy records that keep taking each other's slot are parted by more slots, if they can be had.
-     */
-    size_t most_slots = Py_MIN(64 * table->count, MOST_SPARE_SLOTS);
-    if (table->mask < most_slots / 2 && ++table->promotions > table->mask) {
-        table->promotions = 0;
-        grow_slots(table);
+    if (++table->promotions == BUSY_PROMOTIONS) {
+        spread_out(table);
     }
     size_t first = table_hash(record->parent, record->key) & table->mask, index = first;
     while (table->slots[index] != record) {

@@ -19,9 +19,9 @@ typedef struct {
     Record **slots; /* open addressing, at most a quarter full */
     size_t mask;
     size_t count;
-    size_t promotions; /* since they last made it grow */
-    size_t record_size;
     Chunk *first, *last;
+    uint16_t record_size;
+    uint16_t promotions; /* since it was last spread out */
     Heap heap;
 } Table;
 

@@ -51,10 +51,12 @@ typedef struct ProfilerContext {
     struct ProfilerContext *below, *above;
 } ProfilerContext;
 
+/* Within 512 bytes it comes from Python's quick allocator, which a short profile notices. */
 typedef struct Track {
     ProfilerContext *top;
     Table subentries;
     bool subcalls, builtins;
+    bool attached; /* its thread is recording into it */
     Tree *tree;    /* owned, or NULL */
     Entry *latest; /* in a large track: the function that was called last */
     Table entries;
@@ -77,7 +79,6 @@ typedef struct Track {
     struct Track *next;
     uint64_t thread_id;
     PyObject *thread_name; /* owned, or NULL */
-    bool attached;         /* its thread is recording into it */
 } Track;
 
 /* Has no open call and no room for one, so every event passes it by. Never written to. */
