@@ -287,6 +287,24 @@ def test_an_extension_runs_without_fastlsprof(primes, prelude):
     assert subprocess.check_output([sys.executable, "-c", source], cwd=folder) == b"25\n"
 
 
+def test_ctrl_c_during_the_import_still_reaches_the_program(primes):
+    source = """if True:
+        import signal, sys
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        class Interrupter:
+            def find_spec(self, name, *_):
+                if name == "fastlsprof": raise KeyboardInterrupt
+        sys.meta_path.insert(0, Interrupter())
+        try:
+            import primes
+            for _ in range(3): pass
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    folder = Path(primes.__spec__.origin).parent
+    assert subprocess.check_output([sys.executable, "-c", source], cwd=folder) == b"interrupted\n"
+
+
 def test_marks_compile_to_nothing(tmp_path):
     path = build(tmp_path / "primes.so", *LIBRARY, "-DFASTLSPROF_DISABLE", EXAMPLES / "primes.c")
     assert b"fastlsprof" not in path.read_bytes()

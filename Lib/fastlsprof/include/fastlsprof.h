@@ -98,10 +98,17 @@ fastlsprof_import(void)
 #ifdef FASTLSPROF_DISABLE
     return 0;
 #else
-    PyObject *type, *value, *traceback;
-    const fastlsprof_api_ *api;
+    PyObject *type, *value, *traceback, *package;
+    const fastlsprof_api_ *api = NULL;
     PyErr_Fetch(&type, &value, &traceback);
-    api = (const fastlsprof_api_ *)PyCapsule_Import(FASTLSPROF_CAPSULE_, 0);
+    package = PyImport_ImportModule("fastlsprof");
+    if (package) {
+        api = (const fastlsprof_api_ *)PyCapsule_Import(FASTLSPROF_CAPSULE_, 0);
+        Py_DecRef(package);
+    }
+    else if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        PyErr_SetInterrupt(); /* Ctrl-C is put off, not lost */
+    }
     PyErr_Restore(type, value, traceback);
     if (!api || api->version < FASTLSPROF_API_VERSION || api->size < sizeof *api) {
         return 0;
