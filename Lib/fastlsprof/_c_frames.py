@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ._snapshot import SiteNumberer
+from ._identities import SiteNumberer
 from ._symbols import Stamp, Symbols
 from ._tables import BUILTIN_FILE, Site
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ._derive import part_from_tree
+from ._identities import OTHER_THREADS, program_name, unique_names
+from ._nodes import NODE_WIDTH, node_columns, tree_from_columns
 from ._overhead import OVERHEAD, Cost, cost_tree, without
 from ._recording import Recording
-from ._snapshot import OTHER_THREADS, program_name, tree_from_columns, unique_names
 from ._tables import SCOPE_FILE, TRUNCATED, Info, Part, Site, add_parts, integers
 
 SEPARATE_THREADS = 256
-NODE_WIDTH = 6
 NAMES_IN_A_NOTE = 5
 FAULTS = (
     "Left open, and ended with the recording or with their thread",
@@ -104,7 +104,7 @@ class _Cells:
 
 
 def _part(name: str, nodes: memoryview, sites: dict[int, Site], unit: float) -> Part:
-    columns = [integers(nodes[column::NODE_WIDTH]) for column in range(NODE_WIDTH)]
+    columns = node_columns(nodes)
     rows: dict[int, int] = {}
     columns[1][1:] = integers(rows.setdefault(key, len(rows)) for key in columns[1][1:])
     tree = tree_from_columns(columns, unit)

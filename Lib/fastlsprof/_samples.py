@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ._c_frames import NO_INDEX, Library, Node, add_c_frames
 from ._derive import part_from_lines
+from ._identities import OTHER_THREADS, SiteNumberer, program_name, thread_name, unique_names
 from ._recording import Recording
-from ._snapshot import OTHER_THREADS, SiteNumberer, program_name, thread_name, unique_names
 from ._tables import BUILTIN_FILE, ROOT, Info, LineTable, Site, floats, integers
 
 NODE = struct.Struct("=IIIIQ")  # parent, function, line, captures, samples

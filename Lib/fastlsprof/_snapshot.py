@@ -1,8 +1,5 @@
 """From the profiler's rows of integers to a Recording. Modules/profile/snapshot.h lists them."""
 
-import sys
-from array import array
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import CodeType
 from typing import Any, NamedTuple
@@ -10,10 +7,11 @@ from typing import Any, NamedTuple
 from . import _compensate
 from ._calibration import Costs
 from ._core import entry_types
+from ._identities import SiteNumberer, program_name, thread_name, unique_names
+from ._nodes import node_columns, tree_from_columns
 from ._recording import Recording
 from ._tables import (
     BUILTIN_FILE,
-    ROOT,
     TRUNCATED,
     EdgeTable,
     FunctionTable,
@@ -27,7 +25,6 @@ from ._tables import (
 )
 
 NONE = -1  # in place of an index
-OTHER_THREADS = "other threads"
 ANONYMOUS = ("<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>")
 
 
@@ -88,40 +85,6 @@ def _parts(snapshot: Snapshot, sites: "SiteMaker") -> tuple[list[Part], bool]:
             part = _compensate.compensate(part, track.codes, snapshot.costs, snapshot.tree)
         parts.append(part)
     return parts, truncated
-
-
-def program_name() -> str:
-    return " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
-
-
-def thread_name(thread_id: int, name: str | None) -> str:
-    if thread_id == 0:
-        return OTHER_THREADS
-    return name or ("MainThread" if thread_id == 1 else f"thread {thread_id}")
-
-
-def unique_names(names: Sequence[str]) -> Iterator[str]:
-    taken: set[str] = set()
-    repeats = Counter[str]()
-    for name in names:
-        unique = name
-        while unique in taken:
-            repeats[name] += 1
-            unique = f"{name} ({repeats[name] + 1})"
-        taken.add(unique)
-        yield unique
-
-
-class SiteNumberer:
-    """Keeps different functions apart where nothing else tells them apart."""
-
-    def __init__(self) -> None:
-        self._taken = Counter[object]()
-
-    def __call__(self, site: Site) -> Site:
-        identity = site.identity
-        count = self._taken[identity] = self._taken[identity] + 1
-        return site if count == 1 else site._replace(variant=f"{site.variant}#{count}")
 
 
 class SiteMaker:
@@ -219,7 +182,7 @@ def _part(name: str, track: Track, sites: SiteMaker, awaits: bool) -> Part:
 
 
 def _tree(track: Track) -> TreeTable:
-    columns = [integers(column) for column in _columns(track.nodes, 6)]
+    columns = node_columns(memoryview(track.nodes).cast("q"))
     calls, total, cut_calls, cut_time = columns[2:]
     below = 0
     for _, _, node, elapsed, _, outermost in _rows(track.open_calls, 6):
@@ -232,24 +195,3 @@ def _tree(track: Track) -> TreeTable:
             cut_time[below] += elapsed
         below = node
     return tree_from_columns(columns, track.unit)
-
-
-def tree_from_columns(columns: "list[array[int]]", unit: float) -> TreeTable:
-    """From the fields of Modules/tree.h's nodes. The columns are used up."""
-    parent, function, calls, total, cut_calls, cut_time = columns
-    function[0] = ROOT
-    for node, count in enumerate(cut_calls):
-        if count:
-            parent.append(node)
-            function.append(TRUNCATED)
-            calls.append(count)
-            total.append(cut_time[node])
-    del cut_calls[:], cut_time[:]
-
-    own = integers(total)
-    for node in range(1, len(parent)):
-        own[parent[node]] -= total[node]
-    total[0], own[0] = -own[0], 0
-    return TreeTable(
-        parent, function, calls, floats(t * unit for t in own), floats(t * unit for t in total)
-    )
