@@ -106,6 +106,45 @@ def test_a_saved_profile_is_not_run_as_a_script(folder):
     assert folder.profile("out.prof") == (1, "", f"fastlsprof: {message}\n")
 
 
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ("-o x.svg", "use .html"),
+        ("-o X.PNG", "use .html"),
+        ("-o x.txt", "redirect the output"),
+        ("-o x.json", "use .speedscope.json"),
+        ("-o x.prof.gz", "use .pb.gz"),
+        ("-o -", "/dev/stdout"),
+    ],
+)
+def test_a_misleading_name_gets_advice(options, advice):
+    output = parse_arguments([*options.split(), "app.py"]).output
+    assert output.format == "pstats"
+    assert output.warning.endswith(advice)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("x", "x.prof", "x.pstats", "x.out", "x.dat", "x.log", "x.py.prof", "x.svg/y"),
+        *("x.speedscope.json", "x.pb.gz", "x.svg --format pstats", "x.txt --format collapsed"),
+    ],
+)
+def test_an_ordinary_name_or_a_named_format_gets_no_advice(name):
+    assert parse_arguments(["-o", *name.split(), "app.py"]).output.warning == ""
+
+
+def test_a_misleading_name_is_warned_of_and_written(folder):
+    warning = (
+        "fastlsprof: warning: 'x.svg' gets a binary pstats file, whatever its name says; "
+        "for a flame graph, use .html\n"
+    )
+    assert folder.profile("-o", "x.svg", "app.py") == (0, "ran\n", warning)
+    stats = folder.stats("x.svg")
+    assert folder.profile("report", "x.svg", "-o", "x.svg") == (0, "", warning)
+    assert folder.stats("x.svg").keys() == stats.keys()
+
+
 def test_the_help_names_every_view_and_format():
     assert OUTPUT_OPTIONS["--view"]["help"].endswith(", ".join(VIEWS))
     assert OUTPUT_OPTIONS["--format"]["help"].endswith(", ".join(FORMATS))

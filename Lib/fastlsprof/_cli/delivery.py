@@ -29,6 +29,8 @@ class Delivery:
         self._warning = ""
         path = run.output.path if run.output else None
         self._destination = Destination(path, sys.stdout, sys.stderr)
+        if run.output and run.output.warning:
+            self._destination.complain(f"warning: {run.output.warning}")
         # A rehearsal imports all that the real delivery will need, while importing is still safe.
         if isinstance(run.recorder, Profile):
             stand_in = Profile(tree=True)

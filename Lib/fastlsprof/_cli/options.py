@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from fastlsprof._cli.hints import about_pstats_file
 from fastlsprof._cli.recipe import Recipe
 
 TYPE_CHECKING = False
@@ -166,8 +167,13 @@ class Output:
 
         if path == "":
             raise ValueError("option -o: the file name is empty")
+        self.warning = ""  # for the caller to show before the work
         if path is not None and format is None:
             format = _formats.format_for(path)
+            if format == "pstats":
+                self.warning = about_pstats_file(path)
+        if path == "-":
+            self.warning = "'-' names a file here; for standard output, write /dev/stdout"
         self.path, self.format, self.sort = path, format, sort
         default_view = "flat" if schema is None else "layers"
         self.view, self.limit = default_view if view is None else view, resolve_limit(limit)

@@ -61,6 +61,8 @@ def _report(arguments: list[str]) -> int:
         parser.error(f"{output.format} is a binary format: add -o FILE, or redirect the output")
 
     destination = Destination(output.path, sys.stdout, sys.stderr)
+    if output.warning:
+        destination.complain(f"warning: {output.warning}")
     recording = _load(paths, destination, symbols=values.symbols, tick_rate=values.tick_rate)
     if values.thread is not None:
         recording = _thread_of(recording, values.thread)
