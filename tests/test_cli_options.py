@@ -145,6 +145,18 @@ def test_a_misleading_name_is_warned_of_and_written(folder):
     assert folder.stats("x.svg").keys() == stats.keys()
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    ["-o app.py tool", "-o app.py -m app", "-o ./tool tool", "report tool -o app.py"],
+)
+def test_the_profile_never_overwrites_source(folder, arguments):
+    folder.write("print('ran')", "tool")
+    status, output, errors = folder.profile(*arguments.split())
+    assert (status, output) == (2, "")
+    assert "the profile would overwrite" in errors
+    assert {(folder.path / name).read_text() for name in ("app.py", "tool")} == {"print('ran')"}
+
+
 def test_the_help_names_every_view_and_format():
     assert OUTPUT_OPTIONS["--view"]["help"].endswith(", ".join(VIEWS))
     assert OUTPUT_OPTIONS["--format"]["help"].endswith(", ".join(FORMATS))

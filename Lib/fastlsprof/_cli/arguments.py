@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import fastlsprof
 from fastlsprof._cli.options import (
     OUTPUT_OPTIONS,
@@ -42,6 +44,8 @@ class Run:
         if not command:
             raise ValueError(f"name a {'module' if self.is_module else 'script'} to profile")
         recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
+        if "path" in output and not self.is_module and _is_same_file(output["path"], command[0]):
+            raise ValueError(f"the profile would overwrite the script {command[0]!r}")
         fits_table = recorder.keys() <= {"builtins"} and output.keys() <= {"sort"}
         wants_table = fits_table and not self.subprocesses
         if wants_table or "path" in output:  # cProfile takes -s beside -o, and ignores it
@@ -52,6 +56,11 @@ class Run:
         else:
             self.recipe, self.output = plan_recipe(recorder, output)
         self.recorder = self.recipe.make()
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    # Not a terminal, which /dev/stdout and /dev/stdin may share.
+    return os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)
 
 
 def parse_arguments(arguments: Sequence[str]) -> Run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from fastlsprof._cli.hints import about_pstats_file
@@ -167,6 +168,9 @@ class Output:
 
         if path == "":
             raise ValueError("option -o: the file name is empty")
+        # With its own argument forgotten, -o takes the script's name.
+        if path is not None and path.lower().endswith((".py", ".pyw")) and os.path.isfile(path):
+            raise ValueError(f"the profile would overwrite the Python file {path!r}")
         self.warning = ""  # for the caller to show before the work
         if path is not None and format is None:
             format = _formats.format_for(path)
