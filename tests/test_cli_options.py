@@ -12,6 +12,7 @@ import pytest
 import fastlsprof
 from command_line import Folder
 from fastlsprof._cli.arguments import SORT_KEYS, parse_arguments
+from fastlsprof._cli.hints import about_missing_script
 from fastlsprof._cli.options import OUTPUT_OPTIONS
 from fastlsprof._formats import FORMATS
 from fastlsprof._views import VIEWS
@@ -69,7 +70,11 @@ def test_main_takes_arguments(folder):
         (["-n", "-1", "app.py"], 2, "cannot be negative"),
         (["--max-nodes", "0", "app.py"], 2, "at least 1"),
         (["--max-nodes", "9" * 30, "app.py"], 2, "too large"),
-        (["--wrong", "app.py"], 2, "no such option: --wrong"),
+        (["--wrong", "app.py"], 2, "no such option: --wrong\n"),
+        (["-u", "app.py"], 2, "no such option: -u (Python's own options go first"),
+        (["-Xdev", "app.py"], 2, "no such option: -X (Python's own options go first"),
+        (["-c", "pass"], 2, "no such option: -c (put the statement in a file)"),
+        (["-mcalendar"], 2, "(write a space after -m)"),
     ],
 )
 def test_arguments_that_run_nothing(capsys, arguments, status, message):
@@ -100,10 +105,48 @@ def test_bad_paths_are_found_before_the_run(folder, arguments, message):
     assert folder.profile(*arguments.split()) == (1, "", expected)
 
 
-def test_a_saved_profile_is_not_run_as_a_script(folder):
-    folder.profile("-o", "out.prof", "app.py")
-    message = "cannot run 'out.prof': to show a saved profile, write fastlsprof report FILE"
-    assert folder.profile("out.prof") == (1, "", f"fastlsprof: {message}\n")
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        ("run app.py", "leave out run: fastlsprof takes its place"),
+        ("python3.14t app.py", "leave out python3.14t: fastlsprof takes its place"),
+        ("run", "for a module, write -m run"),
+        ("app", "did you mean 'app.py'?"),
+        ("help", "did you mean --help?"),
+        ("report out.prof", "write report before its options"),
+        ("view out.prof", "to show a saved profile, write fastlsprof report FILE"),
+    ],
+)
+def test_hints_for_a_missing_script(folder, monkeypatch, command, hint):
+    monkeypatch.chdir(folder.path)
+    assert about_missing_script(command.split()) == hint
+
+
+@pytest.mark.parametrize("writer", ["fastlsprof", "cProfile"])
+def test_a_saved_profile_is_not_run_as_a_script(folder, writer):
+    folder.python("-m", writer, "-o", "saved", "app.py")
+    message = "cannot run 'saved': to show a saved profile, write fastlsprof report FILE"
+    assert folder.profile("saved") == (1, "", f"fastlsprof: {message}\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "hint"),
+    [
+        ("work.ipynb", '{"cells": []}', "%%fastlsprof"),
+        ("bin/python3", "\x7fELF\0", "add -m fastlsprof"),
+    ],
+)
+def test_other_files_are_not_run_as_scripts(folder, name, content, hint):
+    folder.write(content, name)
+    status, output, errors = folder.profile(name)
+    assert (status, output) == (1, "")
+    assert errors.startswith(f"fastlsprof: cannot run {name!r}: ")
+    assert hint in errors
+
+
+def test_a_script_may_start_as_a_profile_does(folder):
+    folder.write("{print('ran')}", "python")
+    assert folder.profile("-o", "out.prof", "python") == (0, "ran\n", "")
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 import fastlsprof
+from fastlsprof._cli.hints import about_unknown_option
 from fastlsprof._cli.options import (
     OUTPUT_OPTIONS,
     RECORDER_OPTIONS,
@@ -19,6 +20,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
     from optparse import OptionParser, Values
+    from typing import NoReturn
 
     from fastlsprof._cli.options import Output
 
@@ -65,21 +67,28 @@ def _is_same_file(one: str, other: str) -> bool:
 
 def parse_arguments(arguments: Sequence[str]) -> Run:
     """Return the run, or exit: with status 2 for a mistake, 0 after --help or --version."""
-    parser = _make_parser()
+    parser = _make_parser(arguments)
     try:
         return Run(*parser.parse_args(list(arguments)))
     except ValueError as error:
         parser.error(str(error))
 
 
-def _make_parser() -> OptionParser:
+def _make_parser(arguments: Sequence[str]) -> OptionParser:
     # Unlike argparse, optparse never looks at the arguments that follow the target.
     from optparse import OptionParser
 
-    parser = OptionParser(
+    class Parser(OptionParser):
+        def error(self, msg: str) -> NoReturn:
+            option = msg.partition("no such option: ")[2]
+            hint = option and about_unknown_option(option, arguments)
+            super().error(f"{msg} ({hint})" if hint else msg)
+
+    parser = Parser(
         prog="fastlsprof",
         usage=USAGE,
-        description="Run a Python program, and report where its time went.",
+        description="Run a Python program, and report where its time went. "
+        "Options go before the script or module; what follows it is the program's.",
         epilog="With only -m, -s and --no-builtins, the report is cProfile's table. "
         "A view or format that needs the call tree turns it on.",
         version=f"%prog {fastlsprof.__version__}",

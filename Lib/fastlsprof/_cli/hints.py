@@ -2,6 +2,16 @@
 
 from __future__ import annotations
 
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+_TO_SHOW = "to show a saved profile, write fastlsprof report FILE"
+_MARSHALLED_DICT = b"{", b"\xfb"  # as every pstats file starts
+_PYTHON_FLAGS = "bBdEiIOPqRSuvWxX"
+
 _FOR_A_PICTURE = "for a flame graph, use .html"
 _FOR_TEXT = "for text, leave out the file and redirect the output"
 _FOR_A_TOOL = "the other formats are .html, .speedscope.json, .folded and .pb.gz"
@@ -22,3 +32,49 @@ def about_pstats_file(path: str) -> str:
         if path.lower().endswith(suffixes):
             return f"{path!r} gets a binary pstats file, whatever its name says; {advice}"
     return ""
+
+
+def about_missing_script(command: list[str]) -> str:
+    """Advice for a command whose first word names no file, or nothing."""
+    name = command[0]
+    if _names_python(name) or (name in ("run", "record") and command[1:]):
+        return f"leave out {name}: fastlsprof takes its place"
+    if os.path.isfile(f"{name}.py"):
+        return f"did you mean {name + '.py'!r}?"
+    if name in ("report", "diff"):
+        return f"write {name} before its options"
+    if name in ("show", "view", "open") and command[1:]:
+        return _TO_SHOW
+    if name in ("help", "version"):
+        return f"did you mean --{name}?"
+    if name.isidentifier():
+        return f"for a module, write -m {name}"
+    return ""
+
+
+def about_other_file(name: str, content: bytes) -> str:
+    """Advice for a file that is plainly not Python source, or nothing."""
+    if name.endswith(".ipynb") and content.startswith(b"{"):  # It may even parse as Python.
+        return "in a notebook, write %load_ext fastlsprof, and start a cell with %%fastlsprof"
+    if b"\0" not in content:
+        return ""
+    if content.startswith(_MARSHALLED_DICT):
+        return _TO_SHOW
+    if _names_python(os.path.basename(name)):
+        return "to profile with that Python, install fastlsprof there and add -m fastlsprof to it"
+    return ""
+
+
+def about_unknown_option(option: str, arguments: Sequence[str]) -> str:
+    """Advice for an option that ``python`` takes and we do not, or nothing."""
+    if any(word.startswith(f"-m{option[1:]}") for word in arguments):
+        return "write a space after -m"
+    if option == "-c":
+        return "put the statement in a file"
+    if len(option) == 2 and option[1] in _PYTHON_FLAGS:
+        return "Python's own options go first: python OPTIONS -m fastlsprof ..."
+    return ""
+
+
+def _names_python(name: str) -> bool:
+    return name.rstrip("0123456789.t") == "python"

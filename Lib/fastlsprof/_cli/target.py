@@ -8,6 +8,7 @@ import marshal
 import os
 import sys
 
+from fastlsprof._cli.hints import about_missing_script, about_other_file
 from fastlsprof._cli.imports import PrivateImports
 
 TYPE_CHECKING = False
@@ -79,7 +80,7 @@ def load_target(command: list[str], *, is_module: bool) -> Target:
         sys.path.insert(0, path)
         return target
 
-    target = _load_script(command[0], path, namespace)
+    target = _load_script(command, path, namespace)
     if not sys.flags.safe_path:
         sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     return target
@@ -124,27 +125,28 @@ def _raise_if_not_found(ending: BaseException | None) -> None:
         raise TargetNotFoundError(ending.__context__)
 
 
-def _load_script(name: str, path: str, namespace: dict[str, Any]) -> Target:
+def _load_script(command: list[str], path: str, namespace: dict[str, Any]) -> Target:
     with PrivateImports():
         from importlib.machinery import SourceFileLoader, SourcelessFileLoader
         from importlib.util import MAGIC_NUMBER
 
+    name = command[0]
     try:
         with io.open_code(path) as file:
             content = file.read()
     except OSError as error:
-        hint = _hint(name) if isinstance(error, FileNotFoundError) else ""
-        raise TargetNotFoundError(f"cannot open {name!r}: {error.strerror}{hint}") from None
+        message = f"cannot open {name!r}: {error.strerror}"
+        if isinstance(error, FileNotFoundError) and (hint := about_missing_script(command)):
+            message += f" ({hint})"
+        raise TargetNotFoundError(message) from None
 
     if content.startswith(MAGIC_NUMBER):
         code = marshal.loads(content[_PYC_HEADER_SIZE:])
         namespace["__loader__"] = SourcelessFileLoader("__main__", path)
     elif path.endswith(".pyc"):
         raise TargetNotFoundError(f"cannot run {name!r}: not compiled by this version of Python")
-    elif path.endswith((".prof", ".pstats")) and b"\0" in content:
-        raise TargetNotFoundError(
-            f"cannot run {name!r}: to show a saved profile, write fastlsprof report FILE"
-        )
+    elif hint := about_other_file(name, content):
+        raise TargetNotFoundError(f"cannot run {name!r}: {hint}")
     else:
         code = compile(content, path, "exec", dont_inherit=True)
         namespace["__loader__"] = SourceFileLoader("__main__", path)
@@ -152,12 +154,3 @@ def _load_script(name: str, path: str, namespace: dict[str, Any]) -> Target:
     if sys.version_info < (3, 15):
         namespace["__cached__"] = None
     return Target(exec, code, namespace)
-
-
-def _hint(name: str) -> str:
-    """What may have been meant by the name of a script that does not exist."""
-    if name.rstrip("0123456789.") == "python":
-        return f" (leave out {name}: fastlsprof takes its place)"
-    if name.isidentifier():
-        return f" (for a module, write -m {name})"
-    return ""
