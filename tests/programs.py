@@ -5,6 +5,7 @@ A program is source text. It defines main(), and expects `clock` and `profile` a
 
 import textwrap
 
+from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 RUNTIME = """
@@ -104,6 +105,16 @@ programs = st.tuples(
     st.just(RUNTIME),
     *(functions(f"{kind}{n}", *shape) for kind, shape in KINDS.items() for n in range(2)),
 ).map("\n".join)
+
+
+def seeded(examples):
+    """Hypothesis's settings for a test that gets the same programs in every run."""
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 def run_program(program, profile, clock, flags=(True, True)):

@@ -126,6 +126,21 @@ def counts(p): return {{getattr(e.code, "co_name", e.code): e.callcount for e in
 """
 
 
+# More source for a child, which has set ISOLATED and PRELUDE. It uses the private modules,
+# as only 3.14 and later have a public one.
+INTERPRETERS = """
+if sys.version_info >= (3, 13):
+    import _interpreters as interpreters
+    def create(): return interpreters.create("isolated" if ISOLATED else "legacy")
+else:
+    import _xxsubinterpreters as interpreters
+    def create(): return interpreters.create(isolated=ISOLATED)
+def run(interpreter, source):
+    failure = interpreters.run_string(interpreter, PRELUDE + source + "\\nsys.stdout.flush()")
+    assert failure is None, failure
+"""
+
+
 def run_isolated(source, hook=None, **environment):
     """Run PRELUDE and `source` in a child with the debug allocator, and return what it printed.
 

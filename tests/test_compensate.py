@@ -7,12 +7,12 @@ import sys
 import threading
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlsprof
 from fastlsprof import _calibration
-from programs import programs, run_program
+from programs import programs, run_program, seeded
 from support import Clock, counts, leaf, rows
 
 
@@ -226,7 +226,7 @@ def test_a_refused_enable_leaves_nothing_in_the_running_profiler(new_profile, ne
 
 
 @pytest.mark.usefixtures("finalisers_may_raise")
-@settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@seeded(15)
 @given(source=programs, cost=st.sampled_from([0.3, 4.0]), budget=st.sampled_from([5, 10_000]))
 def test_nothing_is_negative_and_no_child_exceeds_its_parent(
     new_profile, monkeypatch, source, cost, budget

@@ -5,7 +5,7 @@ import pytest
 from fastlsprof._tables import Site
 from fastlsprof._views import render_diff
 from fastlsprof._views.matching import match
-from test_views import PROGRAM, record
+from timed_recordings import PROGRAM, record
 
 
 def pairs(old, new):

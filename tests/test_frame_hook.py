@@ -6,17 +6,16 @@ import ctypes
 import functools
 import gc
 import sys
-import textwrap
 import threading
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlsprof
-from programs import programs
+from differential import WORKLOADS, WRITTEN, figures, profile_program, written_program
+from programs import programs, seeded
 from support import PATIENCE, Clock, counts, edges, in_threads, leaf, run_isolated
-from test_differential import WORKLOADS, WRITTEN, figures, profile_program
 
 pytestmark = pytest.mark.skipif(
     not (3, 11, 4) <= sys.version_info < (3, 12) or sys.platform != "linux",
@@ -121,18 +120,11 @@ def assert_same_program(source, subcalls):
 
 @pytest.mark.parametrize("case", WRITTEN)
 def test_written_programs(case):
-    main = "def main(): profile.enable(*flags); work(); work()"
-    assert_same_program(textwrap.dedent(WRITTEN[case]) + main, True)
+    assert_same_program(written_program(case), True)
 
 
 @pytest.mark.usefixtures("finalisers_may_raise")
-@settings(
-    max_examples=50,
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=list(HealthCheck),
-)
+@seeded(50)
 @given(source=programs, subcalls=st.booleans())
 def test_generated_programs(source, subcalls):
     assert_same_program(source, subcalls)

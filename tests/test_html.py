@@ -1,62 +1,14 @@
 """What the page's writer keeps and leaves out. test_html_browser.py tests the page itself."""
 
-import random
-
 import pytest
 
 from fastlsprof import _html
 from fastlsprof._html.pruning import PRUNED, fair_share, keep_functions, prune_tree
 from fastlsprof._recording import Recording
 from fastlsprof._tables import (
-    ROOT,
-    EdgeTable,
-    FunctionTable,
     Info,
-    Part,
-    Site,
-    TreeTable,
-    floats,
-    integers,
 )
-
-
-def site(name, file="/app/main.py"):
-    return Site(name, file, 1, name)
-
-
-def part_of(nodes, name="MainThread"):
-    """Make a thread from (parent, site, self time) for each node, called once. The root is 0."""
-    parent, sites, own = zip((-1, None, 0), *nodes, strict=True)
-    total = list(own)
-    for node in range(len(nodes), 0, -1):
-        total[parent[node]] += total[node]
-    rows = {each: row for row, each in enumerate(dict.fromkeys(sites[1:]))}
-    function = [rows.get(each, ROOT) for each in sites]
-
-    def add_up(keys):
-        sums = {}
-        for node, key in keys:
-            calls, self_time, total_time = sums.get(key, (0, 0, 0))
-            sums[key] = calls + 1, self_time + own[node], total_time + total[node]
-        calls, self_time, total_time = ([s[i] for s in sums.values()] for i in range(3))
-        return list(sums), (integers(calls), integers(calls), floats(self_time), floats(total_time))
-
-    below = range(1, len(parent))
-    _, figures = add_up((n, function[n]) for n in below)
-    pairs, edges = add_up((n, (function[parent[n]], function[n])) for n in below if parent[n])
-    calls = integers([0] + [1] * len(nodes))
-    return Part(
-        name,
-        FunctionTable(list(rows), *figures),
-        EdgeTable(integers(p[0] for p in pairs), integers(p[1] for p in pairs), *edges),
-        TreeTable(integers(parent), integers(function), calls, floats(own), floats(total)),
-    )
-
-
-def random_part(size, name="MainThread"):
-    rng = random.Random(name)
-    nodes = [(rng.randrange(n + 1), site(f"f{n}"), rng.randrange(1, 100)) for n in range(size)]
-    return part_of(nodes, name)
+from page_recordings import part_of, random_part, site
 
 
 @pytest.mark.parametrize("limit", [1, 2, 50, 500])

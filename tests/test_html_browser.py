@@ -10,9 +10,9 @@ from benchmarks.browser import PAINTED, READY, chromium, find_chromium
 from fastlsprof import _html, load
 from fastlsprof._recording import Recording
 from fastlsprof._tables import NO_TREE, Info, floats, integers
+from page_recordings import part_of, random_part, site
 from sampled_recordings import sampled
 from scope_recordings import marked
-from test_html import part_of, random_part, site
 from third_party import asked_for
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"

@@ -6,20 +6,7 @@ import textwrap
 
 import pytest
 
-from support import PRELUDE, run_isolated
-
-# The private modules, as only 3.14 and later have a public one.
-INTERPRETERS = """
-if sys.version_info >= (3, 13):
-    import _interpreters as interpreters
-    def create(): return interpreters.create("isolated" if ISOLATED else "legacy")
-else:
-    import _xxsubinterpreters as interpreters
-    def create(): return interpreters.create(isolated=ISOLATED)
-def run(interpreter, source):
-    failure = interpreters.run_string(interpreter, PRELUDE + source + "\\nsys.stdout.flush()")
-    assert failure is None, failure
-"""
+from support import INTERPRETERS, PRELUDE, run_isolated
 
 
 @pytest.fixture(params=[False, True], ids=["shared", "isolated"])

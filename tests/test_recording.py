@@ -7,12 +7,12 @@ import sys
 import threading
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlsprof
 from fastlsprof._recording import merge
-from programs import programs, run_program
+from programs import programs, run_program, seeded
 from support import Clock, in_threads, leaf, run_isolated
 
 
@@ -225,7 +225,7 @@ def test_importing_loads_no_report():
 
 
 @pytest.mark.usefixtures("finalisers_may_raise")
-@settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@seeded(25)
 @given(source=programs, budget=st.sampled_from([2, 9, 10_000]))
 def test_the_tree_and_the_flat_figures_agree(new_profile, source, budget):
     clock = Clock(step=1)

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from sampled import CHILD_PRELUDE, in_child, needs_sampling
-from support import PRELUDE, run_isolated
-from test_interpreters import INTERPRETERS
+from support import INTERPRETERS, PRELUDE, run_isolated
 
 
 def test_without_sampling_the_rest_of_the_package_works():

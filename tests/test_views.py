@@ -5,31 +5,12 @@ import re
 
 import pytest
 
-import fastlsprof
 from fastlsprof._recording import Recording
 from fastlsprof._tables import ROOT, Info, Site, TreeTable, floats, integers
 from fastlsprof._views import VIEWS, encodable, render, render_diff, terminal_style
 from fastlsprof._views.terminal import width_of
 from fastlsprof._views.units import duration
-
-PROGRAM = """\
-def leaf(): now[0] += 10
-def light(): now[0] += 1; leaf()
-def heavy(): now[0] += 900; leaf(); leaf()
-def down(n): now[0] += 20; n and down(n - 1)
-def tiny(): now[0] += 1
-def main(): now[0] += 8; light(); heavy(); down(2); tiny()
-"""
-
-
-def record(source=PROGRAM, file="/src/app.py", tree=True):
-    """Run main() with a clock of milliseconds that only the program moves."""
-    now = [0]
-    names = {"now": now}
-    exec(compile(source, file, "exec"), names)
-    profile = fastlsprof.Profile(lambda: now[0], 0.001, builtins=False, tree=tree)
-    profile.runcall(names["main"])
-    return Recording(profile.recording()._parts, Info())
+from timed_recordings import record
 
 
 def names_in(text):
