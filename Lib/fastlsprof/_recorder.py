@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     P = ParamSpec("P")
     T = TypeVar("T")
 
-_OLD_SORT_KEYS: dict[object, str | None] = {-1: None, 0: "calls", 1: "time", 2: "cumulative"}
-
 
 class Recorder(ABC):
     stats: dict[Any, Any]
@@ -66,7 +64,7 @@ class Recorder(ABC):
         from ._views import encodable, render, terminal_style
 
         key = sort[0] if isinstance(sort, tuple) else sort
-        order = _OLD_SORT_KEYS.get(key, str(key))
+        order = None if key == -1 else str(key)  # -1 is the default, not a wish for pstats' order
         width, color = terminal_style(sys.stdout)
         text = render(self.recording(), "flat", sort=order, width=width, color=color)
         print(encodable(text, sys.stdout), end="")

@@ -263,7 +263,6 @@ def merge(recordings: Sequence[Recording]) -> Recording:
         for part in recording._parts:
             by_name.setdefault(part.name, []).append(part)
     parts = [add_parts(name, same) for name, same in by_name.items()]
-    titles = dict.fromkeys(r._info.title for r in recordings if r._info.title)
     notes = [note for recording in recordings for note in recording._info.notes]
     if len({part.tree is None for same in by_name.values() for part in same}) > 1:
         notes.append("Only some of the merged profiles have a call tree, so their sum has none.")
@@ -285,8 +284,12 @@ def merge(recordings: Sequence[Recording]) -> Recording:
     by_line = {recording._info.by_line for recording in recordings}
     if len(by_line) > 1:
         notes.append("Some of the merged profiles have rows for lines, and others for functions.")
-    title, unique_notes = next(iter(titles), ""), tuple(dict.fromkeys(notes))
-    info = Info(title, unique_notes, clocks[0], interval, by_line == {True})._replace(
+    info = Info(
+        title=next((r._info.title for r in recordings if r._info.title), ""),
+        notes=tuple(dict.fromkeys(notes)),
+        clock=clocks[0],
+        interval=interval,
+        by_line=by_line == {True},
         schema=max((recording._info.schema for recording in recordings), default=""),
         marked={recording._info.marked for recording in recordings} == {True},
         unit=units.pop(),

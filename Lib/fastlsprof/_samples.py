@@ -39,8 +39,8 @@ def build(
     interval: float,
     capacity: int,
     clock: str,
-    native: bool = False,
-    other_notes: Sequence[str] = (),
+    native: bool,
+    other_notes: Sequence[str],
 ) -> Recording:
     samples = Samples(*exported)
     sites, libraries = _functions(samples.blobs)

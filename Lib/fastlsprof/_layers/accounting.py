@@ -49,18 +49,12 @@ class BadNesting:
 class Layers(Mapping[Key, Bucket]):
     """A bucket for each (layer, phase), in the schema's order."""
 
-    def __init__(
-        self, buckets: dict[Key, Bucket], bad_nesting: tuple[BadNesting, ...], schema: Schema
-    ) -> None:
-        self._buckets, self._bad_nesting, self._schema = buckets, bad_nesting, schema
+    def __init__(self, buckets: dict[Key, Bucket], bad_nesting: tuple[BadNesting, ...]) -> None:
+        self._buckets, self._bad_nesting = buckets, bad_nesting
 
     @property
     def bad_nesting(self) -> tuple[BadNesting, ...]:
         return self._bad_nesting
-
-    def _whole_of(self, phase: str | None) -> str | None:
-        """For a subphase, the phase whose bucket holds its time too."""
-        return self._schema._whole_of.get(phase or "")
 
     def __getitem__(self, key: Key) -> Bucket:
         return self._buckets[key]
@@ -215,7 +209,7 @@ class _Ledger:
 def account(part: Part, schema: Schema) -> Layers:
     tree, sites = part.tree, part.functions.site
     if tree is None:
-        return Layers({}, (), schema)
+        return Layers({}, ())
     ledger = _Ledger(schema)
     places = [ledger.top]
     faults = []
@@ -227,4 +221,4 @@ def account(part: Part, schema: Schema) -> Layers:
                 faults.append(BadNesting(part, node, fault))
         place.self_time += tree.self_time[node]
         places.append(place)
-    return Layers(ledger.buckets(), tuple(faults), schema)
+    return Layers(ledger.buckets(), tuple(faults))

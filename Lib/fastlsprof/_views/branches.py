@@ -38,7 +38,7 @@ class Outline:
     """
 
     def __init__(
-        self, tree: TreeTable, limit: int | None, sampled: bool = False, pinned: int | None = None
+        self, tree: TreeTable, limit: int | None, sampled: bool, pinned: int | None
     ) -> None:
         self._tree, self._sampled = tree, sampled
         self._children = children_of(tree)

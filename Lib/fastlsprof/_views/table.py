@@ -79,7 +79,7 @@ class Table:
         name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
         return paint(before, DIM) + name + paint(mark, YELLOW) + place
 
-    def remark(self, text: str, before: str = "") -> str:
+    def remark(self, text: str, before: str) -> str:
         room = max(self.room - len(before), 2)
         return self._style.paint(before + keep_end(text[::-1], room)[::-1], DIM)
 
