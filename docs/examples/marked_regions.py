@@ -1,9 +1,9 @@
-"""Mark the parts of a job that matter, and time only those."""
+"""A job with marks around the parts that matter. Run it with fastlsprof --scopes."""
 
 import json
 import zlib
 
-from fastlsprof import Scopes, scope
+from fastlsprof import scope
 
 COMPRESS = scope("compress")
 
@@ -23,7 +23,6 @@ def export(count):
         return zlib.compress(data)
 
 
-with Scopes() as scopes:
+if __name__ == "__main__":
     for _ in range(3):
         export(20_000)
-print(scopes.recording().report("tree"))

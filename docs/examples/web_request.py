@@ -2,9 +2,8 @@
 
 import json
 import sqlite3
-from pathlib import Path
 
-from fastlsprof import Scopes, scope
+from fastlsprof import scope
 
 database = sqlite3.connect(":memory:")
 database.execute("create table orders (id, price)")
@@ -38,14 +37,11 @@ def list_orders():
         return json.dumps({"count": count, "orders": orders})
 
 
-with Scopes() as scopes:
+def main():
     for _ in range(20):
         list_orders()
-database.close()
+    database.close()
 
-layers = scopes.recording().layers(Path(__file__).with_suffix(".toml"))
-for (layer, phase), bucket in layers.items():
-    total, own = bucket.total_time * 1000, bucket.self_time * 1000
-    print(f"{layer:8}{phase:7} total {total:5.1f} ms  self {own:5.1f} ms")
-for fault in layers.bad_nesting:
-    print(f"{' > '.join(fault.path)} ({fault.calls} calls): {fault.reason}")
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,9 @@
+"""Record the marked regions of one block, and print their tree."""
+
+from marked_regions import export
+
+import fastlsprof
+
+with fastlsprof.Scopes() as scopes:
+    export(20_000)
+print(scopes.recording().report("tree"))
