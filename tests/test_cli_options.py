@@ -200,6 +200,16 @@ def test_the_profile_never_overwrites_source(folder, arguments):
     assert {(folder.path / name).read_text() for name in ("app.py", "tool")} == {"print('ran')"}
 
 
+def test_a_profile_sent_to_redirected_output_follows_what_is_there(folder):
+    folder.write("earlier\n", "log")
+    with open(folder.path / "log", "a") as log:
+        result = folder.profile("-o", "/dev/stdout", "--format", "collapsed", "app.py", stdout=log)
+    assert result == (0, None, "")
+    text = (folder.path / "log").read_text()
+    assert text.startswith("earlier\nran\n")
+    assert "<module>" in text
+
+
 def test_the_help_names_every_view_and_format():
     assert OUTPUT_OPTIONS["--view"]["help"].endswith(", ".join(VIEWS))
     assert OUTPUT_OPTIONS["--format"]["help"].endswith(", ".join(FORMATS))

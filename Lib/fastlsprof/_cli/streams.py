@@ -20,6 +20,8 @@ class Destination:
     def __init__(self, path: str | None, stdout: TextIO, stderr: TextIO) -> None:
         self.stdout, self._stderr = stdout, stderr
         self._name = "the report" if path is None else repr(path)
+        if path == "/dev/stdout":  # Opening it anew would empty a file that it is redirected to.
+            path = None
         self._path = path
         if path is not None:
             try:
