@@ -288,6 +288,19 @@ def test_scopes_come_with_their_layers(show):
     assert page.locator("#nesting .fault").first.is_visible()
 
 
+def test_overhead_has_no_share_and_is_not_the_hot_path(show):
+    recording = marked(overhead=500)
+    page = show(*recording._parts, info=recording._info)
+    assert texts(page, "#table .share")[:4] == ["500 s", "500 s", "4.00 s57.1%", "7.00 s100%"]
+    assert texts(page, "#hottest .share")[0] == "4.00 s57.1%"
+    assert texts(page, "#path b") == ["request"]
+    assert texts(page, "#path .share") == ["7.00 s100%"]
+    assert texts(page, "#layers .share")[::2] == ["7.00 s100%", "3.00 s42.9%", "500 s"]
+    assert texts(page, "#flame small") == ["507 s", "500 s"]
+    page.fill("#search", "e")  # in every name or place
+    assert texts(page, "#listed") == ["4 found, with 100% of self time and 100% in total"]
+
+
 def test_a_dump_is_in_ticks_with_its_estimates_marked(show, tmp_path):
     (tmp_path / "dump").write_text("a 1 300\nb 2 100\n-\na\n b 2\n")
     recording = load(tmp_path / "dump")

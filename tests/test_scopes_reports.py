@@ -49,10 +49,38 @@ def test_overhead_is_never_hidden(view, limit):
     assert "function" not in report
 
 
+@pytest.mark.parametrize(
+    ("view", "shares"),
+    [
+        ("flat", ["57.1%", "28.6%", "14.3%", ""]),
+        ("tree", ["100%", "42.9%", "14.3%", ""]),
+        ("layers", ["100% 71.4%", "42.9% 28.6%", ""]),
+    ],
+)
+def test_shares_are_of_the_programs_own_time(view, shares):
+    """So is the tree's threshold for folding, which this overhead would put above 7 s."""
+    table = marked(overhead=5000).report(view).split("\n\n")[1].splitlines()[1:]
+    assert [" ".join(re.findall(r"\S+%", line)) for line in table] == shares
+    assert table[-1].endswith("OVERHEAD")
+
+
+def test_the_share_that_a_limit_leaves_out_is_of_the_programs_time():
+    assert "with 3.00 s (42.9%) of self time" in marked(overhead=5000).report(limit=1)
+
+
 def test_pruning_the_page_keeps_the_overhead():
     part = marked()._whole
     assert 3 in keep_functions(part.functions, 2)
     assert 3 in prune_tree(part.tree, 3, 3).function
+
+
+@pytest.mark.parametrize(
+    ("sort", "order"), [(-1, "self time"), (0, "calls"), (1, "self time"), (2, "total time")]
+)
+def test_print_stats_takes_the_numbers_of_pstats(monkeypatch, capsys, sort, order):
+    monkeypatch.setattr(Scopes, "recording", lambda _: marked())
+    Scopes().print_stats(sort)
+    assert f"3 scopes, by {order}\n" in capsys.readouterr().out
 
 
 def test_regions_show_their_layer_and_phase():

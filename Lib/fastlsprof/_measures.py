@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ._tables import NO_TREE, Info
+from ._overhead import OVERHEAD
+from ._tables import NO_TREE, FunctionTable, Info
 
 ESTIMATE = "~"
 ESTIMATES = (
@@ -26,6 +27,12 @@ class Measure(NamedTuple):
     @property
     def nothing(self) -> str:
         return f"no {'scopes' if self.row == 'scope' else self.counts} were recorded"
+
+
+def program_time(functions: FunctionTable) -> float:
+    """What every share is a share of: all self time, except for the cost of recording."""
+    rows = zip(functions.site, functions.self_time, strict=True)
+    return sum(time for site, time in rows if site != OVERHEAD)
 
 
 def why_no_tree(info: Info) -> str:

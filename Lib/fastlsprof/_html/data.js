@@ -12,6 +12,11 @@ const TRUNCATED = special("<truncated>", "paths beyond the recorder's node budge
 const PRUNED = special("<pruned>", "light paths left out of this page");
 const SPECIAL_SITES = { "-1": ROOT, "-2": TRUNCATED, "-3": PRUNED };
 
+// Shares are of the program's own time, so what holds the cost of recording has none.
+const isOverhead = (site) => site.kind === "overhead";
+const wholeFor = (site, part) =>
+  isOverhead(site) || (site === ROOT && part.sizes.overhead) ? null : part.programTime;
+
 function inflate(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
@@ -56,10 +61,10 @@ async function loadPart(packed, sites) {
 }
 
 // Sentences on what was left out of a part to keep the page small.
-function pruningNotes({ functions, edges, tree, sizes, time }) {
+function pruningNotes({ functions, edges, tree, sizes, time, programTime }) {
   const lost = [];
   const some = (kept, all) => `${formatCount(all - kept)} of ${formatCount(all)}`;
-  const amount = (t) => `${formatTime(t)}, ${formatShare(t, time)}`;
+  const amount = (t) => `${formatTime(t)}, ${formatShare(t, programTime)}`;
   if (tree?.site.includes(PRUNED)) {
     const times = tree.total_time.filter((_, row) => tree.site[row] === PRUNED);
     const kept = tree.site.length - 1 - times.length;

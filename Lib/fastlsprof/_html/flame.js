@@ -108,8 +108,8 @@ class Flame {
     if (width * pixels > 24) box.append(site.tag ? `${site.name} ${site.tag}` : site.name);
     if (width * pixels > 7 * site.name.length + 115) {
       const folded = node.folded ? `  +${formatCount(node.folded)} folded` : "";
-      const share = formatShare(node.total, part.time);
-      box.append(element("small", "", `${formatTime(node.total)} · ${share}${folded}`));
+      const share = formatShare(node.total, wholeFor(site, part));
+      box.append(element("small", "", formatTime(node.total) + (share && ` · ${share}`) + folded));
     }
     box.classList.toggle("hot", this.hot.has(node));
     box.classList.toggle("above", depth < this.zoom.depth);
@@ -121,8 +121,8 @@ class Flame {
 
   #describe(node) {
     const { site, total, self, count } = node;
-    const share = formatShare(total, this.#state.part.time);
-    const facts = [site.name, `${formatTime(total)} (${share})`];
+    const share = formatShare(total, wholeFor(site, this.#state.part));
+    const facts = [site.name, formatTime(total) + (share && ` (${share})`)];
     if (count) facts.push(`self ${formatTime(self)}`, counted(count));
     if (site.place) facts.push(site.place);
     const text = facts.join("  ·  ");

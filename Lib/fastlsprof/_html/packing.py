@@ -17,7 +17,7 @@ from typing import NamedTuple
 from .._derive import split_by_line, tree_of_lines
 from .._layer_rows import layer_rows
 from .._layers import SchemaLike
-from .._measures import ESTIMATE, ESTIMATES, measure_of, why_no_tree
+from .._measures import ESTIMATE, ESTIMATES, measure_of, program_time, why_no_tree
 from .._names import clean, has_source, is_library, region_tag, short_name, short_paths
 from .._overhead import OVERHEAD, overhead_row
 from .._recording import Recording
@@ -98,7 +98,7 @@ def _sourceless(site: Site) -> tuple[str, ...]:
     if has_source(site):
         return ()
     if site == OVERHEAD:
-        return "other", "the cost of recording"
+        return "overhead", "the cost of recording"
     return ("builtin", "built-in") if site.file == BUILTIN_FILE else ("own", region_tag(site))
 
 
@@ -137,7 +137,8 @@ def _layers(recording: Recording, schema: SchemaLike, limit: int) -> dict[str, o
         return None
     rows, faults, overhead = layer_rows(recording, schema)
     return {
-        "rows": rows[:limit] + overhead,
+        "rows": rows[:limit],
+        "overhead": overhead,
         "moreRows": len(rows[limit:]),
         "faults": faults[:limit],
         "moreFaults": len(faults[limit:]),
@@ -153,10 +154,10 @@ def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
     function_rows = keep_functions(functions, limits.functions)
     edge_rows = keep_edges(edges, function_rows, limits.edges)
     tree = part.tree and prune_tree(part.tree, limits.nodes, overhead_row(functions.site))
-    time = sum(functions.self_time)
     return {
         "name": clean(part.name),
-        "time": time if math.isfinite(time) else 0,
+        "time": _finite(sum(functions.self_time)),
+        "programTime": _finite(program_time(functions)),
         "count": count_of(part),
         "sizes": {
             "functions": len(functions.site),
@@ -183,6 +184,10 @@ def _part(part: Part, limits: Limits, sites: Sites) -> dict[str, object]:
             **_figures(tree, range(len(tree.parent))),
         },
     }
+
+
+def _finite(time: float) -> float:
+    return time if math.isfinite(time) else 0
 
 
 def _lines(

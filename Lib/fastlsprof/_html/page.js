@@ -17,7 +17,8 @@ async function showThread() {
   const { kind, row, basis, advice } = DATA.measure;
   const empty = !part.functions.site.length;
   const clock = kind && ` of ${kind}`;
-  let facts = ` · ${counted(part.count)} · ${plural(part.sizes.functions - part.sizes.overhead, row)}`;
+  const rows = plural(part.sizes.functions - part.sizes.overhead, row);
+  let facts = ` · ${counted(part.count)} · ${rows}`;
   if (basis && !empty) facts += ` · ${basis}`;
   byId("totals").replaceChildren(element("b", "", formatTime(part.time)), clock + facts);
   const notes = [...DATA.notes, ...pruningNotes(part)];
@@ -50,7 +51,7 @@ function refold() {
 
 function showFlame() {
   if (!state.nodes) return flame.show(null, []);
-  const path = hotPath(state.nodes[0]);
+  const path = hotPath(state.nodes[0], state.part.programTime);
   showHotPath(state.part, path, reveal);
   flame.show(isOn("invert") ? invertTree(state.nodes) : state.nodes[0], path);
   byId("direction").textContent = isOn("invert")
@@ -60,7 +61,7 @@ function showFlame() {
 
 // Lists the functions that match the search. Without one, folding hides libraries' insides.
 function filter() {
-  const { functions, edges, tree, time } = state.part;
+  const { functions, edges, tree, programTime: time } = state.part;
   const query = byId("search").value.trim().toLowerCase();
   let rows = [...functions.site.keys()];
   let remark = "";
@@ -70,7 +71,8 @@ function filter() {
     state.matches = new Set([...new Set(functions.site.concat(tree?.site ?? []))].filter(isMatch));
     state.matches.delete(ROOT);
     rows = rows.filter((row) => state.matches.has(functions.site[row]));
-    const self = sum(rows.map((row) => functions.self_time[row]));
+    const inProgram = rows.filter((row) => !isOverhead(functions.site[row]));
+    const self = sum(inProgram.map((row) => functions.self_time[row]));
     remark = `${formatCount(rows.length)} found, with ${formatShare(self, time)} of self time`;
     if (tree && !isOn("fold")) {
       const share = formatShare(timeUnder(state.nodes[0], state.matches), time);

@@ -4,7 +4,7 @@ const SUMMARY_LINES = 5;
 
 // The cost of recording is not the program's, and a row with no time of its own is not hot.
 function hottestRows({ functions: { site: sites, self_time: times } }) {
-  const rows = [...times.keys()].filter((row) => times[row] > 0 && sites[row].kind !== "other");
+  const rows = [...times.keys()].filter((row) => times[row] > 0 && !isOverhead(sites[row]));
   return rows.sort((a, b) => times[b] - times[a]).slice(0, SUMMARY_LINES);
 }
 
@@ -33,7 +33,7 @@ function showHottest(part, select) {
       () => select(site),
       nameCell(site, cause ? `mainly under ${cause.name}` : site.place),
       element("span", "count", counted(counts[row])),
-      shareCell(times[row], part.time),
+      shareCell(times[row], part.programTime),
     );
   });
   byId("hottest").replaceChildren(...lines);
@@ -78,7 +78,8 @@ function showHotPath(part, path, reveal) {
     if (i || skipped) name.prepend(element("small", "", arrow));
     name.style.paddingLeft = `${6 + 10 * Math.max(0, i - 1)}px`;
     const count = element("span", "count", counted(node.count));
-    return button("line", () => reveal(node), name, count, shareCell(node.total, part.time));
+    const share = shareCell(node.total, part.programTime);
+    return button("line", () => reveal(node), name, count, share);
   });
   if (!lines.length) lines.push(element("p", "gap", "None: no branch stands out."));
   byId("path").replaceChildren(...lines);

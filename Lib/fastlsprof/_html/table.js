@@ -56,12 +56,13 @@ class Table {
   }
 
   #cell(column, row) {
-    const { functions, time } = this.#state.part;
+    const { part } = this.#state;
+    const { functions } = part;
     if (column === Table.NAME) return nameCell(functions.site[row]);
     if (column.only && !functions[column.only]?.[row]) return element("span", column.kind);
     const value = this.#value(column, row);
     const mark = column.field === "total_time" && Number.isFinite(value) ? DATA.estimate : "";
-    if (column.kind === "share") return shareCell(value, time, mark);
+    if (column.kind === "share") return shareCell(value, wholeFor(functions.site[row], part), mark);
     if (column.kind !== "count") return element("span", column.kind, mark + formatTime(value));
     const outermost = functions[column.outermost]?.[row] ?? value;
     const cell = element("span", "count", (outermost < value ? "↻ " : "") + formatCount(value));

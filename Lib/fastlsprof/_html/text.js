@@ -34,6 +34,7 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 const formatTicks = (ticks) => `${compact.format(ticks)} ${ticks === 1 ? "tick" : "ticks"}`;
 
 function formatShare(time, whole) {
+  if (whole === null) return "";
   if (!(whole > 0)) return "–";
   const percent = (100 * time) / whole;
   return `${percent.toFixed(percent >= 99.95 ? 0 : 1)}%`;

@@ -91,20 +91,21 @@ function invertTree(nodes) {
 const HOT_SHARE = 0.02;
 
 // Follows the heaviest child for as long as it is hot and outweighs its parent's own work.
-function hotPath(root) {
+function hotPath(root, programTime) {
   const path = [];
   for (let node = root; ; ) {
-    const next = node.children.find((child) => child.site !== PRUNED);
-    if (!next || next.total <= node.self || next.total < HOT_SHARE * root.total) return path;
+    const next = node.children.find(({ site }) => site !== PRUNED && !isOverhead(site));
+    if (!next || next.total <= node.self || next.total < HOT_SHARE * programTime) return path;
     path.push((node = next));
   }
 }
 
-// The time spent in or under any of the sites, counting nested ones once.
+// The program's time in or under any of the sites, counting nested ones once.
 function timeUnder(root, sites) {
   let time = 0;
   for (const pending = [root]; pending.length; ) {
     const node = pending.pop();
+    if (isOverhead(node.site)) continue;
     if (sites.has(node.site)) time += node.total;
     else for (const child of node.children) pending.push(child);
   }

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from .._tables import TreeTable, children_of
 
-# As shares of the whole time.
+# As shares of the program's time.
 SMALL = 0.005
 LARGE = 0.05
 
@@ -34,7 +34,8 @@ class Branch:
 class Outline:
     """The `limit` heaviest branches of a tree, or without a limit all that are not small.
 
-    The branch of the function `pinned` under the root is kept apart, however light it is.
+    The branch of the function `pinned` under the root is kept apart, however light it is, and
+    is no part of `whole`.
     """
 
     def __init__(
@@ -43,8 +44,9 @@ class Outline:
         self._tree, self._sampled = tree, sampled
         self._children = children_of(tree)
         self.root = Branch(tree, [0])
-        self.small = self.root.time * SMALL
         tops = list(self._open(self.root))
+        self.whole = self.root.time - sum(b.time for b in tops if b.function == pinned)
+        self.small = self.whole * SMALL
         # Among equals the earlier row wins, so no two branches are ever compared.
         waiting = [(-b.time, b.rows[0], b, self.root) for b in tops if b.function != pinned]
         heapq.heapify(waiting)
@@ -66,7 +68,7 @@ class Outline:
                 self.pinned.append(branch)
 
     def _shorten_chains(self) -> None:
-        large = self.root.time * LARGE
+        large = self.whole * LARGE
         starts = list(self.root.children)
         while starts:
             chain = [starts.pop()]

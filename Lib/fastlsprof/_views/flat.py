@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from .._measures import measure_of
+from .._measures import measure_of, program_time
 from .._overhead import overhead_row
 from .._recording import Recording
 from . import awaits
@@ -17,13 +17,13 @@ from .units import amounts, counted, percent, share
 
 def lines(recording: Recording, order: str, limit: int | None, style: Style) -> Iterator[str]:
     yield from heading(recording, wording(recording, order), style)
-    functions, whole = recording._whole.functions, recording.total_time
+    functions = recording._whole.functions
     if not functions.site:
         return
     labels = labels_for(functions.site)
     rows, rest = shown_rows(functions, labels, order, limit)
     own, total = amounts(recording._info)
-    overhead = overhead_row(functions.site)
+    overhead, whole = overhead_row(functions.site), program_time(functions)
 
     def rank(column: str, otherwise: int) -> int:
         return 0 if column == order else otherwise
@@ -44,10 +44,11 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
             Column(f"per {measure.noun}", per_call, rank("per-call", 4)),
         ]
     waits = awaits.columns(functions, rows, order)
+    own_times = [None if row == overhead else functions.self_time[row] for row in rows]
     table = Table(
         [
             Column("self", [own(functions.self_time[row]) for row in rows], 0),
-            percent_column([share(functions.self_time[row], whole) for row in rows], 3),
+            percent_column(own_times, whole, 3),
             Column("total", [total(functions.total_time[row]) for row in rows], rank("total", 1)),
             *counts,
             *waits,

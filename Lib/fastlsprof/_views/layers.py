@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from .._layer_rows import NO_LAYERS, layer_rows
 from .._layers import SchemaLike
+from .._measures import program_time
 from .._recording import Recording
 from .heading import heading
 from .labels import Label
 from .table import Column, Table, percent_column
 from .terminal import BOLD, DIM, YELLOW, Style
-from .units import counted, duration, share
+from .units import counted, duration
 
 WORDING = {"layer": "by layer", "total": "by total time", "self": "by self time", "name": "by name"}
 LEGEND = "Self times never overlap. A total also has the layers and subphases below."
@@ -30,13 +31,14 @@ def lines(
         every.sort(key=lambda row: -row.self_time)
     elif order == "name":
         every.sort()
-    rows, whole = every[:limit] + overhead, recording.total_time
+    shown, whole = every[:limit], program_time(recording._whole.functions)
+    rows, no_share = shown + overhead, [None] * len(overhead)
     table = Table(
         [
             Column("total", [duration(row.total_time) for row in rows], 0),
-            percent_column([share(row.total_time, whole) for row in rows], 1),
+            percent_column([row.total_time for row in shown] + no_share, whole, 1),
             Column("self", [duration(row.self_time) for row in rows], 0),
-            percent_column([share(row.self_time, whole) for row in rows], 2),
+            percent_column([row.self_time for row in shown] + no_share, whole, 2),
         ],
         style,
         "layer / phase",

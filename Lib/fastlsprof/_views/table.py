@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .labels import Label
 from .terminal import BOLD, DIM, PLAIN, RED, YELLOW, Style, keep_end, width_of
-from .units import percent
+from .units import percent, share
 
 GAP = "  "
 RECURSIVE = "↻"
@@ -21,9 +21,12 @@ class Column(NamedTuple):
     tints: Sequence[str] = ()
 
 
-def percent_column(shares: Sequence[float], rank: int) -> Column:
-    tints = [RED if share >= 0.2 else YELLOW if share >= 0.05 else PLAIN for share in shares]
-    return Column("%", [percent(share) for share in shares], rank, tints)
+def percent_column(times: Sequence[float | None], whole: float, rank: int) -> Column:
+    """None leaves a cell empty."""
+    shares = [share(time or 0.0, whole) for time in times]
+    cells = ["" if time is None else percent(s) for time, s in zip(times, shares, strict=True)]
+    tints = [RED if s >= 0.2 else YELLOW if s >= 0.05 else PLAIN for s in shares]
+    return Column("%", cells, rank, tints)
 
 
 class Table:

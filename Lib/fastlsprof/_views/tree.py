@@ -13,7 +13,7 @@ from .heading import heading
 from .labels import Label, labels_for
 from .table import RECURSIVE, Column, Table, percent_column
 from .terminal import Style
-from .units import counted, duration, share
+from .units import counted, duration
 
 WORDING = {"total": "heaviest first", "source": "in source order"}
 
@@ -41,10 +41,11 @@ def lines(recording: Recording, order: str, limit: int | None, style: Style) -> 
     rows = list(_walk(outline, _source_order(recording) if order == "source" else None, labels))
     measure = measure_of(recording._info)
     branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
+    times = [None if row.subject in outline.pinned else row.time for row in rows]
     table = Table(
         [
             Column("total", [duration(row.time) for row in rows], 0),
-            percent_column([share(row.time, outline.root.time) for row in rows], 1),
+            percent_column(times, outline.whole, 1),
             Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
             Column(
                 measure.counts,
