@@ -206,9 +206,9 @@ def test_a_malformed_line_is_named(dump, content, problem):
 
 def test_the_size_of_text_is_limited(monkeypatch):
     monkeypatch.setattr(text, "MAX_TEXT", 8)
-    assert list(text.numbered_lines(io.BytesIO(b"abc\n\nde\n"))) == [(1, "abc"), (3, "de")]
+    assert list(text.numbered_lines(io.BytesIO(b"c\n\nde\n"), b"ab")) == [(1, "abc"), (3, "de")]
     with pytest.raises(BadFile, match="larger than the limit"):
-        list(text.numbered_lines(io.BytesIO(b"abc\n\nde\nf")))
+        list(text.numbered_lines(io.BytesIO(b"c\n\nde\nf"), b"ab"))
 
 
 def test_mutated_dumps_load_or_are_refused_by_name(dump):

@@ -26,13 +26,12 @@ def head_of(start: bytes) -> str:
     return _decoded(io.BytesIO(start), start).read()
 
 
-def numbered_lines(stream: IO[bytes], start: bytes = b"") -> Iterator[tuple[int, str]]:
+def numbered_lines(stream: IO[bytes], start: bytes) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, without its ending, and with its number from 1.
 
     *start* is what has already been read of the stream. The text is UTF-8 unless a byte order mark
     says otherwise, and a byte that fits no character becomes an escape such as \\xff.
     """
-    start = start or stream.read(4)
     text = _decoded(io.BufferedReader(_Resumed(start, stream)), start)
     number = size = 0
     while line := text.readline(MAX_LINE + 1):
