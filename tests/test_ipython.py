@@ -17,6 +17,7 @@ CELLS = {
     "kept": "y, [name for name in globals() if 'fastlsprof' in name]",
     "local": "def f(z):\n    r = %fastlsprof square(z)\n    return r\nf(5)",
     "minus": "%fastlsprof -- -square(2)",
+    "shortened": "%fastlsprof --lim 1 --so calls --comp square(6)",
     "silenced": "%fastlsprof square(2);",
     "error": "%%fastlsprof\nsquare(2)\n1 / 0",
     "interrupt": "%%fastlsprof\nsquare(2)\nraise KeyboardInterrupt",
@@ -74,6 +75,11 @@ def cells(folder):
 def test_the_code_runs_as_written_and_gives_its_value(cells, cell, value):
     assert (cells[cell]["value"], cells[cell]["error"]) == (value, None)
     assert "<module>" in cells[cell]["text"]
+
+
+def test_long_options_can_be_shortened_as_on_the_command_line(cells):
+    assert (cells["shortened"]["value"], cells["shortened"]["error"]) == (36, None)
+    assert "by calls" in cells["shortened"]["text"]
 
 
 def test_only_the_users_names_stay(cells):

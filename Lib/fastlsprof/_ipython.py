@@ -65,9 +65,14 @@ class _Parser(OptionParser):
             if word == "--":
                 break
             words.append(word)
-            option = None if wants_value else self.get_option(word)
-            wants_value = option is not None and option.takes_value()
+            wants_value = not wants_value and self._takes_value(word)
         return self.parse_args(words)[0], rest
+
+    def _takes_value(self, word: str) -> bool:
+        """A long option may be shortened. If that is ambiguous, parsing says so."""
+        if option := self.get_option(word):
+            return option.takes_value()
+        return any(o.takes_value() for flag, o in self._long_opt.items() if flag.startswith(word))
 
 
 def register(shell: Any) -> None:
