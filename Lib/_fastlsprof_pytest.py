@@ -43,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
         # The hook above does not see into an @file, nor run if a conftest loads this plugin.
         if f"{FLAG}={file}" not in config.stash.get(ARGUMENTS, config.invocation_params.args):
             raise pytest.UsageError(f"put {FLAG} last, or write {FLAG}=FILE on the command line")
-        if file.endswith(".py"):
+        if file.lower().endswith((".py", ".pyw")):
             raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")
 
     from fastlsprof._pytest import ProfiledRun

@@ -412,3 +412,8 @@ def test_module_run_under_another_profiler_raises_the_real_error(run, capsys):
     with Profile(), pytest.raises(ValueError, match="profil"):
         run("1")
     assert capsys.readouterr().out == ""
+
+
+def test_a_profile_used_as_a_decorator_says_what_to_do():
+    with pytest.raises(TypeError, match="not a decorator"):
+        fastlsprof.Profile()(len)

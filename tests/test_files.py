@@ -97,6 +97,12 @@ def test_a_descriptor_keeps_its_file(old):
     assert old.read_bytes().startswith(b"new")
 
 
+def test_a_redirected_standard_stream_keeps_what_it_holds(capfd):
+    os.write(2, b"earlier ")
+    write_atomically("/dev/stderr", b"new")
+    assert capfd.readouterr().err == "earlier new"
+
+
 def test_the_longest_name(tmp_path):
     write_atomically(tmp_path / ("n" * 255), b"new")
     assert (tmp_path / ("n" * 255)).read_bytes() == b"new"

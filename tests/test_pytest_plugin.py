@@ -63,11 +63,16 @@ def test_a_file(folder, workers):
     assert "unwanted" not in calls
 
 
+def test_a_name_that_promises_another_format_gets_a_warning(folder):
+    assert "warning: " in run(folder, "--fastlsprof=out.svg")[1].partition("Profile written")[2]
+
+
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
         ("--fastlsprof=missing/out", "cannot write"),
         ("--fastlsprof=test_x.py", "a Python file"),
+        ("--fastlsprof=tool.PYW", "a Python file"),
         ("@arguments", "--fastlsprof=FILE"),
     ],
 )

@@ -6,7 +6,8 @@ import stat
 
 # The folder takes no new file, or the file cannot be swapped (a sticky folder, a bind mount).
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)
-_DESCRIPTOR_ALIASES = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/self/fd/")
+_STANDARD_STREAMS = ("/dev/stdout", "/dev/stderr")
+_DESCRIPTOR_ALIASES = (*_STANDARD_STREAMS, "/dev/fd/", "/proc/self/fd/")
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
@@ -63,7 +64,8 @@ def _is_stream(name: str, status: os.stat_result) -> bool:
 
 
 def _write_in_place(name: str, data: bytes) -> None:
-    with open(name, "wb") as file:
+    # A standard stream may be redirected to a file, which already holds the program's output.
+    with open(name, "ab" if os.path.abspath(name) in _STANDARD_STREAMS else "wb") as file:
         file.write(data)
 
 

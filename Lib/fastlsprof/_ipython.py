@@ -110,6 +110,8 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
     except OSError as error:
         raise UsageError(f"cannot write {error.filename!r}: {error.strerror}") from None
 
+    if output.warning:
+        print(f"fastlsprof: warning: {output.warning}", file=sys.stderr)
     code = _compile(shell, source)
     names = shell.user_ns if local_names is None else local_names
     recorder.enable()

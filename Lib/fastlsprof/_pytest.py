@@ -82,6 +82,8 @@ class ProfiledRun:
                 self._summary = f"{self._describe(error)}\n"
             else:
                 self._summary = f"Profile written to {str(self._path)!r}.\n"
+                if self._output.warning:
+                    self._summary += f"warning: {self._output.warning}\n"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("fastlsprof")

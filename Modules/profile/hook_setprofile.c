@@ -119,6 +119,10 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
     };
     PyObject *frame, *arg;
     const char *name;
+    if (PyTuple_GET_SIZE(args) == 1) {
+        PyErr_SetString(PyExc_TypeError, "a profiler is not a decorator: use `with` or runcall()");
+        return NULL;
+    }
     if (!PyArg_ParseTuple(args, "O!sO:Profiler", &PyFrame_Type, &frame, &name, &arg)) {
         return NULL;
     }
