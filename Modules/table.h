@@ -35,9 +35,10 @@ static inline size_t
 table_hash(const void *parent, const void *key)
 {
     /* Addresses differ in their middle bits; the product carries those into the upper half. The
-     * parent is the later of the two to be loaded, so it is kept out of the multiplication. */
+     * parent is the later of the two to be loaded, so it gets less work: just enough to keep the
+     * records of neighbouring parents from forming runs. */
     uint64_t scattered = (uint64_t)(uintptr_t)key * UINT64_C(0x9E3779B97F4A7C15);
-    return (size_t)(scattered >> 36) + ((uintptr_t)parent >> 4);
+    return (size_t)(scattered >> 36) + ((uintptr_t)parent >> 4) * 9;
 }
 
 static inline bool

@@ -16,6 +16,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Profile, Scopes
+from support import run_isolated
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent / "docs" / "examples" / "native"
@@ -287,22 +288,58 @@ def test_an_extension_runs_without_fastlsprof(primes, prelude):
     assert subprocess.check_output([sys.executable, "-c", source], cwd=folder) == b"25\n"
 
 
-def test_ctrl_c_during_the_import_still_reaches_the_program(primes):
+def test_ctrl_c_during_the_import_still_reaches_the_program(cases_path):
     source = """if True:
-        import signal, sys
+        import ctypes, signal, sys
+        start = ctypes.PyDLL(sys.argv[1]).start
         signal.signal(signal.SIGINT, signal.default_int_handler)
         class Interrupter:
             def find_spec(self, name, *_):
                 if name == "fastlsprof": raise KeyboardInterrupt
         sys.meta_path.insert(0, Interrupter())
         try:
-            import primes
+            start()
             for _ in range(3): pass
         except KeyboardInterrupt:
             print("interrupted")
     """
-    folder = Path(primes.__spec__.origin).parent
-    assert subprocess.check_output([sys.executable, "-c", source], cwd=folder) == b"interrupted\n"
+    assert subprocess.check_output([sys.executable, "-c", source, cases_path]) == b"interrupted\n"
+
+
+WATCHED_ALLOCATOR = """
+#include <fastlsprof.h>
+static PyMemAllocatorEx base[2];
+static void freed(void) {}
+#define BASE ((PyMemAllocatorEx *)c)
+static void watched_free(void *c, void *old) { BASE->free(BASE->ctx, old); freed(); }
+static void *get(void *c, size_t size) { return BASE->malloc(BASE->ctx, size); }
+static void *zeroed(void *c, size_t n, size_t size) { return BASE->calloc(BASE->ctx, n, size); }
+static void *grow(void *c, void *old, size_t size) { return BASE->realloc(BASE->ctx, old, size); }
+void install(void) {
+    fastlsprof_import();
+    for (int i = 0; i < 2; i++) {
+        PyMemAllocatorDomain domain = i ? PYMEM_DOMAIN_MEM : PYMEM_DOMAIN_RAW;
+        PyMemAllocatorEx watched = {&base[i], get, zeroed, grow, watched_free};
+        PyMem_GetAllocator(domain, &base[i]);
+        PyMem_SetAllocator(domain, &watched);
+    }
+}
+"""
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="other hooks are sheltered by Python")
+def test_an_instrumented_allocator_does_not_meet_a_table_as_it_grows(tmp_path):
+    (tmp_path / "watched.c").write_text(WATCHED_ALLOCATOR)
+    library = build(tmp_path / "watched.so", *INSTRUMENTED, tmp_path / "watched.c")
+    source = f"""
+        import ctypes
+        ctypes.PyDLL({str(library)!r}).install()
+        functions = [eval("lambda: leaf()") for _ in range(300)]
+        with Profile(builtins=False) as profile:
+            for function in functions * 50: function()
+        print(counts(profile)["leaf"])
+    """
+    assert run_isolated(source) == "15000"
 
 
 def test_marks_compile_to_nothing(tmp_path):

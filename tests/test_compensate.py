@@ -124,7 +124,7 @@ def test_each_kind_of_call_has_its_own_cost(new_profile, monkeypatch):
     def main():
         plain(), Thing().method(), sorted("a", key=key), descend(2)
 
-    inside = {"python": 1, "bound": 20, "callback": 300, "recursion": 40}
+    inside = {"python": 1, "method": 20, "callback": 300, "recursion": 40}
     costs = _calibration.Costs({kind: (inside.get(kind, 0), 0) for kind in _calibration.LOOPS})
     monkeypatch.setattr(_calibration, "costs", lambda *_: costs)
     profile = new_profile(clock, 1.0, compensate=True)
@@ -152,18 +152,25 @@ def test_slower_bytecode_is_taken_out_as_far_as_there_can_have_been_any(new_prof
     assert found["loop"][0] == 2500
     assert found["straight"][0] == 2 * (10_000 - 10 * instructions)
 
+    for builtins, left in (False, 10_000), (True, 2500):  # a builtin's time is not bytecode's
+        profile.clear()
+        profile.enable(builtins=builtins)
+        loop()
+        profile.disable()
+        assert times(profile.recording())["loop"][0] == left
+
 
 @pytest.mark.parametrize("slows_bytecode", [False, True])
 def test_calibration_leaves_a_call_what_it_costs_unrecorded(slows_bytecode):
     calls, slowdown = _calibration.CALLS, 3 if slows_bytecode else 1
-    plain = {"none": 10, "python": 18, "method": 18}
+    plain = {"none": 10, "python": 18, "builtin method": 18}
     turn, half = 10 * slowdown, 4 * slowdown
     recorded = {"none": (0, turn), "python": (half + 5, turn + half + 7)}
-    recorded["method"] = (4 + 2, turn + half + 9)  # C is no slower for the hook
+    recorded["builtin method"] = (4 + 2, turn + half + 9)  # C is no slower for the hook
     costs = _calibration._compare(plain, recorded, slows_bytecode)
     assert costs.slowdown == slowdown
     assert costs.calls["python"] == (5 / calls, 7 / calls)
-    assert costs.calls["method"] == (2 / calls, 9 / calls)
+    assert costs.calls["builtin method"] == (2 / calls, 9 / calls)
 
 
 def test_the_built_in_clock_is_calibrated_once(new_profile, monkeypatch):

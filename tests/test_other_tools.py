@@ -134,12 +134,16 @@ def test_another_tool_calls_our_callbacks_with_other_arguments():
                 callback = monitoring.register_callback({PROFILER_ID}, event, None)
                 monitoring.register_callback({PROFILER_ID}, event, callback)
                 assert not any(callback(*[leaf.__code__] * count) for count in range(6))
+        def compiled():  # the C API sends a C_RETURN with one argument fewer
+            callback(compiled.__code__, 0, int)
+            leaf()
         profile.clear()
-        profile.runcall(leaf)
-        print(counts(profile)["leaf"])
+        profile.runcall(lambda: [compiled() for _ in range(3)])
+        [entry] = [entry for entry in profile.getstats() if entry.code is compiled.__code__]
+        print([edge.callcount for edge in entry.calls])
         """
     )
-    assert printed == "1"
+    assert printed == "[3]"
 
 
 @needs_monitoring

@@ -166,7 +166,7 @@ class TestBlocks:
         ("mistake", "message"),
         [
             (lambda: scope(len), "name must be a str"),
-            (lambda: scope(lambda: 0), 'write @scope'),
+            (lambda: scope(lambda: 0), "write @scope"),
             (lambda: scope("a", layer=1), "layer must be a str"),
             (lambda: A.switch(1), "phase must be a str"),
             (lambda: A(Thing), "can decorate a function"),

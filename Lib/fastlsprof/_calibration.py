@@ -20,7 +20,7 @@ SECONDS_TO_SPEND = 0.012
 LEAST_ROUNDS, MOST_ROUNDS = 3, 15
 CALLS = 200
 WARM_UPS = 3
-C_CALLEES = "builtin", "method"
+C_CALLEES = "builtin", "builtin method"
 
 
 class Costs:
@@ -82,7 +82,7 @@ def _python(values: "Sequence[int]") -> None:
         total += _function(value * value) % 1000
 
 
-def _bound(values: "Sequence[int]") -> None:
+def _method(values: "Sequence[int]") -> None:
     total, holder = 0, _HOLDER
     for value in values:
         total += holder.get(value * value) % 1000
@@ -114,7 +114,7 @@ def _builtin(values: "Sequence[int]") -> None:
         total += max(abs(value * value), len(values)) % 1000
 
 
-def _method(values: "Sequence[int]") -> None:
+def _builtin_method(values: "Sequence[int]") -> None:
     total = 0
     for value in values:
         total += (value * value).conjugate() % 1000
@@ -123,13 +123,14 @@ def _method(values: "Sequence[int]") -> None:
 LOOPS = {
     "none": _no_call,
     "python": _python,
-    "bound": _bound,
+    "method": _method,
     "recursion": _recursion,
     "callback": _callback,
     "resume": _resume,
     "builtin": _builtin,
-    "method": _method,
+    "builtin method": _builtin_method,
 }
+CALLS_IN_A_TURN = {"builtin": 3}
 UNKNOWN = Costs(dict.fromkeys(LOOPS, (0.0, 0.0)))
 
 
@@ -158,7 +159,7 @@ def _measure(options: "dict[str, Any]", hidden: bool) -> Costs:
     clock = timer or (thread_time if options["clock"] == "cpu" else perf_counter)
     profiler = Profiler(**options, threads="current", tree=True)
     values = tuple(range(CALLS))
-    # Without rows for builtins, their time would pass for bytecode's.
+    # Without builtins the hook is as a rule the frame evaluator, which leaves bytecode alone.
     slows_bytecode = sys.version_info < (3, 12) and options["builtins"]
     rounds: list[Costs] = []
     deadline = perf_counter() + SECONDS_TO_SPEND
@@ -231,7 +232,7 @@ def _compare(plain: "dict[str, float]", recorded: "ByKind", slows_bytecode: bool
         inside = min(max(0.0, callee - callees_half), added)
         if kind == "recursion":  # caller and callee share a row, so this loop cannot tell
             inside = min(calls["python"][0] * CALLS, added)
-        count = CALLS * (3 if kind == "builtin" else 1)
+        count = CALLS * CALLS_IN_A_TURN.get(kind, 1)
         calls[kind] = inside / count, (added - inside) / count
     # A look-up that has lost its specialisation can add as much as a whole turn of this loop.
     return Costs(calls, slowdown, before * (slowdown - 1) / CALLS)

@@ -22,9 +22,9 @@ def _kind(code: object) -> str:
     if isinstance(code, CodeType):
         if code.co_flags & RESUMABLE:
             return "resume"
-        return "bound" if code.co_varnames[:1] == ("self",) else "python"
+        return "method" if code.co_varnames[:1] == ("self",) else "python"
     if isinstance(code, str) and code.startswith("<"):
-        return "method" if code.startswith("<method") else "builtin"
+        return "builtin method" if code.startswith("<method") else "builtin"
     return "none"  # an instrumented C function, whose events are not the interpreter's
 
 
@@ -49,7 +49,7 @@ def _drag(codes: Sequence[object], costs: Costs) -> Callable[[int, int, float], 
     """
     limits = [_most_instructions(code) * costs.instruction for code in codes]
     share = 1 - 1 / costs.slowdown
-    return lambda function, calls, time: min(time * share, calls * limits[function])
+    return lambda function, calls, time: min(time * share, max(calls, 1) * limits[function])
 
 
 def compensate(part: Part, codes: Sequence[object], costs: Costs, keep_tree: bool) -> Part:
@@ -61,7 +61,7 @@ def compensate(part: Part, codes: Sequence[object], costs: Costs, keep_tree: boo
 
     def cost_of(caller: int, callee: int) -> Cost:
         kind = kinds[callee]
-        if kind in ("python", "bound") and caller >= 0:
+        if kind in ("python", "method") and caller >= 0:
             if caller == callee:
                 kind = "recursion"
             elif not isinstance(codes[caller], CodeType):

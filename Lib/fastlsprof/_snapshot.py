@@ -48,6 +48,7 @@ class Snapshot(NamedTuple):
     awaits: bool
     tree: bool
     costs: Costs | None
+    hid_builtins: bool
 
 
 def recording(*fields: Any) -> Recording:
@@ -77,12 +78,15 @@ def _parts(snapshot: Snapshot, sites: "SiteMaker") -> tuple[list[Part], bool]:
     """Also returns whether a tree outgrew its budget."""
     tracks = [track for track in map(Track._make, snapshot.tracks) if track.codes]
     names = unique_names([thread_name(track.thread_id, track.thread_name) for track in tracks])
+    costs = snapshot.costs
+    if costs is not None and snapshot.hid_builtins:  # their time would pass for slowed bytecode's
+        costs = Costs(costs.calls)
     parts, truncated = [], False
     for name, track in zip(names, tracks, strict=True):
         part = _part(name, track, sites, snapshot.awaits)
         truncated |= part.tree is not None and TRUNCATED in part.tree.function
-        if snapshot.costs is not None:
-            part = _compensate.compensate(part, track.codes, snapshot.costs, snapshot.tree)
+        if costs is not None:
+            part = _compensate.compensate(part, track.codes, costs, snapshot.tree)
         parts.append(part)
     return parts, truncated
 

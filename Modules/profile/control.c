@@ -138,6 +138,7 @@ apply_flags(Profiler *profiler, bool subcalls, bool builtins)
 {
     profiler->options.subcalls = subcalls;
     profiler->options.builtins = builtins;
+    profiler->hid_builtins |= profiler->running && !builtins;
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
         track->subcalls = subcalls;
         track->builtins = builtins;
@@ -329,6 +330,7 @@ control_clear(Profiler *profiler)
         Track *tracks = profiler->tracks;
         profiler->tracks = NULL;
         profiler->node_budget.used = 0;
+        profiler->hid_builtins = profiler->running && !profiler->options.builtins;
         world_start();
         track_free(tracks);
     }

@@ -253,6 +253,15 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
     shelter_end(hook, pending);
 }
 
+/* Puts it where the plain path looks. That may reach an allocator which is instrumented. */
+static Py_NO_INLINE void
+promote(Track *track, Subentry *subentry, Hook hook)
+{
+    SavedError pending = shelter_begin(hook);
+    table_promote(&track->subentries, &subentry->record);
+    shelter_end(hook, pending);
+}
+
 void
 event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
@@ -262,8 +271,9 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     }
     Subentry *subentry = track ? track_find_call(track, callee_key(kind, callee)) : NULL;
     if (likely(subentry)) {
-        if (track_is_plain(track) && shortcut_is_fixed(state)) { /* a glance has missed it */
-            table_promote(&track->subentries, &subentry->record);
+        if (track_is_plain(track) && shortcut_is_fixed(state) &&
+            track_glance(track, subentry->record.key) == NULL) {
+            promote(track, subentry, hook);
         }
         track_enter(track, subentry, clock_counter());
     }

@@ -1,8 +1,10 @@
 /* Enter and leave: all that the hooks have to say.
  *
- * The inline functions are the steady state: a known call, on the CPU counter, with default
- * options. They allocate nothing, take no lock and call nothing. A tree, or a large profile, takes
- * one call more. Everything else takes the general path in events.c. No event ever raises. */
+ * An event takes the first of three paths that can serve it:
+ *   plain     event_try_*, inline: a busy call, on the CPU counter, with default options;
+ *   known     event_*_otherwise: any call that has been seen before, on the CPU counter;
+ *   general   the rest of events.c, which may allocate, and run other code.
+ * No event ever raises. */
 #ifndef FASTLSPROF_EVENTS_H
 #define FASTLSPROF_EVENTS_H
 
@@ -23,7 +25,7 @@ callee_key(CalleeKind kind, PyObject *callee)
 /* For a state whose shortcut is fixed. These two return whether they took the event. */
 
 static inline Py_ALWAYS_INLINE bool
-event_enter_plainly(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+event_try_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Track *track = shortcut_plain_track(state, hook);
     Subentry *subentry = track_glance(track, callee_key(kind, callee));
@@ -36,7 +38,7 @@ event_enter_plainly(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 
 /* Here a builtin may be any object, because it is only compared. */
 static inline Py_ALWAYS_INLINE bool
-event_leave_plainly(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+event_try_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Track *track = shortcut_plain_track(state, hook);
     bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
@@ -53,7 +55,7 @@ void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *c
 static inline Py_ALWAYS_INLINE void
 event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    if (unlikely(!shortcut_is_fixed(state) || !event_enter_plainly(state, hook, kind, callee))) {
+    if (unlikely(!shortcut_is_fixed(state) || !event_try_enter(state, hook, kind, callee))) {
         event_enter_otherwise(state, hook, kind, callee);
     }
 }
@@ -61,7 +63,7 @@ event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 static inline Py_ALWAYS_INLINE void
 event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
-    if (unlikely(!shortcut_is_fixed(state) || !event_leave_plainly(state, hook, kind, callee))) {
+    if (unlikely(!shortcut_is_fixed(state) || !event_try_leave(state, hook, kind, callee))) {
         event_leave_otherwise(state, hook, kind, callee, raised);
     }
 }

@@ -8,7 +8,6 @@
 
 typedef enum {
     PYTHON_ENTER,
-    PYTHON_THROW,
     PYTHON_LEAVE,
     PYTHON_UNWIND,
     ANY_CALL,
@@ -29,14 +28,8 @@ enum {
     ARG_CODE,
     ARG_OFFSET,
     ARG_CALLABLE,
-    ARG_FIRST
-};
-
-/* How many arguments each event has. A throw enters, but has as many as those that leave. */
-enum {
-    ENTER_ARGS = 2,
-    LEAVE_ARGS = 3,
-    CALL_ARGS = 4
+    ARG_FIRST,
+    CALL_ARGS
 };
 
 /* PyCFunction_Check, without a call to search the MRO of everything that is not one. */
@@ -111,7 +104,7 @@ on_call_end(State *state, PyObject *const *args)
 static Py_NO_INLINE PyObject *
 on_python_event(const Callback *self, PyObject *const *args)
 {
-    if (self->kind == PYTHON_ENTER || self->kind == PYTHON_THROW) {
+    if (self->kind == PYTHON_ENTER) {
         event_enter_otherwise(self->state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
     }
     else {
@@ -122,7 +115,7 @@ on_python_event(const Callback *self, PyObject *const *args)
 }
 
 static PyObject *
-on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
 {
     const Callback *self = (Callback *)object;
     Py_ssize_t count = PyVectorcall_NARGS(nargsf);
@@ -137,7 +130,7 @@ on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UN
 
 /* Returns whether it took the event. The usual callables are told apart without a call. */
 static inline Py_ALWAYS_INLINE bool
-call_plainly(State *state, PyObject *callable, PyObject *first)
+try_call(State *state, PyObject *callable, PyObject *first)
 {
     if (PyFunction_Check(callable)) {
         return true;
@@ -145,52 +138,51 @@ call_plainly(State *state, PyObject *callable, PyObject *first)
     bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
                      ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->missing
                      : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
-    return likely(usual) && event_enter_plainly(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    return likely(usual) && event_try_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
 }
 
-/* on_event, with the plain path ahead of it. It saves no register, and needs no more than the
- * number of arguments to tell most events apart. The interpreter calls every callback from one
- * place, and the CPU predicts these branches better than a jump from there to one of several
- * functions. */
+/* on_other_event, with the plain path ahead of it. Whatever it calls, it calls last, and so it has
+ * no registers to save. The interpreter calls every callback from one place, and the CPU predicts
+ * these branches better than a jump from there to one of five functions. */
 static PyObject *
-on_plain_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
 {
     const Callback *self = (Callback *)object;
     State *state = self->state;
-    uint32_t count = (uint32_t)nargsf; /* drops the flag, and is never too high */
-    if (count == CALL_ARGS) {
+    uint32_t count = (uint32_t)PyVectorcall_NARGS(nargsf); /* quicker, and never too high */
+    if (self->kind >= ANY_CALL) {
+        if (unlikely(count < CALL_ARGS)) {
+            Py_RETURN_NONE;
+        }
         PyObject *callable = args[ARG_CALLABLE];
         if (self->kind == ANY_CALL) {
-            bool taken = call_plainly(state, callable, args[ARG_FIRST]);
+            bool taken = try_call(state, callable, args[ARG_FIRST]);
             return likely(taken) ? Py_None : on_call(state, args);
         }
-        bool taken = event_leave_plainly(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+        bool taken = event_try_leave(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
         return likely(taken) ? Py_None : on_call_end(state, args);
     }
-    if (count == LEAVE_ARGS) {
-        bool taken = event_leave_plainly(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
-        return likely(taken) ? Py_None : on_python_event(self, args);
+    if (unlikely(count <= ARG_CODE)) {
+        Py_RETURN_NONE;
     }
-    if (likely(count == ENTER_ARGS)) {
-        bool taken = event_enter_plainly(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
-        return likely(taken) ? Py_None : on_python_event(self, args);
-    }
-    Py_RETURN_NONE;
+    bool taken = self->kind == PYTHON_ENTER
+                     ? event_try_enter(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE])
+                     : event_try_leave(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+    return likely(taken) ? Py_None : on_python_event(self, args);
 }
 
 enum {
     TOOL_ID = 2
 }; /* sys.monitoring.PROFILER_ID */
 enum {
-    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME,
+    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
     PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD,
-    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_THROW | EVENT_PY_UNWIND,
+    PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_UNWIND,
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
 static const int EVENTS_OF[MONITORING_CALLBACKS] = {
     [PYTHON_ENTER] = PYTHON_ENTER_EVENTS,
-    [PYTHON_THROW] = EVENT_PY_THROW,
     [PYTHON_LEAVE] = PYTHON_LEAVE_EVENTS,
     [PYTHON_UNWIND] = EVENT_PY_UNWIND,
     [ANY_CALL] = EVENT_CALL,
@@ -266,8 +258,7 @@ monitoring_init(State *state)
         if (callback == NULL) {
             break;
         }
-        bool plain = shortcut_is_fixed(state) && made != PYTHON_THROW;
-        callback->vectorcall = plain ? on_plain_event : on_event;
+        callback->vectorcall = shortcut_is_fixed(state) ? on_event : on_other_event;
         callback->kind = (CallbackKind)made;
         callback->state = state;
         callback->module = Py_NewRef(state->module);

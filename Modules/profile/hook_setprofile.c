@@ -66,22 +66,22 @@ dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 
 /* Returns whether it took the event. */
 static inline Py_ALWAYS_INLINE bool
-dispatch_plainly(State *state, PyFrameObject *frame, int what, PyObject *arg)
+try_dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
     if (what == PyTrace_CALL) {
-        return event_enter_plainly(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
+        return event_try_enter(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
     }
     if (what == PyTrace_RETURN) {
-        return event_leave_plainly(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
+        return event_try_leave(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
     }
     if (unlikely(arg == NULL)) {
         return false;
     }
     if (what != PyTrace_C_CALL) {
-        return event_leave_plainly(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+        return event_try_leave(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
     }
     return likely(PyCFunction_CheckExact(arg) || PyCMethod_CheckExact(arg)) &&
-           event_enter_plainly(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+           event_try_enter(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
 }
 
 static Py_NO_INLINE int
@@ -100,7 +100,7 @@ on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
     const Profiler *profiler = (Profiler *)object;
     bool taken = likely(profiler->running) && likely(shortcut_is_fixed(profiler->state)) &&
-                 dispatch_plainly(profiler->state, frame, what, arg);
+                 try_dispatch(profiler->state, frame, what, arg);
     return likely(taken) ? 0 : on_other_event(profiler, frame, what, arg);
 }
 

@@ -247,8 +247,8 @@ snapshot_shape(Profiler *profiler, const char *function)
     const char *clock = profiler->timer ? "timer" : options->cpu_clock ? "cpu" : "wall";
     PyObject *costs = options->compensate && profiler->costs ? profiler->costs : Py_None;
     PyObject *result =
-        shaper ? PyObject_CallMethod(shaper, function, "OnsiiO", tracks, options->max_nodes, clock,
-                                     options->awaits, options->tree, costs)
+        shaper ? PyObject_CallMethod(shaper, function, "OnsiiOi", tracks, options->max_nodes, clock,
+                                     options->awaits, options->tree, costs, profiler->hid_builtins)
                : NULL;
     Py_XDECREF(shaper);
     Py_XDECREF(tracks);

@@ -52,6 +52,8 @@ typedef struct Profiler {
     CounterRate rate;
     PyObject *costs; /* owned; what fastlsprof._calibration found, once enabled with `compensate` */
 
+    bool hid_builtins; /* at any time since it was cleared */
+
     bool running;
     Options active; /* while running; `builtins` says whether they were wanted at any time */
     struct Profiler *newer; /* in State.running */
@@ -94,7 +96,7 @@ typedef struct {
 } Shortcut;
 
 enum {
-    MONITORING_CALLBACKS = 6
+    MONITORING_CALLBACKS = 5
 };
 
 struct State {

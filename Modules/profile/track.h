@@ -51,7 +51,6 @@ typedef struct ProfilerContext {
     struct ProfilerContext *below, *above;
 } ProfilerContext;
 
-/* Within 512 bytes it comes from Python's quick allocator, which a short profile notices. */
 typedef struct Track {
     ProfilerContext *top;
     Table subentries;
@@ -80,6 +79,9 @@ typedef struct Track {
     uint64_t thread_id;
     PyObject *thread_name; /* owned, or NULL */
 } Track;
+
+static_assert(sizeof(Track) <= 512,
+              "beyond Python's quick allocator, which a short profile notices");
 
 /* Has no open call and no room for one, so every event passes it by. Never written to. */
 extern Track no_track;

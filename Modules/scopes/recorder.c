@@ -17,7 +17,9 @@ scopes_start(PyObject *Py_UNUSED(module), PyObject *args)
         return NULL;
     }
     if (!session_start(manual ? SESSION_MANUAL : builtin_clock(), (size_t)max_nodes)) {
-        PyErr_SetString(PyExc_ValueError, "another Scopes recorder is already enabled, perhaps by fastlsprof --scopes");
+        PyErr_SetString(
+            PyExc_ValueError,
+            "another Scopes recorder is already enabled, perhaps by fastlsprof --scopes");
         return NULL;
     }
     Log *log = session_log();

@@ -35,7 +35,8 @@ encode(const char *argument, PyObject *text, bool optional, PyObject **holder)
     }
     if (!PyUnicode_Check(text)) {
         PyErr_Format(PyExc_TypeError, "a scope's %s must be a str, not %.100s%s", argument,
-                     Py_TYPE(text)->tp_name, PyFunction_Check(text) ? ": write @scope(\"name\")" : "");
+                     Py_TYPE(text)->tp_name,
+                     PyFunction_Check(text) ? ": write @scope(\"name\")" : "");
         return NULL;
     }
     Py_ssize_t size;

@@ -107,6 +107,7 @@ fastlsprof_import(void)
         Py_DecRef(package);
     }
     else if (PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        PyErr_Clear();
         PyErr_SetInterrupt(); /* Ctrl-C is put off, not lost */
     }
     PyErr_Restore(type, value, traceback);
