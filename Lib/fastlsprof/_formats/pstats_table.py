@@ -26,16 +26,19 @@ def from_part(part: Part) -> dict[Label, tuple[Any, ...]]:
     rows: dict[Label, tuple[float, ...]] = {}
     callers: dict[Label, dict[Label, tuple[float, ...]]] = {label: {} for label in labels}
     columns = functions.primitive_calls, functions.calls, functions.self_time, functions.total_time
-    for label, *figures in zip(labels, *columns, strict=True):
+    for label, figures in zip(labels, zip(*columns, strict=True), strict=True):
         _add(rows, label, figures)
     columns = edges.calls, edges.primitive_calls, edges.self_time, edges.total_time
-    for caller, callee, *figures in zip(edges.caller, edges.callee, *columns, strict=True):
-        _add(callers[labels[callee]], labels[caller], figures)
+    callers_of = [callers[label] for label in labels]  # a label is hashed anew at each use
+    pairs = zip(edges.caller, edges.callee, zip(*columns, strict=True), strict=True)
+    for caller, callee, figures in pairs:
+        _add(callers_of[callee], labels[caller], figures)
     return {label: (*row, callers[label]) for label, row in rows.items()}
 
 
-def _add(rows: dict[Label, tuple[float, ...]], label: Label, figures: list[Any]) -> None:
-    rows[label] = tuple(map(add, rows[label], figures) if label in rows else figures)
+def _add(rows: dict[Label, tuple[float, ...]], label: Label, figures: tuple[float, ...]) -> None:
+    if (earlier := rows.setdefault(label, figures)) is not figures:
+        rows[label] = tuple(map(add, earlier, figures))
 
 
 def decode(data: bytes) -> tuple[Recording, int]:
