@@ -253,13 +253,16 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
     shelter_end(hook, pending);
 }
 
-/* Puts it where the plain path looks. That may reach an allocator which is instrumented. */
+/* Enters a known call that the plain path did not take, and moves it to where that looks. */
 static Py_NO_INLINE void
-promote(Track *track, Subentry *subentry, Hook hook)
+enter_and_promote(Track *track, Subentry *subentry, Hook hook)
 {
-    SavedError pending = shelter_begin(hook);
-    table_promote(&track->subentries, &subentry->record);
-    shelter_end(hook, pending);
+    if (track_glance(track, subentry->record.key) == NULL) {
+        SavedError pending = shelter_begin(hook); /* it may reach an instrumented allocator */
+        table_promote(&track->subentries, &subentry->record);
+        shelter_end(hook, pending);
+    }
+    track_enter(track, subentry, clock_counter());
 }
 
 void
@@ -270,15 +273,14 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
         return;
     }
     Subentry *subentry = track ? track_find_call(track, callee_key(kind, callee)) : NULL;
-    if (likely(subentry)) {
-        if (track_is_plain(track) && shortcut_is_fixed(state) &&
-            track_glance(track, subentry->record.key) == NULL) {
-            promote(track, subentry, hook);
-        }
-        track_enter(track, subentry, clock_counter());
+    if (unlikely(subentry == NULL)) {
+        enter_generally(state, hook, kind, callee);
+    }
+    else if (track_is_plain(track) && shortcut_is_fixed(state)) {
+        enter_and_promote(track, subentry, hook);
     }
     else {
-        enter_generally(state, hook, kind, callee);
+        track_enter(track, subentry, clock_counter());
     }
 }
 

@@ -128,17 +128,29 @@ on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject 
     return self->kind == ANY_CALL ? on_call(self->state, args) : on_call_end(self->state, args);
 }
 
-/* Returns whether it took the event. The usual callables are told apart without a call. */
-static inline Py_ALWAYS_INLINE bool
-try_call(State *state, PyObject *callable, PyObject *first)
+static Py_NO_INLINE PyObject *
+on_builtin_call(State *state, PyObject *builtin)
 {
+    event_enter_otherwise(state, HOOK_MONITORING, CALLEE_BUILTIN, builtin);
+    Py_RETURN_NONE;
+}
+
+/* on_call, for the usual callables, which can be told apart without a call. */
+static inline Py_ALWAYS_INLINE PyObject *
+on_call_quickly(State *state, PyObject *const *args)
+{
+    PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
     if (PyFunction_Check(callable)) {
-        return true;
+        Py_RETURN_NONE;
     }
     bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
                      ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->missing
                      : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
-    return likely(usual) && event_try_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    if (unlikely(!usual)) {
+        return on_call(state, args);
+    }
+    bool taken = event_try_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    return likely(taken) ? Py_None : on_builtin_call(state, callable);
 }
 
 /* on_other_event, with the plain path ahead of it. Whatever it calls, it calls last, and so it has
@@ -154,12 +166,10 @@ on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UN
         if (unlikely(count < CALL_ARGS)) {
             Py_RETURN_NONE;
         }
-        PyObject *callable = args[ARG_CALLABLE];
         if (self->kind == ANY_CALL) {
-            bool taken = try_call(state, callable, args[ARG_FIRST]);
-            return likely(taken) ? Py_None : on_call(state, args);
+            return on_call_quickly(state, args);
         }
-        bool taken = event_try_leave(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+        bool taken = event_try_leave(state, HOOK_MONITORING, CALLEE_BUILTIN, args[ARG_CALLABLE]);
         return likely(taken) ? Py_None : on_call_end(state, args);
     }
     if (unlikely(count <= ARG_CODE)) {

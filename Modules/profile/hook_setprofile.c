@@ -44,7 +44,7 @@ refresh_hook_quietly(State *state)
     thread_release(thread);
 }
 
-static void
+static inline Py_ALWAYS_INLINE void
 dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
     if (what == PyTrace_CALL) {
