@@ -3,7 +3,7 @@
 #include "../compat_frames.h"
 #include "events.h"
 
-static int on_event(PyObject *profiler, PyFrameObject *frame, int what, PyObject *arg);
+static int on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg);
 
 static Profiler *
 oldest_on_all_threads(const State *state)
