@@ -102,17 +102,6 @@ side_leave(SideRecord *side, const void *function, Ticks now)
     }
 }
 
-static void
-credit_recursion(Recursion *recursion, int64_t calls, Ticks time)
-{
-    if (recursion->level > 0) {
-        recursion->recursive_calls += calls;
-    }
-    else {
-        recursion->total_time += time;
-    }
-}
-
 /* Counts finished calls that had the same path as the track's open one. */
 static void
 credit(Track *track, int64_t calls, Ticks time)
@@ -122,8 +111,8 @@ credit(Track *track, int64_t calls, Ticks time)
     subentry->calls += calls;
     subentry->inline_time += time;
     context->below->children_time += time;
-    credit_recursion(&subentry->recursion, calls, time);
-    credit_recursion(&subentry->callee->recursion, calls, time);
+    recursion_credit(&subentry->recursion, calls, time);
+    recursion_credit(&subentry->callee->recursion, calls, time);
     if (track->tree != NULL && context->node != NULL) {
         context->node->calls += calls;
         context->node->total_time += time;

@@ -208,14 +208,15 @@ track_top_is(const Track *track, const void *key)
     return track->top->subentry->record.key == key;
 }
 
+/* Counts calls that ended at the top of the stack. */
 static inline void
-recursion_end_call(Recursion *recursion, Ticks elapsed)
+recursion_credit(Recursion *recursion, int64_t calls, Ticks elapsed)
 {
     if (recursion->level == 0) {
         recursion->total_time += elapsed;
     }
     else {
-        recursion->recursive_calls++;
+        recursion->recursive_calls += calls;
     }
 }
 
@@ -237,7 +238,7 @@ track_pop(Track *track, Ticks now)
     }
     else {
         function->recursion.recursive_calls++;
-        recursion_end_call(&subentry->recursion, elapsed);
+        recursion_credit(&subentry->recursion, 1, elapsed);
     }
     context_change_levels(caller, -1);
 }
