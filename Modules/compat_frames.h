@@ -72,12 +72,6 @@ has_profile_function(const PyThreadState *tstate)
 {
     return tstate->c_profilefunc != NULL || tstate->c_profileobj != NULL;
 }
-
-static inline bool
-events_are_hidden(const PyThreadState *tstate)
-{
-    return tstate->tracing != 0;
-}
 #endif
 
 /* A borrowed reference: the frame holds it. */

@@ -195,11 +195,7 @@ enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 static bool
 is_open(const Track *track, CalleeKind kind, const void *key)
 {
-    if (track_top_is(track, key)) {
-        return true;
-    }
-    const Entry *entry = kind == CALLEE_CODE ? track_find_entry(track, key) : NULL;
-    return entry != NULL && entry->recursion.level > 0;
+    return kind == CALLEE_CODE ? track_is_inside(track, key) : track_top_is(track, key);
 }
 
 static void

@@ -129,7 +129,7 @@ has_room(const PyThreadState *tstate, const Thread *thread)
 {
     StackAllowance stack = thread ? thread->stack : c_stack_allowance();
     return likely(c_stack_is_within(stack, 0)) ||
-           (events_are_hidden(tstate) && c_stack_is_within(stack, TIMER_GRACE));
+           (thread_state_is_tracing(tstate) && c_stack_is_within(stack, TIMER_GRACE));
 }
 
 static PyObject *
@@ -148,7 +148,8 @@ evaluate(PyThreadState *tstate, Frame *frame, int throwing)
         frames_hand_over(state);
         return evaluate_by_default(tstate, frame, throwing);
     }
-    if (unlikely(thread == NULL || events_are_hidden(tstate) || next_frame_is_refused(tstate)) ||
+    if (unlikely(thread == NULL || thread_state_is_tracing(tstate) ||
+                 next_frame_is_refused(tstate)) ||
         frame_only_makes_generator(frame)) {
         return evaluate_by_default(tstate, frame, throwing);
     }

@@ -165,7 +165,7 @@ calibrate(Profiler *self, bool builtins)
      * them is not for always, as it also keeps the interpreter from restoring their bytecode. */
     PyThreadState *tstate = PyThreadState_Get();
     world_stop();
-    bool hide = self->state->running != NULL && !tstate->tracing;
+    bool hide = self->state->running != NULL && !thread_state_is_tracing(tstate);
     world_start();
     if (hide) {
         PyThreadState_EnterTracing(tstate);

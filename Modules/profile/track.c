@@ -106,17 +106,24 @@ track_leave_all(Track *track, Ticks now)
     }
 }
 
+bool
+track_is_inside(const Track *track, const void *key)
+{
+    if (likely(track_top_is(track, key))) {
+        return true;
+    }
+    const Entry *entry = track_find_entry(track, key);
+    return entry != NULL && entry->recursion.level > 0;
+}
+
 void
 track_leave_through(Track *track, const void *key, Ticks now)
 {
-    if (unlikely(!track_top_is(track, key))) {
-        const Entry *entry = track_find_entry(track, key);
-        if (entry == NULL || entry->recursion.level == 0) {
-            return;
-        }
-        while (!track_top_is(track, key)) {
-            track_leave(track, now);
-        }
+    if (!track_is_inside(track, key)) {
+        return;
+    }
+    while (!track_top_is(track, key)) {
+        track_leave(track, now);
     }
     track_leave(track, now);
 }

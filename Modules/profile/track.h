@@ -255,6 +255,9 @@ track_leave(Track *track, Ticks now)
 
 void track_leave_all(Track *track, Ticks now);
 
+/* Whether a call of `key` is open, at the top of the stack or under it. */
+bool track_is_inside(const Track *track, const void *key);
+
 /* Closes the innermost call of `key` and any above it, or nothing if it has none open. */
 void track_leave_through(Track *track, const void *key, Ticks now);
 
