@@ -55,8 +55,8 @@ lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	$(BIN)/clang-tidy --quiet $(filter Modules/%.c,$(C_FILES)) -- -std=c11 -DHAVE_SAMPLER -isystem \
-		"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+	$(BIN)/clang-tidy --quiet $(filter Modules/%.c,$(C_FILES)) -- -std=c11 -DHAVE_SAMPLER -IModules \
+		-isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof._core
 

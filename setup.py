@@ -58,11 +58,13 @@ class BuildWithFlags(build_ext):
 
 
 sampler = sys.platform == "linux" and sys.maxsize > 2**32
+left_out = () if sampler else ("sampler", "linux")
 sources = sorted(glob("Modules/**/*.c", recursive=True))
 
 core = Extension(
     "fastlsprof._core",
-    sources=[path for path in sources if sampler or "sampler" not in path],
+    sources=[path for path in sources if os.path.basename(os.path.dirname(path)) not in left_out],
+    include_dirs=["Modules"],
     depends=[
         *sorted(glob("Modules/**/*.h", recursive=True)),
         *glob("Lib/*/include/*.h"),

@@ -1,9 +1,6 @@
 /* The other end of Lib/fastlsprof/include/fastlsprof.h. */
-#ifndef FASTLSPROF_CAPSULE_H
-#define FASTLSPROF_CAPSULE_H
+#pragma once
 
-#include "compat.h"
+#include "compat/compat.h"
 
 PyObject *capsule_new(void);
-
-#endif

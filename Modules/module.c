@@ -7,7 +7,7 @@
 #include "profile/profiler.h"
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
-#include "sigterm.h"
+#include "os/sigterm.h"
 #include "profile/stats.h"
 #include "profile/thread_name.h"
 #include "profile/threads.h"

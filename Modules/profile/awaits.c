@@ -1,6 +1,6 @@
-#include "awaits.h"
+#include "profile/awaits.h"
 
-#include "tracks.h"
+#include "profile/tracks.h"
 
 #include <opcode.h>
 

@@ -2,10 +2,9 @@
  *
  * A run of a coroutine is known by its frame object, whose address is used but which is not kept.
  */
-#ifndef FASTLSPROF_AWAITS_H
-#define FASTLSPROF_AWAITS_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 typedef enum {
     STEP_NONE,  /* not a coroutine, or its end */
@@ -41,5 +40,3 @@ void awaits_close(const Profiler *profiler, Track *track);
 
 /* The time for waits, which goes on while a thread uses no CPU. */
 Ticks awaits_now(const Profiler *profiler, Track *track);
-
-#endif

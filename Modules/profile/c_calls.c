@@ -1,9 +1,9 @@
-#include "c_calls.h"
+#include "profile/c_calls.h"
 
-#include "c_names.h"
-#include "side_record.h"
-#include "threads.h"
-#include "tracks.h"
+#include "profile/c_names.h"
+#include "profile/side_record.h"
+#include "profile/threads.h"
+#include "profile/tracks.h"
 
 #ifdef __linux__
 #include <pthread.h>

@@ -3,10 +3,9 @@
  * These events come from anywhere: tp_traverse, an allocator, a thread without the GIL. So they run
  * no Python code, not even a timer, make no object that the collector tracks, and never stop the
  * world. They only add to a track that a Python event has already given to the thread. */
-#ifndef FASTLSPROF_C_CALLS_H
-#define FASTLSPROF_C_CALLS_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 void c_calls_enter(const void *function);
 void c_calls_leave(const void *function);
@@ -17,5 +16,3 @@ void c_calls_follow(State *state);
 
 /* Moves what the calling thread did without the GIL to its track, if it has one. */
 void c_calls_catch_up(Thread *thread);
-
-#endif

@@ -1,4 +1,4 @@
-#include "c_names.h"
+#include "profile/c_names.h"
 
 #ifdef __linux__
 #include <link.h>

@@ -1,10 +1,9 @@
 /* The names of C functions. An event only notes where one is, as bytes: its address in its file,
  * that file's inode, size and time, all 64-bit integers, then its path. Whatever reads the profile
  * has fastlsprof._c_functions look that up. */
-#ifndef FASTLSPROF_C_NAMES_H
-#define FASTLSPROF_C_NAMES_H
+#pragma once
 
-#include "track.h"
+#include "profile/track.h"
 
 /* Notes which file is loaded at an address, before a new build can take its place on the disk. */
 void c_names_add_library(const void *address);
@@ -14,5 +13,3 @@ Subentry *c_names_prepare_call(Track *track, const void *function);
 
 /* Gives each C function a code object for a name. The track must be a private copy. */
 int c_names_resolve(Track *track);
-
-#endif

@@ -1,10 +1,10 @@
-#include "control.h"
+#include "profile/control.h"
 
-#include "c_calls.h"
-#include "events.h"
-#include "greenlets.h"
-#include "hooks.h"
-#include "tracks.h"
+#include "profile/c_calls.h"
+#include "profile/events.h"
+#include "profile/greenlets.h"
+#include "profile/hooks.h"
+#include "profile/tracks.h"
 
 /* One operation on the calling thread. What it calls in Python is hidden from every profiler. */
 typedef struct {

@@ -1,9 +1,8 @@
 /* Starting, stopping and resetting profilers. Those that return int give -1 with an exception set.
  */
-#ifndef FASTLSPROF_CONTROL_H
-#define FASTLSPROF_CONTROL_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 /* A refused call changes nothing. */
 int control_enable(Profiler *profiler, bool subcalls, bool builtins);
@@ -20,5 +19,3 @@ void control_thread_exited(Thread *thread);
 
 /* For the end of the interpreter, when no hook is left to remove. */
 void control_stop_all(State *state);
-
-#endif

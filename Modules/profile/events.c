@@ -1,11 +1,11 @@
-#include "events.h"
+#include "profile/events.h"
 
-#include "awaits.h"
-#include "greenlets.h"
-#include "hooks.h"
-#include "stacks.h"
-#include "thread_name.h"
-#include "tracks.h"
+#include "profile/awaits.h"
+#include "profile/greenlets.h"
+#include "profile/hooks.h"
+#include "profile/stacks.h"
+#include "profile/thread_name.h"
+#include "profile/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
  * step that does so is followed by a check that the thread is still on the track it started with.

@@ -5,11 +5,10 @@
  *   known     event_*_otherwise: any call that has been seen before, on the CPU counter;
  *   general   the rest of events.c, which may allocate, and run other code.
  * No event ever raises. */
-#ifndef FASTLSPROF_EVENTS_H
-#define FASTLSPROF_EVENTS_H
+#pragma once
 
-#include "labels.h"
-#include "threads.h"
+#include "profile/labels.h"
+#include "profile/threads.h"
 
 typedef enum {
     CALLEE_CODE,
@@ -73,5 +72,3 @@ void event_switch(State *state, const void *from, const void *to);
 
 /* Closes the calls that were open when threads were detached, with one timer reading for each. */
 void events_close_abandoned(Profiler *profiler, Thread *caller);
-
-#endif

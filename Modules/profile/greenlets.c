@@ -1,6 +1,6 @@
-#include "greenlets.h"
+#include "profile/greenlets.h"
 
-#include "events.h"
+#include "profile/events.h"
 
 /* The first switch can follow the import with nothing new in between. So once the package's own
  * code starts, the thread looks at every event, until it finds the extension or has given up. */

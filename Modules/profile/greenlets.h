@@ -1,9 +1,8 @@
 /* Hears of greenlet switches through greenlet.settrace, once the program has imported greenlet.
  * All of these may run arbitrary code, and none raises. */
-#ifndef FASTLSPROF_GREENLETS_H
-#define FASTLSPROF_GREENLETS_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 /* Looks for the module. Called when a thread starts to record and when it calls something new, so
  * that the steady state pays nothing. `code` is the new function, or NULL. */
@@ -26,5 +25,3 @@ void greenlets_watch(Thread *thread);
 
 /* Puts back the trace function that was there before ours. */
 void greenlets_unwatch(Thread *thread);
-
-#endif

@@ -2,10 +2,10 @@
  * But the evaluator serves the whole interpreter, and puts every thread's Python calls on the C
  * stack. So at the first sign of trouble it hands its profilers over to the setprofile hook, which
  * then reports the returns of the calls that are open. */
-#include "hooks.h"
+#include "profile/hooks.h"
 
-#include "../compat_frames.h"
-#include "events.h"
+#include "compat/frames.h"
+#include "profile/events.h"
 
 #if HAVE_FRAME_HOOK
 

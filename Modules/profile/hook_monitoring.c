@@ -1,7 +1,7 @@
-#include "hooks.h"
+#include "profile/hooks.h"
 
 #if HAVE_MONITORING
-#include "events.h"
+#include "profile/events.h"
 
 #include <opcode.h>
 #include <structmember.h>

@@ -1,7 +1,7 @@
-#include "hooks.h"
+#include "profile/hooks.h"
 
-#include "../compat_frames.h"
-#include "events.h"
+#include "compat/frames.h"
+#include "profile/events.h"
 
 static int on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg);
 

@@ -2,10 +2,9 @@
  *
  * Installing and removing hooks runs audit hooks, and so arbitrary code. Callers hold the
  * State.changing_hooks lock. */
-#ifndef FASTLSPROF_HOOKS_H
-#define FASTLSPROF_HOOKS_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 /* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
 
@@ -67,6 +66,4 @@ void setprofile_adopt(PyThreadState *tstate, Profiler *profiler);
 #define frames_hand_over(state) ((void)0)
 #define frames_check(state) ((void)0)
 #define frames_repeat_call(thread, code) false
-#endif
-
 #endif

@@ -1,4 +1,4 @@
-#include "labels.h"
+#include "profile/labels.h"
 
 /* The definition behind a class attribute that is written in C, or NULL for any other. */
 static PyMethodDef *

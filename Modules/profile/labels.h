@@ -1,8 +1,7 @@
 /* Keys and labels of builtins. */
-#ifndef FASTLSPROF_LABELS_H
-#define FASTLSPROF_LABELS_H
+#pragma once
 
-#include "../compat.h"
+#include "compat/compat.h"
 
 /* `builtin` is a C function, bound or not, or a method descriptor. */
 static inline PyMethodDef *
@@ -17,5 +16,3 @@ builtin_key(PyObject *builtin)
 
 /* The text that cProfile shows for it, found without running any of the program's code. */
 PyObject *builtin_label(PyObject *builtin);
-
-#endif

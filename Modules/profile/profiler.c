@@ -1,9 +1,9 @@
-#include "profiler.h"
+#include "profile/profiler.h"
 
-#include "control.h"
-#include "hooks.h"
-#include "snapshot.h"
-#include "stats.h"
+#include "profile/control.h"
+#include "profile/hooks.h"
+#include "profile/snapshot.h"
+#include "profile/stats.h"
 
 #include <math.h>
 

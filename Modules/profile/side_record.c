@@ -1,6 +1,6 @@
-#include "side_record.h"
+#include "profile/side_record.h"
 
-#include "c_names.h"
+#include "profile/c_names.h"
 
 enum {
     MOST_PATHS = 250000

@@ -1,9 +1,8 @@
 /* The C calls that a thread makes while it has not got the GIL, and so may not touch its track.
  * They are summed by path, which is all that the track needs to come out as if it had seen each. */
-#ifndef FASTLSPROF_SIDE_RECORD_H
-#define FASTLSPROF_SIDE_RECORD_H
+#pragma once
 
-#include "track.h"
+#include "profile/track.h"
 
 typedef struct SideRecord SideRecord;
 
@@ -17,5 +16,3 @@ void side_leave(SideRecord *side, const void *function, Ticks now);
  * `offset` turns the record's times into the track's. Needs the GIL, and uses the record up.
  * Returns false if calls were lost. */
 bool side_graft(SideRecord *side, Track *track, Ticks offset, Ticks now);
-
-#endif

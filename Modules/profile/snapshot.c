@@ -1,7 +1,7 @@
-#include "snapshot.h"
+#include "profile/snapshot.h"
 
-#include "awaits.h"
-#include "tracks.h"
+#include "profile/awaits.h"
+#include "profile/tracks.h"
 
 enum {
     ENTRY_WIDTH = 5,

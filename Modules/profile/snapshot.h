@@ -7,12 +7,9 @@
  *              stack after stack, each from its outermost call
  *
  * Functions and nodes are given by their row, or -1 for none. */
-#ifndef FASTLSPROF_SNAPSHOT_H
-#define FASTLSPROF_SNAPSHOT_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 /* Returns what the function of that name in fastlsprof._snapshot makes of the copy. */
 PyObject *snapshot_shape(Profiler *profiler, const char *function);
-
-#endif

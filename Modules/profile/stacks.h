@@ -1,9 +1,8 @@
 /* Several stacks on one track, for greenlets. One runs and the others are parked. A parked stack's
  * calls take no time, and do not make the running stack's calls recursive. */
-#ifndef FASTLSPROF_STACKS_H
-#define FASTLSPROF_STACKS_H
+#pragma once
 
-#include "track.h"
+#include "profile/track.h"
 
 /* Parks the running stack under `from`, and runs the one parked under `to`, or an empty one.
  * Returns false if there was no memory to park it, in which case its calls end now. */
@@ -11,5 +10,3 @@ bool stacks_switch(Track *track, const void *from, const void *to, Ticks now);
 
 /* Ends the calls of the parked stacks, as of the moment when each was parked. */
 void stacks_close_parked(Track *track);
-
-#endif

@@ -3,11 +3,10 @@
  *
  * A thread writes its own attached track freely. Everything else here is written only with the
  * world stopped (compat.h), and so may be read at any time. */
-#ifndef FASTLSPROF_STATE_H
-#define FASTLSPROF_STATE_H
+#pragma once
 
-#include "c_stack.h"
-#include "track.h"
+#include "os/c_stack.h"
+#include "profile/track.h"
 
 #include <stdatomic.h>
 
@@ -132,5 +131,3 @@ struct State {
 };
 
 extern PyModuleDef core_module;
-
-#endif

@@ -1,7 +1,7 @@
-#include "stats.h"
+#include "profile/stats.h"
 
-#include "c_names.h"
-#include "tracks.h"
+#include "profile/c_names.h"
+#include "profile/tracks.h"
 
 #define SUBENTRY_FIELDS "code callcount reccallcount totaltime inlinetime"
 

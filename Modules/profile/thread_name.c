@@ -1,4 +1,4 @@
-#include "thread_name.h"
+#include "profile/thread_name.h"
 
 /* Not threading.current_thread(), which would import the module and register foreign threads. */
 

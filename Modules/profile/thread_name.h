@@ -1,13 +1,10 @@
 /* What the threading module calls the current thread. */
-#ifndef FASTLSPROF_THREAD_NAME_H
-#define FASTLSPROF_THREAD_NAME_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 int thread_name_init(State *state);
 
 /* A new reference to a str, or NULL, with no exception set, if the thread has no name now: it is
  * not one of that module's, or is still starting, or is ending. May run arbitrary code. */
 PyObject *thread_name(const State *state);
-
-#endif

@@ -1,11 +1,11 @@
-#include "threads.h"
+#include "profile/threads.h"
 
-#include "awaits.h"
-#include "c_calls.h"
-#include "control.h"
-#include "greenlets.h"
-#include "stacks.h"
-#include "tracks.h"
+#include "profile/awaits.h"
+#include "profile/c_calls.h"
+#include "profile/control.h"
+#include "profile/greenlets.h"
+#include "profile/stacks.h"
+#include "profile/tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
  * the thread is ending. Finalizers can still run on it after that. They get a record that is marked

@@ -1,9 +1,8 @@
 /* The threads of an interpreter, and which profiler each records into: the one that was enabled on
  * it, or else the oldest running profiler that covers all threads. */
-#ifndef FASTLSPROF_THREADS_H
-#define FASTLSPROF_THREADS_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 /* With a GIL, one shortcut serves whichever thread ran last, and is valid for that thread. Without,
  * each thread has its own, which is valid until the interpreter's epoch changes. */
@@ -88,5 +87,3 @@ void thread_detach(Thread *thread);
 void threads_detach_from(Profiler *profiler);
 
 void threads_free(State *state);
-
-#endif

@@ -1,4 +1,4 @@
-#include "timer.h"
+#include "profile/timer.h"
 
 #include <math.h>
 

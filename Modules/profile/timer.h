@@ -1,8 +1,7 @@
 /* The user's own timer: calling it, and turning what it returns into ticks. */
-#ifndef FASTLSPROF_TIMER_H
-#define FASTLSPROF_TIMER_H
+#pragma once
 
-#include "../clock.h"
+#include "os/clock.h"
 
 #define DOUBLE_TIMER_PRECISION 4294967296.0 /* ticks per second for a timer without a unit */
 
@@ -28,5 +27,3 @@ typedef struct {
 bool timeline_advance(Timeline *timeline, TimerReading reading);
 
 void timer_report_overflow(PyObject *timer);
-
-#endif

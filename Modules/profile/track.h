@@ -2,13 +2,12 @@
  *
  * A function is known by its key: the address of its code object, of a builtin's PyMethodDef, or of
  * a C function. Nothing here runs Python code or sets an exception, apart from track_free. */
-#ifndef FASTLSPROF_TRACK_H
-#define FASTLSPROF_TRACK_H
+#pragma once
 
-#include "../paused.h"
-#include "../table.h"
-#include "timer.h"
-#include "../tree.h"
+#include "base/paused.h"
+#include "base/table.h"
+#include "profile/timer.h"
+#include "base/tree.h"
 
 /* What a function and a caller-callee pair each need to get recursion right. */
 typedef struct {
@@ -265,5 +264,3 @@ void track_leave_through(Track *track, const void *key, Ticks now);
  * memory. Times are multiplied by `scale`. If the target has a tree, `scale` is 1 and the source is
  * used up. */
 bool track_merge(Track *target, const Track *source, double scale);
-
-#endif

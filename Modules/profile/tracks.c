@@ -1,6 +1,6 @@
-#include "tracks.h"
+#include "profile/tracks.h"
 
-#include "awaits.h"
+#include "profile/awaits.h"
 
 #include <math.h>
 

@@ -1,8 +1,7 @@
 /* A profiler's set of tracks, and the time on them. */
-#ifndef FASTLSPROF_TRACKS_H
-#define FASTLSPROF_TRACKS_H
+#pragma once
 
-#include "state.h"
+#include "profile/state.h"
 
 /* The time on a track, without calling an external timer: there, its last reading stands. */
 Ticks tracks_now(const Profiler *profiler, Track *track);
@@ -21,5 +20,3 @@ void tracks_seal(Profiler *profiler);
 
 /* Fills an empty track with the finished calls of all threads; false for lack of memory. */
 bool tracks_sum(const Profiler *profiler, Track *sum);
-
-#endif

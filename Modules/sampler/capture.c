@@ -1,6 +1,6 @@
-#include "capture.h"
+#include "sampler/capture.h"
 
-#include "os_thread.h"
+#include "os/linux/thread.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -34,7 +34,7 @@ static Slot slots[SLOTS];
 struct Probe {
     Slot *slot;
     int timer;
-    Peeker peeker;
+    MemoryReader reader;
     Address thread_state;
     ThreadIds ids;
     Capture capture;
@@ -47,12 +47,12 @@ change_state(Slot *slot, SlotState from, SlotState to)
 }
 
 void
-capture_stack(CStack *stack, const Peeker *peeker, const Walk *walk)
+capture_stack(CStack *stack, const MemoryReader *reader, const Walk *walk)
 {
     Address bottom = stack->registers[REGISTER_SP], top = walk_outermost_anchor(walk);
     stack->time = clock_monotonic();
     stack->size = Py_MIN(top + ABOVE_ANCHOR - bottom, STACK_COPY_LIMIT);
-    while (stack->size > 0 && !peek(peeker, stack->bytes, bottom, stack->size)) {
+    while (stack->size > 0 && !memory_read(reader, stack->bytes, bottom, stack->size)) {
         stack->size /= 2; /* it runs on a stack of its own making, which ends sooner */
     }
 }
@@ -77,15 +77,15 @@ capture_this_thread(Probe *probe, const ucontext_t *context)
 {
     Capture *capture = &probe->capture;
     PyThreadState copy;
-    if (!peek(&probe->peeker, &copy, probe->thread_state, sizeof copy)) {
+    if (!memory_read(&probe->reader, &copy, probe->thread_state, sizeof copy)) {
         return false;
     }
     ThreadLayout thread = layout_thread(&copy, probe->thread_state);
     if (thread.id != probe->ids.id || !copy_registers(&capture->stack, context) ||
-        !walk_stack(&capture->walk, &probe->peeker, &thread) || !capture->walk.grounded) {
+        !walk_stack(&capture->walk, &probe->reader, &thread) || !capture->walk.grounded) {
         return false;
     }
-    capture_stack(&capture->stack, &probe->peeker, &capture->walk);
+    capture_stack(&capture->stack, &probe->reader, &capture->walk);
     return capture->walk.depth > 0;
 }
 
@@ -163,7 +163,7 @@ claim_slot(void)
 }
 
 Probe *
-probe_new(const Peeker *peeker, Address thread_state, ThreadIds ids)
+probe_new(const MemoryReader *reader, Address thread_state, ThreadIds ids)
 {
     Slot *slot = claim_slot();
     if (slot == NULL) {
@@ -181,7 +181,7 @@ probe_new(const Peeker *peeker, Address thread_state, ThreadIds ids)
         return NULL;
     }
     probe->slot = slot;
-    probe->peeker = *peeker;
+    probe->reader = *reader;
     probe->thread_state = thread_state;
     probe->ids = ids;
     probe->capture.walk.wants_anchors = true;

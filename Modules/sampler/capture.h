@@ -3,12 +3,11 @@
  * Only a thread itself can read its registers, so a running one is sent SIGURG by a timer on its
  * own CPU clock. The kernel raises that signal on the way back to user mode, when there is no
  * system call to interrupt. SIGURG is ignored by default, so one that comes late does no harm. */
-#ifndef FASTLSPROF_CAPTURE_H
-#define FASTLSPROF_CAPTURE_H
+#pragma once
 
-#include "../clock.h"
-#include "store.h"
-#include "walk.h"
+#include "os/clock.h"
+#include "sampler/store.h"
+#include "sampler/walk.h"
 
 enum { /* as DWARF numbers them */
     REGISTER_SP = 7,
@@ -28,7 +27,7 @@ typedef struct {
 } CStack;
 
 /* Copies the stack as far as the outermost Python frame. Async-signal-safe. */
-void capture_stack(CStack *stack, const Peeker *peeker, const Walk *walk);
+void capture_stack(CStack *stack, const MemoryReader *reader, const Walk *walk);
 
 typedef struct {
     bool readable;
@@ -48,7 +47,7 @@ bool capture_is_installed(void);
 typedef struct Probe Probe;
 
 /* NULL if there is no timer or memory to be had. */
-Probe *probe_new(const Peeker *peeker, Address thread_state, ThreadIds ids);
+Probe *probe_new(const MemoryReader *reader, Address thread_state, ThreadIds ids);
 void probe_free(Probe *probe);
 
 /* Asks for a capture at the kernel's next tick that finds the thread running. */
@@ -56,5 +55,3 @@ void probe_request(Probe *probe);
 
 /* Returns a capture once, or NULL. It is valid until the next request. */
 const Capture *probe_collect(Probe *probe);
-
-#endif

@@ -1,6 +1,6 @@
-#include "codes.h"
+#include "sampler/codes.h"
 
-#include "lines.h"
+#include "sampler/lines.h"
 
 enum {
     LONGEST_TEXT = 4096,
@@ -9,17 +9,18 @@ enum {
 
 /* Appends a field to the draft, or as much of it as the limit allows. */
 static bool
-append_field(Blob *blob, int field, const Peeker *peeker, Address data, size_t size, size_t limit)
+append_field(Blob *blob, int field, const MemoryReader *reader, Address data, size_t size,
+             size_t limit)
 {
     blob->field_size[field] = (uint32_t)Py_MIN(size, limit);
-    return peek(peeker, (char *)blob_field(blob, field), data, blob->field_size[field]);
+    return memory_read(reader, (char *)blob_field(blob, field), data, blob->field_size[field]);
 }
 
 static bool
-append_text(Blob *blob, int field, const Peeker *peeker, Address address, Mark *mark)
+append_text(Blob *blob, int field, const MemoryReader *reader, Address address, Mark *mark)
 {
     PyASCIIObject header;
-    if (!peek(peeker, &header, address, sizeof header) || header.length < 0) {
+    if (!memory_read(reader, &header, address, sizeof header) || header.length < 0) {
         return false;
     }
     size_t width = header.state.kind;
@@ -29,11 +30,12 @@ append_text(Blob *blob, int field, const Peeker *peeker, Address address, Mark *
         return false;
     }
     Address data = address + (header.state.ascii ? sizeof header : sizeof(PyCompactUnicodeObject));
-    if (!compact && !peek(peeker, &data, address + offsetof(PyUnicodeObject, data), sizeof data)) {
+    if (!compact &&
+        !memory_read(reader, &data, address + offsetof(PyUnicodeObject, data), sizeof data)) {
         return false;
     }
     blob->character_size[field] = (uint8_t)width;
-    if (!append_field(blob, field, peeker, data, (size_t)header.length * width,
+    if (!append_field(blob, field, reader, data, (size_t)header.length * width,
                       LONGEST_TEXT * width)) {
         return false;
     }
@@ -47,12 +49,12 @@ append_text(Blob *blob, int field, const Peeker *peeker, Address address, Mark *
 }
 
 static bool
-append_line_table(Blob *blob, const Peeker *peeker, Address address)
+append_line_table(Blob *blob, const MemoryReader *reader, Address address)
 {
     PyVarObject header;
     size_t room = LARGEST_BLOB - (size_t)(blob_field(blob, FIELD_LINE_TABLE) - (char *)blob) - 4;
-    return peek(peeker, &header, address, sizeof header) && header.ob_size >= 0 &&
-           append_field(blob, FIELD_LINE_TABLE, peeker, address + offsetof(PyBytesObject, ob_sval),
+    return memory_read(reader, &header, address, sizeof header) && header.ob_size >= 0 &&
+           append_field(blob, FIELD_LINE_TABLE, reader, address + offsetof(PyBytesObject, ob_sval),
                         (size_t)header.ob_size, room);
 }
 
@@ -65,8 +67,8 @@ same_code(CodeLayout one, CodeLayout other)
 }
 
 static bool
-learn(Codes *codes, Store *store, const Peeker *peeker, Address address, const CodeLayout *code,
-      KnownCode *known)
+learn(Codes *codes, Store *store, const MemoryReader *reader, Address address,
+      const CodeLayout *code, KnownCode *known)
 {
     Blob *blob = &codes->draft.blob;
     *blob = (Blob){.kind = BLOB_PYTHON, .first_line = (uint32_t)code->first_line};
@@ -74,12 +76,12 @@ learn(Codes *codes, Store *store, const Peeker *peeker, Address address, const C
     Mark *marks = code->version == 0 ? known->marks : NULL;
     PyCodeObject copy;
     CodeLayout afterwards;
-    if (!append_text(blob, FIELD_NAME, peeker, code->name, NULL) ||
-        !append_text(blob, FIELD_QUALIFIED_NAME, peeker, code->qualified_name, marks) ||
-        !append_text(blob, FIELD_FILE, peeker, code->file, marks ? marks + 1 : NULL) ||
-        !append_line_table(blob, peeker, code->line_table) ||
-        !peek(peeker, &copy, address, CODE_SIZE) || !layout_code(&copy, address, &afterwards) ||
-        !same_code(*code, afterwards)) {
+    if (!append_text(blob, FIELD_NAME, reader, code->name, NULL) ||
+        !append_text(blob, FIELD_QUALIFIED_NAME, reader, code->qualified_name, marks) ||
+        !append_text(blob, FIELD_FILE, reader, code->file, marks ? marks + 1 : NULL) ||
+        !append_line_table(blob, reader, code->line_table) ||
+        !memory_read(reader, &copy, address, CODE_SIZE) ||
+        !layout_code(&copy, address, &afterwards) || !same_code(*code, afterwards)) {
         return false;
     }
     size_t size = (size_t)(blob_field(blob, FIELDS) - (char *)blob);
@@ -114,7 +116,7 @@ is_known(const KnownCode *known, Address address, const CodeLayout *code, const 
 }
 
 static bool
-locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout *frame,
+locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout *frame,
        const Sighting *sighting, Place *place)
 {
     CodeLayout code;
@@ -123,7 +125,7 @@ locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout *fram
     }
     Address bytecode = code.bytecode;
     Address copy_entry = code.bytecode_copies + (Address)frame->bytecode_copy * sizeof(Address);
-    if (frame->bytecode_copy != 0 && !peek(peeker, &bytecode, copy_entry, sizeof bytecode)) {
+    if (frame->bytecode_copy != 0 && !memory_read(reader, &bytecode, copy_entry, sizeof bytecode)) {
         return false;
     }
     int64_t instruction = (int64_t)(frame->instruction - bytecode) / INSTRUCTION_SIZE;
@@ -137,7 +139,7 @@ locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout *fram
     }
     KnownCode *known = slot_for(codes, frame->code);
     if (!is_known(known, frame->code, &code, sighting) &&
-        !learn(codes, store, peeker, frame->code, &code, known)) {
+        !learn(codes, store, reader, frame->code, &code, known)) {
         return false;
     }
     if (known->function != NO_INDEX && known->instruction != instruction) {
@@ -154,7 +156,7 @@ locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout *fram
 /* Reads the code objects of a batch of frames with one system call. Recursion needs only one look.
  */
 static bool
-look_at(Codes *codes, const Peeker *peeker, const FrameLayout *frames, size_t count,
+look_at(Codes *codes, const MemoryReader *reader, const FrameLayout *frames, size_t count,
         Sighting *sightings, const Sighting **sighting_of)
 {
     Piece pieces[MOST_PIECES];
@@ -178,7 +180,7 @@ look_at(Codes *codes, const Peeker *peeker, const FrameLayout *frames, size_t co
             }
         }
     }
-    if (peek_all(peeker, pieces, piece_count)) {
+    if (memory_read_all(reader, pieces, piece_count)) {
         return true;
     }
     for (size_t i = 0; i < count; i++) { /* a mark may be in memory that has gone */
@@ -188,7 +190,7 @@ look_at(Codes *codes, const Peeker *peeker, const FrameLayout *frames, size_t co
 }
 
 bool
-codes_locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout *frames,
+codes_locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout *frames,
              size_t count, Place *places)
 {
     if (codes->generation != store->generation) {
@@ -199,11 +201,11 @@ codes_locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout
         size_t batch = Py_MIN(count - start, BATCH);
         Sighting sightings[BATCH];
         const Sighting *sighting_of[BATCH];
-        if (!look_at(codes, peeker, frames + start, batch, sightings, sighting_of)) {
+        if (!look_at(codes, reader, frames + start, batch, sightings, sighting_of)) {
             return false;
         }
         for (size_t i = 0; i < batch; i++) {
-            if (!locate(codes, store, peeker, &frames[start + i], sighting_of[i],
+            if (!locate(codes, store, reader, &frames[start + i], sighting_of[i],
                         &places[start + i])) {
                 return false;
             }

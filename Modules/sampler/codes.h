@@ -3,11 +3,10 @@
  * The sampler holds no reference to a code object, which may be freed at any time and its address
  * used again. So all that a report needs is copied at first sight, and at each later sight a few
  * bytes are read to see that it is still the same object. */
-#ifndef FASTLSPROF_CODES_H
-#define FASTLSPROF_CODES_H
+#pragma once
 
-#include "peek.h"
-#include "store.h"
+#include "os/linux/memory.h"
+#include "sampler/store.h"
 
 enum {
     CACHED_CODES = 4096,
@@ -49,7 +48,5 @@ typedef struct {
 } Place;
 
 /* Fills in a place for each frame. Returns false if one of them makes no sense. */
-bool codes_locate(Codes *codes, Store *store, const Peeker *peeker, const FrameLayout *frames,
+bool codes_locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout *frames,
                   size_t count, Place *places);
-
-#endif

@@ -1,4 +1,4 @@
-#include "fold.h"
+#include "sampler/fold.h"
 
 /* Adds the outermost of the C frames, as far as they lie above an address on the stack. */
 static Index

@@ -2,10 +2,9 @@
  *
  * That lock can be held by a thread that needs the GIL, as in a ctypes callback from
  * dl_iterate_phdr(). With a third thread that has the GIL, all three would wait for ever. */
-#ifndef FASTLSPROF_GATE_H
-#define FASTLSPROF_GATE_H
+#pragma once
 
-#include "../clock.h"
+#include "os/clock.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -55,5 +54,3 @@ gate_leave(Gate *gate)
 {
     gate->occupied = false;
 }
-
-#endif

@@ -1,4 +1,4 @@
-#include "libdw.h"
+#include "sampler/libdw.h"
 
 #include <dlfcn.h>
 

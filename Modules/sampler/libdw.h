@@ -1,9 +1,8 @@
 /* The few functions of elfutils' libdw that unwinding takes. They are declared here and looked up
  * at run time, so that only those who ask for C frames need the library. */
-#ifndef FASTLSPROF_LIBDW_H
-#define FASTLSPROF_LIBDW_H
+#pragma once
 
-#include "../compat_layout.h"
+#include "compat/layout.h"
 
 typedef struct Dwfl Dwfl;
 typedef struct DwflModule DwflModule;
@@ -50,5 +49,3 @@ typedef struct {
 
 /* Returns NULL, or what went wrong. The library stays loaded. */
 const char *libdw_load(Libdw *libdw);
-
-#endif

@@ -1,4 +1,4 @@
-#include "lines.h"
+#include "sampler/lines.h"
 
 /* An entry starts with the one kind of byte that has its top bit set. That byte holds the entry's
  * form, and how many instructions it covers. Only these forms change the line. */

@@ -1,7 +1,7 @@
-#include "sampler.h"
+#include "sampler/sampler.h"
 
-#include "capture.h"
-#include "ticker.h"
+#include "sampler/capture.h"
+#include "sampler/ticker.h"
 
 /* Once past the gate, no method lets go of the GIL, or of the object's lock, so each is atomic.
  * None waits for longer than one round of sampling. */

@@ -1,4 +1,4 @@
-#include "store.h"
+#include "sampler/store.h"
 
 /* Names and line tables get this much room in all. Pages that are never written cost nothing. */
 enum {

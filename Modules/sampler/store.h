@@ -2,10 +2,9 @@
  *
  * Stacks form a tree, with a node for each line of each function on each path. A function is a blob
  * of bytes that describes it in full, so nothing here refers to a Python object. */
-#ifndef FASTLSPROF_STORE_H
-#define FASTLSPROF_STORE_H
+#pragma once
 
-#include "../compat.h"
+#include "compat/compat.h"
 
 typedef uint32_t Index;
 #define NO_INDEX UINT32_MAX
@@ -105,5 +104,3 @@ blob_field(const Blob *blob, int field)
     }
     return start;
 }
-
-#endif

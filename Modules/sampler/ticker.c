@@ -1,6 +1,6 @@
-#include "ticker.h"
+#include "sampler/ticker.h"
 
-#include "os_thread.h"
+#include "os/linux/thread.h"
 
 #include <signal.h>
 #include <unistd.h>

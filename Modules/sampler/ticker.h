@@ -1,9 +1,8 @@
 /* The thread that keeps time for a sampler. It is not a Python thread: it never takes the GIL,
  * receives no signal, and interrupts nobody. */
-#ifndef FASTLSPROF_TICKER_H
-#define FASTLSPROF_TICKER_H
+#pragma once
 
-#include "watch.h"
+#include "sampler/watch.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -37,5 +36,3 @@ void ticker_stop(Ticker *ticker);
 /* Around any use of the store. */
 void ticker_lock(Ticker *ticker);
 void ticker_unlock(Ticker *ticker);
-
-#endif

@@ -1,4 +1,4 @@
-#include "unwind.h"
+#include "sampler/unwind.h"
 
 #include <link.h>
 #include <sys/stat.h>

@@ -1,10 +1,9 @@
 /* From a copy of a C stack to its frames, each an address in a library. Names come at read-out. */
-#ifndef FASTLSPROF_UNWIND_H
-#define FASTLSPROF_UNWIND_H
+#pragma once
 
-#include "capture.h"
-#include "gate.h"
-#include "libdw.h"
+#include "sampler/capture.h"
+#include "sampler/gate.h"
+#include "sampler/libdw.h"
 
 enum {
     MOST_C_FRAMES = 1024
@@ -30,5 +29,3 @@ typedef struct {
 
 /* Goes no further than the frame that holds the address `limit`. */
 CFrames unwind(Unwinder *unwinder, const CStack *stack, Address limit);
-
-#endif

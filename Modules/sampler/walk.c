@@ -1,4 +1,4 @@
-#include "walk.h"
+#include "sampler/walk.h"
 
 /* Ordinary frames lie side by side, so the newest are copied at one go: just before the pointer to
  * the current frame is read, and again just after. A frame that differs between the two copies
@@ -24,12 +24,12 @@ top_window(const ThreadLayout *thread)
 
 /* A frame in an older chunk, in a generator or on the C stack. Its neighbours may be next. */
 static FrameLayout
-frame_elsewhere(Walk *walk, const Peeker *peeker, Address address)
+frame_elsewhere(Walk *walk, const MemoryReader *reader, Address address)
 {
     if (!holds_frame(walk->spill, address)) {
         size_t offset = address % PAGE;
         walk->spill = (Window){address - offset, offset + FRAME_SIZE};
-        if (!peek(peeker, walk->spilled, walk->spill.start, walk->spill.size)) {
+        if (!memory_read(reader, walk->spilled, walk->spill.start, walk->spill.size)) {
             return (FrameLayout){.kind = FRAME_INVALID};
         }
     }
@@ -67,7 +67,7 @@ walk_outermost_anchor(const Walk *walk)
 }
 
 bool
-walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
+walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
 {
     Address address = 0;
     Window top = walk->top = top_window(thread);
@@ -79,7 +79,7 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
     walk->spill = (Window){0};
     walk->depth = 0;
     walk->grounded = thread->chunk_top <= thread->chunk_first_frames;
-    if (!peek_all(peeker, pieces, Py_ARRAY_LENGTH(pieces))) {
+    if (!memory_read_all(reader, pieces, Py_ARRAY_LENGTH(pieces))) {
         return false;
     }
     Address lowest = UINTPTR_MAX; /* of the frames met in this chunk, where callers lie lower */
@@ -93,7 +93,7 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
         lowest = in_chunk ? address : lowest;
         landmark = (steps & (steps - 1)) == 0 ? address : landmark;
         FrameLayout frame = holds_frame(top, address) ? frame_on_top(walk, address)
-                                                      : frame_elsewhere(walk, peeker, address);
+                                                      : frame_elsewhere(walk, reader, address);
         if (frame.kind == FRAME_INVALID) {
             return false;
         }
@@ -108,7 +108,8 @@ walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread)
         }
         else if (walk->wants_anchors && frame.called_from_c) {
             anchor_frames(walk, c_frame);
-            if (!peek(peeker, &c_frame, layout_outer_c_frame_field(c_frame), sizeof c_frame)) {
+            if (!memory_read(reader, &c_frame, layout_outer_c_frame_field(c_frame),
+                             sizeof c_frame)) {
                 return false;
             }
         }

@@ -1,8 +1,7 @@
 /* Taking the Python stack of a thread that goes on running. Async-signal-safe. */
-#ifndef FASTLSPROF_WALK_H
-#define FASTLSPROF_WALK_H
+#pragma once
 
-#include "peek.h"
+#include "os/linux/memory.h"
 
 enum {
     MOST_FRAMES = 2048,
@@ -32,9 +31,7 @@ typedef struct {
 
 /* Returns false if the thread changed its stack too much meanwhile. The frames' code objects have
  * yet to be checked. */
-bool walk_stack(Walk *walk, const Peeker *peeker, const ThreadLayout *thread);
+bool walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread);
 
 /* The highest address on the C stack that has to do with these frames. */
 Address walk_outermost_anchor(const Walk *walk);
-
-#endif

@@ -1,7 +1,7 @@
-#include "watch.h"
+#include "sampler/watch.h"
 
-#include "fold.h"
-#include "os_thread.h"
+#include "sampler/fold.h"
+#include "os/linux/thread.h"
 
 enum {
     ATTEMPTS = 24,
@@ -25,7 +25,7 @@ typedef struct {
 struct Watch {
     Plan plan;
     Store *store;
-    Peeker peeker;
+    MemoryReader reader;
     uint64_t generation; /* of the store */
 
     Watched *threads; /* newest first, as the interpreter lists them */
@@ -48,7 +48,7 @@ Watch *
 watch_new(const Plan *plan, Store *store)
 {
     Watch *watch = calloc(1, sizeof(Watch));
-    if (watch == NULL || !peeker_open(&watch->peeker)) {
+    if (watch == NULL || !memory_open(&watch->reader)) {
         free(watch);
         return NULL;
     }
@@ -61,7 +61,7 @@ watch_new(const Plan *plan, Store *store)
             return NULL;
         }
         watch->walk.wants_anchors = true;
-        watch->may_signal = watch->peeker.file < 0; /* the handler cannot use this thread's files */
+        watch->may_signal = watch->reader.file < 0; /* the handler cannot use this thread's files */
         capture_install();
     }
     take_baselines(watch);
@@ -91,7 +91,7 @@ watch_free(Watch *watch)
         capture_uninstall();
         unwinder_free(watch->unwinder);
     }
-    peeker_close(&watch->peeker);
+    memory_close(&watch->reader);
     free(watch->threads);
     free(watch);
 }
@@ -100,7 +100,7 @@ static bool
 read_thread(const Watch *watch, Address address, ThreadLayout *thread)
 {
     PyThreadState copy;
-    if (!peek(&watch->peeker, &copy, address, sizeof copy)) {
+    if (!memory_read(&watch->reader, &copy, address, sizeof copy)) {
         return false;
     }
     *thread = layout_thread(&copy, address);
@@ -176,7 +176,7 @@ update_threads(Watch *watch)
         {&next_id, interpreter.next_thread_id, sizeof next_id},
         {&first, interpreter.first_thread, sizeof first},
     };
-    if (!peek_all(&watch->peeker, pieces, Py_ARRAY_LENGTH(pieces))) {
+    if (!memory_read_all(&watch->reader, pieces, Py_ARRAY_LENGTH(pieces))) {
         return;
     }
     /* A thread gets its id a moment before its place in the list, so look in the next round too. */
@@ -222,7 +222,7 @@ take_stack(Watch *watch, Watched *watched)
             drop_probe(watched);
             *watched = new_watched(watch, watched->state, &thread);
         }
-        if (!walk_stack(walk, &watch->peeker, &thread)) {
+        if (!walk_stack(walk, &watch->reader, &thread)) {
             continue;
         }
         /* The first frame can stay out of the chain for long, as when its end runs a finalizer. */
@@ -230,7 +230,7 @@ take_stack(Watch *watch, Watched *watched)
             return STACK_EMPTY;
         }
         if ((walk->grounded || attempt == ATTEMPTS) &&
-            codes_locate(&watch->codes, watch->store, &watch->peeker, walk->frames, walk->depth,
+            codes_locate(&watch->codes, watch->store, &watch->reader, walk->frames, walk->depth,
                          watch->places)) {
             return walk->depth ? STACK_TAKEN : STACK_EMPTY;
         }
@@ -251,7 +251,7 @@ c_frames_if_waiting(Watch *watch, const Watched *watched)
                               &stack->registers[REGISTER_PC])) {
         return (CFrames){0};
     }
-    capture_stack(stack, &watch->peeker, &watch->walk);
+    capture_stack(stack, &watch->reader, &watch->walk);
     if (cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id)) != watched->cpu_time) {
         return (CFrames){0};
     }
@@ -266,7 +266,7 @@ collect_capture(Watch *watch, const Watched *watched)
         return;
     }
     const Walk *walk = &capture->walk;
-    if (!codes_locate(&watch->codes, watch->store, &watch->peeker, walk->frames, walk->depth,
+    if (!codes_locate(&watch->codes, watch->store, &watch->reader, walk->frames, walk->depth,
                       watch->places)) {
         return;
     }
@@ -282,7 +282,7 @@ static void
 request_capture(Watch *watch, Watched *watched)
 {
     if (watched->probe == NULL) {
-        watched->probe = probe_new(&watch->peeker, watched->state, watched->ids);
+        watched->probe = probe_new(&watch->reader, watched->state, watched->ids);
     }
     if (watched->probe != NULL) {
         probe_request(watched->probe);

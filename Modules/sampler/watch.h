@@ -1,11 +1,10 @@
 /* One round of sampling: which threads there are, which of them are due, and where each one is. */
-#ifndef FASTLSPROF_WATCH_H
-#define FASTLSPROF_WATCH_H
+#pragma once
 
-#include "../clock.h"
-#include "gate.h"
-#include "libdw.h"
-#include "store.h"
+#include "os/clock.h"
+#include "sampler/gate.h"
+#include "sampler/libdw.h"
+#include "sampler/store.h"
 
 typedef enum {
     NATIVE_NONE,
@@ -32,5 +31,3 @@ void watch_free(Watch *watch);
 
 /* `intervals` have begun since the last round: one, unless this round is very late. */
 void watch_round(Watch *watch, uint64_t intervals, bool on_time);
-
-#endif

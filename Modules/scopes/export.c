@@ -1,4 +1,4 @@
-#include "export.h"
+#include "scopes/export.h"
 
 typedef struct {
     int64_t parent, region, calls, total_time, truncated_calls, truncated_time;

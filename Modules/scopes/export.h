@@ -6,12 +6,9 @@
  *     parent, region's key, calls, total time, truncated calls, truncated time
  *
  * Scopes that are open count as ending now. */
-#ifndef FASTLSPROF_EXPORT_H
-#define FASTLSPROF_EXPORT_H
+#pragma once
 
-#include "session.h"
+#include "scopes/session.h"
 
 /* The caller frees the result, which is NULL for lack of memory. */
 char *export_session(const Frozen *session, size_t *size);
-
-#endif

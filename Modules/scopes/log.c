@@ -1,4 +1,4 @@
-#include "log.h"
+#include "scopes/log.h"
 
 /* Far more than any real nesting. It bounds the memory of scopes that are opened and never closed.
  */

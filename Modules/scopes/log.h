@@ -1,12 +1,11 @@
 /* One thread's scopes: a tree of regions, and a stack of open scopes for each of its tasks.
  * Nothing here needs the GIL. The caller holds the log's lock. */
-#ifndef FASTLSPROF_LOG_H
-#define FASTLSPROF_LOG_H
+#pragma once
 
-#include "../paused.h"
-#include "../tree.h"
-#include "lock.h"
-#include "regions.h"
+#include "base/paused.h"
+#include "base/tree.h"
+#include "os/lock.h"
+#include "scopes/regions.h"
 
 typedef struct {
     RegionKey owner;  /* the mark that opened it, and will close it */
@@ -74,5 +73,3 @@ log_node_below(Log *log, const ScopeStack *stack, size_t index)
 {
     return index == 0 ? &log->tree.root : stack->scopes[index - 1].node;
 }
-
-#endif

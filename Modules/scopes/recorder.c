@@ -1,6 +1,6 @@
 /* The functions behind the Scopes class. */
-#include "export.h"
-#include "scopes.h"
+#include "scopes/export.h"
+#include "scopes/scopes.h"
 
 static SessionClock
 builtin_clock(void)

@@ -1,6 +1,6 @@
-#include "regions.h"
+#include "scopes/regions.h"
 
-#include "lock.h"
+#include "os/lock.h"
 
 static Lock lock;
 static Table regions;

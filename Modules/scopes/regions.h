@@ -1,9 +1,8 @@
 /* What a scope is called. A region is known by a 64-bit hash of its description, so a mark needs no
  * registration, and its strings need only last for the call. */
-#ifndef FASTLSPROF_REGIONS_H
-#define FASTLSPROF_REGIONS_H
+#pragma once
 
-#include "../table.h"
+#include "base/table.h"
 
 typedef const void *RegionKey; /* never NULL, and never followed */
 
@@ -39,5 +38,3 @@ void regions_clear(void);
 
 const Table *regions_lock(void);
 void regions_unlock(void);
-
-#endif

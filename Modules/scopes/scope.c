@@ -1,6 +1,6 @@
 /* The scope type. It holds no state of its own, so one object can be open many times at once. */
-#include "scopes.h"
-#include "tasks.h"
+#include "scopes/scopes.h"
+#include "scopes/tasks.h"
 
 static Log *
 log_if_recording(void)

@@ -1,5 +1,5 @@
 /* An ordinary function with a scope around it. It binds and pickles as the function does. */
-#include "scopes.h"
+#include "scopes/scopes.h"
 
 #include <structmember.h>
 

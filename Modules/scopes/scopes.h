@@ -1,8 +1,7 @@
 /* What the scopes folder adds to the module. */
-#ifndef FASTLSPROF_SCOPES_H
-#define FASTLSPROF_SCOPES_H
+#pragma once
 
-#include "regions.h"
+#include "scopes/regions.h"
 
 typedef struct {
     PyObject_HEAD
@@ -17,5 +16,3 @@ extern PyMethodDef scopes_functions[];
 bool scope_check(PyObject *object);
 void scope_enter(const Scope *scope);
 void scope_leave(const Scope *scope);
-
-#endif

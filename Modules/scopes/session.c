@@ -1,6 +1,6 @@
-#include "session.h"
+#include "scopes/session.h"
 
-#include "lifetime.h"
+#include "os/lifetime.h"
 
 /* The threads after these are folded together as they end. */
 enum {

@@ -2,10 +2,9 @@
  * mark scopes on any thread, with no interpreter to ask.
  *
  * Locks are taken in this order: the session's, a log's, the regions'. */
-#ifndef FASTLSPROF_SESSION_H
-#define FASTLSPROF_SESSION_H
+#pragma once
 
-#include "log.h"
+#include "scopes/log.h"
 
 typedef enum {
     SESSION_OFF,
@@ -57,5 +56,3 @@ void session_thaw(void);
 void session_close_open_scopes(Ticks now);
 void session_forget(void);
 void session_end(void);
-
-#endif

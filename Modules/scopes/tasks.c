@@ -1,4 +1,4 @@
-#include "tasks.h"
+#include "scopes/tasks.h"
 
 /* A signal handler may run, and raise, while the question is asked. That was meant for the program,
  * which gets it at its next instruction. */

@@ -2,10 +2,9 @@
  *
  * Asking is slow. But every switch of asyncio task or greenlet changes the version of the thread's
  * contextvars context, so it is asked only when that has changed. */
-#ifndef FASTLSPROF_TASKS_H
-#define FASTLSPROF_TASKS_H
+#pragma once
 
-#include "session.h"
+#include "scopes/session.h"
 
 /* Runs Python code, hidden from profilers. Never raises. */
 void tasks_ask(Log *log, PyThreadState *tstate);
@@ -21,5 +20,3 @@ tasks_log(PyThreadState *tstate)
     }
     return log;
 }
-
-#endif

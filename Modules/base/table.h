@@ -2,10 +2,9 @@
  *
  * Records are only ever added. They never move, and they are visited in the order of their
  * addition, so a record that points to an older one is always met after it. */
-#ifndef FASTLSPROF_TABLE_H
-#define FASTLSPROF_TABLE_H
+#pragma once
 
-#include "heap.h"
+#include "base/heap.h"
 
 /* The first member of every record. */
 typedef struct {
@@ -81,5 +80,3 @@ table_cursor(const Table *table)
 }
 
 void *cursor_next(Cursor *cursor); /* NULL at the end */
-
-#endif

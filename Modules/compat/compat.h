@@ -1,6 +1,5 @@
 /* Every difference between CPython versions, and every use of CPython's private API. */
-#ifndef FASTLSPROF_COMPAT_H
-#define FASTLSPROF_COMPAT_H
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -248,5 +247,3 @@ error_restore(SavedError saved)
 {
     PyErr_Restore(saved.type, saved.value, saved.traceback);
 }
-
-#endif

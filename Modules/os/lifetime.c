@@ -1,6 +1,6 @@
-#include "lifetime.h"
+#include "os/lifetime.h"
 
-#include "lock.h"
+#include "os/lock.h"
 
 static Lock lock;
 static atomic_bool ready;

@@ -1,8 +1,7 @@
 /* The part of compat.h that looks inside 3.11's frames, mostly for the frame-evaluation hook. */
-#ifndef FASTLSPROF_COMPAT_FRAMES_H
-#define FASTLSPROF_COMPAT_FRAMES_H
+#pragma once
 
-#include "compat.h"
+#include "compat/compat.h"
 
 #if HAVE_FRAME_HOOK
 #define Py_BUILD_CORE
@@ -86,5 +85,3 @@ frame_object_code(PyFrameObject *frame)
     return code;
 #endif
 }
-
-#endif

@@ -1,8 +1,7 @@
 /* What the kernel can tell about another thread of this process, without disturbing it. */
-#ifndef FASTLSPROF_OS_THREAD_H
-#define FASTLSPROF_OS_THREAD_H
+#pragma once
 
-#include "../clock.h"
+#include "os/clock.h"
 
 /* Linux names a thread's CPU clock after its id. */
 static inline CpuClock
@@ -29,5 +28,3 @@ void os_thread_await_removal(unsigned long native_id);
 
 /* Sets up the calling thread to keep out of the program's way. */
 void os_thread_stand_aside(void);
-
-#endif

@@ -1,9 +1,8 @@
 /* A lock that works with or without the GIL, for short sections. They must not call into Python,
  * even to allocate: that may wait for a thread that is spinning here. */
-#ifndef FASTLSPROF_LOCK_H
-#define FASTLSPROF_LOCK_H
+#pragma once
 
-#include "../clock.h"
+#include "os/clock.h"
 
 #include <stdatomic.h>
 
@@ -22,5 +21,3 @@ lock_give(Lock *lock)
 {
     atomic_store_explicit(lock, false, memory_order_release);
 }
-
-#endif

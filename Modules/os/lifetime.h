@@ -1,8 +1,7 @@
 /* Hearing from the operating system when a thread ends or the process forks. */
-#ifndef FASTLSPROF_LIFETIME_H
-#define FASTLSPROF_LIFETIME_H
+#pragma once
 
-#include "../compat.h"
+#include "compat/compat.h"
 
 typedef struct {
     void (*on_thread_end)(void *value);
@@ -14,5 +13,3 @@ void lifetime_init(const Lifetime *callbacks);
 
 /* Has on_thread_end called with `value` as the calling thread ends. */
 bool lifetime_follow_thread(void *value);
-
-#endif

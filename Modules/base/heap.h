@@ -1,9 +1,8 @@
 /* Python's allocator is quick, and visible to tracemalloc, but needs the GIL. What is also used
  * without it comes from the system. */
-#ifndef FASTLSPROF_HEAP_H
-#define FASTLSPROF_HEAP_H
+#pragma once
 
-#include "compat.h"
+#include "compat/compat.h"
 
 typedef enum {
     HEAP_PYTHON,
@@ -27,5 +26,3 @@ heap_free(Heap heap, void *memory)
 {
     (heap == HEAP_PYTHON ? PyMem_Free : free)(memory);
 }
-
-#endif

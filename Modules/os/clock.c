@@ -1,4 +1,4 @@
-#include "clock.h"
+#include "os/clock.h"
 
 #ifdef MS_WINDOWS
 #include <windows.h>

@@ -1,5 +1,5 @@
 #define Py_BUILD_CORE_MODULE
-#include "compat_layout.h"
+#include "compat/layout.h"
 
 #include <internal/pycore_interp.h>
 #if PY_VERSION_HEX >= 0x030E0000

@@ -1,8 +1,7 @@
 /* How much of a thread's C stack the frame hook may use. */
-#ifndef FASTLSPROF_C_STACK_H
-#define FASTLSPROF_C_STACK_H
+#pragma once
 
-#include "../compat.h"
+#include "compat/compat.h"
 
 typedef struct {
     uintptr_t low, size;
@@ -21,5 +20,3 @@ c_stack_is_within(StackAllowance allowance, uintptr_t grace)
     return false;
 #endif
 }
-
-#endif

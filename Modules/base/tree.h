@@ -1,9 +1,8 @@
 /* The exact call tree of one thread: a node for each path of calls. */
-#ifndef FASTLSPROF_TREE_H
-#define FASTLSPROF_TREE_H
+#pragma once
 
-#include "clock.h"
-#include "table.h"
+#include "os/clock.h"
+#include "base/table.h"
 
 #include <stdatomic.h>
 
@@ -67,5 +66,3 @@ tree_leave(Node *node, Node *parent, Ticks elapsed)
 void tree_absorb(Tree *target, const Tree *source, Node **counterparts,
                  const void *(*translate)(const void *function, const void *context),
                  const void *context);
-
-#endif

@@ -1,4 +1,4 @@
-#include "os_thread.h"
+#include "os/linux/thread.h"
 
 #include <fcntl.h>
 #include <sched.h>

@@ -1,10 +1,9 @@
 /* A set of things that are paused, each known by an address: suspended coroutines, or the stacks of
  * greenlets that are switched out. Unlike a Table, it lets go of its items. */
-#ifndef FASTLSPROF_PAUSED_H
-#define FASTLSPROF_PAUSED_H
+#pragma once
 
-#include "clock.h"
-#include "heap.h"
+#include "os/clock.h"
+#include "base/heap.h"
 
 typedef struct {
     const void *key; /* NULL in a free slot */
@@ -29,5 +28,3 @@ Paused paused_take(PausedSet *set, const void *key);
 const Paused *paused_next(const PausedSet *set, size_t *index);
 
 void paused_clear(PausedSet *set);
-
-#endif

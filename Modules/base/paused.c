@@ -1,6 +1,6 @@
-#include "paused.h"
+#include "base/paused.h"
 
-#include "table.h"
+#include "base/table.h"
 
 /* The slot that holds the key, or the free one where it belongs. */
 static Paused *

@@ -1,4 +1,4 @@
-#include "tree.h"
+#include "base/tree.h"
 
 void
 tree_init(Tree *tree, NodeBudget *budget, Heap heap)

@@ -1,9 +1,8 @@
 /* The built-in clocks. All that depends on the CPU or the operating system is here and in clock.c.
  */
-#ifndef FASTLSPROF_CLOCK_H
-#define FASTLSPROF_CLOCK_H
+#pragma once
 
-#include "compat.h"
+#include "compat/compat.h"
 
 /* Unsigned, so that a clock may wrap round: only differences are used, and those are signed. */
 typedef uint64_t Ticks;
@@ -63,5 +62,3 @@ double counter_rate_unit(const CounterRate *rate); /* seconds per tick */
 
 /* Gives up the CPU for a moment. */
 void clock_pause(void);
-
-#endif

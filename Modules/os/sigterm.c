@@ -4,7 +4,7 @@
  * long C call can put off for ever. And a signal that reaches a child just after fork() is
  * forgotten before any Python code sees it. So a C handler stands in front of Python's.
  */
-#include "sigterm.h"
+#include "os/sigterm.h"
 
 #if defined(HAVE_SIGACTION) && defined(HAVE_SETITIMER)
 

@@ -1,4 +1,4 @@
-#include "c_stack.h"
+#include "os/c_stack.h"
 
 #if defined(__linux__) && !defined(__hppa__) /* where stacks grow upwards */
 #include <pthread.h>

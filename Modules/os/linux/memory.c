@@ -1,4 +1,4 @@
-#include "peek.h"
+#include "os/linux/memory.h"
 
 #include <fcntl.h>
 #include <sys/syscall.h>
@@ -11,45 +11,45 @@ typedef struct {
 } Span;
 
 static bool
-peeker_works(const Peeker *peeker)
+reader_works(const MemoryReader *reader)
 {
     char original = 1, copy = 0;
-    return peek(peeker, &copy, (Address)&original, 1);
+    return memory_read(reader, &copy, (Address)&original, 1);
 }
 
 bool
-peeker_open(Peeker *peeker)
+memory_open(MemoryReader *reader)
 {
-    *peeker = (Peeker){.pid = getpid(), .file = -1};
-    if (peeker_works(peeker)) {
+    *reader = (MemoryReader){.pid = getpid(), .file = -1};
+    if (reader_works(reader)) {
         return true;
     }
-    peeker->file = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
-    if (peeker->file >= 0 && peeker_works(peeker)) {
+    reader->file = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    if (reader->file >= 0 && reader_works(reader)) {
         return true;
     }
     int error = errno;
-    peeker_close(peeker);
+    memory_close(reader);
     errno = error;
     return false;
 }
 
 void
-peeker_close(Peeker *peeker)
+memory_close(MemoryReader *reader)
 {
-    if (peeker->file >= 0) {
-        close(peeker->file);
-        peeker->file = -1;
+    if (reader->file >= 0) {
+        close(reader->file);
+        reader->file = -1;
     }
 }
 
 bool
-peek_all(const Peeker *peeker, const Piece *pieces, size_t count)
+memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count)
 {
     assert(count > 0 && count <= MOST_PIECES);
-    if (peeker->file >= 0) {
+    if (reader->file >= 0) {
         for (const Piece *piece = pieces; piece < pieces + count; piece++) {
-            if (pread(peeker->file, piece->to, piece->size, (off_t)piece->from) !=
+            if (pread(reader->file, piece->to, piece->size, (off_t)piece->from) !=
                 (ssize_t)piece->size) {
                 return false;
             }
@@ -63,5 +63,5 @@ peek_all(const Peeker *peeker, const Piece *pieces, size_t count)
         from[i] = (Span){pieces[i].from, pieces[i].size};
         size += pieces[i].size;
     }
-    return syscall(SYS_process_vm_readv, peeker->pid, to, count, from, count, 0UL) == (long)size;
+    return syscall(SYS_process_vm_readv, reader->pid, to, count, from, count, 0UL) == (long)size;
 }

@@ -1,5 +1,5 @@
 #define Py_BUILD_CORE_MODULE
-#include "compat.h"
+#include "compat/compat.h"
 
 #if HAVE_FRAME_HOOK
 #include <internal/pycore_interp.h>

@@ -1,4 +1,4 @@
-#include "table.h"
+#include "base/table.h"
 
 enum {
     FIRST_SLOTS = 32,

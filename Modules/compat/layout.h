@@ -1,9 +1,8 @@
 /* The part of compat.h that needs CPython's internal headers: where the interpreter keeps its
  * threads and frames. These functions only decode bytes that someone else has copied. */
-#ifndef FASTLSPROF_COMPAT_LAYOUT_H
-#define FASTLSPROF_COMPAT_LAYOUT_H
+#pragma once
 
-#include "compat.h"
+#include "compat/compat.h"
 
 typedef uintptr_t Address;
 
@@ -64,5 +63,3 @@ enum {
 
 /* Returns false if the copy is not of a live code object. */
 bool layout_code(const PyCodeObject *copy, Address original, CodeLayout *code);
-
-#endif
