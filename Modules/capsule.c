@@ -1,7 +1,7 @@
 #include "capsule.h"
 
-#include "profile/c_calls.h"
-#include "profile/c_names.h"
+#include "profile/hooks/c_calls.h"
+#include "profile/engine/c_names.h"
 #include "scopes/tasks.h"
 
 #define FASTLSPROF_DISABLE /* only its types are wanted */

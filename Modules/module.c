@@ -2,15 +2,15 @@
  */
 #include "capsule.h"
 #include "profile/control.h"
-#include "profile/hooks.h"
-#include "profile/labels.h"
+#include "profile/hooks/hooks.h"
+#include "profile/engine/labels.h"
 #include "profile/profiler.h"
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
 #include "os/sigterm.h"
 #include "profile/stats.h"
 #include "profile/thread_name.h"
-#include "profile/threads.h"
+#include "profile/engine/threads.h"
 
 static PyObject *
 core_entry_types(PyObject *module, PyObject *Py_UNUSED(args))
@@ -59,7 +59,7 @@ core_exec(PyObject *module)
     State *state = PyModule_GetState(module);
     state->module = module;
     state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
-    shortcut_init(state);
+    track_cache_init(state);
     state->setprofile = Py_XNewRef(PySys_GetObject("setprofile"));
     state->greenlet_name = PyUnicode_InternFromString("greenlet._greenlet");
     state->thread_key =
@@ -129,7 +129,7 @@ core_free(void *module)
     State *state = PyModule_GetState(module);
     core_clear(module);
     threads_free(state);
-    shortcut_release(state);
+    track_cache_release(state);
     Py_CLEAR(state->thread_key);
     Py_CLEAR(state->greenlet_name);
     Py_CLEAR(state->thread_name_path);

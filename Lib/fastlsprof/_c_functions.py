@@ -1,4 +1,4 @@
-"""Names for the C functions in a Profile. Modules/profile/c_names.h says what a place is."""
+"""Names for the C functions in a Profile. Modules/profile/engine/c_names.h says what a place is."""
 
 import os
 import struct

@@ -59,13 +59,13 @@ table_find(const Table *table, const void *parent, const void *key)
 
 /* Looks in the first slot only, so NULL does not mean that there is no such record. */
 static inline void *
-table_glance(const Table *table, const void *parent, const void *key)
+table_find_in_first_slot(const Table *table, const void *parent, const void *key)
 {
     Record *record = table->slots[table_hash(parent, key) & table->mask];
     return likely(record != NULL) && record_is(record, parent, key) ? record : NULL;
 }
 
-/* Moves a record of the table to where table_glance looks for it. */
+/* Moves a record of the table to where table_find_in_first_slot looks for it. */
 void table_promote(Table *table, Record *record);
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include "profile/control.h"
 
-#include "profile/c_calls.h"
-#include "profile/events.h"
-#include "profile/greenlets.h"
-#include "profile/hooks.h"
-#include "profile/tracks.h"
+#include "profile/hooks/c_calls.h"
+#include "profile/engine/events.h"
+#include "profile/hooks/greenlets.h"
+#include "profile/hooks/hooks.h"
+#include "profile/engine/tracks.h"
 
 /* One operation on the calling thread. What it calls in Python is hidden from every profiler. */
 typedef struct {
@@ -143,7 +143,7 @@ apply_flags(Profiler *profiler, bool subcalls, bool builtins)
         track->subcalls = subcalls;
         track->builtins = builtins;
     }
-    shortcuts_expire(profiler->state);
+    track_caches_expire(profiler->state);
 }
 
 static void
@@ -447,7 +447,7 @@ control_thread_exited(Thread *thread)
         track_leave_all(thread->track, tracks_now(thread->recording, thread->track));
     }
     thread->exited = true;
-    shortcuts_expire(state);
+    track_caches_expire(state);
     world_start();
     Operation operation;
     if ((stop || held_lock) && operation_begin(&operation, state)) {

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 /* A refused call changes nothing. */
 int control_enable(Profiler *profiler, bool subcalls, bool builtins);

@@ -1,7 +1,7 @@
 #include "profile/profiler.h"
 
 #include "profile/control.h"
-#include "profile/hooks.h"
+#include "profile/hooks/hooks.h"
 #include "profile/snapshot.h"
 #include "profile/stats.h"
 

@@ -1,7 +1,7 @@
 #include "profile/snapshot.h"
 
-#include "profile/awaits.h"
-#include "profile/tracks.h"
+#include "profile/engine/awaits.h"
+#include "profile/engine/tracks.h"
 
 enum {
     ENTRY_WIDTH = 5,

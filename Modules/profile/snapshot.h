@@ -9,7 +9,7 @@
  * Functions and nodes are given by their row, or -1 for none. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 /* Returns what the function of that name in fastlsprof._snapshot makes of the copy. */
 PyObject *snapshot_shape(Profiler *profiler, const char *function);

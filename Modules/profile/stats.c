@@ -1,7 +1,7 @@
 #include "profile/stats.h"
 
-#include "profile/c_names.h"
-#include "profile/tracks.h"
+#include "profile/engine/c_names.h"
+#include "profile/engine/tracks.h"
 
 #define SUBENTRY_FIELDS "code callcount reccallcount totaltime inlinetime"
 

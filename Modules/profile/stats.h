@@ -1,7 +1,7 @@
 /* getstats(): the recorded figures as cProfile's list of entries. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 /* Makes profiler_entry and profiler_subentry, unless they exist. It is put off until they are first
  * needed, because it imports `collections`. */

@@ -1,7 +1,7 @@
 /* What the threading module calls the current thread. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 int thread_name_init(State *state);
 

@@ -7,8 +7,8 @@
  * No event ever raises. */
 #pragma once
 
-#include "profile/labels.h"
-#include "profile/threads.h"
+#include "profile/engine/labels.h"
+#include "profile/engine/threads.h"
 
 typedef enum {
     CALLEE_CODE,
@@ -21,13 +21,13 @@ callee_key(CalleeKind kind, PyObject *callee)
     return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const void *)callee;
 }
 
-/* For a state whose shortcut is fixed. These two return whether they took the event. */
+/* For a state whose track cache is fixed. These two return whether they took the event. */
 
 static inline Py_ALWAYS_INLINE bool
 event_try_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    Track *track = shortcut_plain_track(state, hook);
-    Subentry *subentry = track_glance(track, callee_key(kind, callee));
+    Track *track = cached_plain_track(state, hook);
+    Subentry *subentry = track_find_call_at_once(track, callee_key(kind, callee));
     if (unlikely(subentry == NULL) || (kind == CALLEE_BUILTIN && unlikely(!track->builtins))) {
         return false;
     }
@@ -39,7 +39,7 @@ event_try_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 static inline Py_ALWAYS_INLINE bool
 event_try_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    Track *track = shortcut_plain_track(state, hook);
+    Track *track = cached_plain_track(state, hook);
     bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
     if (likely(on_top)) {
         track_pop(track, clock_counter());
@@ -54,7 +54,7 @@ void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *c
 static inline Py_ALWAYS_INLINE void
 event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    if (unlikely(!shortcut_is_fixed(state) || !event_try_enter(state, hook, kind, callee))) {
+    if (unlikely(!track_cache_is_fixed(state) || !event_try_enter(state, hook, kind, callee))) {
         event_enter_otherwise(state, hook, kind, callee);
     }
 }
@@ -62,7 +62,7 @@ event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 static inline Py_ALWAYS_INLINE void
 event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
-    if (unlikely(!shortcut_is_fixed(state) || !event_try_leave(state, hook, kind, callee))) {
+    if (unlikely(!track_cache_is_fixed(state) || !event_try_leave(state, hook, kind, callee))) {
         event_leave_otherwise(state, hook, kind, callee, raised);
     }
 }

@@ -1,6 +1,6 @@
-#include "profile/awaits.h"
+#include "profile/engine/awaits.h"
 
-#include "profile/tracks.h"
+#include "profile/engine/tracks.h"
 
 #include <opcode.h>
 

@@ -2,7 +2,7 @@
  * calls take no time, and do not make the running stack's calls recursive. */
 #pragma once
 
-#include "profile/track.h"
+#include "profile/engine/track.h"
 
 /* Parks the running stack under `from`, and runs the one parked under `to`, or an empty one.
  * Returns false if there was no memory to park it, in which case its calls end now. */

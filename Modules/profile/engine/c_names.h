@@ -3,7 +3,7 @@
  * has fastlsprof._c_functions look that up. */
 #pragma once
 
-#include "profile/track.h"
+#include "profile/engine/track.h"
 
 /* Notes which file is loaded at an address, before a new build can take its place on the disk. */
 void c_names_add_library(const void *address);

@@ -1,4 +1,4 @@
-#include "profile/c_names.h"
+#include "profile/engine/c_names.h"
 
 #ifdef __linux__
 #include <link.h>

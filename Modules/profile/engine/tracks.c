@@ -1,6 +1,6 @@
-#include "profile/tracks.h"
+#include "profile/engine/tracks.h"
 
-#include "profile/awaits.h"
+#include "profile/engine/awaits.h"
 
 #include <math.h>
 

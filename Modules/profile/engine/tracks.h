@@ -1,7 +1,7 @@
 /* A profiler's set of tracks, and the time on them. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 /* The time on a track, without calling an external timer: there, its last reading stands. */
 Ticks tracks_now(const Profiler *profiler, Track *track);

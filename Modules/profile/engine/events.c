@@ -1,11 +1,11 @@
-#include "profile/events.h"
+#include "profile/engine/events.h"
 
-#include "profile/awaits.h"
-#include "profile/greenlets.h"
-#include "profile/hooks.h"
-#include "profile/stacks.h"
+#include "profile/engine/awaits.h"
+#include "profile/hooks/greenlets.h"
+#include "profile/hooks/hooks.h"
+#include "profile/engine/stacks.h"
 #include "profile/thread_name.h"
-#include "profile/tracks.h"
+#include "profile/engine/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
  * step that does so is followed by a check that the thread is still on the track it started with.
@@ -157,7 +157,7 @@ enter(const Event *event, Hook hook, CalleeKind kind, PyObject *callee)
 
 /* The interpreter hides what its other hooks call, and sets a pending exception aside for them. */
 static SavedError
-shelter_begin(Hook hook)
+hide_begin(Hook hook)
 {
     if (hook != HOOK_FRAMES) {
         return (SavedError){0};
@@ -167,7 +167,7 @@ shelter_begin(Hook hook)
 }
 
 static void
-shelter_end(Hook hook, SavedError pending)
+hide_end(Hook hook, SavedError pending)
 {
     if (hook == HOOK_FRAMES) {
         error_restore(pending);
@@ -179,7 +179,7 @@ static Py_NO_INLINE void
 enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Event event;
-    SavedError pending = shelter_begin(hook);
+    SavedError pending = hide_begin(hook);
     if (event_begin(&event, state, hook)) {
         if (kind == CALLEE_CODE ? !frames_repeat_call(event.thread, callee)
                                 : event.track->builtins) {
@@ -187,7 +187,7 @@ enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
         }
         event_end(&event);
     }
-    shelter_end(hook, pending);
+    hide_end(hook, pending);
 }
 
 /* A call that began before recording is not open. A Python call can be open but not on top, if the
@@ -235,7 +235,7 @@ static Py_NO_INLINE void
 leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
     Event event;
-    SavedError pending = shelter_begin(hook);
+    SavedError pending = hide_begin(hook);
     /* This frame has ended, so no other hook will report it, even after a hand-over. */
     if (event_begin(&event, state, hook == HOOK_FRAMES ? HOOK_BEST : hook)) {
         if (is_open(event.track, kind, callee_key(kind, callee))) {
@@ -246,17 +246,17 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
         }
         event_end(&event);
     }
-    shelter_end(hook, pending);
+    hide_end(hook, pending);
 }
 
 /* Enters a known call that the plain path did not take, and moves it to where that looks. */
 static Py_NO_INLINE void
 enter_and_promote(Track *track, Subentry *subentry, Hook hook)
 {
-    if (track_glance(track, subentry->record.key) == NULL) {
-        SavedError pending = shelter_begin(hook); /* it may reach an instrumented allocator */
+    if (track_find_call_at_once(track, subentry->record.key) == NULL) {
+        SavedError pending = hide_begin(hook); /* it may reach an instrumented allocator */
         table_promote(&track->subentries, &subentry->record);
-        shelter_end(hook, pending);
+        hide_end(hook, pending);
     }
     track_enter(track, subentry, clock_counter());
 }
@@ -264,7 +264,7 @@ enter_and_promote(Track *track, Subentry *subentry, Hook hook)
 void
 event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
-    Track *track = shortcut_track(state, hook);
+    Track *track = cached_track(state, hook);
     if (track != NULL && kind == CALLEE_BUILTIN && !track->builtins) {
         return;
     }
@@ -272,7 +272,7 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     if (unlikely(subentry == NULL)) {
         enter_generally(state, hook, kind, callee);
     }
-    else if (track_is_plain(track) && shortcut_is_fixed(state)) {
+    else if (track_is_plain(track) && track_cache_is_fixed(state)) {
         enter_and_promote(track, subentry, hook);
     }
     else {
@@ -283,7 +283,7 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
 void
 event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
-    Track *track = shortcut_track(state, hook);
+    Track *track = cached_track(state, hook);
     if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
         track_leave(track, clock_counter());
     }

@@ -1,6 +1,6 @@
-#include "profile/side_record.h"
+#include "profile/hooks/deferred_calls.h"
 
-#include "profile/c_names.h"
+#include "profile/engine/c_names.h"
 
 enum {
     MOST_PATHS = 250000
@@ -18,7 +18,7 @@ typedef struct Path {
     bool open;
 } Path;
 
-struct SideRecord {
+struct DeferredCalls {
     Table paths;
     Path first_stretch;
     Path *top;
@@ -26,32 +26,33 @@ struct SideRecord {
     bool lost_calls;
 };
 
-SideRecord *
-side_new(void)
+DeferredCalls *
+deferred_new(void)
 {
-    SideRecord *side = calloc(1, sizeof(SideRecord));
-    if (side != NULL) {
-        table_init(&side->paths, sizeof(Path), HEAP_SYSTEM);
-        side->top = &side->first_stretch;
+    DeferredCalls *deferred = calloc(1, sizeof(DeferredCalls));
+    if (deferred != NULL) {
+        table_init(&deferred->paths, sizeof(Path), HEAP_SYSTEM);
+        deferred->top = &deferred->first_stretch;
     }
-    return side;
+    return deferred;
 }
 
 void
-side_free(SideRecord *side)
+deferred_free(DeferredCalls *deferred)
 {
-    if (side != NULL) {
-        table_free(&side->paths);
-        free(side);
+    if (deferred != NULL) {
+        table_free(&deferred->paths);
+        free(deferred);
     }
 }
 
 static Path *
-add_path(SideRecord *side, Path *parent, const void *key)
+add_path(DeferredCalls *deferred, Path *parent, const void *key)
 {
-    Path *path = side->paths.count < MOST_PATHS ? table_add(&side->paths, parent, key) : NULL;
+    Path *path =
+        deferred->paths.count < MOST_PATHS ? table_add(&deferred->paths, parent, key) : NULL;
     if (path == NULL) {
-        side->lost_calls = true;
+        deferred->lost_calls = true;
     }
     else if (parent != NULL) {
         *(parent->last_child ? &parent->last_child->next : &parent->first_child) = path;
@@ -61,44 +62,44 @@ add_path(SideRecord *side, Path *parent, const void *key)
 }
 
 void
-side_enter(SideRecord *side, const void *function, Ticks now)
+deferred_enter(DeferredCalls *deferred, const void *function, Ticks now)
 {
     Path *path = NULL;
-    if (likely(side->unrecorded == 0)) {
-        path = table_find(&side->paths, side->top, function);
-        path = likely(path) ? path : add_path(side, side->top, function);
+    if (likely(deferred->unrecorded == 0)) {
+        path = table_find(&deferred->paths, deferred->top, function);
+        path = likely(path) ? path : add_path(deferred, deferred->top, function);
     }
     if (unlikely(path == NULL)) {
-        side->unrecorded++;
+        deferred->unrecorded++;
         return;
     }
     path->moment = now;
     path->open = true;
-    side->top = path;
+    deferred->top = path;
 }
 
 void
-side_leave(SideRecord *side, const void *function, Ticks now)
+deferred_leave(DeferredCalls *deferred, const void *function, Ticks now)
 {
-    if (unlikely(side->unrecorded > 0)) {
-        side->unrecorded--;
+    if (unlikely(deferred->unrecorded > 0)) {
+        deferred->unrecorded--;
         return;
     }
-    while (side->top->open) { /* more than once only after a longjmp */
-        Path *path = side->top;
+    while (deferred->top->open) { /* more than once only after a longjmp */
+        Path *path = deferred->top;
         path->calls++;
         path->total_time += now - path->moment;
         path->open = false;
-        side->top = path->record.parent;
+        deferred->top = path->record.parent;
         if (likely(path->record.key == function)) {
             return;
         }
     }
-    Path *stretch = side->top, *next = add_path(side, NULL, stretch);
+    Path *stretch = deferred->top, *next = add_path(deferred, NULL, stretch);
     if (next != NULL) {
         stretch->returned = function;
         stretch->moment = now;
-        side->top = stretch->next = next;
+        deferred->top = stretch->next = next;
     }
 }
 
@@ -164,16 +165,16 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
 }
 
 bool
-side_graft(SideRecord *side, Track *track, Ticks offset, Ticks now)
+deferred_graft(DeferredCalls *deferred, Track *track, Ticks offset, Ticks now)
 {
     track->unwinding++;
-    for (Path *stretch = &side->first_stretch;; stretch = stretch->next) {
+    for (Path *stretch = &deferred->first_stretch;; stretch = stretch->next) {
         if (!graft_stretch(stretch, track, offset)) {
             track_leave_all(track, now);
             return false;
         }
         if (stretch->next == NULL) {
-            return !side->lost_calls;
+            return !deferred->lost_calls;
         }
         track_leave_through(track, stretch->returned, stretch->moment + offset);
     }

@@ -1,9 +1,9 @@
-#include "profile/c_calls.h"
+#include "profile/hooks/c_calls.h"
 
-#include "profile/c_names.h"
-#include "profile/side_record.h"
-#include "profile/threads.h"
-#include "profile/tracks.h"
+#include "profile/engine/c_names.h"
+#include "profile/hooks/deferred_calls.h"
+#include "profile/engine/threads.h"
+#include "profile/engine/tracks.h"
 
 #ifdef __linux__
 #include <pthread.h>
@@ -15,7 +15,7 @@ typedef struct {
     bool busy;           /* an event may reach an allocator that is instrumented too */
     uint64_t attachment; /* the thread's, when it last had the GIL; 0 if it had no track */
     TimeSource source;
-    SideRecord *side; /* NULL while nothing waits */
+    DeferredCalls *deferred; /* NULL while nothing waits */
 } Own;
 
 static _Thread_local Own own;
@@ -29,7 +29,7 @@ static bool have_thread_end;
 static void
 on_thread_end(void *Py_UNUSED(value))
 {
-    side_free(own.side);
+    deferred_free(own.deferred);
     own = (Own){0};
 }
 
@@ -72,26 +72,26 @@ c_calls_follow(State *state)
 }
 
 /* Sends the thread's next event down the general path, which catches up. The GIL's holder may be
- * reading the shared shortcut, but finds it invalid both before and after. The field is not atomic,
- * because that would slow every event. */
+ * reading the shared track cache, but finds it invalid both before and after. The field is not
+ * atomic, because that would slow every event. */
 static void
-expire_own_shortcut(void)
+expire_own_track_cache(void)
 {
 #ifdef Py_GIL_DISABLED
-    fixed_shortcut.validity = 0;
+    fixed_track_cache.validity = 0;
 #else
     visitors++;
     State *state = served;
     if (state != NULL) {
-        uintptr_t mine = shortcut_validity(state);
-        atomic_compare_exchange_strong((atomic_uintptr_t *)&state->shortcut->validity, &mine, 0);
+        uintptr_t mine = track_cache_validity(state);
+        atomic_compare_exchange_strong((atomic_uintptr_t *)&state->track_cache->validity, &mine, 0);
     }
     visitors--;
 #endif
 }
 
 static Ticks
-side_now(void)
+deferred_now(void)
 {
     switch (own.source) {
         case SOURCE_COUNTER:
@@ -106,14 +106,14 @@ side_now(void)
 }
 
 static void
-record_aside(const void *function, bool entering)
+defer(const void *function, bool entering)
 {
-    if (own.side == NULL && own.attachment != 0 && follow_thread()) {
-        own.side = side_new();
-        expire_own_shortcut();
+    if (own.deferred == NULL && own.attachment != 0 && follow_thread()) {
+        own.deferred = deferred_new();
+        expire_own_track_cache();
     }
-    if (own.side != NULL) {
-        (entering ? side_enter : side_leave)(own.side, function, side_now());
+    if (own.deferred != NULL) {
+        (entering ? deferred_enter : deferred_leave)(own.deferred, function, deferred_now());
     }
 }
 
@@ -124,18 +124,18 @@ c_calls_catch_up(Thread *thread)
         return;
     }
     Track *track = thread->track;
-    if (unlikely(own.side)) {
+    if (unlikely(own.deferred)) {
         if (track != NULL && own.attachment == thread->attachment) {
             Ticks now = tracks_now(thread->recording, track);
             Ticks offset = own.source == SOURCE_CPU     ? now - track->timeline.last.ticks
                            : own.source == SOURCE_TIMER ? now
                                                         : 0;
-            if (!side_graft(own.side, track, offset, now)) {
+            if (!deferred_graft(own.deferred, track, offset, now)) {
                 thread->recording->lost_calls = true;
             }
         }
-        side_free(own.side);
-        own.side = NULL;
+        deferred_free(own.deferred);
+        own.deferred = NULL;
     }
     own.attachment = track ? thread->attachment : 0;
     own.source = track ? thread->recording->source : SOURCE_TIMER;
@@ -153,8 +153,8 @@ recording_thread(PyThreadState *tstate)
     if (state == NULL) {
         return NULL;
     }
-    if (likely(shortcut_is_valid(state))) {
-        Thread *thread = shortcut_of(state)->thread;
+    if (likely(track_cache_is_valid(state))) {
+        Thread *thread = track_cache_of(state)->thread;
         return thread->track ? thread : NULL;
     }
     Thread *thread = state->threads;
@@ -202,7 +202,7 @@ on_event(const void *function, bool entering)
         record(thread, function, entering);
     }
     else if (tstate == NULL) {
-        record_aside(function, entering);
+        defer(function, entering);
     }
     errno = error;
     own.busy = false;

@@ -1,6 +1,6 @@
-#include "profile/greenlets.h"
+#include "profile/hooks/greenlets.h"
 
-#include "profile/events.h"
+#include "profile/engine/events.h"
 
 /* The first switch can follow the import with nothing new in between. So once the package's own
  * code starts, the thread looks at every event, until it finds the extension or has given up. */
@@ -38,13 +38,13 @@ greenlets_look(Thread *thread, PyObject *code)
         PyDict_GetItemString(PyModule_GetDict(module), "settrace") != NULL) {
         world_stop();
         state->greenlet = state->greenlet ? state->greenlet : Py_NewRef(module);
-        shortcuts_expire(state); /* each thread then comes to greenlets_watch */
+        track_caches_expire(state); /* each thread then comes to greenlets_watch */
         world_start();
     }
     else if (is_greenlet_package(code)) {
-        thread->greenlet_patience = IMPORT_EVENTS;
+        thread->greenlet_looks_left = IMPORT_EVENTS;
         world_stop();
-        shortcuts_expire(state);
+        track_caches_expire(state);
         world_start();
     }
     Py_XDECREF(module);
@@ -141,8 +141,8 @@ void
 greenlets_watch(Thread *thread)
 {
     State *state = thread->state;
-    if (thread->greenlet_patience > 0) {
-        thread->greenlet_patience = state->greenlet ? 0 : thread->greenlet_patience - 1;
+    if (thread->greenlet_looks_left > 0) {
+        thread->greenlet_looks_left = state->greenlet ? 0 : thread->greenlet_looks_left - 1;
         greenlets_look(thread, NULL);
     }
     if (state->greenlet == NULL || thread->greenlet_tracer != NULL || thread->exited ||

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "os/c_stack.h"
-#include "profile/track.h"
+#include "profile/engine/track.h"
 
 #include <stdatomic.h>
 
@@ -82,7 +82,7 @@ typedef struct Thread {
     Profiler *in_timer_of;
     bool unhooking_refused;
     const void *greenlet_tracer; /* see greenlets.c; only ever compared */
-    int greenlet_patience;
+    int greenlet_looks_left;
     bool uses_greenlets;
 } Thread;
 
@@ -92,7 +92,7 @@ typedef struct {
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
     Track *plain_track[HOOK_COUNT]; /* the same if it is plain (track.h), or else no_track */
     Thread *thread;
-} Shortcut;
+} TrackCache;
 
 enum {
     MONITORING_CALLBACKS = 5
@@ -102,7 +102,7 @@ struct State {
 #ifdef Py_GIL_DISABLED
     uintptr_t epoch;
 #else
-    Shortcut *shortcut, own_shortcut; /* see shortcut_init */
+    TrackCache *track_cache, own_track_cache; /* see track_cache_init */
 #endif
     PyObject *module;  /* borrowed: this is its state */
     Profiler *running; /* owned, oldest first */

@@ -1,7 +1,7 @@
-#include "profile/hooks.h"
+#include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
-#include "profile/events.h"
+#include "profile/engine/events.h"
 
 static int on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg);
 
@@ -99,7 +99,7 @@ static int
 on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
     const Profiler *profiler = (Profiler *)object;
-    bool taken = likely(profiler->running) && likely(shortcut_is_fixed(profiler->state)) &&
+    bool taken = likely(profiler->running) && likely(track_cache_is_fixed(profiler->state)) &&
                  try_dispatch(profiler->state, frame, what, arg);
     return likely(taken) ? 0 : on_other_event(profiler, frame, what, arg);
 }

@@ -1,4 +1,4 @@
-#include "profile/timer.h"
+#include "profile/engine/timer.h"
 
 #include <math.h>
 

@@ -5,7 +5,7 @@
  * world. They only add to a track that a Python event has already given to the thread. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 void c_calls_enter(const void *function);
 void c_calls_leave(const void *function);

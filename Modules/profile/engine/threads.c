@@ -1,11 +1,11 @@
-#include "profile/threads.h"
+#include "profile/engine/threads.h"
 
-#include "profile/awaits.h"
-#include "profile/c_calls.h"
+#include "profile/engine/awaits.h"
+#include "profile/hooks/c_calls.h"
 #include "profile/control.h"
-#include "profile/greenlets.h"
-#include "profile/stacks.h"
-#include "profile/tracks.h"
+#include "profile/hooks/greenlets.h"
+#include "profile/engine/stacks.h"
+#include "profile/engine/tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
  * the thread is ending. Finalizers can still run on it after that. They get a record that is marked
@@ -18,41 +18,41 @@ static _Thread_local struct {
 } last_exit;
 
 #ifdef Py_GIL_DISABLED
-_Thread_local Shortcut fixed_shortcut;
+_Thread_local TrackCache fixed_track_cache;
 #else
-Shortcut fixed_shortcut;
-static atomic_flag fixed_shortcut_taken = ATOMIC_FLAG_INIT;
+TrackCache fixed_track_cache;
+static atomic_flag fixed_track_cache_taken = ATOMIC_FLAG_INIT;
 #endif
 
 void
-shortcut_init(State *state)
+track_cache_init(State *state)
 {
 #ifndef Py_GIL_DISABLED
-    bool taken = atomic_flag_test_and_set(&fixed_shortcut_taken);
-    state->shortcut = taken ? &state->own_shortcut : &fixed_shortcut;
+    bool taken = atomic_flag_test_and_set(&fixed_track_cache_taken);
+    state->track_cache = taken ? &state->own_track_cache : &fixed_track_cache;
 #endif
-    shortcuts_expire(state);
+    track_caches_expire(state);
 }
 
 void
-shortcut_release(State *state)
+track_cache_release(State *state)
 {
 #ifndef Py_GIL_DISABLED
-    if (shortcut_is_fixed(state)) {
-        state->shortcut = &state->own_shortcut;
-        atomic_flag_clear(&fixed_shortcut_taken);
+    if (track_cache_is_fixed(state)) {
+        state->track_cache = &state->own_track_cache;
+        atomic_flag_clear(&fixed_track_cache_taken);
     }
 #endif
 }
 
 void
-shortcuts_expire(State *state)
+track_caches_expire(State *state)
 {
 #ifdef Py_GIL_DISABLED
     static atomic_uintptr_t last_epoch; /* shared, so that no two interpreters have the same */
     state->epoch = atomic_fetch_add(&last_epoch, 1) + 1;
 #else
-    state->shortcut->validity = 0;
+    state->track_cache->validity = 0;
 #endif
 }
 
@@ -73,7 +73,7 @@ thread_detach(Thread *thread)
     thread->track = NULL;
     thread->recording = NULL;
     thread->entered_early = NULL;
-    shortcuts_expire(thread->state);
+    track_caches_expire(thread->state);
 }
 
 void
@@ -200,8 +200,8 @@ find_or_add_live(State *state, uint64_t id)
 Thread *
 thread_acquire(State *state)
 {
-    Thread *thread = shortcut_of(state)->thread;
-    if (!shortcut_is_valid(state)) {
+    Thread *thread = track_cache_of(state)->thread;
+    if (!track_cache_is_valid(state)) {
         PyThreadState *tstate = PyThreadState_Get();
         uint64_t id = PyThreadState_GetID(tstate);
         bool exited =
@@ -255,7 +255,7 @@ suits_fast_path(const Thread *thread)
     const Profiler *profiler = thread->recording;
     bool must_watch_greenlets = thread->state->greenlet
                                     ? thread->greenlet_tracer == NULL && greenlets_may_watch(thread)
-                                    : thread->greenlet_patience > 0;
+                                    : thread->greenlet_looks_left > 0;
     return profiler != NULL && profiler->source == SOURCE_COUNTER && !profiler->options.awaits &&
            !must_watch_greenlets && thread->entered_early == NULL;
 }
@@ -276,14 +276,14 @@ thread_route(Thread *thread)
     c_calls_catch_up(thread);
     if (!thread->exited) { /* the OS hands an ended thread's identity to the next */
         State *state = thread->state;
-        Shortcut *shortcut = shortcut_of(state);
+        TrackCache *track_cache = track_cache_of(state);
         Track *track = suits_fast_path(thread) ? thread->track : NULL;
         for (Hook hook = 0; hook < HOOK_COUNT; hook++) {
             bool feeds = track != NULL && hook == thread->recording->active.hook;
-            shortcut->track[hook] = feeds ? track : NULL;
-            shortcut->plain_track[hook] = feeds && track_is_plain(track) ? track : &no_track;
+            track_cache->track[hook] = feeds ? track : NULL;
+            track_cache->plain_track[hook] = feeds && track_is_plain(track) ? track : &no_track;
         }
-        shortcut->thread = thread;
-        shortcut->validity = shortcut_validity(state);
+        track_cache->thread = thread;
+        track_cache->validity = track_cache_validity(state);
     }
 }

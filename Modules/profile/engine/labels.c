@@ -1,4 +1,4 @@
-#include "profile/labels.h"
+#include "profile/engine/labels.h"
 
 /* The definition behind a class attribute that is written in C, or NULL for any other. */
 static PyMethodDef *

@@ -4,7 +4,7 @@
  * State.changing_hooks lock. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 /* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
 

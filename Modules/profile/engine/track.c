@@ -1,4 +1,4 @@
-#include "profile/track.h"
+#include "profile/engine/track.h"
 
 #include <math.h>
 

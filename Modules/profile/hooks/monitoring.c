@@ -1,7 +1,7 @@
-#include "profile/hooks.h"
+#include "profile/hooks/hooks.h"
 
 #if HAVE_MONITORING
-#include "profile/events.h"
+#include "profile/engine/events.h"
 
 #include <opcode.h>
 #include <structmember.h>
@@ -268,7 +268,7 @@ monitoring_init(State *state)
         if (callback == NULL) {
             break;
         }
-        callback->vectorcall = shortcut_is_fixed(state) ? on_event : on_other_event;
+        callback->vectorcall = track_cache_is_fixed(state) ? on_event : on_other_event;
         callback->kind = (CallbackKind)made;
         callback->state = state;
         callback->module = Py_NewRef(state->module);

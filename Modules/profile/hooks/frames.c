@@ -2,10 +2,10 @@
  * But the evaluator serves the whole interpreter, and puts every thread's Python calls on the C
  * stack. So at the first sign of trouble it hands its profilers over to the setprofile hook, which
  * then reports the returns of the calls that are open. */
-#include "profile/hooks.h"
+#include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
-#include "profile/events.h"
+#include "profile/engine/events.h"
 
 #if HAVE_FRAME_HOOK
 
@@ -79,7 +79,7 @@ frames_hand_over(State *state)
             profiler->active.hook = HOOK_SETPROFILE;
         }
     }
-    shortcuts_expire(state);
+    track_caches_expire(state);
     uninstall();
 }
 
@@ -120,8 +120,8 @@ find_recorded_thread(const State *state, PyThreadState *tstate)
 static inline const Thread *
 recorded_thread(State *state, PyThreadState *tstate)
 {
-    return likely(shortcut_track(state, HOOK_FRAMES)) ? shortcut_of(state)->thread
-                                                      : find_recorded_thread(state, tstate);
+    return likely(cached_track(state, HOOK_FRAMES)) ? track_cache_of(state)->thread
+                                                    : find_recorded_thread(state, tstate);
 }
 
 static inline Py_ALWAYS_INLINE bool

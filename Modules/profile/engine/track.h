@@ -6,7 +6,7 @@
 
 #include "base/paused.h"
 #include "base/table.h"
-#include "profile/timer.h"
+#include "profile/engine/timer.h"
 #include "base/tree.h"
 
 /* What a function and a caller-callee pair each need to get recursion right. */
@@ -122,7 +122,7 @@ track_is_large(const Track *track)
     return track->subentries.count > 8192;
 }
 
-/* A plain track needs no more than track_glance, track_push and track_pop. */
+/* A plain track needs no more than track_find_call_at_once, track_push and track_pop. */
 static inline bool
 track_is_plain(const Track *track)
 {
@@ -131,10 +131,11 @@ track_is_plain(const Track *track)
 
 /* The subentry for a call to `key` now, if it can be had at once. */
 static inline Subentry *
-track_glance(const Track *track, const void *key)
+track_find_call_at_once(const Track *track, const void *key)
 {
     const ProfilerContext *top = track->top;
-    return likely(top->above) ? table_glance(&track->subentries, top->function, key) : NULL;
+    return likely(top->above) ? table_find_in_first_slot(&track->subentries, top->function, key)
+                              : NULL;
 }
 
 /* The subentry for a call to `key` now, or NULL if track_prepare_call must make room first. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 typedef enum {
     STEP_NONE,  /* not a coroutine, or its end */

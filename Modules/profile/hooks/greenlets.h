@@ -2,7 +2,7 @@
  * All of these may run arbitrary code, and none raises. */
 #pragma once
 
-#include "profile/state.h"
+#include "profile/engine/state.h"
 
 /* Looks for the module. Called when a thread starts to record and when it calls something new, so
  * that the steady state pays nothing. `code` is the new function, or NULL. */

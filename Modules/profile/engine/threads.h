@@ -1,0 +1,89 @@
+/* The threads of an interpreter, and which profiler each records into: the one that was enabled on
+ * it, or else the oldest running profiler that covers all threads. */
+#pragma once
+
+#include "profile/engine/state.h"
+
+/* With a GIL, one track cache serves whichever thread ran last, and is valid for that thread.
+ * Without, each thread has its own, which is valid until the interpreter's epoch changes. */
+#ifdef Py_GIL_DISABLED
+extern _Thread_local TrackCache fixed_track_cache;
+#define track_cache_of(state) (&fixed_track_cache)
+#define track_cache_validity(state) ((state)->epoch)
+#else
+extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
+#define track_cache_of(state) ((state)->track_cache)
+#define track_cache_validity(state) os_thread_identity()
+#endif
+
+/* An event is much quicker to find a track cache at a fixed address. With a GIL there is one such,
+ * for the first instance of the module that asks. */
+void track_cache_init(State *state);
+void track_cache_release(State *state);
+
+static inline bool
+track_cache_is_fixed(const State *state)
+{
+    return track_cache_of(state) == &fixed_track_cache;
+}
+
+static inline uintptr_t
+os_thread_identity(void)
+{
+#if defined(__GNUC__) && defined(__linux__) && defined(__x86_64__)
+    uintptr_t thread_pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(thread_pointer));
+    return thread_pointer;
+#else
+    return PyThread_get_thread_ident();
+#endif
+}
+
+static inline bool
+track_cache_is_valid(State *state)
+{
+    return track_cache_of(state)->validity == track_cache_validity(state);
+}
+
+/* The track for this event if it can take the fast path, or NULL. */
+static inline Track *
+cached_track(State *state, Hook hook)
+{
+    return likely(track_cache_is_valid(state)) ? track_cache_of(state)->track[hook] : NULL;
+}
+
+/* Only for a state whose track cache is fixed. */
+static inline Track *
+cached_plain_track(State *state, Hook hook)
+{
+    bool valid = fixed_track_cache.validity == track_cache_validity(state);
+    return likely(valid) ? fixed_track_cache.plain_track[hook] : &no_track;
+}
+
+/* The calling thread's record, which stays valid until it is released. NULL, with no exception set,
+ * for lack of memory. May run arbitrary code. */
+Thread *thread_acquire(State *state);
+
+static inline void
+thread_release(Thread *thread)
+{
+    thread->pins--;
+}
+
+/* The profiler that the thread should record into, if any. */
+Profiler *thread_profiler(const Thread *thread);
+
+/* Attaches the calling thread to its profiler's track, and leaves a track cache to it. Afterwards
+ * thread->track is NULL if there is nothing to record into. */
+void thread_route(Thread *thread);
+
+/* The functions below need the world stopped. */
+
+void track_caches_expire(State *state);
+
+/* Takes the thread off its track. Open calls are closed now, unless that takes an external timer.
+ */
+void thread_detach(Thread *thread);
+void threads_detach_from(Profiler *profiler);
+
+void threads_free(State *state);
