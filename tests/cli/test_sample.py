@@ -1,0 +1,129 @@
+"""--sample: its options, and a profile with none of the launcher in it."""
+
+import os
+import pstats
+import sys
+import time
+
+import pytest
+
+import fastlsprof
+from fastlsprof._cli import sampling, target
+from fastlsprof._tables import Site
+from support.command_line import Folder
+from support.sampled_recordings import LEAF, MAIN, part_of
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling is built for Linux")
+
+NAP = "import time\ndef nap():\n    time.sleep(0.1)\n"
+OURS = os.path.dirname(fastlsprof.__file__)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write(NAP + "nap()\n")
+    return folder
+
+
+def test_our_frames_are_taken_out():
+    runpy = Site("_run_code", "<frozen runpy>", 1, "_run_code")
+    run = Site("Target.run", target.__file__, 1, "run")
+    stop = Site("Sampler.disable", os.path.join(OURS, "_sampler.py"), 1, "disable")
+    launcher = (Site("<module>", "bin/fastlsprof", 1, "<module>"), 8), (run, 2)
+    ours = {launcher: 1, (*launcher, (stop, 2), (LEAF, 21)): 2}
+    theirs = {
+        (*launcher, (MAIN, 3), (LEAF, 21)): 4,
+        (*launcher, (runpy, 2), (MAIN, 3)): 8,
+        (*launcher, (MAIN, 3), (stop, 2)): 16,
+    }
+    expected = part_of({((MAIN, 3), (LEAF, 21)): 4, ((MAIN, 3),): 8}, interval=0.5)
+    assert sampling.without_our_frames(part_of(ours | theirs, interval=0.5)) == expected
+    assert sampling.without_our_frames(part_of(ours)) is None
+
+
+@pytest.mark.parametrize("command", [["app.py"], ["-m", "app"]])
+def test_the_program_is_the_root(folder, command):
+    assert folder.profile("--sample", "-o", "out.prof", *command) == (0, "", "")
+    recording = fastlsprof.load(folder.path / "out.prof")
+    (root,) = (n for n in recording.tree.children if n.function.name == "<module>")
+    assert root.function.file.endswith("app.py")
+    assert "nap" in [node.function.name for node in root.children]
+    assert not [f for f in recording.functions if f.file.startswith(OURS)]
+    assert "nap  app.py:3" in folder.profile("report", "--lines", "out.prof")[1]
+
+
+def test_a_printed_report(folder):
+    _, output, errors = folder.profile(
+        "--sample", "--interval=0.002", "--tree", "--lines", "app.py"
+    )
+    assert errors == ""
+    assert "one sample every 2 ms of wall time" in output
+    assert "└ nap  app.py:3" in output
+
+
+@pytest.mark.parametrize("name", ["out.html", "out.folded", "out.pb.gz", "out.speedscope.json"])
+def test_an_empty_file_comes_with_advice(folder, name):
+    folder.write("pass")
+    options = "--sample", "--interval=3600", "--clock=cpu", "--threads=current"
+    warning = "no samples were recorded. Run longer, or shorten the interval."
+    assert folder.profile(*options, "-o", name, "app.py") == (
+        0,
+        "",
+        f"fastlsprof: warning: {warning}\n",
+    )
+    assert (folder.path / name).exists()
+
+
+def test_dropped_samples_are_one_line_even_if_warnings_are_errors(folder):
+    command = "-Werror", "-m", "fastlsprof", "--sample", "--capacity=2", "app.py"
+    status, _, errors = folder.python(*command)
+    assert (status, errors.count("\n")) == (0, 1)
+    assert errors.startswith("fastlsprof: warning: The sampler was full")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--interval 1", "--interval needs --sample"),
+        ("--native", "--native needs --sample"),
+        ("--lines", "--lines needs --sample"),
+        ("--sample --compensate", "--compensate cannot go with --sample"),
+        ("--sample --awaits", "--awaits cannot go with --sample"),
+        ("--sample --no-builtins", "--no-builtins cannot go with --sample"),
+        ("--sample --lines -o x", "--lines is for a printed report"),
+        ("--sample --interval 0", "interval must be from"),
+        ("--sample --capacity 0", "capacity must be from"),
+    ],
+)
+def test_conflicts_are_refused_before_the_run(folder, options, message):
+    folder.write("print('ran')")
+    status, output, errors = folder.profile(*options.split(), "app.py")
+    assert (status, output) == (2, "")
+    assert message in errors
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_subprocesses(folder, method):
+    folder.write(f"""{NAP}
+if __name__ == "__main__":
+    import multiprocessing
+    nap()
+    with multiprocessing.get_context({method!r}).Pool(1) as pool:  # terminates its worker
+        pool.apply(nap)
+""")
+    assert folder.profile("--sample", "--subprocesses", "-o", "out.prof", "app.py") == (0, "", "")
+    recording = fastlsprof.load(folder.path / "out.prof")
+    naps = {t.name: f for t in recording.threads for f in t.functions if f.name == "nap"}
+    assert [len(nap.callers) for nap in naps.values()] == [1, 1]  # none inherits its parent's
+    assert ["PoolWorker" in name for name in naps] == [False, True]
+    assert not [note for note in recording._info.notes if "missing" in note]
+    assert not [f for f in recording.functions if f.file.startswith(os.path.join(OURS, "_cli"))]
+
+
+def test_pstats_and_print_stats_take_a_sampler(capsys):
+    fastlsprof.Sampler().print_stats()
+    assert "Run longer" in capsys.readouterr().out
+    with fastlsprof.Sampler(threads="current") as sampler:
+        time.sleep(0.1)
+    assert __file__ in {file for file, _, _ in pstats.Stats(sampler).stats}

@@ -1,0 +1,207 @@
+"""--subprocesses: every child is counted once, and none is harmed."""
+
+import os
+import signal
+from textwrap import dedent
+
+import pytest
+
+import fastlsprof
+from support.command_line import Folder
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+
+WORK = """
+def work(times):
+    for _ in range(times):
+        step()
+def step():
+    pass
+"""
+PRELUDE = "import multiprocessing, os, signal, subprocess, sys, time\nfrom work import work\n"
+FOLLOW = ("--subprocesses", "-o", "out.prof")
+
+
+class Project(Folder):
+    def follow(self, source, *options, status=0):
+        """Run a program that writes no errors, and return what it printed."""
+        self.write(PRELUDE + dedent(source))
+        ending, output, errors = self.profile(*(options or FOLLOW), "app.py")
+        assert (ending, errors) == (status, "")
+        return output
+
+    def recording(self):
+        return fastlsprof.load(self.path / "out.prof")
+
+    def steps(self):
+        """The name and the calls of step() of each process that made any, fewest first."""
+        threads = self.recording().threads
+        found = ((f.calls, t.name) for t in threads for f in t.functions if f.name == "step")
+        return [(name.partition(":")[0].partition(" (pid ")[0], n) for n, name in sorted(found)]
+
+    def notes(self):
+        return [note.partition(":")[0] for note in self.recording()._info.notes]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    temporary = tmp_path / "tmp"
+    temporary.mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    project = Project(tmp_path)
+    project.write(WORK, "work.py")
+    yield project
+    assert list(temporary.glob("fastlsprof*")) == []
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_multiprocessing(project, method):
+    project.follow(f"""
+        from concurrent.futures import ProcessPoolExecutor
+        if __name__ == "__main__":
+            work(1)
+            context = multiprocessing.get_context({method!r})
+            context.Process(target=work, args=[2], name="never joined").start()
+            with ProcessPoolExecutor(1, context) as executor:
+                executor.submit(work, 3).result()
+            with context.Pool(1) as pool:  # terminates its worker
+                pool.apply(work, [4])
+    """)
+    kind = method.title().replace("server", "Server")
+    assert project.steps() == [
+        ("MainProcess", 1),
+        ("never joined", 2),
+        (f"{kind}Process-2", 3),
+        (f"{kind}PoolWorker-3", 4),
+    ]
+    assert project.notes() == []
+
+
+def test_forks_however_they_end(project):
+    output = project.follow("""
+        work(1)
+        endings = [sys.exit, os._exit, lambda _: signal.raise_signal(signal.SIGTERM)]
+        for times, end in enumerate(endings, 2):
+            if not os.fork():
+                work(times)
+                if not os.fork():
+                    work(times * 10)
+                    os._exit(0)
+                os.wait()
+                end(times)
+            print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
+    """)
+    assert output.split() == ["2", "3", "-15"]
+    assert project.steps() == [("MainProcess", 1), *(("app.py", n) for n in (2, 3, 4, 20, 30, 40))]
+    assert project.notes() == []
+
+
+def test_scripts_modules_commands_and_grandchildren(project):
+    project.write("import work; work.work(int(__import__('sys').argv[1]))", "job.py")
+    project.follow(
+        """
+        subprocess.run([sys.executable, "job.py", "1"], preexec_fn=os.getpid)
+        subprocess.run([sys.executable, "-m", "job", "2"])
+        subprocess.run([sys.executable, "-c", '''if True:
+            import subprocess, sys, work
+            work.work(3)
+            subprocess.run([sys.executable, "job.py", "4"])'''])
+        subprocess.run(["true"], preexec_fn=os.getpid)
+        """,
+        *(*FOLLOW, "--tree", "--no-builtins", "--clock", "cpu"),
+    )
+    assert project.steps() == [("job.py", 1), ("job", 2), ("python", 3), ("job.py", 4)]
+    recording = project.recording()
+    assert project.notes() == []  # as there would be for different clocks
+    assert recording.tree is not None
+    assert recording._info.clock == "cpu"
+    assert [f for f in recording.functions if f.file == "~"] == []
+
+
+@pytest.mark.parametrize("customize", [None, "print('customized')", "raise ValueError('no')"])
+def test_children_behave_as_they_do_unprofiled(project, monkeypatch, customize):
+    if customize:
+        project.write(customize, "site/sitecustomize.py")
+    project.write("print('my own json')", "json.py")
+    project.write(
+        """
+        import json, os, pickle, signal, sys
+        print(sys.path, sys.argv, sys.modules.get("sitecustomize"))
+        print(signal.getsignal(signal.SIGTERM), pickle.loads(pickle.dumps(os._exit)) is os._exit)
+        raise KeyError
+        """,
+        "job.py",
+    )
+    project.write("""
+        import os, subprocess, sys
+        os.environ["PYTHONPATH"] = os.environ.get("PYTHONPATH", "") + os.pathsep + "site"
+        print(subprocess.run([sys.executable, "-X", "dev", "job.py"]).returncode)
+    """)
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(fastlsprof.__path__[0]))
+    assert project.profile(*FOLLOW, "app.py") == project.python("app.py")
+    assert len(project.recording().threads) == 2
+
+
+def test_children_that_are_missed_are_counted(project):
+    output = project.follow("""
+        def start(code, **options):
+            child = subprocess.Popen([sys.executable, "-uc", code], stdout=-1, **options)
+            print(child.stdout.readline().decode().strip())
+            return child
+        start("import os; print('killed'); os.kill(os.getpid(), 9)").wait()
+        reader, writer = os.pipe()  # stays open until this process has ended
+        start("import sys; print('outlives'); sys.stdin.read()", stdin=reader)
+        os.mkdir("site")
+        with open("site/sitecustomize.py", "w") as file:
+            file.write("import sys; sys.modules['fastlsprof._core'] = None")
+        os.environ["PYTHONPATH"] += os.pathsep + "site"
+        start("print('cannot import')").wait()
+        work(1)
+    """)
+    assert output.splitlines() == ["killed", "outlives", "cannot import"]
+    assert project.notes() == ["3 child processes are missing"]
+    assert project.steps() == [("MainProcess", 1)]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("sys.exit(3)", 3), ("os._exit(4)", 4), ("os.kill(os.getpid(), 15)", -signal.SIGTERM)],
+)
+def test_the_first_process_reports_however_it_ends(project, ending, status):
+    source = f"os.wait() if os.fork() else sys.exit(work(7))\n{ending}"
+    output = project.follow(source, "--subprocesses", "-n", "0", status=status)
+    assert output.count("MainProcess: MainThread") == 1
+    assert "(pid" in output
+
+
+@pytest.mark.parametrize("profiler", ["cProfile", "fastlsprof"])
+def test_a_child_that_is_a_profiler_keeps_its_own_profile(project, profiler):
+    project.write("import work; work.work(6)", "job.py")
+    project.follow(f"subprocess.run([sys.executable, *'-m {profiler} -o own.prof job.py'.split()])")
+    assert [row[1] for key, row in project.stats("own.prof").items() if key[2] == "step"] == [6]
+
+
+def test_a_missing_module_leaves_nothing(project):
+    assert project.profile(*FOLLOW, "-m", "absent")[0] == 1
+    assert not (project.path / "out.prof").exists()
+
+
+def test_a_failed_delivery_fails_the_run(project):
+    (project.path / "gone").mkdir()
+    project.write("import os; os.rmdir('gone')")
+    status, _, errors = project.profile("--subprocesses", "-o", "gone/out.prof", "app.py")
+    assert status == 1
+    assert "cannot write" in errors
+
+
+def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
+    source = """
+        reader, writer = os.pipe()
+        if not os.fork():
+            os.close(writer)
+            os.read(reader, 1)  # until the parent has ended
+            work(5)
+        work(1)
+    """
+    project.follow(source, "-o", "out.prof")
+    assert project.steps() == [("MainThread", 1)]

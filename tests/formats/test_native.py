@@ -1,0 +1,282 @@
+"""The native file, and load() on good files and bad."""
+
+import gzip
+import json
+import marshal
+import math
+import os
+import pstats
+import random
+import struct
+import subprocess
+import sys
+import tracemalloc
+import warnings
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+import fastlsprof
+from fastlsprof import _formats, load
+from fastlsprof._formats import columns, loading, trailer
+from fastlsprof._recording import Recording
+from fastlsprof._tables import Info, floats, integers
+from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
+
+SAMPLES = Path(__file__).parent / "samples"
+NATIVE = (SAMPLES / "version-1.pstats").read_bytes()
+START = struct.unpack_from("<Q", NATIVE, len(NATIVE) - 28)[0]
+PSTATS, BODY = NATIVE[:START], NATIVE[START:-28]
+LABEL = ("a.py", 1, "f")
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        path = tmp_path / "in.prof"
+        path.write_bytes(content)
+        return path
+
+    return write
+
+
+def sealed(body, version=1):
+    """A file with a right checksum, put together as the manual describes."""
+    covered = body + struct.pack("<QI", START, version)
+    return PSTATS + covered + struct.pack("<I", zlib.crc32(covered)) + b"fastlsprof\r\n"
+
+
+def with_header(change, more=b""):
+    end = 8 + struct.unpack_from("<Q", BODY)[0]
+    header = json.loads(BODY[8:end])
+    change(header)
+    text = json.dumps(header).encode()
+    return sealed(struct.pack("<Q", len(text)) + text + BODY[end:] + more)
+
+
+def figures(recording):
+    return {
+        f.name: (f.calls, f.primitive_calls, f.self_time, f.total_time) for f in recording.functions
+    }
+
+
+def test_the_version_1_sample_loads_whole(file):
+    assert sealed(BODY) == NATIVE
+    loaded = load(file(NATIVE))
+    assert (loaded._parts, loaded._info) == (two_threads()._parts, two_threads()._info)
+
+
+def test_pstats_reads_a_saved_file_with_equal_labels_added_up(tmp_path):
+    two_threads().save(tmp_path / "out")
+    callers = {MAIN.label: (7, 7, 5.5, 6), FIRST.label: (1, 1, 0.5, 0.5)}
+    assert pstats.Stats(str(tmp_path / "out")).stats == marshal.loads(PSTATS)
+    assert marshal.loads(PSTATS) == {
+        MAIN.label: (1, 1, 1, 7, {}),
+        FIRST.label: (7, 8, 6, 6, callers),
+        LEN.label: (2**40, 2**40, 0.25, 0.25, {}),
+    }
+    assert load(os.fsencode(tmp_path / "out"))._parts == two_threads()._parts
+
+
+@pytest.mark.parametrize("tree", [False, True])
+def test_dump_stats_keeps_the_whole_recording(tmp_path, new_profile, tree):
+    profile = new_profile(tree=tree)
+    profile.runcall(json.dumps, {"a": [1, {}]}, indent=1)
+    profile.dump_stats(tmp_path / "out")
+    assert load(tmp_path / "out")._parts == profile.recording()._parts
+
+
+def test_a_profile_without_calls_loads(tmp_path, file):
+    fastlsprof.Profile().dump_stats(tmp_path / "out")
+    assert load(tmp_path / "out", file(marshal.dumps({}))).functions == ()
+
+
+@pytest.mark.parametrize("version", ["3.11", "3.15"])
+def test_files_of_cprofile(version):
+    recording = load(SAMPLES / f"cprofile-{version}.pstats")
+    expected = {"top": (1, 1, 10, 13), "down": (3, 1, 3, 3)}
+    if version == "3.15":
+        expected["<method 'disable' of '_lsprof.Profiler' objects>"] = (1, 1, 0, 0)
+    assert figures(recording) == expected
+    down = next(f for f in recording.functions if f.name == "down")
+    assert (down.file, down.line, recording.tree) == ("app.py", 1, None)
+    edges = {caller.name: edge for caller, edge in down.callers.items()}
+    assert edges == {"top": (1, 1, 1, 3), "down": (2, 1, 2, 2)}
+
+
+@pytest.mark.parametrize("version", range(marshal.version + 1))
+def test_every_version_of_marshal(file, version):
+    table = marshal.loads(PSTATS) | {("long" * 100, -1, "g"): (1, 1, -0.5, 0, {})}
+    recording = load(file(marshal.dumps(table, version)))
+    assert marshal.loads(_formats.encode(recording, "pstats")) == table
+
+
+def test_the_profile_modules_callers_have_counts_alone(file):
+    recording = load(file(marshal.dumps({LABEL: (2, 2, 1.0, 1.0, {("b.py", 1, "g"): 2})})))
+    assert figures(recording) == {"f": (2, 2, 1, 1), "g": (0, 0, 0, 0)}
+    assert list(recording.functions[0].callers.values()) == [(2, 2, 0, 0)]
+    assert "no times" in recording._info.notes[0]
+
+
+def test_many_files_add_up_in_little_memory(file):
+    path = file(NATIVE)
+    load(path, path)
+    tracemalloc.start()
+    try:
+        recording = load(*[path] * 300)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert figures(recording)["App.main"] == (300, 300, 300, 2100)
+    assert recording.tree.total_time == 300 * 7.25
+    assert peak < loading._CHUNK + 600_000
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/stdin"), reason="needs /dev/stdin")
+def test_a_pipe_loads():
+    code = "import fastlsprof; print(fastlsprof.load('/dev/stdin').tree.total_time)"
+    assert float(subprocess.check_output([sys.executable, "-c", code], input=NATIVE)) == 7.25
+
+
+def shared_callers():
+    labels = [("a.py", line, "f") for line in range(300)]
+    row = (1, 1, 0.0, 0.0, dict.fromkeys(labels, 1))
+    return marshal.dumps(dict.fromkeys(labels, row))
+
+
+BAD_FILES = {
+    "empty": (b"", "is empty"),
+    "text": (b"hello", "not a profile"),
+    "json": (b'{"a": 1}', "JSON"),
+    "html": (b"<!doctype html>", "a page"),
+    "gzip": (gzip.compress(NATIVE), "gzip"),
+    "newer": (sealed(BODY, version=2), "version 2"),
+    "long string": (b"{)\x03u\xff\xff\xff\x7f", "cut short"),
+    "long tuple": (b"{(\xff\xff\xff\x7f", "damaged"),
+    "long number": (b"{)\x03l\xff\xff\xff\x7f", "damaged"),
+    "deep": (b"{" + b")\x01" * 100_000, "damaged"),
+    "code": (marshal.dumps({LABEL: compile("", "", "exec")}), "damaged"),
+    "short row": (marshal.dumps({LABEL: (1, 1)}), "damaged"),
+    "shared callers": (shared_callers(), "damaged"),
+    "nan": (marshal.dumps({LABEL: (1, 1, math.nan, 0.0, {})}), "time is out of range"),
+    "infinity": (marshal.dumps({LABEL: (1, 1, 0.0, -math.inf, {})}), "time is out of range"),
+    "negative": (marshal.dumps({LABEL: (-1, 1, 0.0, 0.0, {})}), "count is negative"),
+    "overflow": (marshal.dumps({LABEL: (2**62, 2**62, 0.0, 0.0, {})}), "too large to add"),
+}
+
+
+@pytest.mark.parametrize(("content", "cause"), BAD_FILES.values(), ids=BAD_FILES)
+def test_a_bad_file_is_named_with_its_cause(file, content, cause):
+    with pytest.raises(ValueError, match=rf"^cannot load '.*in\.prof': .*{cause}.*\Z"):
+        load(SAMPLES / "version-1.pstats", file(content))
+
+
+def test_a_file_over_the_limit_is_refused(file, monkeypatch):
+    monkeypatch.setattr(loading, "MAX_FILE", len(NATIVE) - 1)
+    with pytest.raises(ValueError, match="larger than the limit"):
+        load(file(NATIVE))
+
+
+def test_every_cut_in_the_pstats_part_is_an_error(file):
+    for size in range(1, START):
+        with pytest.raises(ValueError, match="cut short"):
+            load(file(NATIVE[:size]))
+
+
+def assert_only_pstats_is_read(path, cause):
+    with pytest.warns(RuntimeWarning, match=rf"in\.prof.*{cause}") as caught:
+        recording = load(path)
+    assert caught[0].filename == __file__
+    assert recording._info.notes == (str(caught[0].message),)
+    assert (recording.tree, figures(recording)["main"]) == (None, (1, 1, 1, 7))
+
+
+def test_a_cut_or_changed_trailer_leaves_the_pstats_part(file):
+    for at in [*range(START + 1, len(NATIVE), 37), *range(len(NATIVE) - 28, len(NATIVE))]:
+        assert_only_pstats_is_read(file(NATIVE[:at]), "end is missing")
+        changed = NATIVE[:at] + bytes([NATIVE[at] ^ 2]) + NATIVE[at + 1 :]
+        assert_only_pstats_is_read(file(changed), "(checksum|end is missing)")
+    assert_only_pstats_is_read(file(NATIVE * 2), "checksum")
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "row", "value", "cause"),
+    [
+        ("tree", "parent", 2, 2, "follow its parent"),
+        ("tree", "parent", 2, -1, "follow its parent"),
+        ("tree", "parent", 0, 0, "no root"),
+        ("tree", "function", 2, 3, "not there"),
+        ("tree", "function", 2, -1, "not there"),
+        ("tree", "self_time", 1, math.nan, "out of range"),
+        ("edges", "callee", 0, -1, "not there"),
+        ("edges", "callee", 0, 2, "twice"),
+        ("functions", "calls", 0, -1, "negative"),
+    ],
+)
+def test_a_right_checksum_does_not_excuse_wrong_figures(file, table, column, row, value, cause):
+    recording = two_threads()
+    getattr(getattr(recording._parts[0], table), column)[row] = value
+    assert_only_pstats_is_read(file(trailer.append(PSTATS, recording)), cause)
+
+
+def test_lengths_in_a_trailer_are_not_trusted(file):
+    for rows in 2**60, -1:
+        content = with_header(lambda header, rows=rows: header["sites"].update(rows=rows))
+        assert_only_pstats_is_read(file(content), "leads outside")
+    assert_only_pstats_is_read(file(sealed(struct.pack("<Q", 2**60))), "larger than")
+
+
+def test_unknown_columns_and_fields_are_passed_over_and_missing_fields_default(file):
+    def change(header):
+        header["info"] = {"later": 1}
+        header["parts"][-1]["tree"]["columns"].append(["later", "float64"])
+
+    recording = load(file(with_header(change, more=bytes(16))))
+    assert (recording._parts, recording._info) == (two_threads()._parts, Info())
+
+
+def test_an_optional_column_needs_no_code():
+    class Table(NamedTuple):
+        calls: "list[int]"
+        later: "list[float] | None" = None
+
+    for table in Table(integers([1])), Table(integers([1]), floats([0.5])):
+        writer = columns.Writer()
+        description = writer.table(Table, 1, table._asdict())
+        reader = columns.Reader(memoryview(b"".join(writer.chunks)))
+        assert Table(**reader.table(Table, description)) == table
+
+
+@pytest.mark.parametrize("part", ["pstats", "trailer"])
+def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
+    generator = random.Random(part)
+    whole = 0
+    for _ in range(400):
+        data = bytearray(PSTATS if part == "pstats" else BODY)
+        for _ in range(generator.randint(1, 2)):
+            data[generator.randrange(len(data))] = generator.choice(
+                [0, 1, 0x7F, 0xFF, ord("9"), generator.randrange(256)]
+            )
+        path = file(data if part == "pstats" else sealed(bytes(data)))
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                recording = load(path)
+        except ValueError as error:
+            assert str(error).startswith("cannot load") and "\n" not in str(error)
+            continue
+        whole += part == "pstats" or recording.tree is not None
+        for view in ("flat", "graph", "tree") if recording.tree else ("flat", "graph"):
+            recording.report(view)
+        for format in _formats.FORMATS if recording.tree else ["pstats"]:
+            _formats.encode(recording, format)
+    assert 20 < whole < 380
+
+
+def test_the_suffix_picks_the_format(tmp_path):
+    names = ["a.prof", "a.HTML", "a.speedscope.json", "a.folded", b"a.pb.gz", "a.json"]
+    assert [_formats.format_for(name) for name in names] == [*_formats.FORMATS, "pstats"]
+    with pytest.raises(ValueError, match="unknown format 'svg': choose from pstats, "):
+        Recording([], Info()).save(tmp_path / "out", "svg")
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,199 @@
+"""Reading systrace and atrace text. model/test_layers.py has the accounting of it."""
+
+import random
+import re
+import subprocess
+import sys
+import tracemalloc
+
+import pytest
+
+import fastlsprof
+from fastlsprof._formats import systrace
+from support.layer_cases import event, figures, trace_of
+
+HEADER = "# tracer: nop\n#\n#   TASK-PID    TGID   CPU#  ||||    TIMESTAMP  FUNCTION\n"
+TRACE = HEADER + trace_of("LA_PP(LR_PP)")
+FIGURES = {"LA_PP": (7, 5), "LR_PP": (2, 2)}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content):
+        path = tmp_path / "the.trace"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return fastlsprof.load(path)
+
+    return load
+
+
+def rows(recording):
+    return {f.name: (f.calls, f.self_time, f.total_time) for f in recording.functions}
+
+
+@pytest.mark.parametrize(
+    ("start", "thread"),
+    [
+        ("my app-632  (  630) [005] ...1 ", "my app-632"),
+        ("  app-632   [005] ", "app-632"),
+        ("<...>-632 (-----) [005] d..2. ", "<...>-632"),
+        ("Binder:1-2_3-632 (-------) [005] .... ", "Binder:1-2_3-632"),
+        ("a-1 [2] (b)-632 [005] ...1 ", "a-1 [2] (b)-632"),
+        ("#1 worker-632 [005] ...1 ", "#1 worker-632"),
+    ],
+)
+def test_forms_of_a_line(load, start, thread):
+    marks = f"{start}143802.762731: tracing_mark_write: B|630|a|b: c\n"
+    recording = load(f"{HEADER}{marks}{start}143802.762731001: tracing_mark_write: E")
+    assert rows(recording) == {"a|b: c": (1, 1e-9, 1e-9)}
+    assert [t.name for t in recording.threads] == [thread]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TRACE.removeprefix(HEADER),
+        TRACE.replace("\n", "\r\n"),
+        TRACE.replace("\n", "\r\r\n"),
+        TRACE.replace("\n", " \n\n"),
+        "\n\n" + TRACE,
+        "capturing trace... done\nTRACE:\n" + TRACE,
+        TRACE.encode("utf-8-sig"),
+        TRACE.replace("\n", "\r\n").encode("utf-16"),
+    ],
+    ids=range(8),
+)
+def test_files_as_people_save_them(load, content):
+    recording = load(content)
+    assert rows(recording) == rows(load(TRACE))
+    assert (figures(recording.layers()), recording._info.notes) == (FIGURES, ())
+
+
+def test_odd_bytes_in_names(load):
+    recording = load(TRACE.encode().replace(b"]LR_PP", b"]a\xff\x0c\0b").replace(b"my", b"\xe9"))
+    assert figures(recording.layers()) == FIGURES
+    assert "a\\xff\\x0c\\x00b" in recording.report()
+
+
+def test_other_events_and_marks_are_skipped(load):
+    others = [
+        "<idle>-0 (-----) [001] d..2 1.5: sched_switch: prev_comm=tracing_mark_write: E\n",
+        *(event(1.5, text) for text in ["C|630|n|4", "S|630|a|1", "F|630|a|1", "Ended", ""]),
+        event(1.5, "trace_event_clock_sync: parent_ts=1.5"),
+    ]
+    assert rows(load(event(1, "B|630|a") + "".join(others) + event(2, "E"))) == {"a": (1, 1, 1)}
+
+
+def test_interleaved_threads_nest_apart_and_add_up(load):
+    lines = zip(*(trace_of("LA_PP(LR_PP)", n).splitlines(True) for n in (1, 2)), strict=True)
+    recording = load("".join(map("".join, lines)))
+    assert [figures(thread.layers()) for thread in recording.threads] == [FIGURES] * 2
+    assert figures(recording.layers()) == {"LA_PP": (14, 10), "LR_PP": (4, 4)}
+
+
+def test_a_trace_that_starts_and_ends_inside_regions(load):
+    recording = load(event(0, "E") + event(1, "B|1|a") + event(3, "B|1|b") + event(7, "C|1|n|1", 9))
+    assert rows(recording) == {"a": (1, 2, 6), "b": (1, 4, 4)}
+    starts, ends = recording._info.notes
+    assert "starts in the middle of 1 region," in starts
+    assert "ends in the middle of 2 regions," in ends
+
+
+def test_a_switch_from_a_region_that_began_before_the_trace(load):
+    recording = load(event(0, "B|1|[SW][NN_LC_PCO]a") + event(1, "E") + event(3, "E"))
+    assert rows(recording) == {"a": (1, 1, 1)}
+    assert "starts in the middle" in recording._info.notes[0]
+
+
+def test_lost_events_and_a_clock_that_runs_backwards(load):
+    recording = load(event(5, "B|1|a") + "CPU:2 [LOST 31 EVENTS]\n" + event(4, "E"))
+    assert rows(recording) == {"a": (1, 0, 0)}
+    assert re.search("lost events.*backwards", " ".join(recording._info.notes))
+
+
+def test_a_trace_without_marks(load):
+    recording = load(HEADER)
+    assert (dict(recording.layers()), recording.functions) == ({}, ())
+    assert "no regions" in recording.report()
+
+
+def test_the_default_schema_survives_merging_and_saving(load, tmp_path):
+    load(trace_of("LR_PP(LR_PI)"))
+    fastlsprof.load(*[tmp_path / "the.trace"] * 2).save(tmp_path / "out.prof")
+    recording = fastlsprof.load(tmp_path / "out.prof")
+    assert recording.layers()["LR", "PP"].total_time == 10
+    assert recording.layers({})["LR", "PP"].total_time == 14
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+def test_report_reads_a_pipe():
+    command = [sys.executable, "-m", "fastlsprof", "report", "/dev/stdin", "--view", "tree"]
+    result = subprocess.run(command, input=TRACE, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert re.search(r"7\.0+ s.*LA_PP.*\n.*2\.0+ s.*LR_PP", result.stdout), result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("my app-632  (  630) [005] ...1 1438", "expected an event"),
+        (event(1, "B"), r"B\|pid\|name"),
+        (event(1, "B|pid|name"), r"B\|pid\|name"),
+        (event(1, "B|1|[NN_LR]name"), "NN_layer_phase"),
+        (event(1e30, "E"), "expected an event"),
+        ("x" * 70_000, "longer than the limit"),
+        # Each would take minutes if the pattern backtracked.
+        ("-1" * 30_000, "expected an event"),
+        ("a-1" + " " * 60_000 + "x", "expected an event"),
+        ("-1 [1] " * 9_000, "expected an event"),
+    ],
+    ids=range(9),
+)
+def test_a_malformed_line_is_named(load, line, cause):
+    with pytest.raises(ValueError, match=rf"the\.trace': line 9: .*{cause}"):
+        load(f"{TRACE}\n{line}")
+
+
+@pytest.mark.parametrize("limit", ["MAX_DEPTH", "MAX_NODES", "MAX_THREADS", "MAX_NAMES"])
+def test_limits(load, monkeypatch, limit):
+    monkeypatch.setattr(systrace, limit, 3)
+    lines = [event(n, f"B|1|{n}", n if limit == "MAX_THREADS" else 1) for n in range(4)]
+    assert len(load("".join(lines[:3])).functions) == 3
+    with pytest.raises(ValueError, match="line 4: it has more than the limit of 3 "):
+        load("".join(lines))
+
+
+def test_memory_does_not_grow_with_the_length():
+    lines = ((n, event(n, "E" if n % 2 else "B|1|a")) for n in range(10_000))
+    tracemalloc.start()
+    try:
+        recording = systrace.read(lines)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert rows(recording) == {"a": (5000, 5000, 5000)}
+    assert peak < 50_000
+
+
+def test_mutated_traces_load_or_are_refused(load):
+    rng = random.Random(6)
+    clean = (HEADER + trace_of("LA_PO(LA_PP, [SW]LA_PC(LR_PC(LI_PC([SUB]LR_PC), LR_PI)))")).encode()
+    loaded = 0
+    for _ in range(400):
+        lines = clean.splitlines(True)
+        lines.insert(rng.randrange(len(lines)), lines.pop(rng.randrange(len(lines))))
+        data = bytearray(b"".join(lines))
+        for _ in range(rng.randint(0, 3)):
+            at = rng.randrange(len(data))
+            data[at : at + rng.randint(0, 3)] = rng.choice(
+                [b"", b"9", b"|", b"\n", rng.randbytes(2)]
+            )
+        try:
+            recording = load(bytes(data))
+        except ValueError as error:
+            assert re.search(r"the\.trace': (line \d+: |it is not a profile)", str(error))
+            continue
+        loaded += 1
+        assert all(0 <= b.self_time <= b.total_time + 1e-3 for b in recording.layers().values())
+        assert recording.report("tree")
+    assert 100 < loaded < 400

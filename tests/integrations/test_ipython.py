@@ -1,0 +1,139 @@
+"""The magics, in a real IPython shell."""
+
+import json
+from html.parser import HTMLParser
+
+import pytest
+
+import fastlsprof
+from support.command_line import Folder
+from support.sampled import needs_sampling
+from support.third_party import need
+
+CELLS = {
+    "setup": "%load_ext fastlsprof\ndef square(n): return n * n\nx = 3",
+    "line": "%fastlsprof -n 0 f'{square(x)}' + '{x} $x  -o'",
+    "cell": "%%fastlsprof --view tree\ny = square(4)\ndef later(): return y\nlater()",
+    "kept": "y, [name for name in globals() if 'fastlsprof' in name]",
+    "local": "def f(z):\n    r = %fastlsprof square(z)\n    return r\nf(5)",
+    "minus": "%fastlsprof -- -square(2)",
+    "shortened": "%fastlsprof --lim 1 --so calls --comp square(6)",
+    "silenced": "%fastlsprof square(2);",
+    "error": "%%fastlsprof\nsquare(2)\n1 / 0",
+    "interrupt": "%%fastlsprof\nsquare(2)\nraise KeyboardInterrupt",
+    "syntax": "%fastlsprof square(",
+    "file": "%fastlsprof -o 'a b.prof' --tree square(2)",
+    "conflict": "%fastlsprof -o x --view tree print('ran')",
+    "unwritable": "%fastlsprof -o missing/x print('ran')",
+    "nothing": "%fastlsprof --tree",
+    "sample": "%fastlsprof --sample --tree --lines __import__('time').sleep(0.1)",
+    "scopes": "%%fastlsprof --scopes\nfrom fastlsprof import scope\nwith scope('marked'): pass",
+    "kernel": "get_ipython().kernel = object()",
+    "page": "%fastlsprof square(2)",
+    "text": "%fastlsprof --view graph square(2)",
+}
+
+# In a process of its own, since a shell takes over __main__ and several of sys's hooks.
+SESSION = f"""
+    import json, os
+    os.environ["IPYTHONDIR"] = os.getcwd()
+    from IPython.core.interactiveshell import InteractiveShell
+    from IPython.utils.capture import capture_output
+    shell = InteractiveShell.instance(colors="nocolor")
+    outcomes = {{}}
+    for name, cell in {CELLS!r}.items():
+        with capture_output(display=name == "page") as captured:
+            done = shell.run_cell(cell, store_history=True)
+        outcomes[name] = dict(
+            value=done.result,
+            error=done.error_in_exec and type(done.error_in_exec).__name__,
+            text=captured.stdout + captured.stderr,
+            shown=[output.data for output in captured.outputs],
+        )
+    print(json.dumps(outcomes))
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return Folder(tmp_path_factory.mktemp("ipython"))
+
+
+@pytest.fixture(scope="module")
+def cells(folder):
+    need("IPython")
+    folder.write(SESSION)
+    status, output, errors = folder.python("app.py")
+    assert status == 0, errors
+    return json.loads(output)
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [("line", "9{x} $x  -o"), ("cell", 16), ("local", 25), ("minus", -4), ("silenced", None)],
+)
+def test_the_code_runs_as_written_and_gives_its_value(cells, cell, value):
+    assert (cells[cell]["value"], cells[cell]["error"]) == (value, None)
+    assert "<module>" in cells[cell]["text"]
+
+
+def test_long_options_can_be_shortened_as_on_the_command_line(cells):
+    assert (cells["shortened"]["value"], cells["shortened"]["error"]) == (36, None)
+    assert "by calls" in cells["shortened"]["text"]
+
+
+def test_only_the_users_names_stay(cells):
+    assert cells["kept"]["value"] == [16, []]
+
+
+@pytest.mark.parametrize(
+    ("cell", "error"), [("error", "ZeroDivisionError"), ("interrupt", "KeyboardInterrupt")]
+)
+def test_the_profile_comes_before_the_exception(cells, cell, error):
+    assert cells[cell]["error"] == error
+    assert "square" in cells[cell]["text"].partition(error)[0]
+
+
+def test_a_syntax_error(cells):
+    assert cells["syntax"]["error"] == "SyntaxError"
+
+
+@pytest.mark.parametrize("cell", ["conflict", "unwritable", "nothing"])
+def test_mistakes_run_nothing(cells, cell):
+    assert cells[cell]["error"] == "UsageError"
+    assert "ran\n" not in cells[cell]["text"]
+
+
+def test_a_file(cells, folder):
+    recording = fastlsprof.load(folder.path / "a b.prof")
+    assert recording.tree is not None
+    assert {f.name: f.calls for f in recording.functions}["square"] == 1
+
+
+def test_a_notebook_gets_the_page_in_a_sandbox(cells):
+    bundle = cells["page"]["shown"][0]
+    tags = []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    parser.feed(bundle["text/html"])
+    [(tag, attributes)] = tags
+    assert (tag, attributes["sandbox"]) == ("iframe", "allow-scripts")
+    assert attributes["srcdoc"].rstrip().endswith("</html>")
+    assert "square" in bundle["text/plain"]
+
+
+def test_a_notebook_gets_text_if_it_asks(cells):
+    assert "square" in cells["text"]["text"]
+
+
+@needs_sampling
+def test_sampling_starts_at_the_cell(cells):
+    text = cells["sample"]["text"]
+    assert "samples of" in text
+    assert "threads" not in text
+    assert text.split("\n\n")[1].splitlines()[1].split()[6] == "<module>"
+
+
+def test_scopes_in_a_cell(cells):
+    assert "1 call of 1 scope" in cells["scopes"]["text"]
+    assert "marked" in cells["scopes"]["text"].partition("per call")[2]

@@ -1,0 +1,99 @@
+"""pytest --fastlsprof, in real pytest runs."""
+
+import pytest
+
+import fastlsprof
+from support.command_line import Folder
+from support.third_party import need
+
+TESTS = """
+    import cProfile, time, pytest, fastlsprof
+    def work(): pass
+    def hidden(): pass
+    @pytest.fixture
+    def prepared(): work()
+    def test_passes(prepared): time.sleep(0.01)
+    @pytest.mark.parametrize("tool", [cProfile, fastlsprof])
+    def test_with_its_own_profiler(tool):
+        with tool.Profile() as own:
+            hidden()
+        assert hidden.__code__ in [entry.code for entry in own.getstats()]
+    def test_fails():
+        work()
+        assert False
+    def unwanted(): pass
+    @pytest.mark.no_fastlsprof
+    def test_marked(): unwanted()
+"""
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
+    folder = Folder(tmp_path)
+    folder.write(TESTS, "test_x.py")
+    return folder
+
+
+def run(folder, *arguments):
+    return folder.python("-m", "pytest", "-p_fastlsprof_pytest", "-Werror", "-q", *arguments)
+
+
+def test_a_bare_flag_leaves_the_test_path_alone(folder):
+    source = (folder.path / "test_x.py").read_text()
+    folder.write("def test_not_chosen(): pass", "test_y.py")
+    status, output, errors = run(folder, "--fastlsprof", "test_x.py")
+    assert (status, errors) == (1, "")
+    assert "1 failed, 4 passed" in output
+    assert "time.sleep" in output.partition("= fastlsprof =")[2]
+    assert (folder.path / "test_x.py").read_text() == source
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_file(folder, workers):
+    if workers:
+        need("xdist")
+    options = ["-pxdist.plugin", f"-n{workers}"] if workers else []
+    status, output, _ = run(folder, "--fastlsprof=out.prof", *options)
+    assert status == 1
+    assert "1 failed, 4 passed" in output
+    calls = {f.name: f.calls for f in fastlsprof.load(folder.path / "out.prof").functions}
+    assert (calls["work"], calls["test_passes"]) == (2, 1)
+    assert "unwanted" not in calls
+
+
+def test_a_name_that_promises_another_format_gets_a_warning(folder):
+    assert "warning: " in run(folder, "--fastlsprof=out.svg")[1].partition("Profile written")[2]
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("--fastlsprof=missing/out", "cannot write"),
+        ("--fastlsprof=test_x.py", "a Python file"),
+        ("--fastlsprof=tool.PYW", "a Python file"),
+        ("@arguments", "--fastlsprof=FILE"),
+    ],
+)
+def test_bad_files_are_refused_before_the_run(folder, argument, message):
+    folder.write("--fastlsprof\ntest_x.txt", "arguments")
+    status, output, errors = run(folder, argument)
+    assert (status, output) == (pytest.ExitCode.USAGE_ERROR, "")
+    assert message in errors
+
+
+def test_it_costs_nothing_when_not_asked_for(folder):
+    source = """
+        import sys
+        def test(pytestconfig):
+            assert not [name for name in sys.modules if name.startswith("fastlsprof")]
+            plugins = pytestconfig.pluginmanager
+            hooks = plugins.get_hookcallers(plugins.get_plugin("_fastlsprof_pytest"))
+            assert {hook.name for hook in hooks} == {
+                "pytest_addoption", "pytest_configure", "pytest_load_initial_conftests"
+            }
+    """
+    folder.write(source, "test_x.py")
+    status, output, _ = run(folder)
+    assert status == 0, output

@@ -1,0 +1,81 @@
+"""The programs in docs/examples do what the manual says of them."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
+
+# Patterns that each example's output must hold.
+EXPECTED = {
+    "awaits.py": [
+        r"^ *[\d.]+ m?s .* 5 +0 s  read_settings ",
+        r" 10 .* 5 +[\d.]+ m?s  query_database ",
+    ],
+    "c_frames.py": [r" (deflate|zlib_compress)  ", r"_multiarray_umath\."],
+    "call_tree.py": [r"edit_distance", r"^ *\d+% \S+"],
+    "compensated.py": [r"^through_a_helper .* raw ", r"^OVERHEAD .* raw 0\.000$"],
+    "cpu_time.py": [r" of CPU time in ", r" 1 .*  suggest ", r" 1 .*  time\.sleep$"],
+    "layer_totals.py": [
+        r"\Ahandler +load .*\nhandler +render .*\norm +load .*\ndriver +load .*\ndriver +render ",
+        r"^GET /orders > execute \(20 calls\): Layer 'handler' skips a layer .* 'driver'\.\n\Z",
+    ],
+    "marked_regions.py": [r"\A\Z"],
+    "one_block.py": [
+        r"Ordered by: internal time",
+        r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",
+    ],
+    "region_tree.py": [r" 1  export$", r" 1  . read rows$", r" 1  . compress$"],
+    "sampling.py": [r" samples of \d+ lines?, ", r"  next_row  spelling\.py:\d+$"],
+    "server.py": [
+        rf"^/{n}: 1 thread, {{'render_page': 1, 'render_item': {n}}}$" for n in range(1, 17)
+    ],
+    "spelling.py": [
+        r"\Aenumarate: did you mean enumerate\?$",
+        r"^isinstnace: did you mean isinstance\?$",
+        r"^ZeroDivisonError: did you mean ZeroDivisionError\?$",
+    ],
+    "thread_pool.py": [
+        r"\Aenumarate: 1 call of suggest\nisinstnace: 1 call of suggest\npritn: 1 call of suggest$"
+    ],
+    "web_request.py": [r"\A\Z"],
+}
+
+
+def output_of(*args):
+    result = subprocess.run([sys.executable, *args], capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+def test_example(name):
+    if name == "c_frames.py":
+        pytest.importorskip("numpy")
+    output = output_of(EXAMPLES / name)
+    for pattern in EXPECTED[name]:
+        assert re.search(pattern, output, re.MULTILINE), output
+
+
+def test_profiling_the_first_example_adds_a_report_to_its_output():
+    script = EXAMPLES / "spelling.py"
+    output = output_of("-m", "fastlsprof", script)
+    assert output.startswith(output_of(script))
+    assert re.search(r"^ +3 .* spelling\.py:\d+\(suggest\)$", output, re.MULTILINE), output
+
+
+@pytest.mark.parametrize("page", ["scopes.rst", "layers.rst"])
+def test_the_report_of_marks_has_the_rows_that_the_page_shows(page, monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parent.parent)
+    monkeypatch.setenv("COLUMNS", "100")
+    text = (EXAMPLES.parent / page).read_text(encoding="utf-8")
+    command, shown = re.search(r"\$ fastlsprof (.*)\n((?:   .*\n|\n)+)", text).groups()
+
+    def rows(report):  # Times vary, and with them the order and so the tree's lines.
+        timeless = re.sub(r"[\d.]+( [nµm]?s\b|%)|[├└]", "", report)
+        return sorted(filter(None, map(str.split, timeless.splitlines())))
+
+    assert rows(output_of("-m", "fastlsprof", *command.split())) == rows(shown)

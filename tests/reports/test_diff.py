@@ -1,0 +1,76 @@
+"""Comparing two recordings."""
+
+import pytest
+
+from fastlsprof._tables import Site
+from fastlsprof._views import render_diff
+from fastlsprof._views.matching import match
+from support.timed_recordings import PROGRAM, record
+
+
+def pairs(old, new):
+    def sites(rows):
+        return [Site(name, file, line, name.rpartition(".")[2]) for name, file, line in rows]
+
+    return sorted(match(sites(old), sites(new)))
+
+
+def test_changes_come_largest_first():
+    source = PROGRAM.replace("900; leaf(); leaf()", "400; leaf()").replace("tiny", "small")
+    text = render_diff(record(), record("\n\n" + source, "/elsewhere/app.py"), limit=2)
+    assert [" ".join(line.split()) for line in text.splitlines()[2:] if line] == [
+        "Change: -510 ms (-51.0%), -1 call",
+        "Changes in self time",
+        "change % old new in total function",
+        "-500 ms -55.6% 900 ms 400 ms -510 ms heavy app.py:5",
+        "-10.0 ms -33.3% 30.0 ms 20.0 ms -10.0 ms leaf app.py:3",
+        "The limit left out 3 functions.",
+        "Changes in calls",
+        "change % old new function",
+        "-1 -33.3% 3 2 leaf app.py:3",
+        "New functions",
+        "self total calls function",
+        "1.00 ms 1.00 ms 1 small app.py:7",
+        "Vanished functions",
+        "self total calls function",
+        "1.00 ms 1.00 ms 1 tiny app.py:5",
+    ]
+
+
+def test_no_change_says_so():
+    assert "No function changed" in render_diff(record(), record())
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "same"),
+    [
+        ("/v1/app.py", "C:\\v2\\app.py", True),
+        ("app.py", "/src/app.py", True),
+        ("/usr/lib/python3.11/json/decoder.py", "/env/lib/python3.14/json/decoder.py", True),
+        ("/usr/lib/python3.11/posixpath.py", "<frozen posixpath>", True),
+        ("/src/pkg/a.py", "/env/site-packages/pkg/a.py", True),
+        ("/env/site-packages/a/util.py", "/env/site-packages/b/util.py", False),
+        ("/src/a/__init__.py", "/src/b/__init__.py", False),
+        ("/src/a.py", "/src/b.py", False),
+    ],
+)
+def test_files_that_moved(old, new, same):
+    assert (pairs([("<module>", old, 1)], [("<module>", new, 1)]) == [([0], [0])]) == same
+
+
+def test_files_of_one_name_stay_apart():
+    old = [("f", "/v1/a/util.py", 1), ("f", "/v1/b/util.py", 1)]
+    new = [("f", "/v2/b/util.py", 1), ("f", "/v2/a/util.py", 1)]
+    assert pairs(old, new) == [([0], [1]), ([1], [0])]
+
+
+def test_methods_without_qualified_names_follow_their_neighbours():
+    old = [("first", "a.py", 1), ("run", "a.py", 10), ("run", "a.py", 20)]
+    new = [("first", "a.py", 11), ("A.run", "a.py", 20), ("B.run", "a.py", 30)]
+    new.append(("New.run", "a.py", 10))
+    assert pairs(old, new) == [([], [3]), ([0], [0]), ([1], [1]), ([2], [2])]
+
+
+def test_builtins_match_at_another_address():
+    old, new = (f"<built-in method __new__ of type object at 0x{n}>" for n in (1, 2))
+    assert pairs([(old, "~", 0)], [(new, "~", 0)]) == [([0], [0])]

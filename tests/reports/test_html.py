@@ -1,0 +1,56 @@
+"""What the page's writer keeps and leaves out. test_html_browser.py tests the page itself."""
+
+import pytest
+
+from fastlsprof import _html
+from fastlsprof._html.pruning import PRUNED, fair_share, keep_functions, prune_tree
+from fastlsprof._recording import Recording
+from fastlsprof._tables import (
+    Info,
+)
+from support.page_recordings import part_of, random_part, site
+
+
+@pytest.mark.parametrize("limit", [1, 2, 50, 500])
+def test_a_pruned_tree_still_adds_up(limit):
+    whole = random_part(500).tree
+    tree = prune_tree(whole, limit)
+    assert len(tree.function) - tree.function.count(PRUNED) == limit
+    assert tree.total_time[0] == whole.total_time[0]
+    totals = list(tree.self_time)
+    for node in range(1, len(totals)):
+        assert tree.parent[node] < node
+        totals[tree.parent[node]] += tree.total_time[node]
+    assert totals == list(tree.total_time)
+
+
+def test_a_long_recursion_does_not_push_out_a_wide_branch():
+    nodes = [(n, site("deep"), 0) for n in range(5000)]
+    part = part_of([*nodes, (5000, site("bottom"), 80), (0, site("wide"), 20)])
+    assert part.functions.site.index(site("wide")) in prune_tree(part.tree, 2000).function
+
+
+def test_the_table_keeps_its_top_by_self_time_and_by_total_time():
+    nodes = [(0, site("outer"), 0), (1, site("inner"), 0), (2, site("busy"), 9), (1, site("x"), 1)]
+    assert keep_functions(part_of(nodes).functions, 2) == [0, 2]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "share"), [([], 0), ([10, 20], 20), ([10, 500, 500], 45), ([5] * 200, 1)]
+)
+def test_small_threads_leave_their_share_to_large_ones(sizes, share):
+    assert fair_share(sizes, 100) == share
+
+
+def test_a_page_that_is_too_large_is_pruned_until_it_fits(monkeypatch):
+    recording = Recording([random_part(3000)], Info())
+    limit = len(_html.encode(recording)) - 20_000
+    monkeypatch.setattr(_html, "MAX_BYTES", limit)
+    monkeypatch.setattr(_html, "MAX_ROWS", 4000)
+    assert len(_html.encode(recording)) <= limit
+
+
+def test_no_source_ends_the_element_that_it_is_put_in():
+    for source in _html.SCRIPT, _html.STYLE:
+        assert "</" not in source
+        assert "<!--" not in source

@@ -1,0 +1,310 @@
+"""The page, as a user works it in Chromium."""
+
+import html
+import re
+from importlib.util import find_spec
+
+import pytest
+
+from benchmarks.browser import PAINTED, READY, chromium, find_chromium
+from fastlsprof import _html, load
+from fastlsprof._recording import Recording
+from fastlsprof._tables import NO_TREE, Info, floats, integers
+from support.page_recordings import part_of, random_part, site
+from support.sampled_recordings import sampled
+from support.scope_recordings import marked
+from support.third_party import asked_for
+
+LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
+MAIN = part_of(
+    [
+        (0, site("main"), 1),
+        (1, site("load"), 2),
+        (2, site("decode", LIBRARY), 1),
+        (3, site("scan", LIBRARY), 8),
+        (4, site("hook"), 3),
+        (1, site("save"), 1),
+        (6, site("hook"), 4),
+    ]
+)
+WORKER = part_of([(0, site("work"), 3), (1, site("hook"), 2)], "worker")
+
+
+@pytest.fixture(scope="module")
+def tab():
+    if not asked_for("browser") and not (find_spec("playwright") and find_chromium()):
+        pytest.skip("needs a browser: install Chromium and run `make test WITH=browser`")
+    with chromium() as browser:
+        tab = browser.new_page(viewport={"width": 1280, "height": 900})
+        tab.set_default_timeout(20_000)
+        yield tab
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    """Open a page. It must end the test with no error, and have asked for nothing but itself."""
+    path = tmp_path / "page.html"
+    events = []
+    listeners = {
+        "pageerror": lambda error: events.append(error),
+        "console": lambda message: events.append(message.text),
+        "request": lambda request: events.append(request.url),
+    }
+
+    def show(*parts, info=None, wrap=str):
+        page = _html.encode(Recording(parts, info or Info())).decode()
+        path.write_text(wrap(page), "utf-8")
+        tab.goto(path.as_uri())
+        tab.frames[-1].wait_for_selector(READY)
+        return tab
+
+    for name, listener in listeners.items():
+        tab.on(name, listener)
+    yield show
+    for name, listener in listeners.items():
+        tab.remove_listener(name, listener)
+    assert events == [path.as_uri()]
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def listed(page):
+    return texts(page, "#table b")
+
+
+def frames(page, selector=".box:not(.lumped)"):
+    """Each frame's name and its width in percent, row by row."""
+    read = "all => all.map(b => [b.firstChild?.textContent, Math.round(parseFloat(b.style.width))])"
+    return [tuple(frame) for frame in page.eval_on_selector_all(selector, read)]
+
+
+def press(page, keys):
+    for key in keys.split():
+        page.keyboard.press(key)
+
+
+def test_the_first_screen_says_where_the_time_went(show):
+    page = show(MAIN, info=Info("app.py", ("A note.",)))
+    assert page.text_content("#totals") == "20.0 s · 7 calls · 6 functions"
+    assert texts(page, "#notes li") == ["A note."]
+    assert texts(page, "#hottest b")[:3] == ["scan", "hook", "load"]
+    assert "mainly under load" in page.text_content("#hottest button")
+    assert texts(page, "#path b") == ["main", "load", "decode", "scan"]
+    cells = ["7.00 s35.0%", "7.00 s35.0%", "2", "3.50 s", "3.50 s"]
+    assert texts(page, "#table .row:nth-child(2) > :not(.name)") == cells
+    assert frames(page)[1:5] == [("main", 100), ("load", 70), ("save", 25), ("decode", 60)]
+    assert page.is_hidden("#thread")
+
+
+def test_zoom_and_inversion(show):
+    page = show(MAIN)
+    page.click(".box:has-text('save')")
+    assert frames(page) == [("all", 100), ("main", 100), ("save", 100), ("hook", 80)]
+    assert texts(page, "[aria-selected=true] b") == ["save"]
+    page.click("#reset")
+    assert ("save", 25) in frames(page)
+    page.click("#invert")
+    assert frames(page)[1:3] == [("scan", 40), ("hook", 35)]
+    page.click(".box:has-text('hook')")
+    assert frames(page)[1:4] == [("hook", 100), ("save", 57), ("scan", 43)]
+
+
+def test_search_marks_frames_and_counts_nested_ones_once(show):
+    page = show(MAIN)
+    page.fill("#search", "CODEC")
+    assert listed(page) == ["scan", "decode"]
+    assert frames(page, ".match") == [("decode", 60), ("scan", 55)]
+    assert page.text_content("#listed") == "2 found, with 45.0% of self time and 60.0% in total"
+    page.click("#callees button")  # a link to a row that the search hides
+    assert texts(page, "[aria-selected=true] b") == ["hook"]
+
+
+def test_folding_keeps_a_librarys_entry_and_its_callbacks(show):
+    page = show(MAIN)
+    page.click("#fold")
+    assert frames(page)[4:] == [("decode", 60), ("hook", 20), ("hook", 15)]
+    assert listed(page) == ["hook", "load", "main", "decode", "save"]
+    page.hover(".box:has-text('decode')")
+    assert "self 9.00 s" in page.text_content("#frame")
+
+
+def test_without_a_tree_the_table_sorts_and_links_to_callers(show):
+    page = show(MAIN._replace(tree=None))
+    assert page.inner_text("#no-tree") == NO_TREE
+    page.click("#head button:text-is('Total')")
+    assert listed(page) == ["main", "load", "decode", "scan", "hook", "save"]
+    page.click("#head button:text-is('Total')")
+    assert listed(page)[0] == "save"
+    page.click("#head button:text-is('Function')")
+    assert listed(page) == sorted(listed(page))
+    page.click("#table .row:has-text('hook')")
+    assert texts(page, "#callers b") == ["save", "scan"]
+    assert texts(page, "#callers .count") == ["1 of 2 calls"] * 2
+    page.click("#callers button")
+    assert texts(page, "[aria-selected=true] b") == ["save"]
+    press(page, "i l Escape")
+
+
+def test_keyboard_alone(show):
+    page = show(MAIN)
+    press(page, "f ArrowDown ArrowDown ArrowRight Enter")
+    assert frames(page, ".cursor") == [("save", 100)]
+    press(page, "Backspace")
+    assert frames(page, ".cursor") == [("main", 100)]
+    press(page, "/ h o o Enter Enter Tab Enter")
+    assert page.text_content("#details h2") == "scan"
+    press(page, "t End ArrowUp")
+    assert texts(page, "[aria-selected=true] b") == [listed(page)[-2]]
+
+
+def test_evenly_spread_time_has_no_hot_path(show):
+    page = show(part_of([(0, site(f"f{n}"), 1) for n in range(100)]))
+    assert page.text_content("#path") == "None: no branch stands out."
+
+
+def test_threads(show):
+    page = show(MAIN, WORKER)
+    assert texts(page, "option") == [
+        "all threads · 25.0 s",
+        "MainThread · 20.0 s",
+        "worker · 5.00 s",
+    ]
+    page.select_option("#thread", index=2)
+    page.wait_for_selector(READY)
+    assert frames(page) == [("all", 100), ("work", 100), ("hook", 40)]
+    assert listed(page) == ["work", "hook"]
+    assert texts(page, "#callers b") == ["work"]
+
+
+def test_coroutines_show_their_invocations_and_waits(show):
+    part = part_of([(0, site("app.<locals>.get"), 1), (1, site("parse"), 5), (1, site("ask"), 2)])
+    functions = part.functions._replace(
+        invocations=integers([2, 0, 4]), suspended_time=floats([30, 0, 40])
+    )
+    page = show(part._replace(functions=functions), WORKER, info=Info(clock="cpu"))
+    assert page.text_content("#totals").startswith("13.0 s of CPU time · ")
+    assert texts(page, "#waits b") == ["ask", "app.get"]
+    page.click("#head button:text-is('Suspended')")
+    assert listed(page)[:2] == ["ask", "app.get"]
+    assert texts(page, "#table .wait") == ["40.0 s", "30.0 s", "", "", ""]
+    page.click("#waits button")
+    assert "4 invocations · suspended 40.0 s" in page.text_content("#details")
+    page.select_option("#thread", index=2)  # merged in from a profile without these figures
+    page.wait_for_selector(READY)
+    assert texts(page, "#table .wait") == ["", ""]
+    assert page.is_hidden("#waits-card")
+
+
+def test_dark_follows_the_system_and_can_be_switched(show, tab):
+    tab.emulate_media(color_scheme="dark")
+    page = show(MAIN)
+    scheme = "getComputedStyle(document.body).colorScheme"
+    assert page.evaluate(scheme) == "dark"
+    press(page, "d")
+    assert page.evaluate(scheme) == "light"
+
+
+def test_an_empty_recording_says_so(show):
+    page = show()
+    press(page, "i l Escape / a Enter")
+    assert "nothing was recorded" in page.inner_text("#message")
+
+
+def test_any_name_stays_text(show):
+    name = "<!--<script></script><img src=x>&amp;$data"
+    odd = part_of([(0, site(name, name), 2), (1, site("a\udc80\n"), 1)], name)
+    page = show(odd, odd._replace(name="other"), info=Info(name, (name,)))
+    assert listed(page) == [name, r"a\udc80\n"]
+    assert texts(page, "h1, #notes li, #details h2") == [name] * 3
+    assert texts(page, "option")[1].startswith(name)
+    assert page.locator("img").count() == 0
+
+
+def test_it_works_in_a_notebooks_sandboxed_frame(show):
+    frame = '<iframe sandbox="allow-scripts" width="400" height="800" srcdoc="{}"></iframe>'
+    page = show(MAIN, wrap=lambda page: frame.format(html.escape(page))).frames[-1]
+    page.click(".box:has-text('save')")
+    assert frames(page)[-1] == ("hook", 80)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_what_is_pruned_is_stated_and_still_counted(show, monkeypatch):
+    monkeypatch.setattr(_html, "MAX_ROWS", 3)
+    page = show(MAIN)
+    assert texts(page, "#notes li") == [
+        "Pruned to keep this page small: 5 of 7 paths (17.0 s, 85.0%, shown as <pruned>);"
+        " 3 of 6 functions (9.00 s, 45.0%); 5 of 6 caller\N{EN DASH}callee pairs."
+        " Totals still include them."
+    ]
+    assert frames(page)[1:] == [("main", 100), ("load", 70), ("<pruned>", 25), ("<pruned>", 60)]
+    assert page.text_content("#callers") == "1 caller pruned from this page"
+
+
+def test_a_long_table_draws_only_what_is_in_view(show):
+    page = show(random_part(3000))
+    page.click("#head button:text-is('Function')")
+    press(page, "t End")
+    assert listed(page)[-1] == "f999"
+    assert len(listed(page)) < 40
+
+
+def test_a_very_deep_tree(show):
+    sites = [site("ping"), site("pong")]
+    page = show(part_of([(n, sites[n % 2], 1) for n in range(200_000)]))
+    assert "140,001 of 200,000 paths" in page.text_content("#notes")
+    page.click("#path button:last-child")
+    page.evaluate(PAINTED)
+    assert frames(page)[-1] == ("<pruned>", 100)
+    press(page, "l i")
+    assert frames(page)[1:4] == [("<pruned>", 70), ("ping", 15), ("pong", 15)]
+
+
+def test_samples_and_hot_lines(show):
+    page = show(*sampled()._parts, info=sampled()._info)
+    assert texts(page, "#totals") == [
+        "200 ms · 100 samples · 3 functions · one sample every 2 ms of wall time"
+    ]
+    assert texts(page, "#hottest .count") == ["55 samples", "40 samples", "5 samples"]
+    page.click("#hottest button:has-text('walk')")
+    assert texts(page, "#lines .name") == ["line 13 self 0 s", "line 12 self 80.0 ms"]
+    assert texts(page, "#lines .count") == ["70 samples", "40 samples"]
+    assert not re.search(r"\bcalls?\b", page.inner_text("body"), re.IGNORECASE)
+
+
+def test_no_samples(show):
+    assert "Run longer" in show(info=sampled()._info).inner_text("#message")
+
+
+def test_scopes_come_with_their_layers(show):
+    recording = marked()
+    page = show(*recording._parts, info=recording._info._replace(schema="nnapi"))
+    assert listed(page) == ["request", "query", "hook", "OVERHEAD"]
+    assert texts(page, "#totals") == ["7.00 s · 3 calls · 3 scopes"]
+    assert texts(page, "#table .name small")[0] == "[web / read]"
+    assert texts(page, "#layers b") == ["web / read", "db / read", "OVERHEAD"]
+    assert texts(page, "#layers .share")[:2] == ["7.00 s100%", "5.00 s71.4%"]
+    assert page.locator("#nesting .fault").first.is_visible()
+
+
+def test_overhead_has_no_share_and_is_not_the_hot_path(show):
+    recording = marked(overhead=500)
+    page = show(*recording._parts, info=recording._info)
+    assert texts(page, "#table .share")[:4] == ["500 s", "500 s", "4.00 s57.1%", "7.00 s100%"]
+    assert texts(page, "#hottest .share")[0] == "4.00 s57.1%"
+    assert texts(page, "#path b") == ["request"]
+    assert texts(page, "#path .share") == ["7.00 s100%"]
+    assert texts(page, "#layers .share")[::2] == ["7.00 s100%", "3.00 s42.9%", "500 s"]
+    assert texts(page, "#flame small") == ["507 s", "500 s"]
+    page.fill("#search", "e")  # in every name or place
+    assert texts(page, "#listed") == ["4 found, with 100% of self time and 100% in total"]
+
+
+def test_a_dump_is_in_ticks_with_its_estimates_marked(show, tmp_path):
+    (tmp_path / "dump").write_text("a 1 300\nb 2 100\n-\na\n b 2\n")
+    recording = load(tmp_path / "dump")
+    page = show(*recording._parts, info=recording._info)
+    assert texts(page, "#table .share")[:2] == ["300 ticks75.0%", "~400 ticks100%"]
+    assert texts(page, "#callees .share") == ["~100 ticks25.0%"]
+    assert page.locator("#layers-section").is_hidden()

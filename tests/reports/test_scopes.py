@@ -1,0 +1,201 @@
+"""Marked regions in the views, the page and the files, and from the command line."""
+
+import json
+import random
+import re
+import struct
+from binascii import crc32
+
+import pytest
+
+from fastlsprof import Scopes, _html, load
+from fastlsprof._formats import encode, trailer
+from fastlsprof._formats.checks import BadFile
+from fastlsprof._html.pruning import keep_functions, prune_tree
+from fastlsprof._recording import Recording
+from fastlsprof._views import render_diff
+from support.command_line import Folder
+from support.scope_recordings import SCHEMA, marked, region
+
+PROGRAM = """
+import multiprocessing, sys
+from fastlsprof import scope
+
+@scope("query", layer="db")
+def query():
+    pass
+
+if __name__ == "__main__":
+    with scope("request", layer="web"):
+        query()
+    for method in sys.argv[1:]:
+        child = multiprocessing.get_context(method).Process(target=query)
+        child.start()
+        child.join()
+"""
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("view", ["flat", "graph", "tree", "layers"])
+@pytest.mark.parametrize("limit", [None, 1])
+def test_overhead_is_never_hidden(view, limit):
+    report = marked().report(view, limit=limit)
+    assert "in 3 calls of 3 scopes" in report
+    assert re.search(r"1\.00 ms .* OVERHEAD$", report, re.MULTILINE)
+    assert "<scope>" not in report
+    assert "function" not in report
+
+
+@pytest.mark.parametrize(
+    ("view", "shares"),
+    [
+        ("flat", ["57.1%", "28.6%", "14.3%", ""]),
+        ("tree", ["100%", "42.9%", "14.3%", ""]),
+        ("layers", ["100% 71.4%", "42.9% 28.6%", ""]),
+    ],
+)
+def test_shares_are_of_the_programs_own_time(view, shares):
+    """So is the tree's threshold for folding, which this overhead would put above 7 s."""
+    table = marked(overhead=5000).report(view).split("\n\n")[1].splitlines()[1:]
+    assert [" ".join(re.findall(r"\S+%", line)) for line in table] == shares
+    assert table[-1].endswith("OVERHEAD")
+
+
+def test_the_share_that_a_limit_leaves_out_is_of_the_programs_time():
+    assert "with 3.00 s (42.9%) of self time" in marked(overhead=5000).report(limit=1)
+
+
+def test_pruning_the_page_keeps_the_overhead():
+    part = marked()._whole
+    assert 3 in keep_functions(part.functions, 2)
+    assert 3 in prune_tree(part.tree, 3, 3).function
+
+
+@pytest.mark.parametrize(
+    ("sort", "order"), [(-1, "self time"), (0, "calls"), (1, "self time"), (2, "total time")]
+)
+def test_print_stats_takes_the_numbers_of_pstats(monkeypatch, capsys, sort, order):
+    monkeypatch.setattr(Scopes, "recording", lambda _: marked())
+    Scopes().print_stats(sort)
+    assert f"3 scopes, by {order}\n" in capsys.readouterr().out
+
+
+def test_regions_show_their_layer_and_phase():
+    assert "query [db / read]" in words(marked().report())
+    assert b"request [web / read];query [db / read] 2000000000\n" in encode(marked(), "collapsed")
+    frames = json.loads(encode(marked(), "speedscope"))["shared"]["frames"]
+    assert frames[0] == {"name": "request [web / read]"}
+
+
+def test_the_layers_view():
+    report = words(marked().report("layers", schema=SCHEMA))
+    assert "7.00 s 100% 5.00 s 71.4% web / read" in report
+    assert re.search("Bad nesting .*request.* → .*query.* → .*hook", report)
+    assert "Bad nesting" not in marked().report("layers")
+    with pytest.raises(ValueError, match="a schema is for the layers view"):
+        marked().report("flat", schema=SCHEMA)
+
+
+def test_layers_say_why_they_need_the_tree():
+    recording = Recording([marked()._whole._replace(tree=None)], marked()._info)
+    with pytest.raises(ValueError, match="this profile of scopes has lost its tree"):
+        recording.report("layers")
+    assert b'"layers":null' in _html.encode(recording)
+
+
+def test_the_diff_tells_namesakes_by_their_layer():
+    report = words(render_diff(marked(), marked(region("hook", "db"), overhead=0.002), limit=1))
+    assert re.search(r"New scopes .* hook \[db / read\] Vanished scopes .* hook \[web", report)
+    assert re.search(r"\+1\.00 ms .* OVERHEAD", report)
+
+
+def test_an_empty_result_says_how_to_mark_regions():
+    for view in "flat", "graph", "tree", "layers":
+        assert "Mark a region with fastlsprof.scope(" in Scopes().recording().report(view)
+
+
+def test_regions_survive_saving(tmp_path):
+    recording, path = marked(region("hook", "web")._replace(subtract=1)), tmp_path / "a.prof"
+    recording.save(path)
+    assert load(path)._whole == recording._whole._replace(name=load(path).name)
+    assert "hook [web / read, subtract]" in words(load(path, path).report())
+    assert "6 calls of 3 scopes" in load(path, path).report()
+
+
+@pytest.mark.parametrize(
+    ("recording", "problem"),
+    [
+        (marked(region("a", "web")._replace(subtract=2)), "neither 0 nor 1"),
+        (marked(region("a", "web")._replace(file="a.py")), "has the fields of a region"),
+        (Recording([], marked()._info._replace(unit="days")), "its unit is unknown"),
+        (Recording(marked()._parts, marked()._info._replace(unit="ticks")), "a tree in ticks"),
+    ],
+)
+def test_impossible_fields_are_refused(recording, problem):
+    with pytest.raises(BadFile, match=problem):
+        trailer.decode(trailer.append(b"", recording))
+
+
+def test_mutated_trailers_are_refused_or_can_be_shown():
+    rng, whole, shown = random.Random(0), trailer.append(b"", marked()), 0
+    for _ in range(200):
+        data = bytearray(whole[:-16])
+        data[rng.randrange(len(data) - 12)] = rng.choice([0, 1, 2, 3, 49, 127, 255])
+        try:
+            recording = trailer.decode(data + struct.pack("<I", crc32(data)) + trailer.MAGIC)
+        except BadFile:
+            continue
+        assert recording.report("layers", schema=SCHEMA) + recording.report("graph")
+        assert _html.encode(recording)
+        shown += 1
+    assert 0 < shown < 200
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = Folder(tmp_path)
+    folder.write(PROGRAM)
+    folder.write("[layers]\ndb = ['web']", "upside-down.toml")
+    return folder
+
+
+def test_a_run_and_its_report_take_a_schema(folder):
+    status, output, errors = folder.profile("--scopes", "--schema=upside-down.toml", "app.py")
+    assert (status, errors) == (0, "")
+    assert "2 calls of 2 scopes" in output
+    assert "Bad nesting" in output
+    assert folder.profile("--scopes", "-o", "out.prof", "app.py") == (0, "", "")
+    assert "Bad nesting" in folder.profile("report", "out.prof", "--schema=upside-down.toml")[1]
+    page = folder.profile("report", "out.prof", "--schema=upside-down.toml", "--format=html")[1]
+    assert '"faults":[["' in page
+
+
+def test_children_record_their_scopes(folder):
+    done = folder.profile("--scopes", "--subprocesses", "-o", "out.prof", "app.py", "fork", "spawn")
+    assert done == (0, "", "")
+    assert folder.calls() == {"request": 1, "query": 3, "OVERHEAD": 0}
+
+
+def test_a_file_without_scopes_comes_with_a_warning(folder):
+    folder.write("pass")
+    assert "no scopes were recorded" in folder.profile("--scopes", "-o", "out.prof", "app.py")[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ("--scopes --sample", "--sample cannot go with --scopes"),
+        ("--scopes --clock=cpu", "--clock cannot go with --scopes"),
+        ("--view=layers", "--view layers needs --scopes"),
+        ("--scopes --schema=missing.toml", "cannot read the schema 'missing.toml'"),
+        ("--scopes --schema=upside-down.toml -o a.prof", "--schema is for --view layers"),
+    ],
+)
+def test_conflicts_are_refused_before_the_run(folder, options, problem):
+    folder.write("print('ran')")
+    status, output, errors = folder.profile(*options.split(), "app.py")
+    assert (status, output) == (2, "")
+    assert problem in errors

@@ -1,0 +1,166 @@
+"""The flat, graph and tree views."""
+
+import io
+import re
+
+import pytest
+
+from fastlsprof._recording import Recording
+from fastlsprof._tables import ROOT, Info, Site, TreeTable, floats, integers
+from fastlsprof._views import VIEWS, encodable, render, render_diff, terminal_style
+from fastlsprof._views.terminal import width_of
+from fastlsprof._views.units import duration
+from support.timed_recordings import record
+
+
+def names_in(text):
+    return re.findall(r"(\w+)(?: ↻.*?)?  app\.py", text)
+
+
+def test_flat():
+    assert record().report(limit=3).splitlines() == [
+        "1.00 s in 10 calls of 6 functions, by self time",
+        "",
+        "   self      %    total  calls  per call  function",
+        " 900 ms  90.0%   920 ms      1    920 ms  heavy  app.py:3",
+        "60.0 ms   6.0%  60.0 ms      3   20.0 ms  down ↻  app.py:4",
+        "30.0 ms   3.0%  30.0 ms      3   10.0 ms  leaf  app.py:1",
+        "",
+        "The limit left out 3 functions, with 10.0 ms (1.0%) of self time.",
+        "↻ recursive",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("sorts", "expected"),
+    [
+        (["self", "percent", "tottime", "time", 1], "heavy down leaf main light tiny"),
+        (["total", "cumulative", "cum"], "main heavy down leaf light tiny"),
+        (["calls", "ncalls"], "down leaf heavy light main tiny"),
+        (["per-call"], "main heavy down light leaf tiny"),
+        (["name", "nfl"], "down heavy leaf light main tiny"),
+        (["line", "stdname", "file"], "leaf light heavy down tiny main"),
+    ],
+)
+def test_sorting(sorts, expected):
+    for sort in sorts:
+        assert names_in(render(record(), "flat", sort=sort)) == expected.split()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"view": "pie"}, "choose from flat, graph, tree"),
+        ({"sort": "c"}, "choose from self, total, percent, calls, per-call, name"),
+        ({"sort": "source"}, "cannot sort the flat view"),
+        ({"view": "tree", "sort": "calls"}, "choose from total, source"),
+        ({"limit": -1}, "from 1 up"),
+        ({"limit": 0.5}, "from 1 up"),
+        ({"view": "tree"}, "no call tree"),
+    ],
+)
+def test_wrong_requests(options, message):
+    with pytest.raises(ValueError, match=message):
+        record(tree=False).report(**options)
+
+
+def test_graph():
+    text = record().report("graph")
+    assert (
+        "10.0 ms  10.0 ms  1 of 3    ← light  app.py:2\n"
+        "20.0 ms  20.0 ms  2 of 3    ← heavy  app.py:3\n"
+        "30.0 ms  30.0 ms       3  leaf  app.py:1\n"
+    ) in text
+    assert "2 of 3    → down ↻  app.py:4" in text
+
+
+def test_tree():
+    assert record().report("tree").splitlines()[2:11] == [
+        "  total      %     self  calls  function",
+        " 1.00 s   100%  8.00 ms      1  main  app.py:6",
+        " 920 ms  92.0%   900 ms      1  ├ heavy  app.py:3",
+        "20.0 ms   2.0%  20.0 ms      2  │ └ leaf  app.py:1",
+        "60.0 ms   6.0%  60.0 ms      3  ├ down ↻ 3 deep  app.py:4",
+        "11.0 ms   1.1%  1.00 ms      1  └ light  app.py:2",
+        "10.0 ms   1.0%  10.0 ms      1    └ leaf  app.py:1",
+        "",
+        "Folded: 1 branch under 0.5%. A limit of N shows the N heaviest.",
+    ]
+    everything = record().report("tree", sort="source", limit=99)
+    assert names_in(everything) == ["main", "light", "leaf", "heavy", "leaf", "down", "tiny"]
+    assert names_in(record().report("tree", limit=2)) == ["main", "heavy"]
+
+
+@pytest.mark.parametrize(("cycle", "sign"), [(1, "↻ 200,000 deep"), (2, "⋮ 199,992 levels")])
+def test_a_very_deep_tree_takes_few_lines(cycle, sign):
+    depth = 200_000
+    tree = TreeTable(
+        integers(range(-1, depth)),
+        integers([ROOT, *(level % cycle for level in range(depth))]),
+        integers([1] * (depth + 1)),
+        floats([0] * depth + [1]),
+        floats([1] * (depth + 1)),
+    )
+    text = Recording([record()._whole._replace(tree=tree)], Info()).report("tree")
+    assert sign in text
+    assert text.count("\n") < 15
+
+
+@pytest.mark.parametrize("width", [40, 41, 60, 80, 200])
+def test_any_name_fits_and_stays_text(width):
+    source = "".join(f"def f{n}(): now[0] += 123456; f{n + 1}()\n" for n in range(50))
+    part = record(source + "def f50(): pass\ndef main(): f0()")._whole
+    sites = [
+        Site("計算\x1b[2J" * (n % 9) + f"f{n}", f"/a/{'長' * n}\udc80\n.py", n, "f")
+        for n in range(len(part.functions.site))
+    ]
+    part = part._replace(functions=part.functions._replace(site=sites))
+    odd = Recording([part, part._replace(name="\x1b]0;")], Info("\x1b" * 99, ("\x07 note",)))
+    for view in VIEWS:
+        text = render(odd, view, width=width)
+        assert re.sub(r"\x1b\[\d+m", "", render(odd, view, width=width, color=True)) == text
+        assert r"\x07 note" in text and "2 threads" in text and r"\x1b]0;" in text
+        for line in (text + render_diff(record(), odd, width=width)).split("\n"):
+            assert line.isprintable() and width_of(line) <= width
+
+
+def test_look_alikes_are_told_apart():
+    text = record("def main(): (lambda: 1)(); (lambda: 2)()").report()
+    assert len(set(re.findall(r"main\.<lambda>  (.*)", text))) == 2
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_an_empty_recording_says_so(view):
+    assert Recording([], Info()).report(view) == "No calls were recorded\n"
+
+
+def test_units_change_where_rounding_would_give_four_digits():
+    seconds = [0, 5e-9, 999.6e-9, 0.009996, 0.9996, 4321, -0.5]
+    expected = ["0 s", "5 ns", "1.00 µs", "10.0 ms", "1.00 s", "4,321 s", "-500 ms"]
+    assert list(map(duration, seconds)) == expected
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+@pytest.mark.parametrize(
+    ("stream", "environment", "style"),
+    [
+        (Terminal, {}, (80, True)),
+        (Terminal, {"NO_COLOR": "1"}, (80, False)),
+        (Terminal, {"TERM": "dumb", "COLUMNS": "wide"}, (80, False)),
+        (Terminal, {"COLUMNS": "5"}, (40, True)),
+        (io.StringIO, {}, (None, False)),
+        (io.StringIO, {"COLUMNS": "120"}, (120, False)),
+    ],
+)
+def test_terminal_style(monkeypatch, stream, environment, style):
+    for name in "NO_COLOR", "TERM", "COLUMNS":
+        monkeypatch.setenv(name, environment.get(name, ""))
+    assert terminal_style(stream()) == style
+
+
+def test_a_stream_without_our_signs_gets_ascii():
+    assert encodable("1 µs ├ é", io.TextIOWrapper(io.BytesIO(), "ascii")) == r"1 us + \xe9"

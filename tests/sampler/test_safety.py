@@ -1,0 +1,214 @@
+"""The program is not harmed by being sampled. Each test has a child process to itself."""
+
+import platform
+import sys
+
+import pytest
+
+from support import INTERPRETERS, PRELUDE, run_isolated
+from support.sampled import CHILD_PRELUDE, in_child, needs_sampling
+
+
+def test_without_sampling_the_rest_of_the_package_works():
+    source = """
+        vars(fastlsprof._core).pop("Sampler", None)
+        sys.platform = "plan9"
+        try: fastlsprof.Sampler()
+        except NotImplementedError as error: print(error)
+        with Profile() as profile: leaf()
+        print(counts(profile)["leaf"])
+    """
+    lines = run_isolated(source).splitlines()
+    assert lines == ["sampling is built for Linux only, not for plan9", "1"]
+
+
+@needs_sampling
+def test_blocking_calls_in_c_are_not_interrupted():
+    source = """
+        import ctypes
+        libc = ctypes.CDLL(None)
+        results = set()
+        def nanosleep(): results.add(libc.nanosleep((ctypes.c_long * 2)(0, 20_000_000), None))
+        def poll(): results.add(libc.poll(None, 0, 20))
+        with Sampler() as sampler:
+            until_seen(sampler, nanosleep)
+            until_seen(sampler, poll)
+        print(*results)
+    """
+    assert in_child(source) == ["0"]
+
+
+@needs_sampling
+@pytest.mark.parametrize(
+    ("timer", "signal"), [("REAL", "SIGALRM"), ("PROF", "SIGPROF"), ("VIRTUAL", "SIGVTALRM")]
+)
+def test_the_programs_handlers_and_timers_go_on(timer, signal):
+    source = f"""
+        import signal
+        heard = []
+        signal.signal(signal.{signal}, lambda *_: heard.append(1))
+        def hear_three():
+            heard.clear()
+            while len(heard) < 3: pass
+        signal.setitimer(signal.ITIMER_{timer}, 0.002, 0.002)
+        with Sampler() as sampler:
+            until_seen(sampler, hear_three)
+        hear_three()
+        print(signal.setitimer(signal.ITIMER_{timer}, 0)[1])
+    """
+    assert in_child(source) == ["0.002"]
+
+
+@needs_sampling
+def test_a_signal_that_the_program_blocks_waits_for_it():
+    source = """
+        import signal
+        with Sampler() as sampler:
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            os.kill(os.getpid(), signal.SIGTERM)
+            until_seen(sampler, one)
+            print(signal.sigwait([signal.SIGTERM]).name)
+    """
+    assert in_child(source) == ["SIGTERM"]
+
+
+@needs_sampling
+def test_no_file_is_kept_open_and_no_thread_is_left():
+    source = """
+        reader, writer = os.pipe()
+        with Sampler():
+            os.close(writer)
+            print(os.read(reader, 1), os.dup(0) == writer)
+        print(len(os.listdir("/proc/self/task")))
+    """
+    assert in_child(source) == ["b''", "True", "1"]
+
+
+@needs_sampling
+@pytest.mark.parametrize("options", ["", "threads='current'"])
+def test_both_sides_of_a_fork_go_on_and_python_does_not_warn(options):
+    source = f"""
+        with Sampler({options}) as sampler, warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", DeprecationWarning)
+            pid = os.fork()
+            until_seen(sampler, one if pid else two)
+        if pid: print(os.waitpid(pid, 0)[1])
+        print(*names(sampler) & {{"one", "two"}}, len(caught), flush=True)
+    """
+    assert in_child(source) == ["two", "0", "0", "one", "0"]
+
+
+@needs_sampling
+def test_the_time_in_a_fork_is_sampled():
+    source = """
+        waits = []
+        def fork():
+            if not (pid := os.fork()): os._exit(0)
+            waits.append(pid)
+        os.register_at_fork(before=one)  # this runs once the sampler has paused
+        with Sampler() as sampler: fork()
+        os.waitpid(waits[0], 0)
+        print("fork" in names(sampler))
+    """
+    assert in_child(source) == ["True"]
+
+
+@needs_sampling
+def test_exec_leaves_nothing_behind():
+    source = """
+        (sampler := Sampler()).enable()
+        until_seen(sampler, one)
+        after = "import os, time; time.sleep(0.01); print(len(os.listdir('/proc/self/task')))"
+        os.execv(sys.executable, [sys.executable, "-S", "-c", after])
+    """
+    assert in_child(source) == ["1"]
+
+
+@needs_sampling
+@pytest.mark.parametrize(
+    "start", ["start()", "atexit.register(start)", "Sampler().enable(); gc.collect(); start()"]
+)
+def test_exit_while_enabled(start):
+    source = f"""
+        import atexit, threading
+        def forever():
+            while True: one()
+        threading.Thread(target=forever, daemon=True).start()
+        def start():
+            (sampler := Sampler()).enable()
+            until_seen(sampler, two)
+            print("sampling")
+        {start}
+    """
+    assert in_child(source) == ["sampling"]
+
+
+@needs_sampling
+@pytest.mark.parametrize("isolated", [False, True], ids=["shared", "isolated"])
+def test_each_interpreter_samples_itself_and_may_end_while_it_does(isolated):
+    pytest.importorskip("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    prelude = PRELUDE.format(hook=None) + CHILD_PRELUDE
+    inner = (
+        "(sampler := Sampler()).enable(); until_seen(sampler, two);"
+        "print(*names(sampler) & {'outer', 'two'})"
+    )
+    source = f"""
+        ISOLATED, PRELUDE = {isolated}, {prelude!r}
+        exec({INTERPRETERS!r})
+        def outer():
+            interpreter = create()
+            run(interpreter, {inner!r})
+            interpreters.destroy(interpreter)
+        with Sampler() as sampler:
+            outer()
+            until_seen(sampler, one)
+        print(*names(sampler) & {{"one", "two"}})
+    """
+    assert in_child(source) == ["two", "one"]
+
+
+# As a container's runtime would, the child makes some system calls fail for itself.
+FORBID = """
+        import ctypes, errno, struct
+        PROCESS_VM_READV, PREAD = 310, 17
+        def forbid(number):
+            LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
+            FAIL, ALLOW = 0x50000 | errno.EPERM, 0x7FFF0000
+            steps = [(LOAD_NUMBER, 0, 0, 0), (JUMP_IF_EQUAL, 0, 1, number),
+                     (RETURN, 0, 0, FAIL), (RETURN, 0, 0, ALLOW)]
+            code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *s) for s in steps))
+            program = struct.pack("HP", len(steps), ctypes.addressof(code))
+            prctl, long = ctypes.CDLL(None).prctl, ctypes.c_long
+            NO_NEW_PRIVILEGES, SET_SECCOMP, FILTER = 38, 22, 2
+            assert prctl(NO_NEW_PRIVILEGES, long(1), long(0), long(0), long(0)) == 0
+            assert prctl(SET_SECCOMP, long(FILTER), program) == 0
+"""
+
+needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="numbers system calls")
+
+
+@needs_sampling
+@needs_x86_64
+def test_sampling_works_where_process_vm_readv_is_forbidden():
+    source = """
+        forbid(PROCESS_VM_READV)
+        print(ctypes.CDLL(None).syscall(PROCESS_VM_READV, os.getpid(), *[ctypes.c_long(0)] * 5))
+        with Sampler() as sampler: until_seen(sampler, one)
+        print("one" in names(sampler))
+    """
+    assert in_child(FORBID + source) == ["-1", "True"]
+
+
+@needs_sampling
+@needs_x86_64
+def test_enable_refuses_where_memory_cannot_be_read_at_all():
+    source = """
+        sampler = Sampler()
+        forbid(PROCESS_VM_READV)
+        forbid(PREAD)
+        for _ in range(2):
+            try: sampler.enable()
+            except PermissionError as error: print("cannot start sampling" in str(error))
+        print(len(os.listdir("/proc/self/task")))
+    """
+    assert in_child(FORBID + source) == ["True", "True", "1"]
