@@ -1,7 +1,7 @@
 """The option ``pytest --fastlsprof[=FILE]``.
 
 pytest imports this module in every run, so it stands outside the package, and loads the rest of
-the plugin (fastlsprof._pytest) only when asked.
+the plugin (fastlsprof._integrations.pytest) only when asked.
 """
 
 from __future__ import annotations
@@ -46,6 +46,6 @@ def pytest_configure(config: pytest.Config) -> None:
         if file.lower().endswith((".py", ".pyw")):
             raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")
 
-    from fastlsprof._pytest import ProfiledRun
+    from fastlsprof._integrations.pytest import ProfiledRun
 
     config.pluginmanager.register(ProfiledRun(config, file or None), "fastlsprof-run")

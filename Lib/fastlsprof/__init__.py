@@ -10,8 +10,7 @@ from ._core import Profiler as Profiler
 from ._core import scope as scope
 from ._profile import Profile, run, runctx
 from ._profile import label as label
-
-__version__ = "0.1.0"
+from ._version import __version__ as __version__
 
 # Exactly cProfile's, so that `from fastlsprof import *` binds no name that it does not.
 __all__ = ["Profile", "run", "runctx"]
@@ -33,7 +32,7 @@ def get_include() -> str:
 
 def load_ipython_extension(shell: object) -> None:
     """Add the %fastlsprof and %%fastlsprof magics. `%load_ext fastlsprof` calls this."""
-    from ._ipython import register
+    from ._integrations.ipython import register
 
     register(shell)
 

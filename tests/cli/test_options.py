@@ -11,9 +11,9 @@ import pytest
 
 import fastlsprof
 from fastlsprof._cli.arguments import SORT_KEYS, parse_arguments
-from fastlsprof._cli.hints import about_missing_script
-from fastlsprof._cli.options import OUTPUT_OPTIONS
 from fastlsprof._formats import FORMATS
+from fastlsprof._run.hints import about_missing_script
+from fastlsprof._run.options import OUTPUT_OPTIONS
 from fastlsprof._views import VIEWS
 from support.command_line import Folder
 

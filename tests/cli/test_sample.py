@@ -8,7 +8,8 @@ import time
 import pytest
 
 import fastlsprof
-from fastlsprof._cli import sampling, target
+from fastlsprof import _cli
+from fastlsprof._run import sampling, target
 from fastlsprof._tables import Site
 from support.command_line import Folder
 from support.sampled_recordings import LEAF, MAIN, part_of
@@ -26,10 +27,15 @@ def folder(tmp_path):
     return folder
 
 
+def site_of(function):
+    code = function.__code__
+    return Site(code.co_qualname, code.co_filename, code.co_firstlineno, code.co_name)
+
+
 def test_our_frames_are_taken_out():
     runpy = Site("_run_code", "<frozen runpy>", 1, "_run_code")
-    run = Site("Target.run", target.__file__, 1, "run")
-    stop = Site("Sampler.disable", os.path.join(OURS, "_sampler.py"), 1, "disable")
+    run = site_of(target.launch)
+    stop = site_of(fastlsprof.Sampler.disable)
     launcher = (Site("<module>", "bin/fastlsprof", 1, "<module>"), 8), (run, 2)
     ours = {launcher: 1, (*launcher, (stop, 2), (LEAF, 21)): 2}
     theirs = {
@@ -51,6 +57,20 @@ def test_the_program_is_the_root(folder, command):
     assert "nap" in [node.function.name for node in root.children]
     assert not [f for f in recording.functions if f.file.startswith(OURS)]
     assert "nap  app.py:3" in folder.profile("report", "--lines", "out.prof")[1]
+
+
+def test_our_functions_that_the_program_calls_keep_their_callees(folder):
+    folder.write(f"""{NAP}
+import fastlsprof
+@fastlsprof.scope("naps")
+def naps():
+    yield nap()
+list(naps())
+fastlsprof.Profile().runcall(nap)
+""")
+    assert folder.profile("--sample", "-o", "out.prof", "app.py") == (0, "", "")
+    callers = {key[2]: {caller[2] for caller in row[4]} for key, row in folder.stats().items()}
+    assert (callers["nap"], callers["naps"]) == ({"naps", "runcall"}, {"scoped"})
 
 
 def test_a_printed_report(folder):
@@ -118,7 +138,8 @@ if __name__ == "__main__":
     assert [len(nap.callers) for nap in naps.values()] == [1, 1]  # none inherits its parent's
     assert ["PoolWorker" in name for name in naps] == [False, True]
     assert not [note for note in recording._info.notes if "missing" in note]
-    assert not [f for f in recording.functions if f.file.startswith(os.path.join(OURS, "_cli"))]
+    launchers = os.path.dirname(_cli.__file__), os.path.dirname(target.__file__)
+    assert not [f for f in recording.functions if f.file.startswith(launchers)]
 
 
 def test_pstats_and_print_stats_take_a_sampler(capsys):

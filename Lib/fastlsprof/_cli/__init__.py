@@ -7,17 +7,17 @@ import sys
 
 from fastlsprof._cli.arguments import parse_arguments
 from fastlsprof._cli.delivery import Delivery
-from fastlsprof._cli.ending import TerminationGuard, hide_our_frames, is_success
-from fastlsprof._cli.imports import PrivateImports
-from fastlsprof._cli.target import TargetNotFoundError, load_target
+from fastlsprof._run.ending import TerminationGuard, hide_our_frames, is_success
+from fastlsprof._run.imports import PrivateImports
+from fastlsprof._run.target import TargetNotFoundError, load_target, run_target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from fastlsprof._cli.arguments import Run
-    from fastlsprof._cli.processes.family import Family
-    from fastlsprof._cli.target import Target
+    from fastlsprof._run.processes.family import Family
+    from fastlsprof._run.target import Target
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -47,7 +47,7 @@ def _profile(arguments: Sequence[str]) -> None:
         run = parse_arguments(arguments)
         delivery = Delivery(run, imports)
         if run.subprocesses:
-            from fastlsprof._cli.processes.family import Family
+            from fastlsprof._run.processes.family import Family
 
             family = Family(run.recipe, run.recorder, imports)
     target = load_target(run.command, is_module=run.is_module)
@@ -59,7 +59,7 @@ def _profile(arguments: Sequence[str]) -> None:
 
 def _run_alone(target: Target, run: Run, delivery: Delivery) -> None:
     with TerminationGuard(run.recorder.disable, delivery.deliver) as guard:
-        error = target.run(run.recorder)
+        error = run_target(run.recorder, target)
         status = guard.deliver()
     if status and is_success(error):
         raise SystemExit(status)
@@ -82,7 +82,7 @@ def _run_with_children(target: Target, run: Run, delivery: Delivery, family: Fam
 
     family.follow(deliver, afterwards=fail_if_undelivered)
     try:
-        error = target.run(run.recorder)
+        error = run_target(run.recorder, target)
     except TargetNotFoundError:
         found = False
         raise

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-import fastlsprof
-from fastlsprof._cli.hints import about_unknown_option
-from fastlsprof._cli.options import (
+from fastlsprof._run.hints import about_unknown_option
+from fastlsprof._run.options import (
     OUTPUT_OPTIONS,
     RECORDER_OPTIONS,
     add_options,
@@ -14,7 +13,8 @@ from fastlsprof._cli.options import (
     given,
     plan_recipe,
 )
-from fastlsprof._cli.recipe import Recipe
+from fastlsprof._run.recipe import Recipe
+from fastlsprof._version import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from optparse import OptionParser, Values
     from typing import NoReturn
 
-    from fastlsprof._cli.options import Output
+    from fastlsprof._run.options import Output
 
 SORT_KEYS = (
     *("calls", "cumtime", "cumulative", "filename", "line", "module", "name"),
@@ -91,7 +91,7 @@ def _make_parser(arguments: Sequence[str]) -> OptionParser:
         "Options go before the script or module; what follows it is the program's.",
         epilog="With only -m, -s and --no-builtins, the report is cProfile's table. "
         "A view or format that needs the call tree turns it on.",
-        version=f"%prog {fastlsprof.__version__}",
+        version=f"%prog {__version__}",
     )
     parser.disable_interspersed_args()
     parser.add_option(

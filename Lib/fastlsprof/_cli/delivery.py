@@ -5,19 +5,19 @@ from __future__ import annotations
 import io
 import sys
 
-from fastlsprof import Profile
-from fastlsprof._cli.options import titled
-from fastlsprof._cli.recipe import recording_of
-from fastlsprof._cli.streams import Destination
+from fastlsprof._profile import Profile
+from fastlsprof._run.options import titled
+from fastlsprof._run.recipe import recording_of
+from fastlsprof._run.streams import Destination
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from fastlsprof import Recording
     from fastlsprof._cli.arguments import Run
-    from fastlsprof._cli.imports import PrivateImports
-    from fastlsprof._cli.recipe import Recorder
+    from fastlsprof._recording import Recording
+    from fastlsprof._run import Recorder
+    from fastlsprof._run.imports import PrivateImports
 
 
 class Delivery:
@@ -66,7 +66,7 @@ class Delivery:
             return _cprofile_table(recorder, self._run.table_sort)
         recording = titled(source() if source else recording_of(recorder), self._run.command[0])
         if recording._info.interval or recording._info.marked:
-            from fastlsprof._cli.sampling import warning_about
+            from fastlsprof._run.sampling import warning_about
 
             self._warning = warning_about(recording, shown=output.format is None)
         if output.format is None:

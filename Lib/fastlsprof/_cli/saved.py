@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from optparse import OptionParser
 from typing import Any
 
-from fastlsprof._cli.options import OUTPUT_OPTIONS, Output, add_options, given, resolve_limit
-from fastlsprof._cli.streams import Destination
 from fastlsprof._formats import load
 from fastlsprof._names import clean
 from fastlsprof._recording import Recording
+from fastlsprof._run.options import OUTPUT_OPTIONS, Output, add_options, given, resolve_limit
+from fastlsprof._run.streams import Destination
 from fastlsprof._views import encodable, render_diff, terminal_style
 
 BINARY_FORMATS = ("pstats", "pprof")

@@ -2,10 +2,10 @@
 
 import json
 
-from .. import __version__
 from .._measures import measure_of
 from .._names import clean
 from .._recording import Recording
+from .._version import __version__
 from .stacks import Frame, Stack, stacks_of
 
 SCHEMA = "https://www.speedscope.app/file-format-schema.json"

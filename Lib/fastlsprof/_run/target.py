@@ -8,15 +8,17 @@ import marshal
 import os
 import sys
 
-from fastlsprof._cli.hints import about_missing_script, about_other_file
-from fastlsprof._cli.imports import PrivateImports
+from fastlsprof._run.hints import about_missing_script, about_other_file
+from fastlsprof._run.imports import PrivateImports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from fastlsprof._cli.recipe import Recorder
+    from fastlsprof._run import Recorder
+
+    Target = tuple[Callable[..., object], tuple[object, ...]]  # the one call that runs a program
 
 _PYC_HEADER_SIZE = 16
 
@@ -25,42 +27,48 @@ class TargetNotFoundError(Exception):
     """There is nothing to run, and so nothing to report."""
 
 
-class Target:
-    """The one call that runs the program."""
+def launch(recorder: Recorder, target: Target, *, with_threads: bool) -> BaseException | None:
+    """Record the program, and return the exception that ended it, if any.
 
-    def __init__(self, function: Callable[..., object], *arguments: object) -> None:
-        self._function = function
-        self._arguments = arguments
-
-    def run(self, recorder: Recorder) -> BaseException | None:
-        """Record the program, and return the exception that ended it, if any."""
-        ending: BaseException | None = None
-        # Until disable(), any call would be a row of the profile: hence no helpers or methods.
-        recorder.enable()
+    Every front end runs its program through here: in a sample, this frame is where it begins.
+    *with_threads*, the program lasts as long as its non-daemon threads, as it does in Python.
+    """
+    __tracebackhide__ = True  # for IPython
+    function, arguments = target
+    ending: BaseException | None = None
+    # Until disable(), any call would be a row of the profile: hence no helpers or methods.
+    recorder.enable()
+    try:
         try:
+            function(*arguments)
+        except SystemExit as request:
+            if request.code is not None and request.code != 0:
+                raise  # A failure shows at once, even if some thread never ends.
+            ending = request
+        if with_threads and "threading" in sys.modules:
+            threading: Any = sys.modules["threading"]
             try:
-                self._function(*self._arguments)
-            except SystemExit as request:
-                if request.code is not None and request.code != 0:
-                    raise  # A failure shows at once, even if some thread never ends.
-                ending = request
-            if "threading" in sys.modules:
-                # The program lasts as long as its non-daemon threads, so wait as Python would.
-                threading: Any = sys.modules["threading"]
-                try:
-                    threads = {**threading._active}
-                except AttributeError:  # The program's own module of that name.
-                    threads = {}
-                for ident in threads:
-                    if not threads[ident]._daemonic and threads[ident] != threading._main_thread:
-                        threading._shutdown()
-                        break
-        except BaseException as error:
-            ending = error
-        finally:
-            recorder.disable()
-        _raise_if_not_found(ending)
-        return ending
+                threads = {**threading._active}
+            except AttributeError:  # The program's own module of that name.
+                threads = {}
+            for ident in threads:
+                if not threads[ident]._daemonic and threads[ident] != threading._main_thread:
+                    threading._shutdown()
+                    break
+    except BaseException as error:
+        ending = error
+    finally:
+        recorder.disable()
+    return ending
+
+
+def run_target(recorder: Recorder, target: Target) -> BaseException | None:
+    """Launch what `load_target` gave."""
+    ending = launch(recorder, target, with_threads=True)
+    # runpy turns a failed search into SystemExit, while it handles an error of its own.
+    if isinstance(ending, SystemExit) and type(ending.__context__).__module__ == "runpy":
+        raise TargetNotFoundError(ending.__context__)
+    return ending
 
 
 def load_target(command: list[str], *, is_module: bool) -> Target:
@@ -116,13 +124,7 @@ def _through_runpy(module: str, *, alter_argv: bool) -> Target:
 
     # The interpreter's own entry point. The public run_module() takes __main__ away again before
     # threads and atexit handlers have finished with it.
-    return Target(vars(runpy)["_run_module_as_main"], module, alter_argv)
-
-
-def _raise_if_not_found(ending: BaseException | None) -> None:
-    """runpy turns a failed search into SystemExit, while it handles an error of its own."""
-    if isinstance(ending, SystemExit) and type(ending.__context__).__module__ == "runpy":
-        raise TargetNotFoundError(ending.__context__)
+    return vars(runpy)["_run_module_as_main"], (module, alter_argv)
 
 
 def _load_script(command: list[str], path: str, namespace: dict[str, Any]) -> Target:
@@ -153,4 +155,4 @@ def _load_script(command: list[str], path: str, namespace: dict[str, Any]) -> Ta
     namespace["__file__"] = path
     if sys.version_info < (3, 15):
         namespace["__cached__"] = None
-    return Target(exec, code, namespace)
+    return exec, (code, namespace)

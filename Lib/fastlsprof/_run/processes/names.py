@@ -7,7 +7,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fastlsprof import Recording
+    from fastlsprof._recording import Recording
 
 FIRST_PROCESS = "MainProcess"  # as multiprocessing calls it
 

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import fastlsprof
+from fastlsprof._profile import Profile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Protocol
+    from typing import Any
 
-    class Recorder(Protocol):
-        def enable(self) -> None: ...
-        def disable(self) -> None: ...
-        def clear(self) -> None: ...
-        def recording(self) -> fastlsprof.Recording: ...
+    from fastlsprof._recording import Recording
+    from fastlsprof._run import Recorder
 
 
 class Recipe:
@@ -24,18 +21,25 @@ class Recipe:
     def make(self) -> Recorder:
         """Raises ValueError for keywords that the recorder refuses."""
         try:
-            recorder: Recorder = getattr(fastlsprof, self.kind)(**self.keywords)
+            if self.kind == "Sampler":
+                from fastlsprof._sampler import Sampler
+
+                return Sampler(**self.keywords)
+            if self.kind == "Scopes":
+                from fastlsprof._scopes import Scopes
+
+                return Scopes(**self.keywords)
+            return Profile(**self.keywords)
         except OverflowError:
             raise ValueError("option --max-nodes: the number is too large") from None
         except NotImplementedError as error:
             raise ValueError(str(error)) from None
-        return recorder
 
 
-def recording_of(recorder: Recorder) -> fastlsprof.Recording:
+def recording_of(recorder: Recorder) -> Recording:
     """What a recorder has seen of the program, and not of us."""
-    if isinstance(recorder, (fastlsprof.Profile, fastlsprof.Scopes)):
+    if type(recorder).__name__ != "Sampler":  # which is too slow to import for the comparison
         return recorder.recording()
-    from fastlsprof._cli.sampling import samples_of_program
+    from fastlsprof._run.sampling import samples_of_program
 
     return samples_of_program(recorder)

@@ -8,16 +8,18 @@ import warnings
 from fastlsprof._derive import part_from_lines
 from fastlsprof._measures import measure_of
 from fastlsprof._recording import Recording
+from fastlsprof._run.target import launch
+from fastlsprof._sampler import Sampler
 from fastlsprof._tables import ROOT, LineTable, Part, Site, add_trees, floats, integers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fastlsprof._cli.recipe import Recorder
+    from fastlsprof._run import Recorder
 
-_PACKAGE = os.path.dirname(measure_of.__code__.co_filename)
-_COMMANDS, _MAGIC = os.path.join(_PACKAGE, "_cli", ""), os.path.join(_PACKAGE, "_ipython.py")
-_OUR_FILES = _COMMANDS, _MAGIC, os.path.join(_PACKAGE, "_sampler.py")
-_LAUNCHERS = (_COMMANDS + "target.py", "run"), (_MAGIC, "_profile")
+_LAUNCH = launch.__code__
+# What starts and stops a run. The rest of the package, such as Profile.runcall or a scope's
+# wrapper, runs only because the program calls it, and is a part of the program.
+_OUR_FILES = os.path.dirname(_LAUNCH.co_filename) + os.sep, Sampler.disable.__code__.co_filename
 
 
 def samples_of_program(sampler: Recorder) -> Recording:
@@ -39,13 +41,14 @@ def warning_about(recording: Recording, *, shown: bool) -> str:
 
 
 def without_our_frames(part: Part) -> Part | None:
-    """What a launcher runs moves to the root, and samples in our own code go. None if all do."""
+    """What `launch` runs moves to the root, and samples in our own code go. None if all do."""
     sites, lines = part.functions.site, part.lines
     assert lines is not None
     stands_for: list[int | None] = [0]  # for each node: itself, the root, or nothing
     for node in range(1, len(lines.parent)):
         site, above = sites[lines.function[node]], stands_for[lines.parent[node]]
-        if (site.file, site.plain_name) in _LAUNCHERS or (above == 0 and _runs_a_module(site)):
+        launches = site.file == _LAUNCH.co_filename and site.plain_name == _LAUNCH.co_name
+        if launches or (above == 0 and _runs_a_module(site)):
             stands_for.append(0)
         else:
             stands_for.append(None if above is None or site.file.startswith(_OUR_FILES) else node)

@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import sys
 
-from fastlsprof._cli.hints import about_pstats_file
-from fastlsprof._cli.recipe import Recipe
+from fastlsprof._run.hints import about_pstats_file
+from fastlsprof._run.recipe import Recipe
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from optparse import OptionParser, Values
     from typing import Any
 
-    from fastlsprof import Recording
+    from fastlsprof._recording import Recording
 
     Table = dict[str, dict[str, Any]]
 
@@ -164,7 +164,9 @@ class Output:
         lines: bool | None = None,
         schema: str | None = None,
     ) -> None:
-        from fastlsprof import _formats, _layers, _views
+        import fastlsprof._formats as _formats
+        import fastlsprof._layers as _layers
+        import fastlsprof._views as _views
 
         if path == "":
             raise ValueError("option -o: the file name is empty")

@@ -13,7 +13,10 @@ from IPython.core.error import UsageError
 from IPython.core.magic import needs_local_scope, no_var_expand, output_can_be_silenced
 from IPython.display import display
 
-from ._cli.options import (
+from fastlsprof._files import check_writable, write_atomically
+from fastlsprof._formats import encode
+from fastlsprof._recording import Recording
+from fastlsprof._run.options import (
     OUTPUT_OPTIONS,
     RECORDER_OPTIONS,
     Output,
@@ -22,11 +25,9 @@ from ._cli.options import (
     plan_run,
     titled,
 )
-from ._cli.recipe import recording_of
-from ._cli.sampling import warning_about
-from ._files import check_writable, write_atomically
-from ._formats import encode
-from ._recording import Recording
+from fastlsprof._run.recipe import recording_of
+from fastlsprof._run.sampling import warning_about
+from fastlsprof._run.target import launch
 
 USAGE = """%fastlsprof [options] statement
        %%fastlsprof [options]"""
@@ -114,14 +115,12 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
         print(f"fastlsprof: warning: {output.warning}", file=sys.stderr)
     code = _compile(shell, source)
     names = shell.user_ns if local_names is None else local_names
-    recorder.enable()
-    try:
-        exec(code, shell.user_global_ns, names)
-    finally:  # After an exception or an interrupt too, which then goes on to the shell.
-        recorder.disable()
-        result = names.pop(RESULT, None)
-        title = source.strip().partition("\n")[0]
-        _show(titled(recording_of(recorder), title), output, inline)
+    ending = launch(recorder, (exec, (code, shell.user_global_ns, names)), with_threads=False)
+    result = names.pop(RESULT, None)
+    title = source.strip().partition("\n")[0]
+    _show(titled(recording_of(recorder), title), output, inline)
+    if ending is not None:
+        raise ending
     return result
 
 

@@ -10,10 +10,10 @@ import json
 import os
 import time
 
-from fastlsprof._cli.recipe import Recipe
 from fastlsprof._formats import trailer
 from fastlsprof._formats.checks import BadFile
 from fastlsprof._recording import Recording
+from fastlsprof._run.recipe import Recipe
 
 # A child that has just been told to end gets this long to hand in its recording.
 PATIENCE_SECONDS = 0.5

@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
-from ._cli.options import plan_run, titled
-from ._files import check_writable, write_atomically
-from ._formats import encode, load
-from ._profile import Profile
-from ._recording import Recording
+from fastlsprof._files import check_writable, write_atomically
+from fastlsprof._formats import encode, load
+from fastlsprof._profile import Profile
+from fastlsprof._recording import Recording
+from fastlsprof._run.options import plan_run, titled
 
 SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames would lead.
 WORKER_KEY = "fastlsprof"

@@ -32,7 +32,8 @@ def hide_our_frames(error: BaseException) -> None:
     shutdown and death by SIGINT as they are.
     """
     theirs = error.__traceback__
-    while theirs and theirs.tb_frame.f_globals.get("__package__") == __package__:
+    ours = __package__, sys._getframe(1).f_globals["__package__"]  # and the front end that asks
+    while theirs and theirs.tb_frame.f_globals.get("__package__") in ours:
         theirs = theirs.tb_next
     their_hook = sys.excepthook
 

@@ -21,7 +21,7 @@ def _follow(folder):  # type: ignore[no-untyped-def]
             __import__("fastlsprof")
         finally:
             del sys.path[0]
-        from fastlsprof._cli.processes.child import start
+        from fastlsprof._run.processes.child import start
 
         start(folder)
     except Exception:

@@ -6,18 +6,19 @@ import atexit
 import os
 import tempfile
 
-from fastlsprof._cli.processes.follower import Follower
-from fastlsprof._cli.processes.names import FIRST_PROCESS, in_process
-from fastlsprof._cli.processes.spool import Spool
-from fastlsprof._cli.recipe import recording_of
 from fastlsprof._recording import Recording, merge
+from fastlsprof._run.processes.follower import Follower
+from fastlsprof._run.processes.names import FIRST_PROCESS, in_process
+from fastlsprof._run.processes.spool import Spool
+from fastlsprof._run.recipe import recording_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from fastlsprof._cli.imports import PrivateImports
-    from fastlsprof._cli.recipe import Recipe, Recorder
+    from fastlsprof._run import Recorder
+    from fastlsprof._run.imports import PrivateImports
+    from fastlsprof._run.recipe import Recipe
 
 SPOOL_VARIABLE = "FASTLSPROF_SPOOL"  # read by sitecustomize.py
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")

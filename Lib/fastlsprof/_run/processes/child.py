@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import sys
 
-from fastlsprof._cli.imports import PrivateImports
-from fastlsprof._cli.processes.follower import Follower
-from fastlsprof._cli.recipe import recording_of
+from fastlsprof._run.imports import PrivateImports
+from fastlsprof._run.processes.follower import Follower
+from fastlsprof._run.recipe import recording_of
 
 # Each would refuse to start in a process that is being recorded.
 _PROFILERS = ("fastlsprof", "cProfile", "profile", "profiling.tracing")
@@ -17,7 +17,7 @@ def start(folder: str) -> None:
     if _runs("multiprocessing.resource_tracker") or _is_a_profiler():
         return
     with PrivateImports() as imports:
-        from fastlsprof._cli.processes.spool import Spool
+        from fastlsprof._run.processes.spool import Spool
 
         spool = Spool(folder)
         recorder = spool.read_recipe().make()

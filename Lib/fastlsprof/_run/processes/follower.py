@@ -6,18 +6,18 @@ import atexit
 import os
 import sys
 
-from fastlsprof._cli.ending import TerminationGuard
-from fastlsprof._cli.processes.names import in_process, process_name
-from fastlsprof._cli.recipe import recording_of
+from fastlsprof._run.ending import TerminationGuard
+from fastlsprof._run.processes.names import in_process, process_name
+from fastlsprof._run.recipe import recording_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import NoReturn
 
-    from fastlsprof._cli.imports import PrivateImports
-    from fastlsprof._cli.processes.spool import Spool
-    from fastlsprof._cli.recipe import Recorder
+    from fastlsprof._run import Recorder
+    from fastlsprof._run.imports import PrivateImports
+    from fastlsprof._run.processes.spool import Spool
 
 
 class Follower:

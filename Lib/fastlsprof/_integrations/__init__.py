@@ -1,0 +1,1 @@
+"""Front ends inside other tools. Each is imported only by the tool that it serves."""

@@ -1,0 +1,13 @@
+"""What the front ends share: the options, running a target, endings, and delivering a result."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Protocol
+
+    from fastlsprof._recording import Recording
+
+    class Recorder(Protocol):
+        def enable(self) -> None: ...
+        def disable(self) -> None: ...
+        def clear(self) -> None: ...
+        def recording(self) -> Recording: ...
