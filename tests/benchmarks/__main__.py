@@ -54,6 +54,11 @@ def parse_options():
         action="store_true",
         help="for the instructions suite: make this run's counts the baseline",
     )
+    parser.add_argument(
+        "--round-trip",
+        action="store_true",
+        help="for the reports suite: only recording(), save() and load()",
+    )
     options = parser.parse_args()
     if options.pairs < 1:
         parser.error("--pairs must be at least 1")

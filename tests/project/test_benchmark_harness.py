@@ -11,7 +11,7 @@ import pytest
 from benchmarks import chart
 from benchmarks.pairing import Estimate, Pair, added_time_ratio, mean_slowdown, run_pairs, slowdown
 from benchmarks.report import Table, Target
-from benchmarks.suites import accuracy, instructions, overhead, scale
+from benchmarks.suites import accuracy, instructions, overhead, scale, startup
 
 
 class Machine:
@@ -80,6 +80,23 @@ def test_micro_cases_count_only_for_the_never_slower_target(realistic, micro, ve
 @pytest.mark.parametrize(("costs", "met"), [((50, 60, 100), True), ((50, 101, 60), False)])
 def test_growth_is_judged_at_the_worst_size(costs, met):
     assert scale.growth_target("cost", [Estimate.of([cost]) for cost in costs]).met is met
+
+
+@pytest.mark.parametrize(
+    ("time", "size", "verdicts"), [(10, 201, [True, False]), (11, 200, [False, True])]
+)
+def test_a_dump_is_judged_on_time_and_size(time, size, verdicts):
+    times, sizes = {"cProfile": [10], "fastlsprof": [time]}, {"cProfile": 100, "fastlsprof": size}
+    assert [target.met for target in scale.dump_targets(1, times, sizes)] == verdicts
+
+
+@pytest.mark.parametrize(
+    ("script", "ours", "met"),
+    [("empty", 199, True), ("empty", 200, False), ("imports", 170, True), ("imports", 171, False)],
+)
+def test_a_whole_process_is_judged_on_the_time_that_is_added(script, ours, met):
+    pairs = {"cProfile": [Pair(100, 200)], "fastlsprof": [Pair(100, ours)]}
+    assert startup.target(script, "a file", pairs).met is met
 
 
 def test_table_is_restructuredtext():

@@ -2,6 +2,7 @@
 
 import importlib.util
 import multiprocessing
+import os
 import statistics
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -11,7 +12,8 @@ from ..profilers import COUNTERPARTS, HEAD_TO_HEAD, PROFILERS, RIVALS
 from ..report import Note, Table, Target, versions
 from ..workloads import MICRO, PACKAGES, REALISTIC, WORKLOADS
 
-ADDED_TIME_TARGET = 3.0 if sys.version_info >= (3, 12) else 2.0
+SYSTEM_CLOCK = os.environ.get("FASTLSPROF_CLOCK") == "monotonic"
+ADDED_TIME_TARGET = (1.8 if SYSTEM_CLOCK else 3.0) if sys.version_info >= (3, 12) else 2.0
 NO_BUILTINS_TARGET = 1.30 if sys.version_info >= (3, 12) else 1.20
 FLOOR_TARGET = 1.10
 TREE_TARGET = 0.15

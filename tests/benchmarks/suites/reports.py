@@ -8,16 +8,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fastlsprof
-from fastlsprof._formats import FORMATS
-from fastlsprof._views import VIEWS
 
 from ..browser import find_chromium, measure_page
 from ..pairing import Estimate, seconds
 from ..report import Note, Table, Target
 from .scale import copies
 
+# Only the public interface is used here, so that any release can be measured.
+EXPORTS = ("html", "speedscope", "collapsed", "pprof")
+VIEWS = ("flat", "graph", "tree", "layers")
+
 MOST_RUNS = 3  # Runs at full size are long.
-SECONDS_TARGET, GROWTH_TARGET = 10, 15
+SECONDS_TARGET = 10
+ROUND_TRIP_GROWTH_TARGET, GROWTH_TARGET = 12, 15
 PAGE_MB_TARGET, RESPONSE_TARGET = 15, 2
 MEMORY_MB_TARGET = 256
 
@@ -53,14 +56,37 @@ def record(size):
     return profile
 
 
-def time_steps(profile, folder):
+def tenth_and_full(full):
+    """Yield the size and the profile of each. The size is counted, not taken on trust."""
+    for wanted in Size(full.functions // 10, full.nodes // 10), full:
+        profile = record(wanted)
+        yield size_of(profile.recording()), profile
+
+
+def size_of(recording):
+    nodes, waiting = 0, list(recording.tree.children)
+    while waiting:
+        nodes += 1
+        waiting += waiting.pop().children
+    return Size(len(recording.functions), nodes)
+
+
+def time_round_trip(profile, folder):
     """Return {step: seconds}. Each step gets a new Recording, so none finds another's work done."""
-    times = {"recording()": seconds(profile.recording)}
-    for format in FORMATS:
+    path = folder / "profile.pstats"
+    return {
+        "recording()": seconds(profile.recording),
+        "save pstats": seconds(partial(profile.recording().save, path)),
+        "load pstats": seconds(partial(fastlsprof.load, path)),
+    }
+
+
+def time_reports(profile, folder):
+    """Likewise for the exports, which load() does not read, and the views."""
+    times = {}
+    for format in EXPORTS:
         save = partial(profile.recording().save, folder / f"profile.{format}", format)
         times[f"save {format}"] = seconds(save)
-    # The other formats are exports, which load() does not read.
-    times["load pstats"] = seconds(partial(fastlsprof.load, folder / "profile.pstats"))
     for view in VIEWS:
         times[f"{view} view"] = seconds(partial(profile.recording().report, view))
     return times
@@ -81,34 +107,49 @@ def slowest_target(claim, times, limit):
     return Target(f"{claim} {limit} s", f"slowest: {step}, {worst:.2f} s", met=worst < limit)
 
 
-def growth_target(small, full):
+def growth_target(times, limit):
+    small, full = times.values()
     growth = {step: full[step].median / small[step].median for step in full}
     step = max(growth, key=growth.get)
     return Target(
-        f"ten times the size takes about ten times as long, at most {GROWTH_TARGET}",
+        f"ten times the size takes about ten times as long, at most {limit}",
         f"steepest: {step}, {growth[step]:.1f} times",
-        met=growth[step] <= GROWTH_TARGET,
+        met=growth[step] <= limit,
     )
 
 
-def scale(full, count):
-    has_browser = find_chromium() and importlib.util.find_spec("playwright")
-    times, megabytes, responses = {}, {}, {}
-    for wanted in Size(full.functions // 10, full.nodes // 10), full:
-        profile = record(wanted)
-        whole = profile.recording()._whole
-        size = Size(len(whole.functions.site), len(whole.tree.parent))
+def judge_times(title, times, growth_limit):
+    yield by_size(title, "step", times, decimals=3)
+    yield slowest_target("each step takes under", times[max(times)], SECONDS_TARGET)
+    yield growth_target(times, growth_limit)
+
+
+def round_trip(full, count):
+    times, megabytes = {}, {}
+    for size, profile in tenth_and_full(full):
         with tempfile.TemporaryDirectory() as directory:
             folder = Path(directory)
-            times[size] = estimates([time_steps(profile, folder) for _ in range(count)])
-            megabytes[size] = {f: (folder / f"profile.{f}").stat().st_size / 1e6 for f in FORMATS}
+            times[size] = estimates([time_round_trip(profile, folder) for _ in range(count)])
+            megabytes[size] = {"pstats": (folder / "profile.pstats").stat().st_size / 1e6}
+    title = f"Seconds to read out, save and load (runs: {count})"
+    yield from judge_times(title, times, ROUND_TRIP_GROWTH_TARGET)
+    yield by_size("Megabytes in the native file", "format", megabytes)
+
+
+def exports_and_views(full, count):
+    has_browser = find_chromium() and importlib.util.find_spec("playwright")
+    times, megabytes, responses = {}, {}, {}
+    for size, profile in tenth_and_full(full):
+        with tempfile.TemporaryDirectory() as directory:
+            folder = Path(directory)
+            times[size] = estimates([time_reports(profile, folder) for _ in range(count)])
+            megabytes[size] = {f: (folder / f"profile.{f}").stat().st_size / 1e6 for f in EXPORTS}
             if has_browser:
                 page = folder / "profile.html"
                 responses[size] = estimates([measure_page(page) for _ in range(count)])
 
-    yield by_size(f"Seconds for each step (runs: {count})", "step", times, decimals=3)
-    yield slowest_target("each step takes under", times[size], SECONDS_TARGET)
-    yield growth_target(*times.values())
+    title = f"Seconds for each export and view (runs: {count})"
+    yield from judge_times(title, times, GROWTH_TARGET)
     yield by_size("Megabytes in each format", "format", megabytes)
     page_size = megabytes[size]["html"]
     yield Target(
@@ -135,7 +176,7 @@ def memory(size):
         read_out = tracemalloc.get_traced_memory()[1] / 1e6
     finally:
         tracemalloc.stop()
-    kept = len(recording._whole.tree.parent)
+    kept = size_of(recording).nodes
     yield Table(
         f"Peak megabytes at the default node budget ({kept:,} nodes for {size.nodes:,} paths)",
         ["while recording", "with recording() too"],
@@ -150,5 +191,8 @@ def memory(size):
 
 
 def run(options, full=FULL):
-    yield from scale(full, min(options.pairs, MOST_RUNS))
-    yield from memory(Size(100, 3 * full.nodes))
+    count = min(options.pairs, MOST_RUNS)
+    yield from round_trip(full, count)
+    if not options.round_trip:
+        yield from exports_and_views(full, count)
+        yield from memory(Size(100, 3 * full.nodes))

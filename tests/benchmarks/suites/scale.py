@@ -65,24 +65,47 @@ def cost_per_call(count, shuffled):
     yield growth_target(f"the added time a call, {order},", columns["fastlsprof", "added"])
 
 
+def dump_targets(size, milliseconds, file_bytes):
+    """Both are by profiler: the runs, which were made in turns, and the size of the file."""
+    runs = zip(milliseconds["fastlsprof"], milliseconds["cProfile"], strict=True)
+    time = Estimate.of(ours / theirs for ours, theirs in runs)
+    yield Target(
+        f"``dump_stats()`` of {size:,} functions takes no longer than cProfile's",
+        f"{time:.2f} times as long",
+        met=time.median <= 1,
+    )
+    space = file_bytes["fastlsprof"] / file_bytes["cProfile"]
+    yield Target(
+        "its file is at most twice the size of cProfile's",
+        f"{file_bytes['fastlsprof']:,} bytes, {space:.2f} times",
+        met=space <= 2,
+    )
+
+
 def read_out(count):
-    columns = list(itertools.product(("getstats", "dump_stats"), HEAD_TO_HEAD))
-    rows = []
+    rows, targets = [], []
     with tempfile.TemporaryDirectory() as directory:
-        path = str(Path(directory, "scale.prof"))
+        paths = {name: Path(directory, f"{name}.prof") for name in HEAD_TO_HEAD}
+        for name, new_profiler in HEAD_TO_HEAD.items():  # Imports belong to the startup suite.
+            profiler = new_profiler()
+            profiler.runcall(leaf)
+            profiler.dump_stats(paths[name])
         for size in SIZES:
             functions = copies(leaf, size)
-            samples = {column: [] for column in columns}
+            gets, dumps = ({name: [] for name in HEAD_TO_HEAD} for _ in range(2))
             for _, (name, new_profiler) in itertools.product(range(count), HEAD_TO_HEAD.items()):
                 profiler = new_profiler()
                 profiler.runcall(call_each, functions)
-                samples["getstats", name].append(seconds(profiler.getstats) * 1e3)
-                samples["dump_stats", name].append(
-                    seconds(partial(profiler.dump_stats, path)) * 1e3
-                )
-            rows.append([size, *map(Estimate.of, samples.values())])
+                gets[name].append(seconds(profiler.getstats) * 1e3)
+                dumps[name].append(seconds(partial(profiler.dump_stats, paths[name])) * 1e3)
+            rows.append([size, *map(Estimate.of, [*gets.values(), *dumps.values()])])
+            if size in (SIZES[0], SIZES[-1]):
+                file_bytes = {name: path.stat().st_size for name, path in paths.items()}
+                targets += dump_targets(size, dumps, file_bytes)
+    columns = itertools.product(("getstats", "dump_stats"), HEAD_TO_HEAD)
     header = ["functions", *(f"{name} {method}()" for method, name in columns)]
     yield Table("Milliseconds to read a profile out", header, rows)
+    yield from targets
 
 
 def peak_bytes(work):
