@@ -7,6 +7,7 @@ import pytest
 import fastlsprof
 
 pytest.register_assert_rewrite("support")
+pytest_plugins = ["support.skips"]
 
 from support import HOOKS, Clock, installed_hooks, remove_hooks  # noqa: E402
 
