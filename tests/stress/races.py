@@ -1,4 +1,4 @@
-"""The chaos scenario against a copy of the extension that is built with ThreadSanitizer."""
+"""Other scenarios against a copy of the extension that is built with ThreadSanitizer."""
 
 import os
 import shutil
@@ -13,13 +13,16 @@ import fastlsprof
 from . import FREE_THREADED, Unavailable
 
 HERE = Path(__file__).parent
-SOURCES = sorted(HERE.parent.parent.glob("Modules/**/*.c"))
+MODULES = HERE.parents[1] / "Modules"
+SOURCES = sorted(MODULES.rglob("*.c"))
+# Each with its share of the length.
+SCENARIOS = {"chaos": 1 / 3, "sampling": 1 / 10, "sampling_native": 1 / 10}
 FLAGS = [
     *("-shared", "-fPIC", "-std=c11", "-O1", "-g", "-fvisibility=hidden"),
     *("-fsanitize=thread", "-finstrument-functions"),
     "-Wl,--wrap=_PyEval_StopTheWorld,--wrap=_PyEval_StartTheWorld",
     *(f"-DPyMem_{name}=PyMem_Raw{name}" for name in ("Malloc", "Calloc", "Free")),
-    f"-I{sysconfig.get_path('include')}",
+    *("-DHAVE_SAMPLER", f"-I{MODULES}", f"-I{sysconfig.get_path('include')}"),
 ]
 
 
@@ -30,18 +33,36 @@ def build(folder):
     subprocess.run(["gcc", *FLAGS, *SOURCES, HERE / "_tsan_ordering.c", "-o", core], check=True)
 
 
-def run(seed, length):
-    if not (FREE_THREADED and SOURCES and shutil.which("gcc")):
-        raise Unavailable("it needs a free-threaded Python, the C sources and GCC")
+def run_instrumented(folder, scenario, seed, length):
     runtime = subprocess.check_output(["gcc", "-print-file-name=libtsan.so"], text=True).strip()
-    with tempfile.TemporaryDirectory() as folder:
-        build(folder)
-        environment = {
+    # The sampler's thread has no standard error, so findings go to files.
+    options = f"ignore_noninstrumented_modules=1:die_after_fork=0:log_path={folder}/finding"
+    child = subprocess.run(
+        [sys.executable, "-m", "stress", f"--seed={seed}", f"--length={length}", scenario],
+        env={
             **os.environ,
             "PYTHONPATH": os.pathsep.join([folder, str(HERE.parent)]),
             "LD_PRELOAD": runtime,
-            "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:die_after_fork=0",
-        }
-        command = [sys.executable, "-m", "stress", f"--seed={seed}", f"--length={length / 3}"]
-        report = subprocess.check_output([*command, "chaos"], env=environment, text=True)
-    return report.strip().removeprefix("chaos: ok: ")
+            "TSAN_OPTIONS": f"{options}:halt_on_error=1",
+        },
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    findings = "".join(file.read_text() for file in Path(folder).glob("finding.*"))
+    assert not findings, f"during {scenario}:\n{findings}"
+    child.check_returncode()
+    _, verdict, detail = child.stdout.strip().split(": ", 2)
+    if verdict == "skipped":
+        raise Unavailable(f"{scenario}: {detail}")
+    return f"{scenario}: {detail}"
+
+
+def run(seed, length):
+    if not (sys.platform == "linux" and FREE_THREADED and SOURCES and shutil.which("gcc")):
+        raise Unavailable("it needs Linux, a free-threaded Python, the C sources and GCC")
+    with tempfile.TemporaryDirectory() as folder:
+        build(folder)
+        return "; ".join(
+            run_instrumented(folder, scenario, seed, length * share)
+            for scenario, share in SCENARIOS.items()
+        )

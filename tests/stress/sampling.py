@@ -24,6 +24,8 @@ SAMPLES = 1_000_000
 INTERVAL = 0.0001
 WORKERS = 4
 LIBRARY = ctypes.util.find_library("resolv")  # one that nothing else keeps loaded
+# The child starts a sampler's thread, and ThreadSanitizer allows none after a fork among threads.
+CAN_FORK = "TSAN_OPTIONS" not in os.environ
 
 
 def spin():
@@ -132,7 +134,8 @@ def take_samples(seed, wanted, **options):
         try:
             while taken < wanted and not any(worker.done() for worker in workers):
                 time.sleep(0.1)
-                fork(sampler, then_exec=rng.random() < 0.5)
+                if CAN_FORK:
+                    fork(sampler, then_exec=rng.random() < 0.5)
                 subprocess.run(["/bin/true"], check=True)
                 count_and_check(small.recording())
                 small.clear()
