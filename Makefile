@@ -1,4 +1,4 @@
-# `make help` lists the targets; docs/development.rst says more.
+# `make help` lists the targets; docs/internals/development.rst says more.
 
 PYTHON ?= python3
 VENV ?= .venv

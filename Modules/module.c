@@ -1,5 +1,4 @@
-/* fastlsprof._core: the module and its state. docs/how-it-works.rst has a map of the other files.
- */
+/* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
 #include "capsule.h"
 #include "profile/control.h"
 #include "profile/hooks/hooks.h"

@@ -1,4 +1,4 @@
-"""Give each task of a thread pool a profile of its own."""
+"""Give each job of a thread pool a profile of its own."""
 
 import pstats
 from concurrent.futures import ThreadPoolExecutor

@@ -1,1 +1,1 @@
-"""Speed and memory benchmarks. docs/performance.rst gives the method."""
+"""Speed and memory benchmarks. docs/internals/benchmarks.rst gives the method."""

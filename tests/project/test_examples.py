@@ -1,13 +1,19 @@
-"""The programs in docs/examples do what the manual says of them."""
+"""The programs in docs/examples, and the guide's commands, do what the manual says of them."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
+from support.sampled import needs_sampling
+
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
+GUIDE = EXAMPLES.parent / "guide"
 
 # Patterns that each example's output must hold.
 EXPECTED = {
@@ -38,6 +44,7 @@ EXPECTED = {
         r"^isinstnace: did you mean isinstance\?$",
         r"^ZeroDivisonError: did you mean ZeroDivisionError\?$",
     ],
+    "squares.py": [r"\A\Z"],
     "thread_pool.py": [
         r"\Aenumarate: 1 call of suggest\nisinstnace: 1 call of suggest\npritn: 1 call of suggest$"
     ],
@@ -67,11 +74,11 @@ def test_profiling_the_first_example_adds_a_report_to_its_output():
     assert re.search(r"^ +3 .* spelling\.py:\d+\(suggest\)$", output, re.MULTILINE), output
 
 
-@pytest.mark.parametrize("page", ["scopes.rst", "layers.rst"])
+@pytest.mark.parametrize("page", ["regions.rst", "layers.rst"])
 def test_the_report_of_marks_has_the_rows_that_the_page_shows(page, monkeypatch):
     monkeypatch.chdir(EXAMPLES.parent.parent)
     monkeypatch.setenv("COLUMNS", "100")
-    text = (EXAMPLES.parent / page).read_text(encoding="utf-8")
+    text = (GUIDE / page).read_text(encoding="utf-8")
     command, shown = re.search(r"\$ fastlsprof (.*)\n((?:   .*\n|\n)+)", text).groups()
 
     def rows(report):  # Times vary, and with them the order and so the tree's lines.
@@ -79,3 +86,21 @@ def test_the_report_of_marks_has_the_rows_that_the_page_shows(page, monkeypatch)
         return sorted(filter(None, map(str.split, timeless.splitlines())))
 
     assert rows(output_of("-m", "fastlsprof", *command.split())) == rows(shown)
+
+
+def commands_on(page):
+    return re.findall(r"^   \$ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+
+
+@needs_sampling
+@pytest.mark.parametrize(
+    "page", sorted(filter(commands_on, GUIDE.glob("*.rst"))), ids=lambda page: page.name
+)
+def test_the_commands_of_a_guide_page_succeed(page, tmp_path, monkeypatch):
+    shutil.copytree(EXAMPLES, tmp_path / "docs" / "examples")
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    script = "\n".join(commands_on(page))
+    result = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
+    assert (result.returncode, result.stderr) == (0, "")

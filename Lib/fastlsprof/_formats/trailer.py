@@ -1,4 +1,4 @@
-"""All that pstats cannot hold, placed after the pstats table. docs/formats.rst has the layout."""
+"""All that pstats cannot hold, after the pstats table. See docs/internals/native-file.rst."""
 
 import json
 import re
