@@ -4,8 +4,6 @@ pytest imports this module in every run, so it stands outside the package, and l
 the plugin (fastlsprof._integrations.pytest) only when asked.
 """
 
-from __future__ import annotations
-
 import pytest
 
 FLAG = "--fastlsprof"

@@ -10,8 +10,9 @@ import signal
 import pytest
 
 import fastlsprof
-from fastlsprof._cli.arguments import SORT_KEYS, parse_arguments
+from fastlsprof._cli.run import parse_arguments
 from fastlsprof._formats import FORMATS
+from fastlsprof._reports.cprofile_table import ORDERS
 from fastlsprof._run.hints import about_missing_script
 from fastlsprof._run.options import OUTPUT_OPTIONS
 from fastlsprof._views import VIEWS
@@ -26,7 +27,7 @@ def folder(tmp_path):
 
 
 def test_the_sort_keys_are_those_of_pstats():
-    assert set(SORT_KEYS) == set(pstats.Stats.sort_arg_dict_default)
+    assert set(ORDERS) == set(pstats.Stats.sort_arg_dict_default)
 
 
 @pytest.mark.parametrize(
@@ -211,8 +212,9 @@ def test_a_profile_sent_to_redirected_output_follows_what_is_there(folder):
 
 
 def test_the_help_names_every_view_and_format():
-    assert OUTPUT_OPTIONS["--view"]["help"].endswith(", ".join(VIEWS))
-    assert OUTPUT_OPTIONS["--format"]["help"].endswith(", ".join(FORMATS))
+    helps = {option.key: option.help for option in OUTPUT_OPTIONS}
+    assert helps["view"].endswith(", ".join(VIEWS))
+    assert helps["format"].endswith(", ".join(FORMATS))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof._cli import saved
-from fastlsprof._run.options import DEFAULT_LIMIT
+from fastlsprof._run.plan import DEFAULT_LIMIT
 from support.command_line import Folder
 
 

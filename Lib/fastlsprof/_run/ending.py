@@ -33,7 +33,7 @@ def hide_our_frames(error: BaseException) -> None:
     """
     theirs = error.__traceback__
     ours = __package__, sys._getframe(1).f_globals["__package__"]  # and the front end that asks
-    while theirs and theirs.tb_frame.f_globals.get("__package__") in ours:
+    while theirs and str(theirs.tb_frame.f_globals.get("__package__")).startswith(ours):
         theirs = theirs.tb_next
     their_hook = sys.excepthook
 

@@ -1,12 +1,6 @@
 """What the user may have meant by a name or an option that is probably a mistake."""
 
-from __future__ import annotations
-
 import os
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
 
 _TO_SHOW = "to show a saved profile, write fastlsprof report FILE"
 _MARSHALLED_DICT = b"{", b"\xfb"  # as every pstats file starts
@@ -65,7 +59,7 @@ def about_other_file(name: str, content: bytes) -> str:
     return ""
 
 
-def about_unknown_option(option: str, arguments: Sequence[str]) -> str:
+def about_unknown_option(option: str, arguments: list[str]) -> str:
     """Advice for an option that ``python`` takes and we do not, or nothing."""
     if any(word.startswith(f"-m{option[1:]}") for word in arguments):
         return "write a space after -m"

@@ -20,11 +20,9 @@ class PrivateImports:
     it has one that is named like one of ours.
     """
 
-    def __init__(self) -> None:
-        self._modules: dict[str, ModuleType] = {}
-
     def __enter__(self) -> PrivateImports:
         self._before = set(sys.modules)
+        self._modules: dict[str, ModuleType] = {}
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -32,7 +30,7 @@ class PrivateImports:
             if not name.startswith("fastlsprof."):
                 self._modules[name] = sys.modules.pop(name)
 
-    def call(self, function: Callable[[], T]) -> T:
+    def call(self, function: Callable[..., T], *arguments: object) -> T:
         """Call *function* with those modules back in place, so that it need not search for any.
 
         By now a search might find the program's module, or one that a signal left half imported.
@@ -40,7 +38,7 @@ class PrivateImports:
         theirs = {name: sys.modules[name] for name in self._modules if name in sys.modules}
         sys.modules.update(self._modules)
         try:
-            return function()
+            return function(*arguments)
         finally:
             sys.modules.update(theirs)
             for name in self._modules.keys() - theirs.keys():

@@ -1,20 +1,14 @@
 """A sample holds the whole stack, so what launched the program has to be taken out of it."""
 
-from __future__ import annotations
-
 import os
 import warnings
+from collections.abc import Callable
 
 from fastlsprof._derive import part_from_lines
-from fastlsprof._measures import measure_of
 from fastlsprof._recording import Recording
 from fastlsprof._run.target import launch
 from fastlsprof._sampler import Sampler
 from fastlsprof._tables import ROOT, LineTable, Part, Site, add_trees, floats, integers
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from fastlsprof._run import Recorder
 
 _LAUNCH = launch.__code__
 # What starts and stops a run. The rest of the package, such as Profile.runcall or a scope's
@@ -22,22 +16,11 @@ _LAUNCH = launch.__code__
 _OUR_FILES = os.path.dirname(_LAUNCH.co_filename) + os.sep, Sampler.disable.__code__.co_filename
 
 
-def samples_of_program(sampler: Recorder) -> Recording:
+def samples_of_program(read: Callable[[], Recording]) -> Recording:
     """Raises no warning in the program's name: the recording's notes say the same."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        recording = sampler.recording()
+        recording = read()
     return Recording(filter(None, map(without_our_frames, recording._parts)), recording._info)
-
-
-def warning_about(recording: Recording, *, shown: bool) -> str:
-    """One line on what is missing, or nothing. A report that is *shown* says if it is empty."""
-    losses = [note for note in recording._info.notes if "samples were dropped" in note]
-    if losses:
-        return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
-    measure = measure_of(recording._info)
-    if shown or recording._parts:
-        return ""
-    return f"{measure.nothing}. {measure.advice}"
 
 
 def without_our_frames(part: Part) -> Part | None:

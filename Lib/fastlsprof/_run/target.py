@@ -73,7 +73,10 @@ def run_target(recorder: Recorder, target: Target) -> BaseException | None:
 
 def load_target(command: list[str], *, is_module: bool) -> Target:
     """Set up ``sys.argv``, ``sys.path`` and a fresh ``__main__`` for *command*."""
-    namespace = _install_main_module()
+    main = sys.modules["__main__"] = type(sys)("__main__")
+    vars(main)["__builtins__"] = builtins
+    if sys.version_info < (3, 14):
+        main.__annotations__ = {}
     if is_module:
         target = _through_runpy(command[0], alter_argv=True)
         sys.argv[:] = ["-m", *command[1:]]  # runpy puts the module's file first once it is found.
@@ -88,18 +91,10 @@ def load_target(command: list[str], *, is_module: bool) -> Target:
         sys.path.insert(0, path)
         return target
 
-    target = _load_script(command, path, namespace)
+    target = _load_script(command, path, vars(main))
     if not sys.flags.safe_path:
         sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     return target
-
-
-def _install_main_module() -> dict[str, Any]:
-    module = sys.modules["__main__"] = type(sys)("__main__")
-    vars(module)["__builtins__"] = builtins
-    if sys.version_info < (3, 14):
-        module.__annotations__ = {}
-    return vars(module)
 
 
 def _absolute(path: str) -> str:

@@ -1,13 +1,11 @@
 """The start of a new interpreter that descends from the profiled program."""
 
-from __future__ import annotations
-
 import os
 import sys
 
 from fastlsprof._run.imports import PrivateImports
+from fastlsprof._run.plan import recording_of
 from fastlsprof._run.processes.follower import Follower
-from fastlsprof._run.recipe import recording_of
 
 # Each would refuse to start in a process that is being recorded.
 _PROFILERS = ("fastlsprof", "cProfile", "profile", "profiling.tracing")

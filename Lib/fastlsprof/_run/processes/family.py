@@ -1,24 +1,22 @@
 """The first process's side: sending for the children's recordings, and adding them to its own."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import tempfile
+from collections.abc import Callable
 
 from fastlsprof._recording import Recording, merge
-from fastlsprof._run.processes.follower import Follower
-from fastlsprof._run.processes.names import FIRST_PROCESS, in_process
+from fastlsprof._run.ending import is_success
+from fastlsprof._run.imports import PrivateImports
+from fastlsprof._run.plan import Recipe, recording_of
+from fastlsprof._run.processes.follower import FIRST_PROCESS, Follower, in_process
 from fastlsprof._run.processes.spool import Spool
-from fastlsprof._run.recipe import recording_of
+from fastlsprof._run.target import TargetNotFoundError, run_target
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     from fastlsprof._run import Recorder
-    from fastlsprof._run.imports import PrivateImports
-    from fastlsprof._run.recipe import Recipe
+    from fastlsprof._run.target import Target
 
 SPOOL_VARIABLE = "FASTLSPROF_SPOOL"  # read by sitecustomize.py
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
@@ -27,14 +25,11 @@ _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 class Family:
     """Made before the run, inside *imports*."""
 
-    def __init__(self, recipe: Recipe, recorder: Recorder, imports: PrivateImports) -> None:
+    def __init__(self, recipe: Recipe, recorder: "Recorder", imports: PrivateImports) -> None:
         self._recipe, self._recorder, self._imports = recipe, recorder, imports
 
-    def follow(self, deliver: Callable[[], int], afterwards: Callable[[], None]) -> None:
-        """Follow children from now on, and call *deliver* when this process ends.
-
-        *afterwards* comes last of all, if the interpreter shuts down in the usual way.
-        """
+    def run(self, target: "Target", deliver: Callable[[], int]) -> BaseException | None:
+        """As run_target. The delivery waits for the end of the process, as the children may."""
         try:
             folder = self._imports.call(lambda: tempfile.mkdtemp(prefix="fastlsprof-"))
             self._spool = Spool(os.path.abspath(folder))
@@ -45,16 +40,31 @@ class Family:
         theirs = os.environ.get("PYTHONPATH")
         os.environ["PYTHONPATH"] = _STARTUP + os.pathsep + theirs if theirs else _STARTUP
 
+        found, succeeded, status = True, False, 0
+
         def deliver_and_tidy() -> int:
+            nonlocal status
             try:
-                return deliver()
+                status = deliver() if found else 0
             finally:
                 self._spool.remove()
+            return status
 
-        atexit.register(afterwards)
+        @atexit.register  # before the follower's, and so it runs last of all
+        def fail_if_undelivered() -> None:
+            if status and succeeded:
+                os._exit(status)  # Nothing else can change the status this late.
+
         follower = Follower(self._recorder, self._spool, self._imports)
         follower.install()
         follower.at_end(deliver_and_tidy)
+        try:
+            ending = run_target(self._recorder, target)
+        except TargetNotFoundError:
+            found = False
+            raise
+        succeeded = is_success(ending)
+        return ending
 
     def recording(self) -> Recording:
         """The recordings of this process and of all the children that have ended."""
@@ -64,11 +74,9 @@ class Family:
         except OSError as error:
             return _noted(own, f"Child processes are missing: {error}.")
         whole = merge([own, *children])
-        if not missed:
-            return whole
         subject = "1 child process is" if missed == 1 else f"{missed:,} child processes are"
         causes = "still running, killed, replaced by exec, or unable to import fastlsprof"
-        return _noted(whole, f"{subject} missing: {causes}.")
+        return _noted(whole, f"{subject} missing: {causes}.") if missed else whole
 
 
 def _noted(recording: Recording, note: str) -> Recording:

@@ -7,17 +7,19 @@ import os
 import sys
 
 from fastlsprof._run.ending import TerminationGuard
-from fastlsprof._run.processes.names import in_process, process_name
-from fastlsprof._run.recipe import recording_of
+from fastlsprof._run.plan import recording_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import NoReturn
 
+    from fastlsprof._recording import Recording
     from fastlsprof._run import Recorder
     from fastlsprof._run.imports import PrivateImports
     from fastlsprof._run.processes.spool import Spool
+
+FIRST_PROCESS = "MainProcess"  # as multiprocessing calls it
 
 
 class Follower:
@@ -67,11 +69,33 @@ class Follower:
 
     def _hand_in(self, ticket: str) -> int:
         try:
-            recording = self._imports.call(lambda: recording_of(self._recorder))
-            self._spool.hand_in(ticket, in_process(recording, process_name()))
+            recording = self._imports.call(recording_of, self._recorder)
+            name = f"{_worker_name() or _program_name()} (pid {os.getpid()})"
+            self._spool.hand_in(ticket, in_process(recording, name))
         except Exception:
             return 1  # The child's output is not ours to write to. The report counts it as missed.
         return 0
+
+
+def in_process(recording: Recording, process: str) -> Recording:
+    """Name the threads after their process, which keeps them apart in a merge."""
+    parts = (part._replace(name=f"{process}: {part.name}") for part in recording._parts)
+    return type(recording)(parts, recording._info)
+
+
+def _worker_name() -> str | None:
+    module = sys.modules.get("multiprocessing.process")
+    name = getattr(getattr(module, "_current_process", None), "name", None)
+    return None if name == FIRST_PROCESS else name
+
+
+def _program_name() -> str:
+    """Without its arguments, which may hold secrets."""
+    spec = getattr(sys.modules.get("__main__"), "__spec__", None)
+    if spec is not None and spec.name != "__main__":
+        return str(spec.name).removesuffix(".__main__")
+    script = os.path.basename(sys.argv[0]) if sys.argv else ""
+    return "python" if script in ("", "-", "-c", "-m") else script
 
 
 class _Exit:

@@ -4,8 +4,6 @@ A child makes an empty file when it starts, and fills and renames it when it end
 was never renamed stands for a child that was missed.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import time
@@ -13,7 +11,7 @@ import time
 from fastlsprof._formats import trailer
 from fastlsprof._formats.checks import BadFile
 from fastlsprof._recording import Recording
-from fastlsprof._run.recipe import Recipe
+from fastlsprof._run.plan import Recipe
 
 # A child that has just been told to end gets this long to hand in its recording.
 PATIENCE_SECONDS = 0.5

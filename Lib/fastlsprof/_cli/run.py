@@ -1,0 +1,146 @@
+"""The command that runs a program: record it, deliver the result, and end as it would."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from fastlsprof._cli.streams import StreamDelivery
+from fastlsprof._profile import Profile
+from fastlsprof._run.delivery import warning_about
+from fastlsprof._run.ending import TerminationGuard, is_success
+from fastlsprof._run.hints import about_unknown_option
+from fastlsprof._run.imports import PrivateImports
+from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
+from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given
+from fastlsprof._run.plan import Recipe, plan, recording_of, titled
+from fastlsprof._run.target import load_target, run_target
+from fastlsprof._version import __version__
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from fastlsprof._run import Recorder
+    from fastlsprof._run.plan import Output
+    from fastlsprof._run.processes.family import Family
+
+PARSER = Parser(
+    VERSION,
+    HELP,
+    Option("-m", "the target is a module, as in python -m", key="module"),
+    *OUTPUT_OPTIONS,
+    *RECORDER_OPTIONS,
+    Option("--subprocesses", "also record the program's Python children"),
+    prog="fastlsprof",
+    usage="""%prog [options] (script | -m module) [argument ...]
+       %prog report [options] FILE ...
+       %prog diff [options] OLD NEW""",
+    description="Run a Python program, and report where its time went. "
+    "Options go before the script or module; what follows it is the program's.",
+    epilog="With only -m, -s and --no-builtins, the report is cProfile's table. "
+    "A view or format that needs the call tree turns it on.",
+    version=f"fastlsprof {__version__}\n",
+)
+
+
+class Run:
+    """What the user asked for. Raises ValueError if it makes no sense."""
+
+    output: Output | None  # None for cProfile's table, in the order of `_table_sort`
+
+    def __init__(self, values: dict[str, Any], command: list[str]) -> None:
+        self.command = command  # the script or module, then its arguments
+        self.is_module, self.subprocesses = "module" in values, "subprocesses" in values
+        if not command:
+            raise ValueError(f"name a {'module' if self.is_module else 'script'} to profile")
+        self.path = values.get("path")
+        if self.path and not self.is_module and _is_same_file(self.path, command[0]):
+            raise ValueError(f"the profile would overwrite the script {command[0]!r}")
+        recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
+        wants_table = values.keys() <= {"module", "no_builtins", "sort"}
+        self._table_sort = values.get("sort", "cumulative")
+        if "sort" in output and (wants_table or "path" in output):
+            from fastlsprof._reports.cprofile_table import ORDERS
+
+            check_choice("-s", self._table_sort, ORDERS)
+            del output["sort"]  # cProfile takes -s beside -o, and ignores it
+        if wants_table:
+            self.recipe, self.output = Recipe("Profile", recorder), None
+        else:
+            self.recipe, self.output = plan(recorder, output)
+        self.recorder = self.recipe.make()
+
+    def produce(
+        self, recorder: Recorder, stream: object, family: Family | None = None
+    ) -> tuple[str | bytes, str]:
+        """The report or the content of the file, and a warning."""
+        if self.output is None:
+            from fastlsprof._reports.cprofile_table import render
+
+            assert isinstance(recorder, Profile)
+            recorder.create_stats()
+            return render(recorder.stats, self._table_sort), ""
+        recording = titled(
+            family.recording() if family else recording_of(recorder), self.command[0]
+        )
+        return self.output.produce(recording, stream), warning_about(recording, self.output)
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    # Not a terminal, which /dev/stdout and /dev/stdin may share.
+    return os.path.isfile(one) and os.path.isfile(other) and os.path.samefile(one, other)
+
+
+def parse_arguments(arguments: list[str]) -> Run:
+    """Return the run, or exit: with status 2 for a mistake, 0 after --help or --version."""
+    try:
+        return Run(*PARSER.parse(arguments))
+    except ValueError as error:
+        option = str(error).partition("no such option: ")[2]
+        hint = option and about_unknown_option(option, arguments)
+        PARSER.layout().error(f"{error} ({hint})" if hint else str(error))
+
+
+def profile(arguments: list[str]) -> None:
+    family = None
+    with PrivateImports() as imports:
+        run = parse_arguments(arguments)
+        delivery = StreamDelivery(run.path)
+        delivery.warn(run.output.warning if run.output else "")
+        # A rehearsal imports all that the real delivery will need, while importing is still safe.
+        stand_in = run.recorder
+        if isinstance(stand_in, Profile):
+            stand_in = Profile(tree=True)
+            stand_in.runcall(len, "")
+        run.produce(stand_in, delivery.stdout)
+        if run.subprocesses:
+            from fastlsprof._run.processes.family import Family
+
+            family = Family(run.recipe, run.recorder, imports)
+
+    def deliver() -> int:
+        """Return 0, or the exit status for a failure, whatever the program has left behind."""
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            sys.stdout.flush()  # What the program printed comes first.
+        except Exception:
+            pass  # The program may have put anything there.
+        try:
+            content, warning = imports.call(run.produce, run.recorder, delivery.stdout, family)
+        except (ValueError, OSError, MemoryError) as error:
+            delivery.complain(f"cannot make the report: {str(error) or 'out of memory'}")
+            return 1
+        delivery.warn(warning)
+        return delivery.write(content)
+
+    target = load_target(run.command, is_module=run.is_module)
+    if family:
+        error = family.run(target, deliver)
+    else:
+        with TerminationGuard(run.recorder.disable, deliver) as guard:
+            error = run_target(run.recorder, target)
+            status = guard.deliver()
+        if status and is_success(error):
+            raise SystemExit(status)
+    if error is not None:
+        raise error

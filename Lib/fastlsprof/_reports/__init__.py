@@ -1,0 +1,1 @@
+"""Reports: they read what was recorded, and change nothing."""

@@ -1,0 +1,78 @@
+"""Handing a result to the user. A front end overrides how it shows things and complains."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from fastlsprof._files import check_writable, write_atomically
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fastlsprof._recording import Recording
+    from fastlsprof._run.plan import Output
+
+
+class Delivery:
+    """To a file, or else to the screen. Made before the work: a bad path raises ValueError."""
+
+    def __init__(self, path: str | None) -> None:
+        self._name = "the report" if path is None else repr(path)
+        self._path = path
+        if path is not None:
+            try:
+                check_writable(path)
+                if not os.path.isabs(path):  # The program may change directory.
+                    self._path = os.path.join(os.getcwd(), path)
+            except OSError as error:
+                raise ValueError(self._describe(error)) from None
+
+    def deliver(self, recording: Recording, output: Output) -> int:
+        self.warn(warning_about(recording, output))
+        return self.write(output.produce(recording, sys.stdout))
+
+    def write(self, content: str | bytes) -> int:
+        """Return 0, or the exit status for a failure. Raising would hide how the program ended."""
+        try:
+            if self._path is None:
+                self.show(content)
+            else:
+                assert isinstance(content, bytes)
+                write_atomically(self._path, content)
+                self._confirm()
+        except OSError as error:
+            return self._fail(error)
+        return 0
+
+    def warn(self, warning: str) -> None:
+        if warning:
+            self.complain(f"warning: {warning}")
+
+    def show(self, content: str | bytes) -> None:
+        print(content, end="")
+
+    def complain(self, message: str) -> None:
+        print(f"fastlsprof: {message}", file=sys.stderr)
+
+    def _confirm(self) -> None:
+        self.show(f"Profile written to {self._name}.\n")
+
+    def _fail(self, error: OSError) -> int:
+        self.complain(self._describe(error))
+        return 1
+
+    def _describe(self, error: OSError) -> str:
+        return f"cannot write {self._name}: {error.strerror}"
+
+
+def warning_about(recording: Recording, output: Output) -> str:
+    """One line on what is missing, or nothing. A printed report says itself if it is empty."""
+    info = recording._info
+    if losses := [note for note in info.notes if "samples were dropped" in note]:
+        return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
+    if not (info.interval or info.marked):
+        return ""
+    from fastlsprof._measures import measure_of  # here, so that a rehearsal imports it
+
+    measure = measure_of(info)
+    return "" if recording._parts or not output.path else f"{measure.nothing}. {measure.advice}"

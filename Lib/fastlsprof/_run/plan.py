@@ -1,0 +1,178 @@
+"""From the options to a recorder and an output that suit each other."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from fastlsprof._profile import Profile
+from fastlsprof._run.hints import about_pstats_file
+from fastlsprof._run.options import ONLY_EXACT, ONLY_SAMPLED, WITH_SCOPES
+from fastlsprof._run.parser import check_choice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+    from fastlsprof._recording import Recording
+    from fastlsprof._run import Recorder
+
+DEFAULT_LIMIT = 40
+_TOO_MANY_NODES = "option --max-nodes: the number is too large"
+
+
+class Recipe:
+    """How to make a recorder, in a form that JSON can carry to another process."""
+
+    def __init__(self, kind: str, keywords: dict[str, Any]) -> None:
+        self.kind, self.keywords = kind, keywords
+
+    def make(self) -> Recorder:
+        """Raises ValueError for keywords that the recorder refuses."""
+        try:
+            if self.kind == "Sampler":
+                from fastlsprof._sampler import Sampler
+
+                return Sampler(**self.keywords)
+            if self.kind == "Scopes":
+                from fastlsprof._scopes import Scopes
+
+                return Scopes(**self.keywords)
+            keywords = dict(self.keywords)
+            return Profile(builtins=not keywords.pop("no_builtins", False), **keywords)
+        except OverflowError:
+            raise ValueError(_TOO_MANY_NODES) from None
+        except NotImplementedError as error:
+            raise ValueError(str(error)) from None
+
+
+def resolve_limit(limit: int | None) -> int | None:
+    if limit is None:
+        return DEFAULT_LIMIT
+    if limit < 0:
+        raise ValueError("option -n: the limit cannot be negative")
+    return limit or None
+
+
+class Output:
+    """A file in some `format`, or else a `view`. Raises ValueError for options that conflict."""
+
+    def __init__(
+        self,
+        *,
+        path: str | None = None,
+        format: str | None = None,
+        view: str | None = None,
+        sort: str | None = None,
+        limit: int | None = None,
+        lines: bool | None = None,
+        schema: str | None = None,
+    ) -> None:
+        from fastlsprof._formats import FORMATS, format_for, needs_tree
+
+        if path == "":
+            raise ValueError("option -o: the file name is empty")
+        # With its own argument forgotten, -o takes the script's name.
+        if path is not None and path.lower().endswith((".py", ".pyw")) and os.path.isfile(path):
+            raise ValueError(f"the profile would overwrite the Python file {path!r}")
+        self.warning = ""  # for the caller to show before the work
+        if path is not None and format is None:
+            format = format_for(path)
+            if format == "pstats":
+                self.warning = about_pstats_file(path)
+        if path == "-":
+            self.warning = "'-' names a file here; for standard output, write /dev/stdout"
+        self.path, self.format, self.sort = path, format, sort
+        default_view = "flat" if schema is None else "layers"
+        self.view, self.limit = default_view if view is None else view, resolve_limit(limit)
+        if schema is not None and (self.view != "layers" or format not in (None, "html")):
+            raise ValueError("--schema is for --view layers, or for an HTML page")
+        self.schema = None
+        if schema is not None:
+            from fastlsprof._layers import resolve_schema
+
+            self.schema = resolve_schema(schema)
+        self.lines = bool(lines)
+        if format is None:
+            import fastlsprof._views as views
+
+            check_choice("--view", self.view, views.VIEWS)
+            views.check_sort(self.view, sort)
+            self.needs_tree = views.needs_tree(self.view)
+            return
+        check_choice("--format", format, FORMATS)
+        for flag, value in ("--view", view), ("-s", sort), ("-n", limit), ("--lines", lines):
+            if value is not None:
+                other = "--format" if path is None else "-o"
+                raise ValueError(f"{flag} is for a printed report, and cannot go with {other}")
+        self.needs_tree = needs_tree(format)
+
+    def produce(self, recording: Recording, stream: Any) -> str | bytes:
+        """The content of the file, or else the view, styled for *stream*."""
+        if self.format is not None:
+            from fastlsprof._formats import encode
+
+            return encode(recording, self.format, self.schema)
+        from fastlsprof._views import encodable, render, terminal_style
+
+        width, color = terminal_style(stream)
+        text = render(
+            recording,
+            self.view,
+            sort=self.sort,
+            limit=self.limit,
+            lines=self.lines,
+            schema=self.schema,
+            width=width,
+            color=color,
+        )
+        return encodable(text, stream)
+
+
+def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Output]:
+    """Choose a recorder that keeps all that the output needs, or raise ValueError."""
+    if "format" in output and "path" not in output:
+        raise ValueError("--format needs -o FILE")
+    wishes = {**recorder, **output}
+    if "scopes" in recorder:
+        kind = "Scopes"
+        others = [key for key in recorder if key not in WITH_SCOPES]
+        _refuse([*others, "lines"], wishes, "cannot go with --scopes")
+        if recorder.get("max_nodes", 0) > sys.maxsize:  # Scopes would object only once enabled
+            raise ValueError(_TOO_MANY_NODES)
+    elif "schema" in output or output.get("view") == "layers":
+        raise ValueError(f"{'--schema' if 'schema' in output else '--view layers'} needs --scopes")
+    elif "sample" in recorder:
+        kind = "Sampler"
+        _refuse(ONLY_EXACT, wishes, "cannot go with --sample")
+    else:
+        kind = "Profile"
+        _refuse([*ONLY_SAMPLED, "lines"], wishes, "needs --sample")
+    wants_tree = "tree" in recorder or "max_nodes" in recorder
+    if wants_tree and not output.keys() & {"path", "schema"}:
+        output = {"view": "tree", **output}
+    planned = Output(**output)
+    keywords = {k: v for k, v in recorder.items() if k not in ("sample", "scopes", "tree")}
+    if kind == "Profile" and (wants_tree or planned.needs_tree):  # The others always keep it.
+        keywords["tree"] = True
+    return Recipe(kind, keywords), planned
+
+
+def _refuse(keys: Iterable[str], wishes: dict[str, Any], reason: str) -> None:
+    for key in keys:
+        if key in wishes:
+            raise ValueError(f"--{key.replace('_', '-')} {reason}")
+
+
+def titled(recording: Recording, title: str) -> Recording:
+    return type(recording)(recording._parts, recording._info._replace(title=title))
+
+
+def recording_of(recorder: Recorder) -> Recording:
+    """What a recorder has seen of the program, and not of us."""
+    if type(recorder).__name__ != "Sampler":  # which is too slow to import for the comparison
+        return recorder.recording()
+    from fastlsprof._run.sampling import samples_of_program
+
+    return samples_of_program(recorder.recording)
