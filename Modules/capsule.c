@@ -1,6 +1,6 @@
 #include "capsule.h"
 
-#include "profile/hooks/c_calls.h"
+#include "profile/hooks/hooks.h"
 #include "profile/engine/c_names.h"
 #include "scopes/tasks.h"
 

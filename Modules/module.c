@@ -1,15 +1,12 @@
 /* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
 #include "capsule.h"
 #include "profile/control.h"
-#include "profile/hooks/hooks.h"
-#include "profile/engine/labels.h"
 #include "profile/profiler.h"
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
 #include "os/sigterm.h"
 #include "profile/stats.h"
 #include "profile/thread_name.h"
-#include "profile/engine/threads.h"
 
 static PyObject *
 core_entry_types(PyObject *module, PyObject *Py_UNUSED(args))
@@ -19,6 +16,14 @@ core_entry_types(PyObject *module, PyObject *Py_UNUSED(args))
         return NULL;
     }
     return PyTuple_Pack(2, state->entry_type, state->subentry_type);
+}
+
+static PyObject *
+core_slow_events(PyObject *module, PyObject *Py_UNUSED(args))
+{
+    const Thread *thread =
+        threads_find(PyModule_GetState(module), PyThreadState_GetID(PyThreadState_Get()));
+    return PyLong_FromSize_t(thread ? thread->slow_events : 0);
 }
 
 /* Adds a new reference, or NULL, to the module. */
@@ -57,13 +62,7 @@ core_exec(PyObject *module)
 {
     State *state = PyModule_GetState(module);
     state->module = module;
-    state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
-    track_cache_init(state);
-    state->setprofile = Py_XNewRef(PySys_GetObject("setprofile"));
-    state->greenlet_name = PyUnicode_InternFromString("greenlet._greenlet");
-    state->thread_key =
-        state->greenlet_name ? PyUnicode_FromFormat("fastlsprof.%p", (void *)state) : NULL;
-    if (state->thread_key == NULL || thread_name_init(state) < 0 || monitoring_init(state) < 0 ||
+    if (control_init(state) < 0 || thread_name_init(state) < 0 ||
         add_profiler_type(module, state) < 0) {
         return -1;
     }
@@ -88,15 +87,12 @@ core_traverse(PyObject *module, visitproc visit, void *arg)
     for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
         Py_VISIT(profiler);
     }
-    for (int i = 0; i < MONITORING_CALLBACKS; i++) {
-        Py_VISIT(state->callbacks[i]);
+    for (const HookOperations *const *hook = ALL_HOOKS; *hook != NULL; hook++) {
+        for (const size_t *offset = (*hook)->objects; *offset != 0; offset++) {
+            Py_VISIT(*(PyObject **)((char *)state + *offset));
+        }
     }
-    Py_VISIT(state->monitoring);
-    Py_VISIT(state->setprofile);
     Py_VISIT(state->sys_modules);
-    Py_VISIT(state->greenlet);
-    Py_VISIT(state->thread_hook);
-    Py_VISIT(state->displaced_thread_hook);
     Py_VISIT(state->entry_type);
     Py_VISIT(state->subentry_type);
     return 0;
@@ -108,15 +104,12 @@ core_clear(PyObject *module)
 {
     State *state = PyModule_GetState(module);
     control_stop_all(state);
-    for (int i = 0; i < MONITORING_CALLBACKS; i++) {
-        Py_CLEAR(state->callbacks[i]);
+    for (const HookOperations *const *hook = ALL_HOOKS; *hook != NULL; hook++) {
+        for (const size_t *offset = (*hook)->objects; *offset != 0; offset++) {
+            Py_CLEAR(*(PyObject **)((char *)state + *offset));
+        }
     }
-    Py_CLEAR(state->monitoring);
-    Py_CLEAR(state->setprofile);
     Py_CLEAR(state->sys_modules);
-    Py_CLEAR(state->greenlet);
-    Py_CLEAR(state->thread_hook);
-    Py_CLEAR(state->displaced_thread_hook);
     Py_CLEAR(state->entry_type);
     Py_CLEAR(state->subentry_type);
     return 0;
@@ -128,18 +121,16 @@ core_free(void *module)
     State *state = PyModule_GetState(module);
     core_clear(module);
     threads_free(state);
-    track_cache_release(state);
-    Py_CLEAR(state->thread_key);
-    Py_CLEAR(state->greenlet_name);
+
     Py_CLEAR(state->thread_name_path);
-    Py_CLEAR(state->tool_name);
-    Py_CLEAR(state->missing);
     Py_CLEAR(state->disable_label);
 }
 
 static PyMethodDef core_methods[] = {
     {"entry_types", core_entry_types, METH_NOARGS,
      PyDoc_STR("entry_types()\n--\n\nReturn the classes profiler_entry and profiler_subentry.")},
+    {"slow_events", core_slow_events, METH_NOARGS,
+     PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},
     {"limit_sigterm_delay", limit_sigterm_delay, METH_O,
      PyDoc_STR("limit_sigterm_delay(seconds, /)\n--\n\nKeep a handled SIGTERM deadly.")},
     {0},
@@ -160,7 +151,7 @@ PyModuleDef core_module = {
     PyModuleDef_HEAD_INIT,
     .m_name = "fastlsprof._core",
     .m_doc = PyDoc_STR("The recorders of fastlsprof."),
-    .m_size = sizeof(State),
+    .m_size = sizeof(ModuleState),
     .m_methods = core_methods,
     .m_slots = core_slots,
     .m_traverse = core_traverse,

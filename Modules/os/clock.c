@@ -42,21 +42,6 @@ clock_pause(void)
 
 #else
 #include <pthread.h>
-#include <time.h>
-
-static Ticks
-read_clock(clockid_t clock)
-{
-    struct timespec now = {0};
-    clock_gettime(clock, &now);
-    return (Ticks)now.tv_sec * 1000000000 + (Ticks)now.tv_nsec;
-}
-
-Ticks
-clock_monotonic(void)
-{
-    return read_clock(CLOCK_MONOTONIC);
-}
 
 static const CpuClock NO_CPU_CLOCK = INT64_MIN;
 
@@ -75,13 +60,13 @@ cpu_clock_of_this_thread(void)
 Ticks
 cpu_clock_read(CpuClock clock)
 {
-    return clock == NO_CPU_CLOCK ? 0 : read_clock((clockid_t)clock);
+    return clock == NO_CPU_CLOCK ? 0 : clock_read((clockid_t)clock);
 }
 
 Ticks
 cpu_clock_read_own(void)
 {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void

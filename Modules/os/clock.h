@@ -15,7 +15,18 @@ ticks_to_seconds(Ticks ticks, double unit)
 
 #define NANOSECOND 1e-9
 
+#ifdef MS_WINDOWS
 Ticks clock_monotonic(void); /* in nanoseconds */
+#else
+static inline Py_ALWAYS_INLINE Ticks
+clock_read(clockid_t clock)
+{
+    struct timespec now;
+    bool failed = clock_gettime(clock, &now) != 0 && clock != CLOCK_MONOTONIC; /* it cannot */
+    return failed ? 0 : (Ticks)now.tv_sec * 1000000000 + (Ticks)now.tv_nsec;
+}
+#define clock_monotonic() clock_read(CLOCK_MONOTONIC)
+#endif
 
 /* A handle by which any thread can read the CPU time of the thread that made it. */
 typedef int64_t CpuClock;

@@ -1,35 +1,38 @@
 #include "profile/control.h"
 
-#include "profile/hooks/c_calls.h"
-#include "profile/engine/events.h"
-#include "profile/hooks/greenlets.h"
-#include "profile/hooks/hooks.h"
+#include "profile/engine/invariants.h"
 #include "profile/engine/tracks.h"
 
-/* One operation on the calling thread. What it calls in Python is hidden from every profiler. */
-typedef struct {
-    Thread *thread;
-    PyThreadState *tstate;
-} Operation;
+const HookOperations *const ALL_HOOKS[] = {
+#if HAVE_FRAME_HOOK
+    &frames_hook,
+#else
+    &monitoring_hook,
+#endif
+    &setprofile_hook, &greenlets_hook, &c_calls_hook, NULL,
+};
 
-static bool
-operation_begin(Operation *operation, State *state)
+/* Begins an operation on the calling thread, whose record it returns, or NULL with an exception.
+ * What the operation calls in Python is hidden from every profiler. */
+static Thread *
+operation_begin(State *state)
 {
-    *operation = (Operation){thread_acquire(state), PyThreadState_Get()};
-    if (operation->thread == NULL) {
+    Thread *thread = thread_acquire(state);
+    if (thread == NULL) {
         PyErr_NoMemory();
-        return false;
+        return NULL;
     }
-    PyThreadState_EnterTracing(operation->tstate);
-    c_calls_catch_up(operation->thread);
-    return true;
+    PyThreadState_EnterTracing(PyThreadState_Get());
+    c_calls_catch_up(thread);
+    return thread;
 }
 
 static void
-operation_end(Operation *operation)
+operation_end(Thread *thread, const Profiler *profiler)
 {
-    PyThreadState_LeaveTracing(operation->tstate);
-    thread_release(operation->thread);
+    PyThreadState_LeaveTracing(PyThreadState_Get());
+    assert_invariants(thread->state, profiler);
+    thread_release(thread);
 }
 
 /* Hooks are changed in many steps, with audit hooks between them, so one thread does it at a time.
@@ -39,7 +42,8 @@ static bool
 hooks_lock(Thread *thread)
 {
     Thread *holder = NULL;
-    while (!atomic_compare_exchange_strong(&thread->state->changing_hooks, &holder, thread)) {
+    while (!atomic_compare_exchange_strong(&module_state(thread->state)->changing_hooks, &holder,
+                                           thread)) {
         if (holder == thread) {
             return false;
         }
@@ -68,7 +72,8 @@ hooks_lock_or_refuse(Thread *thread)
 static bool
 hooks_unlock(Thread *thread)
 {
-    return atomic_compare_exchange_strong(&thread->state->changing_hooks, &thread, NULL);
+    return atomic_compare_exchange_strong(&module_state(thread->state)->changing_hooks, &thread,
+                                          NULL);
 }
 
 /* A hook that stays costs time but records nothing, so a failure here is not the caller's problem.
@@ -77,11 +82,10 @@ static void
 hooks_trim(Thread *thread)
 {
     SavedError pending = error_save();
-    if (setprofile_trim(thread) < 0) {
-        PyErr_WriteUnraisable(thread->state->module);
-    }
-    if (monitoring_trim(thread->state) < 0) {
-        PyErr_WriteUnraisable(thread->state->module);
+    FOR_HOOKS_WITH (trim, hook) {
+        if (hook->trim(thread) < 0) {
+            PyErr_WriteUnraisable(thread->state->module);
+        }
     }
     error_restore(pending);
 }
@@ -95,68 +99,30 @@ hooks_lock_and_trim(Thread *thread)
     }
 }
 
-/* Replaces HOOK_BEST in `options` with the hook that it installed. */
-static int
-hooks_install(Profiler *profiler, Thread *thread, Options *options)
-{
-    State *state = profiler->state;
-    bool may_use_frames = options->hook == HOOK_BEST || options->hook == HOOK_FRAMES;
-    if (may_use_frames && frames_can_serve(state, options)) {
-        /* Asked now, because a hand-over cannot take no for an answer. */
-        if (PySys_Audit("sys.setprofile", NULL) < 0) {
-            return -1;
-        }
-        bool handed_over = profiler->running && profiler->active.hook != HOOK_FRAMES;
-        if (!handed_over && frames_can_serve(state, options)) { /* the audit ran code */
-            frames_install(thread);
-            options->hook = HOOK_FRAMES;
-            return 0;
-        }
-    }
-    if (options->hook == HOOK_FRAMES) {
-        frames_hand_over(state);
-    }
-    if (options->hook != HOOK_SETPROFILE) {
-        int installed = monitoring_install(state, options->builtins);
-        if (installed != 0) {
-            options->hook = HOOK_MONITORING;
-            return installed < 0 ? -1 : 0;
-        }
-        if (options->hook == HOOK_MONITORING) {
-            PyErr_SetString(PyExc_ValueError, "another tool holds sys.monitoring's profiler id");
-            return -1;
-        }
-    }
-    options->hook = HOOK_SETPROFILE;
-    return setprofile_install(profiler, options->all_threads);
-}
-
 /* The next four functions need the world stopped. */
+
+static void
+hooks_follow(State *state)
+{
+    FOR_HOOKS_WITH (follow, hook) {
+        hook->follow(state);
+    }
+}
 
 static void
 apply_flags(Profiler *profiler, bool subcalls, bool builtins)
 {
     profiler->options.subcalls = subcalls;
     profiler->options.builtins = builtins;
-    profiler->hid_builtins |= profiler->running && !builtins;
+    profiler->hid_builtins |= profiler_is_running(profiler) && !builtins;
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
         track->subcalls = subcalls;
         track->builtins = builtins;
     }
     track_caches_expire(profiler->state);
-}
-
-static void
-start_running(Profiler *profiler)
-{
-    Profiler **link = &profiler->state->running;
-    while (*link != NULL) {
-        link = &(*link)->newer;
+    if (profiler_is_running(profiler)) {
+        hooks_follow(profiler->state);
     }
-    *link = (Profiler *)Py_NewRef(profiler);
-    profiler->running = true;
-    c_calls_follow(profiler->state);
-    counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
 }
 
 /* The caller takes over the reference that the list of running profilers held. */
@@ -176,10 +142,9 @@ stop_running(Profiler *profiler)
     }
     *link = profiler->newer;
     profiler->newer = NULL;
-    profiler->running = false;
-    c_calls_follow(state);
+    profiler->phase = PROFILER_STOPPED;
     counter_rate_stop(&profiler->rate, &state->counter_measured);
-    frames_trim(state);
+    hooks_follow(state);
 }
 
 /* Takes the thread out of the profiler that was enabled on it. Returns whether that leaves the
@@ -189,7 +154,7 @@ leave_enabled(Thread *thread)
 {
     const Profiler *profiler = thread->enabled;
     thread->enabled = NULL;
-    if (profiler->active.all_threads) {
+    if (profiler->phase == PROFILER_ON_ALL_THREADS) {
         return false;
     }
     thread_detach(thread);
@@ -211,12 +176,19 @@ start_on_thread(Profiler *profiler, Thread *thread, Options options, bool subcal
         previous = (Profiler *)Py_NewRef(thread->recording);
         thread_detach(thread);
     }
-    if (!profiler->running) {
-        start_running(profiler);
+    if (!profiler_is_running(profiler)) {
+        Profiler **link = &profiler->state->running;
+        while (*link != NULL) {
+            link = &(*link)->newer;
+        }
+        *link = (Profiler *)Py_NewRef(profiler);
+        counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
     }
-    profiler->active = options;
-    apply_flags(profiler, subcalls, builtins);
+    profiler->phase = options.all_threads ? PROFILER_ON_ALL_THREADS : PROFILER_ON_OWN_THREADS;
+    profiler->hook = options.hook;
+    profiler->hears_builtins = options.builtins;
     thread->enabled = profiler;
+    apply_flags(profiler, subcalls, builtins);
     world_start();
     return previous;
 }
@@ -228,17 +200,25 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
         PyErr_SetString(PyExc_ValueError, "another profiler is already enabled on this thread");
         return -1;
     }
-    /* Once builtins are on, their events keep coming, so that the open ones are seen to return. */
-    Options options = profiler->running ? profiler->active : profiler->options;
-    options.builtins = builtins || (profiler->running && options.builtins);
-    if (hooks_install(profiler, thread, &options) < 0) {
+    Options options = profiler->options;
+    options.builtins = builtins;
+    if (profiler_is_running(profiler)) {
+        options.hook = profiler->hook;
+        options.all_threads = profiler->phase == PROFILER_ON_ALL_THREADS;
+        options.builtins |= profiler->hears_builtins; /* so that the open ones are seen to return */
+    }
+    int installed = 0;
+    FOR_HOOKS_WITH (install, hook) {
+        installed = installed ? installed : hook->install(profiler, thread, &options);
+    }
+    if (installed < 0) {
         hooks_trim(thread);
         return -1;
     }
-    bool was_running = profiler->running;
+    bool was_running = profiler_is_running(profiler);
     *previous = start_on_thread(profiler, thread, options, subcalls, builtins);
-    if (!was_running && options.hook == HOOK_SETPROFILE && options.all_threads) {
-        setprofile_spread(profiler);
+    FOR_HOOKS_WITH (on_enabled, hook) {
+        hook->on_enabled(profiler, thread, was_running);
     }
     return 0;
 }
@@ -246,26 +226,24 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
 int
 control_enable(Profiler *profiler, bool subcalls, bool builtins)
 {
-    Operation operation;
-    if (!operation_begin(&operation, profiler->state)) {
+    Thread *thread = operation_begin(profiler->state);
+    if (thread == NULL) {
         return -1;
     }
     Profiler *previous = NULL;
-    int status = hooks_lock_or_refuse(operation.thread);
+    int status = hooks_lock_or_refuse(thread);
     if (status == 0) {
-        status = enable(profiler, operation.thread, subcalls, builtins, &previous);
-        hooks_unlock(operation.thread);
+        status = enable(profiler, thread, subcalls, builtins, &previous);
+        hooks_unlock(thread);
     }
     if (previous != NULL) {
-        events_close_abandoned(previous, operation.thread);
+        events_close_abandoned(previous, thread);
         Py_DECREF(previous);
     }
     if (status == 0) {
-        greenlets_look(operation.thread, NULL);
-        greenlets_watch(operation.thread);
-        thread_route(operation.thread); /* now, so that the first call does not pay for it */
+        thread_route(thread); /* now, so that the first call does not pay for it */
     }
-    operation_end(&operation);
+    operation_end(thread, profiler);
     return status;
 }
 
@@ -282,19 +260,17 @@ refuse_in_timer(const Profiler *profiler, const Thread *thread, const char *verb
 static void
 disable(Profiler *profiler, Thread *thread)
 {
-    frames_check(profiler->state);
     world_stop();
-    bool own_thread_only = thread->enabled == profiler && !profiler->active.all_threads;
-    bool stop = own_thread_only ? leave_enabled(thread) : profiler->running;
+    hooks_follow(profiler->state);
+    bool own_thread_only =
+        thread->enabled == profiler && profiler->phase == PROFILER_ON_OWN_THREADS;
+    bool stop = own_thread_only ? leave_enabled(thread) : profiler_is_running(profiler);
     if (stop) {
         stop_running(profiler);
     }
     world_start();
     events_close_abandoned(profiler, thread);
     hooks_lock_and_trim(thread);
-    if (thread_profiler(thread) == NULL) {
-        greenlets_unwatch(thread);
-    }
     control_report_loss(profiler);
     if (stop) {
         Py_DECREF(profiler);
@@ -304,37 +280,37 @@ disable(Profiler *profiler, Thread *thread)
 int
 control_disable(Profiler *profiler)
 {
-    Operation operation;
-    if (!operation_begin(&operation, profiler->state)) {
+    Thread *thread = operation_begin(profiler->state);
+    if (thread == NULL) {
         return -1;
     }
-    int status = refuse_in_timer(profiler, operation.thread, "disable");
-    if (status == 0 && profiler->running) {
-        disable(profiler, operation.thread);
+    int status = refuse_in_timer(profiler, thread, "disable");
+    if (status == 0 && profiler_is_running(profiler)) {
+        disable(profiler, thread);
     }
-    operation_end(&operation);
+    operation_end(thread, profiler);
     return status;
 }
 
 int
 control_clear(Profiler *profiler)
 {
-    Operation operation;
-    if (!operation_begin(&operation, profiler->state)) {
+    Thread *thread = operation_begin(profiler->state);
+    if (thread == NULL) {
         return -1;
     }
-    int status = refuse_in_timer(profiler, operation.thread, "clear");
+    int status = refuse_in_timer(profiler, thread, "clear");
     if (status == 0) {
         world_stop();
         threads_detach_from(profiler); /* each gets a new track at its next event */
         Track *tracks = profiler->tracks;
         profiler->tracks = NULL;
         profiler->node_budget.used = 0;
-        profiler->hid_builtins = profiler->running && !profiler->options.builtins;
+        profiler->hid_builtins = profiler_is_running(profiler) && !profiler->options.builtins;
         world_start();
         track_free(tracks);
     }
-    operation_end(&operation);
+    operation_end(thread, profiler);
     return status;
 }
 
@@ -342,21 +318,21 @@ control_clear(Profiler *profiler)
 static int
 start_builtin_events(Profiler *profiler)
 {
-    Operation operation;
-    if (!operation_begin(&operation, profiler->state)) {
+    Thread *thread = operation_begin(profiler->state);
+    if (thread == NULL) {
         return -1;
     }
-    int status = hooks_lock_or_refuse(operation.thread);
+    int status = hooks_lock_or_refuse(thread);
     if (status == 0) {
-        if (profiler->running && profiler->active.hook == HOOK_MONITORING) {
-            status = monitoring_install(profiler->state, true) < 0 ? -1 : 0;
+        FOR_HOOKS_WITH (add_builtins, hook) {
+            status = status ? status : hook->add_builtins(profiler);
         }
         world_stop();
-        profiler->active.builtins |= status == 0;
+        profiler->hears_builtins |= status == 0;
         world_start();
-        hooks_unlock(operation.thread);
+        hooks_unlock(thread);
     }
-    operation_end(&operation);
+    operation_end(thread, profiler);
     return status;
 }
 
@@ -387,19 +363,17 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     TimeSource builtin = options.cpu_clock ? SOURCE_CPU : profiler->state->default_source;
     profiler->source = timer ? SOURCE_TIMER : builtin;
     PyObject *old_costs = NULL;
-    if (!profiler->running &&
+    if (!profiler_is_running(profiler) &&
         profiler->tracks == NULL) { /* the next enable() measures them again */
         old_costs = profiler->costs;
         profiler->costs = NULL;
     }
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);
-    if (profiler->running && profiler->active.hook == HOOK_FRAMES &&
-        (options.builtins || options.awaits)) {
-        frames_hand_over(profiler->state);
-    }
-    bool needs_events = profiler->running && options.builtins && !profiler->active.builtins;
+    bool needs_events =
+        profiler_is_running(profiler) && options.builtins && !profiler->hears_builtins;
     world_start();
+    assert_invariants(profiler->state, profiler);
     Py_XDECREF(old_timer);
     Py_XDECREF(old_costs);
     return needs_events ? start_builtin_events(profiler) : 0;
@@ -427,8 +401,8 @@ control_report_loss(Profiler *profiler)
     }
 }
 
-void
-control_thread_exited(Thread *thread)
+static void
+on_thread_exit(Thread *thread)
 {
     State *state = thread->state;
     bool vanished = thread->id != PyThreadState_GetID(PyThreadState_Get());
@@ -441,29 +415,48 @@ control_thread_exited(Thread *thread)
     }
     if (vanished) {
         thread_detach(thread);
-        thread->pins = 0;
+        thread->uses = 0;
     }
     else if (thread->track != NULL) { /* returns go unseen once the hook is taken away */
         track_leave_all(thread->track, tracks_now(thread->recording, thread->track));
     }
-    thread->exited = true;
+    thread->phase = THREAD_EXITED;
     track_caches_expire(state);
     world_start();
-    Operation operation;
-    if ((stop || held_lock) && operation_begin(&operation, state)) {
+    Thread *caller = stop || held_lock ? operation_begin(state) : NULL;
+    if (caller != NULL) {
         if (stop) {
-            events_close_abandoned(enabled, operation.thread);
+            events_close_abandoned(enabled, caller);
         }
         /* Threads vanish together. If another of them holds the lock, its turn here is to come. */
-        if (!vanished || state->changing_hooks == NULL) {
-            hooks_lock_and_trim(operation.thread);
+        if (!vanished || module_state(state)->changing_hooks == NULL) {
+            hooks_lock_and_trim(caller);
         }
-        operation_end(&operation);
+        operation_end(caller, stop ? enabled : NULL);
     }
     PyErr_Clear();
     if (stop) {
         Py_DECREF(enabled);
     }
+}
+
+int
+control_init(State *state)
+{
+    static const Upcalls upcalls = {
+        .before_event = greenlets_watch,
+        .on_new_function = greenlets_notice_function,
+        .on_route = c_calls_catch_up,
+        .wants_every_event = greenlets_want_every_event,
+        .is_repeated_call = frames_repeat_call,
+        .on_thread_exit = on_thread_exit,
+    };
+    state->upcalls = &upcalls;
+    int status = threads_init(state);
+    FOR_HOOKS_WITH (init, hook) {
+        status = status ? status : hook->init(state);
+    }
+    return status;
 }
 
 void

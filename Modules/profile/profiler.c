@@ -203,7 +203,7 @@ profiler_enable(PyObject *op, PyObject *args, PyObject *kwargs)
         !PyArg_ParseTupleAndKeywords(args, kwargs, "|pp:enable", keywords, &subcalls, &builtins)) {
         return NULL;
     }
-    if (self->options.compensate && !self->running && self->costs == NULL &&
+    if (self->options.compensate && !profiler_is_running(self) && self->costs == NULL &&
         calibrate(self, builtins) < 0) {
         return NULL;
     }
@@ -275,7 +275,7 @@ profiler_dealloc(PyObject *op)
 {
     Profiler *self = (Profiler *)op;
     PyTypeObject *type = Py_TYPE(self);
-    assert(!self->running);
+    assert(!profiler_is_running(self));
     PyObject_GC_UnTrack(self);
     profiler_gc_clear(op);
     track_free(self->tracks);

@@ -10,6 +10,7 @@ enum {
 _Atomic SessionClock session_clock;
 _Atomic Ticks session_manual_time;
 
+static Lifetime lifetime;
 static Lock lock; /* guards what follows */
 static Log *logs; /* newest first */
 static size_t ended_count;
@@ -112,7 +113,7 @@ session_log(void)
         return own_log;
     }
     Log *log = malloc(sizeof(Log));
-    if (log == NULL || !lifetime_follow_thread(log)) {
+    if (log == NULL || !lifetime_follow_thread(&lifetime, log)) {
         free(log);
         budget.starved = true;
         return NULL;
@@ -161,7 +162,7 @@ session_switch(Log *log, RegionKey owner, const Mark *next)
 bool
 session_start(SessionClock clock, size_t max_nodes)
 {
-    lifetime_init(&(Lifetime){on_thread_end, before_fork, after_fork, in_child});
+    lifetime_init(&lifetime, (LifetimeCallbacks){on_thread_end, before_fork, after_fork, in_child});
     lock_take(&lock);
     bool was_off = !session_is_on();
     if (was_off) {

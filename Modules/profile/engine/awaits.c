@@ -1,7 +1,5 @@
 #include "profile/engine/awaits.h"
 
-#include "profile/engine/tracks.h"
-
 #include <opcode.h>
 
 /* The low bits of RESUME's argument say what it follows. */

@@ -1,8 +1,6 @@
 #include "profile/engine/events.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/hooks/greenlets.h"
-#include "profile/hooks/hooks.h"
 #include "profile/engine/stacks.h"
 #include "profile/thread_name.h"
 #include "profile/engine/tracks.h"
@@ -23,17 +21,16 @@ event_begin(Event *event, State *state, Hook hook)
     Thread *thread = thread_acquire(state);
     if (thread == NULL) {
         for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
-            if (profiler->active.all_threads) {
+            if (profiler->phase == PROFILER_ON_ALL_THREADS) {
                 profiler->lost_calls = true;
             }
         }
         return false;
     }
-    if (thread_profiler(thread) != NULL) {
-        greenlets_watch(thread);
-    }
+    thread->slow_events++;
+    state->upcalls->before_event(thread);
     thread_route(thread);
-    if (thread->track == NULL || (hook != HOOK_BEST && hook != thread->recording->active.hook)) {
+    if (thread->track == NULL || (hook != HOOK_BEST && hook != thread->recording->hook)) {
         thread_release(thread);
         return false;
     }
@@ -102,7 +99,7 @@ name_of(const Event *event, CalleeKind kind, PyObject *callee)
  * A thread that we met as it started has no name yet, and once it has ended, it has none any more.
  * But it calls something new at both ends of its life. */
 static void
-on_new_function(const Event *event, CalleeKind kind, PyObject *callee)
+on_new_function(const Event *event, PyObject *callee)
 {
     Thread *thread = event->thread;
     PyObject *name = NULL;
@@ -113,10 +110,7 @@ on_new_function(const Event *event, CalleeKind kind, PyObject *callee)
         Py_XSETREF(event->track->thread_name, Py_NewRef(name));
     }
     Py_XDECREF(name);
-    if (kind == CALLEE_CODE) {
-        greenlets_look(thread, callee);
-    }
-    greenlets_notice_use(thread, callee);
+    thread->state->upcalls->on_new_function(thread, callee);
 }
 
 static Step
@@ -133,13 +127,13 @@ enter(const Event *event, Hook hook, CalleeKind kind, PyObject *callee)
     const void *key = callee_key(kind, callee);
     PyObject *name = name_of(event, kind, callee);
     if (event_is_current(event) && track_find_entry(track, key) == NULL) {
-        on_new_function(event, kind, callee);
+        on_new_function(event, callee);
     }
     Step step = step_of(event, kind, callee, true);
     bool new_run = event_read_timer(event) && step.kind != STEP_NONE &&
                    !awaits_resume(event->profiler, track, step);
     /* After a hand-over in the meantime, the next hook will report this call. */
-    if (event_is_current(event) && event->profiler->active.hook == hook) {
+    if (event_is_current(event) && event->profiler->hook == hook) {
         Subentry *subentry = name ? track_prepare_call(track, key, name) : NULL;
         Ticks now = tracks_now(event->profiler, track);
         if (subentry != NULL) {
@@ -181,8 +175,9 @@ enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
     Event event;
     SavedError pending = hide_begin(hook);
     if (event_begin(&event, state, hook)) {
-        if (kind == CALLEE_CODE ? !frames_repeat_call(event.thread, callee)
-                                : event.track->builtins) {
+        bool repeated = kind == CALLEE_CODE && event.thread->entered_early != NULL &&
+                        state->upcalls->is_repeated_call(event.thread, callee);
+        if (kind == CALLEE_CODE ? !repeated : event.track->builtins) {
             enter(&event, hook, kind, callee);
         }
         event_end(&event);
@@ -249,21 +244,32 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
     hide_end(hook, pending);
 }
 
-/* Enters a known call that the plain path did not take, and moves it to where that looks. */
+/* These two end the known path on any clock. Apart, they cost the counter no saved registers. */
+
 static Py_NO_INLINE void
-enter_and_promote(Track *track, Subentry *subentry, Hook hook)
+enter_known(const TrackCache *cache, Hook hook, Subentry *subentry)
 {
-    if (track_find_call_at_once(track, subentry->record.key) == NULL) {
+    Track *track = cache->track[hook];
+    bool missed_plain_path = track == cache->plain_track[hook] && !track_is_large(track);
+    cache->thread->slow_events += missed_plain_path;
+    if (missed_plain_path && track_find_call_at_once(track, subentry->record.key) == NULL) {
         SavedError pending = hide_begin(hook); /* it may reach an instrumented allocator */
         table_promote(&track->subentries, &subentry->record);
         hide_end(hook, pending);
     }
-    track_enter(track, subentry, clock_counter());
+    track_enter(track, subentry, tracks_now(cache->thread->recording, track));
+}
+
+static Py_NO_INLINE void
+leave_known(const TrackCache *cache, Track *track)
+{
+    track_leave(track, tracks_now(cache->thread->recording, track));
 }
 
 void
 event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
+    const TrackCache *cache = track_cache_of(state);
     Track *track = cached_track(state, hook);
     if (track != NULL && kind == CALLEE_BUILTIN && !track->builtins) {
         return;
@@ -272,20 +278,25 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     if (unlikely(subentry == NULL)) {
         enter_generally(state, hook, kind, callee);
     }
-    else if (track_is_plain(track) && track_cache_is_fixed(state)) {
-        enter_and_promote(track, subentry, hook);
+    else if (likely(cache->just_read_counter)) {
+        track_enter(track, subentry, clock_counter());
     }
     else {
-        track_enter(track, subentry, clock_counter());
+        enter_known(cache, hook, subentry);
     }
 }
 
 void
 event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
+    const TrackCache *cache = track_cache_of(state);
     Track *track = cached_track(state, hook);
-    if (likely(track && track_top_is(track, callee_key(kind, callee)))) {
+    bool on_top = likely(track) && likely(track_top_is(track, callee_key(kind, callee)));
+    if (on_top && likely(cache->just_read_counter)) {
         track_leave(track, clock_counter());
+    }
+    else if (on_top) {
+        leave_known(cache, track);
     }
     else if (track == NULL || kind == CALLEE_CODE) {
         leave_generally(state, hook, kind, callee, raised);

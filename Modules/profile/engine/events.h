@@ -1,8 +1,8 @@
 /* Enter and leave: all that the hooks have to say.
  *
  * An event takes the first of three paths that can serve it:
- *   plain     event_try_*, inline: a busy call, on the CPU counter, with default options;
- *   known     event_*_otherwise: any call that has been seen before, on the CPU counter;
+ *   plain     event_try_*, inline: a busy call, with default options;
+ *   known     event_*_otherwise: any call that has been seen before, on any built-in clock;
  *   general   the rest of events.c, which may allocate, and run other code.
  * No event ever raises. */
 #pragma once
@@ -21,28 +21,29 @@ callee_key(CalleeKind kind, PyObject *callee)
     return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const void *)callee;
 }
 
-/* For a state whose track cache is fixed. These two return whether they took the event. */
+/* These two return whether they took the event. `source` is the state's plain_source, given as a
+ * constant, so that each clock gets a path of its own. */
 
 static inline Py_ALWAYS_INLINE bool
-event_try_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+event_try_enter(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
     Track *track = cached_plain_track(state, hook);
     Subentry *subentry = track_find_call_at_once(track, callee_key(kind, callee));
     if (unlikely(subentry == NULL) || (kind == CALLEE_BUILTIN && unlikely(!track->builtins))) {
         return false;
     }
-    track_push(track, subentry, kind == CALLEE_BUILTIN ? callee : NULL, clock_counter());
+    track_push(track, subentry, kind == CALLEE_BUILTIN ? callee : NULL, source_read(source));
     return true;
 }
 
 /* Here a builtin may be any object, because it is only compared. */
 static inline Py_ALWAYS_INLINE bool
-event_try_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee)
+event_try_leave(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
     Track *track = cached_plain_track(state, hook);
     bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
     if (likely(on_top)) {
-        track_pop(track, clock_counter());
+        track_pop(track, source_read(source));
     }
     return on_top;
 }
@@ -51,21 +52,12 @@ event_try_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 void event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee);
 void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised);
 
-static inline Py_ALWAYS_INLINE void
-event_enter(State *state, Hook hook, CalleeKind kind, PyObject *callee)
-{
-    if (unlikely(!track_cache_is_fixed(state) || !event_try_enter(state, hook, kind, callee))) {
-        event_enter_otherwise(state, hook, kind, callee);
-    }
-}
-
-static inline Py_ALWAYS_INLINE void
-event_leave(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
-{
-    if (unlikely(!track_cache_is_fixed(state) || !event_try_leave(state, hook, kind, callee))) {
-        event_leave_otherwise(state, hook, kind, callee, raised);
-    }
-}
+/* For a hook that cannot be chosen by clock: `attempt` is one of event_try_*. */
+#define event_try_on_any_clock(attempt, state, hook, kind, callee)    \
+    (likely((state)->plain_source == SOURCE_COUNTER)                  \
+         ? likely(attempt(state, hook, SOURCE_COUNTER, kind, callee)) \
+         : (state)->plain_source == SOURCE_MONOTONIC &&               \
+               attempt(state, hook, SOURCE_MONOTONIC, kind, callee))
 
 /* The calling thread has switched from one greenlet to another. */
 void event_switch(State *state, const void *from, const void *to);

@@ -19,12 +19,6 @@ typedef enum {
     HOOK_COUNT,
     HOOK_BEST = HOOK_COUNT
 } Hook;
-typedef enum {
-    SOURCE_COUNTER,
-    SOURCE_MONOTONIC,
-    SOURCE_CPU,
-    SOURCE_TIMER
-} TimeSource;
 
 typedef struct {
     bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate;
@@ -38,6 +32,12 @@ options_need_tree(const Options *options)
 {
     return options->tree || options->compensate;
 }
+
+typedef enum {
+    PROFILER_STOPPED,
+    PROFILER_ON_OWN_THREADS, /* those that it was enabled on; it stops with the last of them */
+    PROFILER_ON_ALL_THREADS
+} ProfilerPhase;
 
 typedef struct Profiler {
     PyObject_HEAD
@@ -53,8 +53,9 @@ typedef struct Profiler {
 
     bool hid_builtins; /* at any time since it was cleared */
 
-    bool running;
-    Options active; /* while running; `builtins` says whether they were wanted at any time */
+    ProfilerPhase phase;
+    Hook hook;              /* this and the next two: while it is running */
+    bool hears_builtins;    /* they were wanted at some time, so their events keep coming */
     struct Profiler *newer; /* in State.running */
 
     Track *tracks; /* oldest first */
@@ -63,11 +64,31 @@ typedef struct Profiler {
     atomic_bool displaced;  /* from the frame hook by another tool, and not reported yet */
 } Profiler;
 
+static inline bool
+profiler_is_running(const Profiler *profiler)
+{
+    return profiler->phase != PROFILER_STOPPED;
+}
+
+/* The time on a track, without calling an external timer: there, its last reading stands. */
+static inline Ticks
+tracks_now(const Profiler *profiler, Track *track)
+{
+    return profiler->source == SOURCE_TIMER ? track->timeline.now
+           : profiler->source == SOURCE_CPU ? track_cpu_time(track)
+                                            : source_read(profiler->source);
+}
+
+typedef enum {
+    THREAD_ALIVE,
+    THREAD_EXITED /* but finalizers may still run on it */
+} ThreadPhase;
+
 typedef struct Thread {
     State *state;
     uint64_t id; /* of its PyThreadState; never reused in an interpreter */
-    struct Thread *previous, *next;
-    bool exited;
+    struct Thread *next;
+    ThreadPhase phase;
 
     Profiler *enabled;   /* the running profiler that was enabled on this thread, if any */
     Profiler *recording; /* the owner of `track` */
@@ -78,7 +99,8 @@ typedef struct Thread {
     const void *entered_early; /* see frames_repeat_call; only ever compared */
 
     /* Used by the thread itself only. */
-    int pins; /* uses in progress */
+    int uses;           /* by thread_acquire, and not released yet */
+    size_t slow_events; /* that missed the quickest path that the options allow */
     Profiler *in_timer_of;
     bool unhooking_refused;
     const void *greenlet_tracer; /* see greenlets.c; only ever compared */
@@ -92,12 +114,20 @@ typedef struct {
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
     Track *plain_track[HOOK_COUNT]; /* the same if it is plain (track.h), or else no_track */
     Thread *thread;
+    bool just_read_counter; /* the known path needs no other clock, and promotes no call */
 } TrackCache;
 
-enum {
-    MONITORING_CALLBACKS = 5
-};
+/* All that the engine asks of the layers above it. Each runs on the thread that it is given. */
+typedef struct {
+    void (*before_event)(Thread *); /* on the general path */
+    void (*on_new_function)(Thread *, PyObject *callee);
+    void (*on_route)(Thread *);                         /* see thread_route; runs no code */
+    bool (*wants_every_event)(const Thread *);          /* on the general path */
+    bool (*is_repeated_call)(Thread *, PyObject *code); /* asked if there is an `entered_early` */
+    void (*on_thread_exit)(Thread *);                   /* or on the one that survives it */
+} Upcalls;
 
+/* The first member of the module's state. The hooks keep theirs behind it: see hooks.h. */
 struct State {
 #ifdef Py_GIL_DISABLED
     uintptr_t epoch;
@@ -108,21 +138,12 @@ struct State {
     Profiler *running; /* owned, oldest first */
     Thread *threads;
     PyObject *thread_key; /* under which a thread's dict holds its record */
+    const Upcalls *upcalls;
     TimeSource default_source;
+    TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */
     ClockPair counter_measured;
 
-    _Atomic(Thread *) changing_hooks; /* a lock on the fields below; see control.c */
-    PyObject *tool_name;
-    PyObject *callbacks[MONITORING_CALLBACKS];
-    PyObject *monitoring, *setprofile; /* of sys, where a look-up can fail for lack of memory */
-    PyObject *missing;                 /* sys.monitoring.MISSING */
-    bool took_tool_id, callbacks_registered;
-    PyObject
-        *thread_hook; /* the profiler given to threading.setprofile, and what was there before */
-    PyObject *displaced_thread_hook;
-
     PyObject *sys_modules, *thread_name_path; /* see thread_name.c */
-    PyObject *greenlet, *greenlet_name;       /* its extension module, once imported */
     PyObject *entry_type, *subentry_type;
 
     /* Every profile has a row for disable(), and naming it is much of the cost of a short one. */

@@ -1,9 +1,6 @@
 #include "profile/engine/threads.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/hooks/c_calls.h"
-#include "profile/control.h"
-#include "profile/hooks/greenlets.h"
 #include "profile/engine/stacks.h"
 #include "profile/engine/tracks.h"
 
@@ -24,25 +21,19 @@ TrackCache fixed_track_cache;
 static atomic_flag fixed_track_cache_taken = ATOMIC_FLAG_INIT;
 #endif
 
-void
-track_cache_init(State *state)
+int
+threads_init(State *state)
 {
+    state->default_source = clock_counter_is_reliable() ? SOURCE_COUNTER : SOURCE_MONOTONIC;
 #ifndef Py_GIL_DISABLED
     bool taken = atomic_flag_test_and_set(&fixed_track_cache_taken);
     state->track_cache = taken ? &state->own_track_cache : &fixed_track_cache;
 #endif
+    bool fixed = track_cache_of(state) == &fixed_track_cache;
+    state->plain_source = fixed ? state->default_source : SOURCE_TIMER;
     track_caches_expire(state);
-}
-
-void
-track_cache_release(State *state)
-{
-#ifndef Py_GIL_DISABLED
-    if (track_cache_is_fixed(state)) {
-        state->track_cache = &state->own_track_cache;
-        atomic_flag_clear(&fixed_track_cache_taken);
-    }
-#endif
+    state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
+    return state->thread_key ? 0 : -1;
 }
 
 void
@@ -65,7 +56,8 @@ thread_detach(Thread *thread)
             track_leave_all(track, tracks_now(thread->recording, track));
         }
         stacks_close_parked(track);
-        if (!thread->exited) { /* another thread may yet resume what an ended one left waiting */
+        if (thread->phase ==
+            THREAD_ALIVE) { /* another thread may yet resume what an ended one left waiting */
             awaits_close(thread->recording, track);
         }
         track->attached = false;
@@ -90,33 +82,40 @@ threads_detach_from(Profiler *profiler)
 }
 
 static void
-thread_free(Thread *thread)
+free_first(Thread **list)
 {
+    Thread *thread = *list;
     thread_detach(thread);
-    *(thread->previous ? &thread->previous->next : &thread->state->threads) = thread->next;
-    if (thread->next != NULL) {
-        thread->next->previous = thread->previous;
-    }
+    *list = thread->next;
     PyMem_Free(thread);
 }
 
 void
 threads_free(State *state)
 {
-    for (Thread *thread = state->threads, *next; thread != NULL; thread = next) {
-        next = thread->next;
-        thread_free(thread);
+    while (state->threads != NULL) {
+        free_first(&state->threads);
     }
+    Py_CLEAR(state->thread_key);
+#ifndef Py_GIL_DISABLED
+    if (state->track_cache == &fixed_track_cache) {
+        state->track_cache = &state->own_track_cache;
+        atomic_flag_clear(&fixed_track_cache_taken);
+    }
+#endif
 }
 
 static void
 free_idle_exited_threads(State *state)
 {
-    for (Thread *thread = state->threads, *next; thread != NULL; thread = next) {
-        next = thread->next;
-        if (thread->exited && thread->pins == 0 &&
+    Thread **link = &state->threads;
+    for (Thread *thread; (thread = *link) != NULL;) {
+        if (thread->phase == THREAD_EXITED && thread->uses == 0 &&
             (thread->track == NULL || !track_has_open_calls(thread->track))) {
-            thread_free(thread);
+            free_first(link);
+        }
+        else {
+            link = &thread->next;
         }
     }
 }
@@ -132,13 +131,13 @@ on_thread_exit(PyObject *capsule)
         last_exit.state = thread->state;
         last_exit.id = thread->id;
     }
-    control_thread_exited(thread);
+    thread->state->upcalls->on_thread_exit(thread);
     Py_DECREF(module);
     error_restore(pending);
 }
 
 static Thread *
-thread_new(State *state, uint64_t id, bool exited)
+thread_new(State *state, uint64_t id, ThreadPhase phase)
 {
     Thread *thread = PyMem_Malloc(sizeof(Thread));
     if (thread == NULL) {
@@ -146,24 +145,28 @@ thread_new(State *state, uint64_t id, bool exited)
     }
     world_stop();
     free_idle_exited_threads(state);
-    *thread = (Thread){.state = state, .id = id, .exited = exited, .next = state->threads};
-    if (state->threads != NULL) {
-        state->threads->previous = thread;
-    }
+    *thread = (Thread){.state = state, .id = id, .phase = phase, .next = state->threads};
     state->threads = thread;
     world_start();
+    return thread;
+}
+
+Thread *
+threads_find(const State *state, uint64_t id)
+{
+    Thread *thread = state->threads;
+    while (thread != NULL && thread->id != id) {
+        thread = thread->next;
+    }
     return thread;
 }
 
 static Thread *
 find_or_add_exited(State *state, uint64_t id)
 {
-    for (Thread *thread = state->threads; thread != NULL; thread = thread->next) {
-        if (thread->id == id) { /* perhaps still live: the capsule is not the first to go */
-            return thread;
-        }
-    }
-    return thread_new(state, id, true);
+    Thread *thread =
+        threads_find(state, id); /* perhaps alive: its capsule is not the first to go */
+    return thread ? thread : thread_new(state, id, THREAD_EXITED);
 }
 
 static Thread *
@@ -177,7 +180,7 @@ find_or_add_live(State *state, uint64_t id)
     if (capsule != NULL) {
         return PyCapsule_GetPointer(capsule, CAPSULE_NAME);
     }
-    Thread *thread = thread_new(state, id, false);
+    Thread *thread = thread_new(state, id, THREAD_ALIVE);
     if (thread == NULL) {
         return NULL;
     }
@@ -189,7 +192,8 @@ find_or_add_live(State *state, uint64_t id)
     else {
         PyErr_Clear();
         world_stop();
-        thread_free(thread);
+        thread->phase = THREAD_EXITED;
+        free_idle_exited_threads(state);
         world_start();
         thread = NULL;
     }
@@ -209,7 +213,7 @@ thread_acquire(State *state)
         thread = exited ? find_or_add_exited(state, id) : find_or_add_live(state, id);
     }
     if (thread != NULL) {
-        thread->pins++;
+        thread->uses++;
     }
     return thread;
 }
@@ -221,7 +225,7 @@ thread_profiler(const Thread *thread)
         return thread->enabled;
     }
     Profiler *profiler = thread->state->running;
-    while (profiler != NULL && !profiler->active.all_threads) {
+    while (profiler != NULL && profiler->phase != PROFILER_ON_ALL_THREADS) {
         profiler = profiler->newer;
     }
     return profiler;
@@ -253,11 +257,8 @@ static bool
 suits_fast_path(const Thread *thread)
 {
     const Profiler *profiler = thread->recording;
-    bool must_watch_greenlets = thread->state->greenlet
-                                    ? thread->greenlet_tracer == NULL && greenlets_may_watch(thread)
-                                    : thread->greenlet_looks_left > 0;
-    return profiler != NULL && profiler->source == SOURCE_COUNTER && !profiler->options.awaits &&
-           !must_watch_greenlets && thread->entered_early == NULL;
+    return profiler != NULL && profiler->source != SOURCE_TIMER && !profiler->options.awaits &&
+           thread->entered_early == NULL && !thread->state->upcalls->wants_every_event(thread);
 }
 
 void
@@ -273,17 +274,22 @@ thread_route(Thread *thread)
         world_start();
         track_free(garbage);
     }
-    c_calls_catch_up(thread);
-    if (!thread->exited) { /* the OS hands an ended thread's identity to the next */
+    thread->state->upcalls->on_route(thread);
+    if (thread->phase == THREAD_ALIVE) { /* the OS hands an ended thread's identity to the next */
         State *state = thread->state;
-        TrackCache *track_cache = track_cache_of(state);
-        Track *track = suits_fast_path(thread) ? thread->track : NULL;
+        TrackCache *cache = track_cache_of(state);
         for (Hook hook = 0; hook < HOOK_COUNT; hook++) {
-            bool feeds = track != NULL && hook == thread->recording->active.hook;
-            track_cache->track[hook] = feeds ? track : NULL;
-            track_cache->plain_track[hook] = feeds && track_is_plain(track) ? track : &no_track;
+            cache->track[hook] = NULL;
+            cache->plain_track[hook] = &no_track;
         }
-        track_cache->thread = thread;
-        track_cache->validity = track_cache_validity(state);
+        if (suits_fast_path(thread)) {
+            const Profiler *profiler = thread->recording;
+            bool plain = profiler->source == state->plain_source && track_is_plain(thread->track);
+            cache->track[profiler->hook] = thread->track;
+            cache->plain_track[profiler->hook] = plain ? thread->track : &no_track;
+            cache->just_read_counter = profiler->source == SOURCE_COUNTER && !plain;
+        }
+        cache->thread = thread;
+        cache->validity = track_cache_validity(state);
     }
 }

@@ -16,16 +16,9 @@ extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
 #define track_cache_validity(state) os_thread_identity()
 #endif
 
-/* An event is much quicker to find a track cache at a fixed address. With a GIL there is one such,
- * for the first instance of the module that asks. */
-void track_cache_init(State *state);
-void track_cache_release(State *state);
-
-static inline bool
-track_cache_is_fixed(const State *state)
-{
-    return track_cache_of(state) == &fixed_track_cache;
-}
+/* The plain path needs a track cache at a fixed address. With a GIL there is one such, for the
+ * first instance of the module that asks. */
+int threads_init(State *state);
 
 static inline uintptr_t
 os_thread_identity(void)
@@ -52,7 +45,7 @@ cached_track(State *state, Hook hook)
     return likely(track_cache_is_valid(state)) ? track_cache_of(state)->track[hook] : NULL;
 }
 
-/* Only for a state whose track cache is fixed. */
+/* Only for a state that has a plain path. */
 static inline Track *
 cached_plain_track(State *state, Hook hook)
 {
@@ -67,8 +60,11 @@ Thread *thread_acquire(State *state);
 static inline void
 thread_release(Thread *thread)
 {
-    thread->pins--;
+    thread->uses--;
 }
+
+/* The record of the thread with this id, if it has one. Runs no code. */
+Thread *threads_find(const State *state, uint64_t id);
 
 /* The profiler that the thread should record into, if any. */
 Profiler *thread_profiler(const Thread *thread);

@@ -1,7 +1,24 @@
-/* The user's own timer: calling it, and turning what it returns into ticks. */
+/* Where a profiler gets the time: a built-in clock, or the user's own timer. */
 #pragma once
 
 #include "os/clock.h"
+
+typedef enum {
+    SOURCE_COUNTER,
+    SOURCE_MONOTONIC,
+    SOURCE_CPU,
+    SOURCE_TIMER
+} TimeSource;
+
+/* The time for the calling thread. A timer cannot be called from just anywhere, so it gives 0. */
+static inline Py_ALWAYS_INLINE Ticks
+source_read(TimeSource source)
+{
+    return source == SOURCE_COUNTER     ? clock_counter()
+           : source == SOURCE_MONOTONIC ? clock_monotonic()
+           : source == SOURCE_CPU       ? cpu_clock_read_own()
+                                        : 0;
+}
 
 #define DOUBLE_TIMER_PRECISION 4294967296.0 /* ticks per second for a timer without a unit */
 

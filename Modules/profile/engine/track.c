@@ -106,6 +106,19 @@ track_leave_all(Track *track, Ticks now)
     }
 }
 
+Ticks
+track_cpu_time(Track *track)
+{
+    bool own = track->thread_id == PyThreadState_GetID(PyThreadState_Get());
+    Ticks reading = own ? cpu_clock_read_own() : cpu_clock_read(track->cpu_clock);
+    Timeline *timeline = &track->timeline;
+    if (reading != 0) {
+        timeline->last.valid &= reading >= timeline->last.ticks;
+        timeline_advance(timeline, (TimerReading){.valid = true, .ticks = reading});
+    }
+    return timeline->now;
+}
+
 bool
 track_is_inside(const Track *track, const void *key)
 {

@@ -95,6 +95,20 @@ track_has_open_calls(const Track *track)
     return track->top != &track->bottom;
 }
 
+typedef enum {
+    TRACK_IDLE,
+    TRACK_ATTACHED,
+    TRACK_ABANDONED /* its thread has left it, with calls that an external timer has yet to close */
+} TrackPhase;
+
+static inline TrackPhase
+track_phase(const Track *track)
+{
+    return track->attached               ? TRACK_ATTACHED
+           : track_has_open_calls(track) ? TRACK_ABANDONED
+                                         : TRACK_IDLE;
+}
+
 static inline Entry *
 track_find_entry(const Track *track, const void *key)
 {
@@ -254,6 +268,10 @@ track_leave(Track *track, Ticks now)
 }
 
 void track_leave_all(Track *track, Ticks now);
+
+/* Moves the timeline on to the CPU time of the track's thread. It stands still rather than run
+ * backwards: when the thread has gone, and in a forked child, whose clock starts again from 0. */
+Ticks track_cpu_time(Track *track);
 
 /* Whether a call of `key` is open, at the top of the stack or under it. */
 bool track_is_inside(const Track *track, const void *key);

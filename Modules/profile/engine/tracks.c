@@ -11,48 +11,13 @@ enum {
 };
 static const uint64_t FOLDED_THREADS = 0; /* no thread has this id */
 
-/* It stands still rather than run backwards: when the thread has gone, and in a forked child, whose
- * clock starts again from zero. */
-static Ticks
-cpu_now(Track *track)
-{
-    bool own = track->thread_id == PyThreadState_GetID(PyThreadState_Get());
-    Ticks reading = own ? cpu_clock_read_own() : cpu_clock_read(track->cpu_clock);
-    Timeline *timeline = &track->timeline;
-    if (reading != 0) {
-        timeline->last.valid &= reading >= timeline->last.ticks;
-        timeline_advance(timeline, (TimerReading){.valid = true, .ticks = reading});
-    }
-    return timeline->now;
-}
-
-Ticks
-tracks_now(const Profiler *profiler, Track *track)
-{
-    switch (profiler->source) {
-        case SOURCE_COUNTER:
-            return clock_counter();
-        case SOURCE_MONOTONIC:
-            return clock_monotonic();
-        case SOURCE_CPU:
-            return cpu_now(track);
-        default:
-            return track->timeline.now;
-    }
-}
-
 static double
 unit_for_new_track(const Profiler *profiler)
 {
-    switch (profiler->source) {
-        case SOURCE_COUNTER:
-            return 0;
-        case SOURCE_MONOTONIC:
-        case SOURCE_CPU:
-            return NANOSECOND;
-        default:
-            return profiler->timeunit > 0 ? profiler->timeunit : 1 / DOUBLE_TIMER_PRECISION;
+    if (profiler->source == SOURCE_TIMER) {
+        return profiler->timeunit > 0 ? profiler->timeunit : 1 / DOUBLE_TIMER_PRECISION;
     }
+    return profiler->source == SOURCE_COUNTER ? 0 : NANOSECOND;
 }
 
 /* Whether the track was made under the options in force, which __init__ may have changed. */
@@ -72,8 +37,7 @@ fold_surplus(Profiler *profiler, Track **garbage)
     }
     Track *folded = NULL;
     for (Track *track; (track = *link) != NULL;) {
-        bool foldable =
-            !track->attached && !track_has_open_calls(track) && is_current(track, profiler);
+        bool foldable = track_phase(track) == TRACK_IDLE && is_current(track, profiler);
         if (foldable && folded == NULL) {
             folded = track;
             folded->thread_id = FOLDED_THREADS;
@@ -113,7 +77,7 @@ Track *
 tracks_find_abandoned(const Profiler *profiler)
 {
     Track *track = profiler->tracks;
-    while (track != NULL && (track->attached || !track_has_open_calls(track))) {
+    while (track != NULL && track_phase(track) != TRACK_ABANDONED) {
         track = track->next;
     }
     return track;

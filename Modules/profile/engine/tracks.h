@@ -1,10 +1,7 @@
-/* A profiler's set of tracks, and the time on them. */
+/* A profiler's set of tracks. */
 #pragma once
 
 #include "profile/engine/state.h"
-
-/* The time on a track, without calling an external timer: there, its last reading stands. */
-Ticks tracks_now(const Profiler *profiler, Track *track);
 
 /* The functions below need the world stopped. */
 
@@ -12,7 +9,6 @@ Ticks tracks_now(const Profiler *profiler, Track *track);
  * another on the way are put on `garbage`, for track_free. */
 Track *tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage);
 
-/* A track that no thread records into, but which still has open calls. */
 Track *tracks_find_abandoned(const Profiler *profiler);
 
 /* Fixes the unit of the tracks so far, because the profiler is about to change its clock. */

@@ -1,75 +1,64 @@
-#include "profile/hooks/c_calls.h"
+/* The calls of C functions that were compiled with -finstrument-functions. The key is the address.
+ *
+ * These events come from anywhere: tp_traverse, an allocator, a thread without the GIL. So they run
+ * no Python code, not even a timer, make no object that the collector tracks, and never stop the
+ * world. They only add to a track that a Python event has already given to the thread. */
+#include "profile/hooks/hooks.h"
 
+#include "os/lifetime.h"
 #include "profile/engine/c_names.h"
 #include "profile/hooks/deferred_calls.h"
-#include "profile/engine/threads.h"
-#include "profile/engine/tracks.h"
-
-#ifdef __linux__
-#include <pthread.h>
-#endif
 
 static _Atomic(State *) served; /* NULL unless a profiler is running */
 
-typedef struct {
+static _Thread_local struct {
     bool busy;           /* an event may reach an allocator that is instrumented too */
     uint64_t attachment; /* the thread's, when it last had the GIL; 0 if it had no track */
     TimeSource source;
     DeferredCalls *deferred; /* NULL while nothing waits */
-} Own;
+} own;
 
-static _Thread_local Own own;
+static atomic_int gilless_users; /* threads that are using `served` without the GIL */
 
-static atomic_int visitors; /* threads that are using `served` without the GIL */
-
-#ifdef __linux__
-static pthread_key_t thread_end;
-static bool have_thread_end;
+static Lifetime lifetime;
 
 static void
 on_thread_end(void *Py_UNUSED(value))
 {
     deferred_free(own.deferred);
-    own = (Own){0};
+    own.deferred = NULL;
+    own.attachment = 0;
 }
 
 static void
 in_child(void)
 {
-    visitors = 0;
+    gilless_users = 0;
 }
 
+static int
+init(State *Py_UNUSED(state))
+{
+    lifetime_init(&lifetime, (LifetimeCallbacks){on_thread_end, .in_child = in_child});
+    return 0;
+}
+
+/* Serves the main interpreter only, since a thread without the GIL cannot tell which it is in. */
 static void
-register_callbacks(void)
-{
-    have_thread_end = pthread_key_create(&thread_end, on_thread_end) == 0 &&
-                      pthread_atfork(NULL, NULL, in_child) == 0;
-}
-
-static bool
-follow_thread(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, register_callbacks);
-    return have_thread_end && pthread_setspecific(thread_end, &own) == 0;
-}
-#else
-#define follow_thread() false /* the header has no hooks here */
-#endif
-
-void
-c_calls_follow(State *state)
+follow(State *state)
 {
     if (state->running != NULL && PyInterpreterState_Get() == PyInterpreterState_Main()) {
         served = state;
     }
     else if (state->running == NULL && served == state) {
         served = NULL;
-        while (visitors > 0) { /* the state may be freed next */
+        while (gilless_users > 0) { /* the state may be freed next */
             clock_pause();
         }
     }
 }
+
+const HookOperations c_calls_hook = {.init = init, .follow = follow};
 
 /* Sends the thread's next event down the general path, which catches up. The GIL's holder may be
  * reading the shared track cache, but finds it invalid both before and after. The field is not
@@ -80,43 +69,30 @@ expire_own_track_cache(void)
 #ifdef Py_GIL_DISABLED
     fixed_track_cache.validity = 0;
 #else
-    visitors++;
+    gilless_users++;
     State *state = served;
     if (state != NULL) {
         uintptr_t mine = track_cache_validity(state);
         atomic_compare_exchange_strong((atomic_uintptr_t *)&state->track_cache->validity, &mine, 0);
     }
-    visitors--;
+    gilless_users--;
 #endif
-}
-
-static Ticks
-deferred_now(void)
-{
-    switch (own.source) {
-        case SOURCE_COUNTER:
-            return clock_counter();
-        case SOURCE_MONOTONIC:
-            return clock_monotonic();
-        case SOURCE_CPU:
-            return cpu_clock_read_own();
-        default:
-            return 0;
-    }
 }
 
 static void
 defer(const void *function, bool entering)
 {
-    if (own.deferred == NULL && own.attachment != 0 && follow_thread()) {
+    if (own.deferred == NULL && own.attachment != 0 && lifetime_follow_thread(&lifetime, &own)) {
         own.deferred = deferred_new();
         expire_own_track_cache();
     }
     if (own.deferred != NULL) {
-        (entering ? deferred_enter : deferred_leave)(own.deferred, function, deferred_now());
+        (entering ? deferred_enter : deferred_leave)(own.deferred, function,
+                                                     source_read(own.source));
     }
 }
 
+/* Moves what the calling thread did without the GIL to its track, if it has one. */
 void
 c_calls_catch_up(Thread *thread)
 {
@@ -157,10 +133,7 @@ recording_thread(PyThreadState *tstate)
         Thread *thread = track_cache_of(state)->thread;
         return thread->track ? thread : NULL;
     }
-    Thread *thread = state->threads;
-    while (thread != NULL && thread->id != PyThreadState_GetID(tstate)) {
-        thread = thread->next;
-    }
+    Thread *thread = threads_find(state, PyThreadState_GetID(tstate));
     if (thread == NULL || thread->track == NULL) {
         own.attachment = 0;
         return NULL;

@@ -5,7 +5,6 @@
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
-#include "profile/engine/events.h"
 
 #if HAVE_FRAME_HOOK
 
@@ -26,7 +25,7 @@ static PyObject *evaluate(PyThreadState *tstate, Frame *frame, int throwing);
 static bool
 uses_frames(const Profiler *profiler)
 {
-    return profiler != NULL && profiler->active.hook == HOOK_FRAMES;
+    return profiler != NULL && profiler->hook == HOOK_FRAMES;
 }
 
 static void
@@ -36,16 +35,6 @@ uninstall(void)
         *slot = NULL;
     }
     owner = NULL;
-}
-
-static void
-note_displacement(State *state)
-{
-    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
-        if (uses_frames(profiler) && *slot != evaluate) {
-            profiler->displaced = true;
-        }
-    }
 }
 
 static PyThreadState *
@@ -58,43 +47,37 @@ thread_state_of(const Thread *thread)
     return tstate;
 }
 
-void
-frames_hand_over(State *state)
+/* Moves all its profilers to setprofile, with their open calls. Runs no code. */
+static void
+hand_over(State *state)
 {
     if (state != owner) {
         return;
     }
-    note_displacement(state);
     for (Thread *thread = state->threads; thread != NULL; thread = thread->next) {
         PyThreadState *tstate = uses_frames(thread->enabled) ? thread_state_of(thread) : NULL;
         if (tstate != NULL) {
             thread->entered_early = frame_in_prologue(tstate);
             if (!has_profile_function(tstate)) {
-                setprofile_adopt(tstate, thread->enabled);
+                swap_profile(tstate, module_state(state)->setprofile.function,
+                             (PyObject *)thread->enabled);
             }
         }
     }
     for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
         if (uses_frames(profiler)) {
-            profiler->active.hook = HOOK_SETPROFILE;
+            profiler->displaced = profiler->displaced || *slot != evaluate;
+            profiler->hook = HOOK_SETPROFILE;
         }
     }
     track_caches_expire(state);
     uninstall();
 }
 
-void
-frames_check(State *state)
-{
-    if (state == owner && *slot != evaluate) {
-        frames_hand_over(state);
-    }
-}
-
 bool
 frames_repeat_call(Thread *thread, PyObject *code)
 {
-    if (thread->entered_early == NULL || thread->entered_early != current_frame()) {
+    if (thread->entered_early != current_frame()) {
         return false;
     }
     thread->entered_early = NULL;
@@ -105,16 +88,9 @@ frames_repeat_call(Thread *thread, PyObject *code)
 static Py_NO_INLINE const Thread *
 find_recorded_thread(const State *state, PyThreadState *tstate)
 {
-    if (!may_be_recorded) {
-        return NULL;
-    }
-    uint64_t id = PyThreadState_GetID(tstate);
-    for (const Thread *thread = state->threads; thread != NULL; thread = thread->next) {
-        if (thread->id == id && uses_frames(thread->enabled)) {
-            return thread;
-        }
-    }
-    return NULL;
+    const Thread *thread =
+        may_be_recorded ? threads_find(state, PyThreadState_GetID(tstate)) : NULL;
+    return thread && uses_frames(thread->enabled) ? thread : NULL;
 }
 
 static inline const Thread *
@@ -145,7 +121,7 @@ evaluate(PyThreadState *tstate, Frame *frame, int throwing)
      * would count the call twice. */
     if (unlikely(!has_room(tstate, thread) || *slot != evaluate ||
                  (thread && has_trace_function(tstate)))) {
-        frames_hand_over(state);
+        hand_over(state);
         return evaluate_by_default(tstate, frame, throwing);
     }
     if (unlikely(thread == NULL || thread_state_is_tracing(tstate) ||
@@ -153,13 +129,19 @@ evaluate(PyThreadState *tstate, Frame *frame, int throwing)
         frame_only_makes_generator(frame)) {
         return evaluate_by_default(tstate, frame, throwing);
     }
-    event_enter(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame));
+    if (!event_try_on_any_clock(event_try_enter, state, HOOK_FRAMES, CALLEE_CODE,
+                                frame_code(frame))) {
+        event_enter_otherwise(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame));
+    }
     PyObject *result = evaluate_by_default(tstate, frame, throwing);
     state = owner;
     if (likely(state && recorded_thread(state, tstate))) {
-        event_leave(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame), result == NULL);
+        PyObject *code = frame_code(frame);
+        if (!event_try_on_any_clock(event_try_leave, state, HOOK_FRAMES, CALLEE_CODE, code)) {
+            event_leave_otherwise(state, HOOK_FRAMES, CALLEE_CODE, code, result == NULL);
+        }
         if (unlikely(owner && *slot != evaluate)) {
-            frames_hand_over(owner);
+            hand_over(owner);
         }
     }
     return result;
@@ -182,26 +164,49 @@ frames_can_serve(const State *state, const Options *options)
            c_stack_is_within(c_stack_allowance(), 0);
 }
 
-void
-frames_install(Thread *thread)
+static int
+install(Profiler *profiler, Thread *thread, Options *options)
 {
-    thread->stack = c_stack_allowance();
-    may_be_recorded = true;
-    owner = thread->state;
-    slot = evaluator_slot(PyInterpreterState_Main());
-    *slot = evaluate;
+    State *state = profiler->state;
+    bool wanted = options->hook == HOOK_BEST || options->hook == HOOK_FRAMES;
+    if (wanted && frames_can_serve(state, options)) {
+        /* Asked now, because a hand-over cannot take no for an answer. */
+        if (PySys_Audit("sys.setprofile", NULL) < 0) {
+            return -1;
+        }
+        bool handed_over = profiler_is_running(profiler) && !uses_frames(profiler);
+        if (!handed_over && frames_can_serve(state, options)) { /* the audit ran code */
+            thread->stack = c_stack_allowance();
+            may_be_recorded = true;
+            owner = state;
+            slot = evaluator_slot(PyInterpreterState_Main());
+            *slot = evaluate;
+            options->hook = HOOK_FRAMES;
+            return 1;
+        }
+    }
+    if (options->hook == HOOK_FRAMES) {
+        hand_over(state);
+    }
+    return 0;
 }
 
-void
-frames_trim(State *state)
+/* Gives up if no profiler needs it, if options rule it out, or if another tool has its place. */
+static void
+follow(State *state)
 {
-    const Profiler *profiler = state->running;
-    while (profiler != NULL && !uses_frames(profiler)) {
-        profiler = profiler->newer;
+    bool needed = false, suits = true;
+    for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+        if (uses_frames(profiler)) {
+            needed = true;
+            suits &= !profiler->options.builtins && !profiler->options.awaits;
+        }
     }
-    if (state == owner && profiler == NULL) {
-        uninstall();
+    if (state == owner && (!needed || !suits || *slot != evaluate)) {
+        hand_over(state);
     }
 }
+
+const HookOperations frames_hook = {.follow = follow, .install = install};
 
 #endif

@@ -1,6 +1,8 @@
-#include "profile/hooks/greenlets.h"
+/* Hears of greenlet switches through greenlet.settrace, once the program has imported greenlet.
+ * All of this may run arbitrary code, and none of it raises. */
+#include "profile/hooks/hooks.h"
 
-#include "profile/engine/events.h"
+#define greenlet_module(state) (module_state(state)->greenlets.module)
 
 /* The first switch can follow the import with nothing new in between. So once the package's own
  * code starts, the thread looks at every event, until it finds the extension or has given up. */
@@ -17,7 +19,7 @@ enum {
 static bool
 is_greenlet_package(PyObject *code)
 {
-    if (code == NULL || !PyCode_Check(code) ||
+    if (code == NULL ||
         PyUnicode_CompareWithASCIIString(((PyCodeObject *)code)->co_name, "<module>") != 0) {
         return false;
     }
@@ -26,18 +28,21 @@ is_greenlet_package(PyObject *code)
            (strstr(file, "greenlet/__init__") || strstr(file, "greenlet\\__init__"));
 }
 
-void
-greenlets_look(Thread *thread, PyObject *code)
+/* Called when a thread starts to record and when it calls something new, so that the steady state
+ * pays nothing. `code` is the new function, or NULL. */
+static void
+look_for_module(Thread *thread, PyObject *code)
 {
     State *state = thread->state;
-    if (state->greenlet != NULL || state->sys_modules == NULL) {
+    GreenletsState *own = &module_state(state)->greenlets;
+    if (own->module != NULL || own->sys_modules == NULL) {
         return;
     }
-    PyObject *module = dict_item(state->sys_modules, state->greenlet_name);
+    PyObject *module = dict_item(own->sys_modules, own->name);
     if (module != NULL && PyModule_Check(module) &&
         PyDict_GetItemString(PyModule_GetDict(module), "settrace") != NULL) {
         world_stop();
-        state->greenlet = state->greenlet ? state->greenlet : Py_NewRef(module);
+        own->module = own->module ? own->module : Py_NewRef(module);
         track_caches_expire(state); /* each thread then comes to greenlets_watch */
         world_start();
     }
@@ -81,15 +86,36 @@ suggests_greenlets(PyObject *callee, bool builtins_are_seen)
     return false;
 }
 
-void
-greenlets_notice_use(Thread *thread, PyObject *callee)
+/* Tracing a thread gives it state in greenlet, which on a free-threaded build can crash as that is
+ * freed (greenlet 3.5). So there a thread other than the main one is left alone until it uses
+ * greenlets. */
+static bool
+may_watch(const Thread *thread)
 {
+    return !FREE_THREADED || thread->id == 1 || thread->uses_greenlets;
+}
+
+bool
+greenlets_want_every_event(const Thread *thread)
+{
+    return greenlet_module(thread->state) ? thread->greenlet_tracer == NULL && may_watch(thread)
+                                          : thread->greenlet_looks_left > 0;
+}
+
+void
+greenlets_notice_function(Thread *thread, PyObject *callee)
+{
+    if (PyCode_Check(callee)) {
+        look_for_module(thread, callee);
+    }
     bool builtins_are_seen = thread->track != NULL && thread->track->builtins;
-    if (!greenlets_may_watch(thread) && suggests_greenlets(callee, builtins_are_seen)) {
+    if (!may_watch(thread) && suggests_greenlets(callee, builtins_are_seen)) {
         thread->uses_greenlets = true;
         greenlets_watch(thread);
     }
 }
+
+static int unwatch_if_idle(Thread *thread);
 
 static PyObject *
 on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
@@ -101,7 +127,7 @@ on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
         /* A tracer that we have given up can still be called by one that was put in front of it. */
         bool ours = thread->greenlet_tracer == self;
         if (ours && thread_profiler(thread) == NULL) {
-            greenlets_unwatch(thread);
+            unwatch_if_idle(thread);
         }
         else if (ours && nargs == 2 && PyTuple_Check(args[1]) && PyTuple_GET_SIZE(args[1]) == 2) {
             event_switch(state, PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
@@ -134,22 +160,23 @@ without_ours(const State *state, PyObject *tracer)
 static PyObject *
 set_tracer(const State *state, PyObject *tracer)
 {
-    return PyObject_CallMethod(state->greenlet, "settrace", "(O)", tracer);
+    return PyObject_CallMethod(greenlet_module(state), "settrace", "(O)", tracer);
 }
 
+/* Traces the calling thread's switches if it is recorded and the module has been found. */
 void
 greenlets_watch(Thread *thread)
 {
     State *state = thread->state;
     if (thread->greenlet_looks_left > 0) {
-        thread->greenlet_looks_left = state->greenlet ? 0 : thread->greenlet_looks_left - 1;
-        greenlets_look(thread, NULL);
+        thread->greenlet_looks_left = greenlet_module(state) ? 0 : thread->greenlet_looks_left - 1;
+        look_for_module(thread, NULL);
     }
-    if (state->greenlet == NULL || thread->greenlet_tracer != NULL || thread->exited ||
-        !greenlets_may_watch(thread)) {
+    if (greenlet_module(state) == NULL || thread->greenlet_tracer != NULL ||
+        thread->phase == THREAD_EXITED || !may_watch(thread) || thread_profiler(thread) == NULL) {
         return;
     }
-    PyObject *previous = PyObject_CallMethod(state->greenlet, "gettrace", NULL);
+    PyObject *previous = PyObject_CallMethod(greenlet_module(state), "gettrace", NULL);
     PyObject *self =
         previous ? PyTuple_Pack(2, state->module, without_ours(state, previous)) : NULL;
     PyObject *tracer = self ? PyCFunction_New(&tracer_definition, self) : NULL;
@@ -162,18 +189,45 @@ greenlets_watch(Thread *thread)
     PyErr_Clear();
 }
 
-void
-greenlets_unwatch(Thread *thread)
+/* Puts back the trace function that was there before ours. */
+static int
+unwatch_if_idle(Thread *thread)
 {
     const State *state = thread->state;
-    if (thread->greenlet_tracer == NULL || state->greenlet == NULL || thread->exited) {
-        return;
+    if (thread->greenlet_tracer == NULL || greenlet_module(state) == NULL ||
+        thread->phase == THREAD_EXITED || thread_profiler(thread) != NULL) {
+        return 0;
     }
     thread->greenlet_tracer = NULL;
-    PyObject *tracer = PyObject_CallMethod(state->greenlet, "gettrace", NULL);
+    PyObject *tracer = PyObject_CallMethod(greenlet_module(state), "gettrace", NULL);
     if (tracer != NULL && without_ours(state, tracer) != tracer) {
         Py_XDECREF(set_tracer(state, without_ours(state, tracer)));
     }
     Py_XDECREF(tracer);
     PyErr_Clear();
+    return 0;
 }
+
+static int
+init(State *state)
+{
+    GreenletsState *own = &module_state(state)->greenlets;
+    own->sys_modules = Py_NewRef(PyImport_GetModuleDict());
+    own->name = PyUnicode_InternFromString("greenlet._greenlet");
+    return own->name ? 0 : -1;
+}
+
+static void
+on_enabled(Profiler *Py_UNUSED(profiler), Thread *thread, bool Py_UNUSED(was_running))
+{
+    look_for_module(thread, NULL);
+    greenlets_watch(thread);
+}
+
+const HookOperations greenlets_hook = {
+    .objects = {offsetof(ModuleState, greenlets.sys_modules), offsetof(ModuleState, greenlets.name),
+                offsetof(ModuleState, greenlets.module)},
+    .init = init,
+    .on_enabled = on_enabled,
+    .trim = unwatch_if_idle,
+};

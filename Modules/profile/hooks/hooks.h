@@ -1,69 +1,78 @@
-/* The three ways to hear of calls. Each only translates the interpreter's events into events.h.
- *
- * Installing and removing hooks runs audit hooks, and so arbitrary code. Callers hold the
- * State.changing_hooks lock. */
+/* The ways to hear of calls and switches. Each only translates what it hears for the engine. */
 #pragma once
 
-#include "profile/engine/state.h"
+#include "profile/engine/events.h"
 
-/* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
+typedef struct {
+    PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
+    PyObject *tool_name, *callbacks;
+    bool took_tool_id, callbacks_registered;
+} MonitoringState;
 
-int monitoring_init(State *state);
+typedef struct {
+    Py_tracefunc function; /* the one for this state's clock */
+    PyObject *sys_setprofile;
+    PyObject *for_new_threads, *displaced; /* given to threading.setprofile, and there before */
+} SetprofileState;
 
-/* 1: events flow. 0: this version has no sys.monitoring, or another tool holds the id. -1: error.
- */
-int monitoring_install(State *state, bool builtins);
+typedef struct {
+    PyObject *sys_modules, *name, *module; /* of greenlet's extension, once it is imported */
+} GreenletsState;
 
-/* Gives up the events, and the id, that no running profiler needs. */
-int monitoring_trim(State *state);
+/* The frame hook and the C calls serve a whole process, so their state is static. */
+typedef struct {
+    State engine;
+    _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
+    MonitoringState monitoring;
+    SetprofileState setprofile;
+    GreenletsState greenlets;
+} ModuleState;
 
-/* sys.setprofile: one hook for each thread. */
+#define module_state(state) ((ModuleState *)(state))
 
-/* Hooks the calling thread, and with `all_threads`, those that the threading module starts later.
- */
-int setprofile_install(Profiler *profiler, bool all_threads);
+/* Any operation may be NULL. Those that return int give -1 with an exception set. */
+typedef struct {
+    size_t objects[5]; /* the offsets in ModuleState of what to traverse and clear, up to a 0 */
+    int (*init)(State *);
 
-/* Hooks the threads that exist. Comes after the profiler has started, or they would unhook at once.
- */
-void setprofile_spread(Profiler *profiler);
+    /* A profiler has started, is about to stop, has stopped or has new options. The world is
+     * stopped. */
+    void (*follow)(State *);
 
-/* Removes the hook from the calling thread, and from new threads, unless a running profiler needs
- * it. Other threads remove theirs at their next event. */
-int setprofile_trim(Thread *thread);
+    /* The rest may run audit hooks, and so any code. The caller holds `changing_hooks`. */
+
+    /* Returns 1, and sets options->hook, if this hook will serve; 0 passes to the next. */
+    int (*install)(Profiler *, Thread *, Options *options);
+    void (*on_enabled)(Profiler *, Thread *, bool was_running);
+    int (*add_builtins)(Profiler *);
+    int (*trim)(Thread *); /* gives up what no running profiler needs */
+} HookOperations;
+
+extern const HookOperations frames_hook, monitoring_hook, setprofile_hook, greenlets_hook,
+    c_calls_hook;
 
 /* A profiler called as a Python profile function: by a new thread, or by a program that puts back
  * what sys.getprofile() gave it. */
 PyObject *setprofile_call(PyObject *profiler, PyObject *args, PyObject *kwargs);
 
-/* The frame evaluator (PEP 523): one for the interpreter, on 3.11, for Python calls only. None of
- * these runs any code, so they need no lock. */
 #if HAVE_FRAME_HOOK
-
-/* Whether it would now record the calling thread just as setprofile would. */
+/* Whether the frame hook would now record the calling thread just as setprofile would. */
 bool frames_can_serve(const State *state, const Options *options);
-void frames_install(Thread *thread);
-
-/* Removes it, unless a running profiler needs it. */
-void frames_trim(State *state);
-
-/* Moves all its profilers to setprofile, with their open calls. */
-void frames_hand_over(State *state);
-
-/* Hands over if another tool has taken its place. */
-void frames_check(State *state);
 
 /* A finalizer can cause a hand-over between the start of a frame and setprofile's call event.
  * Returns whether this is such an event, for a call that has been entered already. */
 bool frames_repeat_call(Thread *thread, PyObject *code);
-
-/* Gives the setprofile hook to a thread that has no profile function. */
-void setprofile_adopt(PyThreadState *tstate, Profiler *profiler);
-
 #else
 #define frames_can_serve(state, options) false
-#define frames_install(thread) ((void)0)
-#define frames_trim(state) ((void)0)
-#define frames_hand_over(state) ((void)0)
-#define frames_check(state) ((void)0)
-#define frames_repeat_call(thread, code) false
+#define frames_repeat_call NULL
 #endif
+
+/* For the engine's Upcalls. */
+void greenlets_watch(Thread *thread);
+void greenlets_notice_function(Thread *thread, PyObject *callee);
+bool greenlets_want_every_event(const Thread *thread);
+void c_calls_catch_up(Thread *thread);
+
+/* For the capsule. */
+void c_calls_enter(const void *function);
+void c_calls_leave(const void *function);

@@ -1,17 +1,19 @@
+/* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
 #include "profile/hooks/hooks.h"
 
 #if HAVE_MONITORING
-#include "profile/engine/events.h"
-
 #include <opcode.h>
 #include <structmember.h>
+
+#define own_state(state) (&module_state(state)->monitoring)
 
 typedef enum {
     PYTHON_ENTER,
     PYTHON_LEAVE,
     PYTHON_UNWIND,
     ANY_CALL,
-    ANY_CALL_END
+    ANY_CALL_END,
+    CALLBACK_KINDS
 } CallbackKind;
 
 typedef struct {
@@ -48,7 +50,8 @@ static inline bool
 calls_builtin(const State *state, PyObject *callable, PyObject *first)
 {
     if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
-        return first != state->missing && PyObject_TypeCheck(first, PyDescr_TYPE(callable));
+        return first != own_state(state)->missing &&
+               PyObject_TypeCheck(first, PyDescr_TYPE(callable));
     }
     return !PyFunction_Check(callable) && is_c_function(callable);
 }
@@ -82,7 +85,10 @@ on_call(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
     if (calls_builtin(state, callable, args[ARG_FIRST])) {
-        event_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+        if (!event_try_on_any_clock(event_try_enter, state, HOOK_MONITORING, CALLEE_BUILTIN,
+                                    callable)) {
+            event_enter_otherwise(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+        }
     }
     else if (CALL_EVENT_KEEPS_METHODS_BOUND && PyMethod_Check(callable) &&
              !PyFunction_Check(PyMethod_GET_FUNCTION(callable))) {
@@ -137,27 +143,28 @@ on_builtin_call(State *state, PyObject *builtin)
 
 /* on_call, for the usual callables, which can be told apart without a call. */
 static inline Py_ALWAYS_INLINE PyObject *
-on_call_quickly(State *state, PyObject *const *args)
+on_call_quickly(State *state, TimeSource source, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
     if (PyFunction_Check(callable)) {
         Py_RETURN_NONE;
     }
-    bool usual = Py_IS_TYPE(callable, &PyMethodDescr_Type)
-                     ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->missing
-                     : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
+    bool usual =
+        Py_IS_TYPE(callable, &PyMethodDescr_Type)
+            ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != own_state(state)->missing
+            : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
     if (unlikely(!usual)) {
         return on_call(state, args);
     }
-    bool taken = event_try_enter(state, HOOK_MONITORING, CALLEE_BUILTIN, callable);
+    bool taken = event_try_enter(state, HOOK_MONITORING, source, CALLEE_BUILTIN, callable);
     return likely(taken) ? Py_None : on_builtin_call(state, callable);
 }
 
-/* on_other_event, with the plain path ahead of it. Whatever it calls, it calls last, and so it has
- * no registers to save. The interpreter calls every callback from one place, and the CPU predicts
- * these branches better than a jump from there to one of five functions. */
-static PyObject *
-on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+/* on_other_event, with the plain path ahead of it. On the counter, whatever it calls, it calls
+ * last, and so it has no registers to save. The interpreter calls every callback from one place,
+ * and the CPU predicts these branches better than a jump from there to one of five functions. */
+static inline Py_ALWAYS_INLINE PyObject *
+on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf)
 {
     const Callback *self = (Callback *)object;
     State *state = self->state;
@@ -167,31 +174,43 @@ on_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UN
             Py_RETURN_NONE;
         }
         if (self->kind == ANY_CALL) {
-            return on_call_quickly(state, args);
+            return on_call_quickly(state, source, args);
         }
-        bool taken = event_try_leave(state, HOOK_MONITORING, CALLEE_BUILTIN, args[ARG_CALLABLE]);
+        bool taken =
+            event_try_leave(state, HOOK_MONITORING, source, CALLEE_BUILTIN, args[ARG_CALLABLE]);
         return likely(taken) ? Py_None : on_call_end(state, args);
     }
     if (unlikely(count <= ARG_CODE)) {
         Py_RETURN_NONE;
     }
     bool taken = self->kind == PYTHON_ENTER
-                     ? event_try_enter(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE])
-                     : event_try_leave(state, HOOK_MONITORING, CALLEE_CODE, args[ARG_CODE]);
+                     ? event_try_enter(state, HOOK_MONITORING, source, CALLEE_CODE, args[ARG_CODE])
+                     : event_try_leave(state, HOOK_MONITORING, source, CALLEE_CODE, args[ARG_CODE]);
     return likely(taken) ? Py_None : on_python_event(self, args);
 }
 
+static PyObject *
+on_counter_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+{
+    return on_event(SOURCE_COUNTER, object, args, nargsf);
+}
+
+static PyObject *
+on_monotonic_event(PyObject *object, PyObject *const *args, size_t nargsf,
+                   PyObject *Py_UNUSED(names))
+{
+    return on_event(SOURCE_MONOTONIC, object, args, nargsf);
+}
+
 enum {
-    TOOL_ID = 2
-}; /* sys.monitoring.PROFILER_ID */
-enum {
+    TOOL_ID = 2, /* sys.monitoring.PROFILER_ID */
     PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
     PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD,
     PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_UNWIND,
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
-static const int EVENTS_OF[MONITORING_CALLBACKS] = {
+static const int EVENTS_OF[CALLBACK_KINDS] = {
     [PYTHON_ENTER] = PYTHON_ENTER_EVENTS,
     [PYTHON_LEAVE] = PYTHON_LEAVE_EVENTS,
     [PYTHON_UNWIND] = EVENT_PY_UNWIND,
@@ -238,44 +257,43 @@ static PyType_Spec callback_spec = {
     .slots = callback_slots,
 };
 
-/* A new reference to sys.monitoring, or NULL, with no exception, once shutdown has emptied sys. */
-static PyObject *
-get_monitoring(const State *state)
+/* Whether sys.monitoring can still be used: shutdown empties sys. */
+static bool
+is_usable(const MonitoringState *own)
 {
-    bool known = state->monitoring != NULL && !runtime_is_finalizing();
-    PyObject *monitoring = known ? state->monitoring : PySys_GetObject("monitoring");
-    return monitoring == Py_None ? NULL : Py_XNewRef(monitoring);
+    PyObject *monitoring = runtime_is_finalizing() ? PySys_GetObject("monitoring") : own->module;
+    return own->module != NULL && monitoring != NULL && monitoring != Py_None;
 }
 
-int
-monitoring_init(State *state)
+static int
+init(State *state)
 {
-    PyObject *monitoring = get_monitoring(state);
-    if (monitoring == NULL) {
+    MonitoringState *own = own_state(state);
+    own->module = Py_XNewRef(PySys_GetObject("monitoring"));
+    if (!is_usable(own)) {
         PyErr_SetString(PyExc_ImportError, "sys.monitoring is missing");
         return -1;
     }
-    state->missing = PyObject_GetAttrString(monitoring, "MISSING");
-    state->monitoring = monitoring;
-    state->tool_name = state->missing ? PyUnicode_FromString("fastlsprof") : NULL;
-    if (state->tool_name == NULL) {
-        return -1;
-    }
-    PyTypeObject *type = (PyTypeObject *)PyType_FromSpec(&callback_spec);
+    own->missing = PyObject_GetAttrString(own->module, "MISSING");
+    own->tool_name = own->missing ? PyUnicode_FromString("fastlsprof") : NULL;
+    own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;
+    PyTypeObject *type = own->callbacks ? (PyTypeObject *)PyType_FromSpec(&callback_spec) : NULL;
     int made = 0;
-    for (; type != NULL && made < MONITORING_CALLBACKS; made++) {
+    for (; type != NULL && made < CALLBACK_KINDS; made++) {
         Callback *callback = (Callback *)type->tp_alloc(type, 0);
         if (callback == NULL) {
             break;
         }
-        callback->vectorcall = track_cache_is_fixed(state) ? on_event : on_other_event;
+        callback->vectorcall = state->plain_source == SOURCE_COUNTER     ? on_counter_event
+                               : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
+                                                                         : on_other_event;
         callback->kind = (CallbackKind)made;
         callback->state = state;
         callback->module = Py_NewRef(state->module);
-        state->callbacks[made] = (PyObject *)callback;
+        PyTuple_SET_ITEM(own->callbacks, made, callback);
     }
     Py_XDECREF(type);
-    return made == MONITORING_CALLBACKS ? 0 : -1;
+    return made == CALLBACK_KINDS ? 0 : -1;
 }
 
 static int
@@ -286,36 +304,35 @@ discard(PyObject *result)
 }
 
 static int
-register_callbacks(State *state, PyObject *monitoring, bool install)
+register_callbacks(MonitoringState *own, bool install)
 {
-    PyObject *function = PyObject_GetAttrString(monitoring, "register_callback");
+    PyObject *function = PyObject_GetAttrString(own->module, "register_callback");
     int status = function ? 0 : -1;
-    for (int i = 0; i < MONITORING_CALLBACKS; i++) {
-        PyObject *callback = install ? state->callbacks[i] : Py_None;
+    for (int i = 0; i < CALLBACK_KINDS; i++) {
+        PyObject *callback = install ? PyTuple_GET_ITEM(own->callbacks, i) : Py_None;
         for (int rest = EVENTS_OF[i]; rest != 0 && status == 0; rest &= rest - 1) {
             status =
                 discard(PyObject_CallFunction(function, "iiO", TOOL_ID, rest & -rest, callback));
         }
     }
     Py_XDECREF(function);
-    state->callbacks_registered = install && status == 0;
+    own->callbacks_registered = install && status == 0;
     return status;
 }
 
 /* Keeps any pending exception. If it fails for lack of memory, the next trim tries again. */
 static void
-free_tool_id(State *state, PyObject *monitoring)
+free_tool_id(MonitoringState *own)
 {
     SavedError pending = error_save();
-    state->took_tool_id =
-        discard(PyObject_CallMethod(monitoring, "free_tool_id", "i", TOOL_ID)) < 0;
+    own->took_tool_id = discard(PyObject_CallMethod(own->module, "free_tool_id", "i", TOOL_ID)) < 0;
     error_restore(pending);
 }
 
 static int
-set_events(PyObject *monitoring, int events)
+set_events(const MonitoringState *own, int events)
 {
-    return discard(PyObject_CallMethod(monitoring, "set_events", "ii", TOOL_ID, events));
+    return discard(PyObject_CallMethod(own->module, "set_events", "ii", TOOL_ID, events));
 }
 
 static int
@@ -323,8 +340,8 @@ events_needed(const State *state)
 {
     int events = 0;
     for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
-        if (profiler->active.hook == HOOK_MONITORING) {
-            events |= profiler->active.builtins ? ALL_EVENTS : PYTHON_EVENTS;
+        if (profiler->hook == HOOK_MONITORING) {
+            events |= profiler->hears_builtins ? ALL_EVENTS : PYTHON_EVENTS;
         }
     }
     return events;
@@ -339,97 +356,92 @@ typedef enum {
 
 /* Asked every time, because any code can free the id under us and take it for itself. */
 static IdStatus
-id_status(const State *state, PyObject *monitoring)
+id_status(const MonitoringState *own)
 {
-    PyObject *holder = PyObject_CallMethod(monitoring, "get_tool", "i", TOOL_ID);
+    PyObject *holder = PyObject_CallMethod(own->module, "get_tool", "i", TOOL_ID);
     if (holder == NULL) {
         return ID_ERROR;
     }
-    IdStatus status = holder == state->tool_name ? ID_OURS : holder == Py_None ? ID_FREE : ID_TAKEN;
+    IdStatus status = holder == own->tool_name ? ID_OURS : holder == Py_None ? ID_FREE : ID_TAKEN;
     Py_DECREF(holder);
     return status;
 }
 
+/* 1: events flow. 0: another tool holds the id. */
 static int
-install(State *state, PyObject *monitoring, bool builtins)
+subscribe(State *state, bool builtins)
 {
-    IdStatus status = id_status(state, monitoring);
+    MonitoringState *own = own_state(state);
+    IdStatus status = is_usable(own) ? id_status(own) : ID_TAKEN;
     if (status == ID_ERROR || status == ID_TAKEN) {
         return status == ID_ERROR ? -1 : 0;
     }
     if (status == ID_FREE) {
-        PyObject *name = state->tool_name;
-        if (discard(PyObject_CallMethod(monitoring, "use_tool_id", "iO", TOOL_ID, name)) < 0) {
+        if (discard(PyObject_CallMethod(own->module, "use_tool_id", "iO", TOOL_ID,
+                                        own->tool_name)) < 0) {
             return -1;
         }
-        state->took_tool_id = true;
-        state->callbacks_registered = false;
+        own->took_tool_id = true;
+        own->callbacks_registered = false;
     }
-    if (!state->callbacks_registered && register_callbacks(state, monitoring, true) < 0) {
-        free_tool_id(state, monitoring);
+    if (!own->callbacks_registered && register_callbacks(own, true) < 0) {
+        free_tool_id(own);
         return -1;
     }
     int events = events_needed(state) | (builtins ? ALL_EVENTS : PYTHON_EVENTS);
-    return set_events(monitoring, events) < 0 ? -1 : 1;
+    return set_events(own, events) < 0 ? -1 : 1;
 }
 
-int
-monitoring_install(State *state, bool builtins)
+static int
+install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
 {
-    PyObject *monitoring = get_monitoring(state);
-    int result = monitoring ? install(state, monitoring, builtins) : 0;
-    Py_XDECREF(monitoring);
+    int result =
+        options->hook == HOOK_SETPROFILE ? 0 : subscribe(profiler->state, options->builtins);
+    if (result == 0 && options->hook == HOOK_MONITORING) {
+        PyErr_SetString(PyExc_ValueError, "another tool holds sys.monitoring's profiler id");
+        return -1;
+    }
+    options->hook = result > 0 ? HOOK_MONITORING : options->hook;
     return result;
 }
 
 static int
-trim(State *state, PyObject *monitoring)
+add_builtins(Profiler *profiler)
 {
-    IdStatus status = id_status(state, monitoring);
+    bool ours = profiler_is_running(profiler) && profiler->hook == HOOK_MONITORING;
+    return ours && subscribe(profiler->state, true) < 0 ? -1 : 0;
+}
+
+static int
+trim(Thread *thread)
+{
+    MonitoringState *own = own_state(thread->state);
+    IdStatus status = own->took_tool_id && is_usable(own) ? id_status(own) : ID_TAKEN;
     if (status != ID_OURS) {
-        state->took_tool_id = status == ID_ERROR;
+        own->took_tool_id = status == ID_ERROR;
         return status == ID_ERROR ? -1 : 0;
     }
-    int events = events_needed(state);
-    if (set_events(monitoring, events) < 0) {
+    int events = events_needed(thread->state);
+    if (set_events(own, events) < 0) {
         return -1;
     }
     if (events != 0) {
         return 0;
     }
     /* An audit hook may refuse the first step, but the id is given back all the same. */
-    int result = register_callbacks(state, monitoring, false);
-    free_tool_id(state, monitoring);
+    int result = register_callbacks(own, false);
+    free_tool_id(own);
     return result;
 }
 
-int
-monitoring_trim(State *state)
-{
-    PyObject *monitoring = state->took_tool_id ? get_monitoring(state) : NULL;
-    int result = monitoring ? trim(state, monitoring) : 0;
-    Py_XDECREF(monitoring);
-    return result;
-}
-
-#else
-
-int
-monitoring_init(State *Py_UNUSED(state))
-{
-    return 0;
-}
-
-int
-monitoring_install(State *Py_UNUSED(state), bool Py_UNUSED(builtins))
-{
-    return 0;
-}
-
-int
-monitoring_trim(State *Py_UNUSED(state))
-{
-    return 0;
-}
+const HookOperations monitoring_hook = {
+    .objects = {offsetof(ModuleState, monitoring.callbacks),
+                offsetof(ModuleState, monitoring.module), offsetof(ModuleState, monitoring.missing),
+                offsetof(ModuleState, monitoring.tool_name)},
+    .init = init,
+    .install = install,
+    .add_builtins = add_builtins,
+    .trim = trim,
+};
 
 #endif

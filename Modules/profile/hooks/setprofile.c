@@ -1,16 +1,16 @@
+/* sys.setprofile: one hook for each thread. */
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
-#include "profile/engine/events.h"
 
-static int on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg);
+#define own_state(state) (&module_state(state)->setprofile)
 
 static Profiler *
 oldest_on_all_threads(const State *state)
 {
     Profiler *profiler = state->running;
     while (profiler &&
-           !(profiler->active.all_threads && profiler->active.hook == HOOK_SETPROFILE)) {
+           (profiler->phase != PROFILER_ON_ALL_THREADS || profiler->hook != HOOK_SETPROFILE)) {
         profiler = profiler->newer;
     }
     return profiler;
@@ -22,10 +22,11 @@ static int
 refresh_hook(const Thread *thread)
 {
     Profiler *own = thread->enabled;
-    bool use_own = own != NULL && own->active.hook == HOOK_SETPROFILE;
+    bool use_own = own != NULL && own->hook == HOOK_SETPROFILE;
     PyObject *wanted = Py_XNewRef(use_own ? own : oldest_on_all_threads(thread->state));
-    bool in_place = current_profile_function() == on_event && current_profile_object() == wanted;
-    int status = in_place ? 0 : set_profile(wanted ? on_event : NULL, wanted);
+    Py_tracefunc function = own_state(thread->state)->function;
+    bool in_place = current_profile_function() == function && current_profile_object() == wanted;
+    int status = in_place ? 0 : set_profile(wanted ? function : NULL, wanted);
     Py_XDECREF(wanted);
     return status;
 }
@@ -66,42 +67,56 @@ dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 
 /* Returns whether it took the event. */
 static inline Py_ALWAYS_INLINE bool
-try_dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
+try_dispatch(State *state, TimeSource source, PyFrameObject *frame, int what, PyObject *arg)
 {
     if (what == PyTrace_CALL) {
-        return event_try_enter(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
+        return event_try_enter(state, HOOK_SETPROFILE, source, CALLEE_CODE,
+                               frame_object_code(frame));
     }
     if (what == PyTrace_RETURN) {
-        return event_try_leave(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
+        return event_try_leave(state, HOOK_SETPROFILE, source, CALLEE_CODE,
+                               frame_object_code(frame));
     }
     if (unlikely(arg == NULL)) {
         return false;
     }
     if (what != PyTrace_C_CALL) {
-        return event_try_leave(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+        return event_try_leave(state, HOOK_SETPROFILE, source, CALLEE_BUILTIN, arg);
     }
     return likely(PyCFunction_CheckExact(arg) || PyCMethod_CheckExact(arg)) &&
-           event_try_enter(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg);
+           event_try_enter(state, HOOK_SETPROFILE, source, CALLEE_BUILTIN, arg);
 }
 
 static Py_NO_INLINE int
-on_other_event(const Profiler *profiler, PyFrameObject *frame, int what, PyObject *arg)
+on_other_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
-    State *state = profiler->state;
-    if (!profiler->running) {
+    State *state = ((Profiler *)object)->state;
+    if (!profiler_is_running((Profiler *)object)) {
         refresh_hook_quietly(state);
     }
     dispatch(state, frame, what, arg);
     return 0;
 }
 
-static int
-on_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
+static inline Py_ALWAYS_INLINE int
+on_event(TimeSource source, PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
     const Profiler *profiler = (Profiler *)object;
-    bool taken = likely(profiler->running) && likely(track_cache_is_fixed(profiler->state)) &&
-                 try_dispatch(profiler->state, frame, what, arg);
-    return likely(taken) ? 0 : on_other_event(profiler, frame, what, arg);
+    bool taken = likely(profiler_is_running(profiler)) &&
+                 try_dispatch(profiler->state, source, frame, what, arg);
+    return likely(taken) ? 0 : on_other_event(object, frame, what, arg);
+}
+
+static int
+on_counter_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
+{
+    return on_event(SOURCE_COUNTER, object, frame, what, arg);
+}
+
+static int
+on_monotonic_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
+{
+    return on_event(SOURCE_MONOTONIC, object, frame, what, arg);
 }
 
 PyObject *
@@ -131,7 +146,7 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
     if (current_profile_object() == profiler) { /* rather than called by another tool's hook */
         refresh_hook_quietly(state);
         /* The call that took the hook away was seen to start, but not to end. */
-        dispatch(state, NULL, PyTrace_C_RETURN, state->setprofile);
+        dispatch(state, NULL, PyTrace_C_RETURN, own_state(state)->sys_setprofile);
     }
     for (size_t i = 0; i < Py_ARRAY_LENGTH(EVENTS); i++) {
         if (strcmp(name, EVENTS[i].name) == 0) {
@@ -144,23 +159,22 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
 
 /* Has the threading module hook new threads for `profiler`, or with NULL, stop doing so. */
 static int
-hook_new_threads(State *state, Profiler *profiler)
+hook_new_threads(SetprofileState *own, Profiler *profiler)
 {
     PyObject *hook = Py_XNewRef(profiler);
     PyObject *threading = PyImport_ImportModule("threading");
     PyObject *current = threading ? PyObject_CallMethod(threading, "getprofile", NULL) : NULL;
     PyObject *result = NULL;
     if (current != NULL) {
-        if (current != state->thread_hook) {
-            Py_XSETREF(state->displaced_thread_hook, Py_NewRef(current));
+        if (current != own->for_new_threads) {
+            Py_XSETREF(own->displaced, Py_NewRef(current));
         }
-        result = PyObject_CallMethod(threading, "setprofile", "(O)",
-                                     hook ? hook : state->displaced_thread_hook);
+        result = PyObject_CallMethod(threading, "setprofile", "(O)", hook ? hook : own->displaced);
     }
     if (result != NULL) {
-        Py_XSETREF(state->thread_hook, Py_XNewRef(hook));
+        Py_XSETREF(own->for_new_threads, Py_XNewRef(hook));
         if (hook == NULL) {
-            Py_CLEAR(state->displaced_thread_hook);
+            Py_CLEAR(own->displaced);
         }
     }
     Py_XDECREF(result);
@@ -170,38 +184,58 @@ hook_new_threads(State *state, Profiler *profiler)
     return result ? 0 : -1;
 }
 
-int
-setprofile_install(Profiler *profiler, bool all_threads)
+static int
+init(State *state)
 {
-    if (all_threads && hook_new_threads(profiler->state, profiler) < 0) {
+    own_state(state)->function = state->plain_source == SOURCE_COUNTER     ? on_counter_event
+                                 : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
+                                                                           : on_other_event;
+    own_state(state)->sys_setprofile = Py_XNewRef(PySys_GetObject("setprofile"));
+    return 0;
+}
+
+/* Hooks the calling thread, and for all threads, those that the threading module starts later. */
+static int
+install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
+{
+    SetprofileState *own = own_state(profiler->state);
+    options->hook = HOOK_SETPROFILE;
+    if (options->all_threads && hook_new_threads(own, profiler) < 0) {
         return -1;
     }
-    return set_profile(on_event, (PyObject *)profiler);
+    return set_profile(own->function, (PyObject *)profiler) < 0 ? -1 : 1;
 }
 
-void
-setprofile_spread(Profiler *profiler)
+/* Hooks the threads that exist. Before the profiler has started, they would unhook at once. */
+static void
+on_enabled(Profiler *profiler, Thread *thread, bool was_running)
 {
-    set_profile_on_all_threads(on_event, (PyObject *)profiler);
+    if (!was_running && profiler->phase == PROFILER_ON_ALL_THREADS &&
+        profiler->hook == HOOK_SETPROFILE) {
+        set_profile_on_all_threads(own_state(thread->state)->function, (PyObject *)profiler);
+    }
 }
 
-#if HAVE_FRAME_HOOK
-void
-setprofile_adopt(PyThreadState *tstate, Profiler *profiler)
+/* For the calling thread and new ones. Other threads remove their hook at their next event. */
+static int
+trim(Thread *thread)
 {
-    swap_profile(tstate, on_event, (PyObject *)profiler);
-}
-#endif
-
-int
-setprofile_trim(Thread *thread)
-{
-    State *state = thread->state;
-    if (current_profile_function() == on_event && refresh_hook(thread) < 0) {
+    SetprofileState *own = own_state(thread->state);
+    if (current_profile_function() == own->function && refresh_hook(thread) < 0) {
         return -1;
     }
-    if (state->thread_hook != NULL && !((Profiler *)state->thread_hook)->running) {
-        return hook_new_threads(state, oldest_on_all_threads(state));
+    if (own->for_new_threads != NULL && !profiler_is_running((Profiler *)own->for_new_threads)) {
+        return hook_new_threads(own, oldest_on_all_threads(thread->state));
     }
     return 0;
 }
+
+const HookOperations setprofile_hook = {
+    .objects = {offsetof(ModuleState, setprofile.sys_setprofile),
+                offsetof(ModuleState, setprofile.for_new_threads),
+                offsetof(ModuleState, setprofile.displaced)},
+    .init = init,
+    .install = install,
+    .on_enabled = on_enabled,
+    .trim = trim,
+};
