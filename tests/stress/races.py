@@ -35,15 +35,18 @@ def build(folder):
 
 def run_instrumented(folder, scenario, seed, length):
     runtime = subprocess.check_output(["gcc", "-print-file-name=libtsan.so"], text=True).strip()
-    # The sampler's thread has no standard error, so findings go to files.
-    options = f"ignore_noninstrumented_modules=1:die_after_fork=0:log_path={folder}/finding"
+    options = [
+        *("ignore_noninstrumented_modules=1", "die_after_fork=0", "halt_on_error=1"),
+        f"suppressions={HERE / '_tsan_suppressions.txt'}",
+        f"log_path={folder}/finding",  # the sampler's thread has no standard error
+    ]
     child = subprocess.run(
         [sys.executable, "-m", "stress", f"--seed={seed}", f"--length={length}", scenario],
         env={
             **os.environ,
             "PYTHONPATH": os.pathsep.join([folder, str(HERE.parent)]),
             "LD_PRELOAD": runtime,
-            "TSAN_OPTIONS": f"{options}:halt_on_error=1",
+            "TSAN_OPTIONS": ":".join(options),
         },
         stdout=subprocess.PIPE,
         text=True,
