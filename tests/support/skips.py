@@ -15,13 +15,14 @@ from support.third_party import asked_for
 
 def expected_reasons():
     """Patterns for the reasons that a test may give as it runs."""
+    free_threaded = sysconfig.get_config_var("Py_GIL_DISABLED")
     conditions = {
         r"WITH=ecosystem|could not import '(gevent|numpy)'": not asked_for("ecosystem"),
         r"WITH=browser": not asked_for("browser"),
         r"comes without its tests": not asked_for("cpython"),
         r"no shared libpython": not sysconfig.get_config_var("Py_ENABLE_SHARED"),
-        # AddressSanitizer holds freed memory back.
-        r"used no address twice": "ASAN_OPTIONS" in os.environ,
+        # AddressSanitizer holds freed memory back, and free threading frees code late.
+        r"used no address twice": "ASAN_OPTIONS" in os.environ or free_threaded,
     }
     return [pattern for pattern, holds in conditions.items() if holds]
 
