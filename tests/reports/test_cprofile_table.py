@@ -27,7 +27,10 @@ def made_up(seed):
     choice = random.Random(seed).choice
     stats = {}
     for label in random.Random(seed).sample(LABELS, 1 + seed % len(LABELS)):
-        primitive, own = choice([0, 1, 1, 7, 10**10]), choice([0.0, 0.0005, 0.1, 123456.789])
+        primitive, own = (
+            choice([0, 1, 1, 7, 10**10]),
+            choice([0.0, 0.00049, 0.0005, 0.1, 123456.789]),
+        )
         calls = primitive + choice([0, 3]) * (seed % 2)
         stats[label] = primitive, calls, own, own + choice([0, 0.25]), {}
     return stats

@@ -28,15 +28,15 @@ _COLUMNS = "   ncalls  tottime  percall  cumtime  percall filename:lineno(functi
 def render(stats: dict[Label, Row], sort: str) -> str:
     if not stats:
         return "No calls were recorded.\n"
+    short = {file: os.path.basename(file) for file in {label[0] for label in stats}}
     rows: dict[Label, tuple[int, int, float, float]] = {}
-    all_primitive, all_calls, seconds = 0, 0, 0.0
+    seconds = 0.0
     for (file, line, name), (primitive, calls, own, total, _) in stats.items():
-        label = os.path.basename(file), line, name  # which several folders may share
+        label = short[file], line, name  # which several folders may share
         old = rows.get(label, (0, 0, 0, 0))
         rows[label] = old[0] + primitive, old[1] + calls, old[2] + own, old[3] + total
-        all_primitive += primitive
-        all_calls += calls
-        seconds += own
+        seconds += own  # Unlike sum(), this rounds as pstats does.
+    all_primitive, all_calls = (sum(row[field] for row in rows.values()) for field in (0, 1))
 
     order, *deciding = ORDERS[sort]
     table = [(*figures, *label, _title(*label)) for label, figures in rows.items()]
@@ -59,4 +59,6 @@ def _title(file: str, line: int, name: str) -> str:
 
 
 def _times(seconds: float, calls: int) -> str:
+    if calls and 0 <= seconds < 0.0005:  # as in most rows, and formatting floats is slow
+        return "   0.000    0.000"
     return f"{seconds:8.3f} {seconds / calls:8.3f}" if calls else f"{seconds:8.3f} {'':8}"

@@ -14,7 +14,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import TracebackType
-    from typing import Self
 
 # How long SIGTERM waits for the main thread to leave a C call, and then for the delivery.
 GRACE_SECONDS = 5
@@ -61,7 +60,7 @@ class TerminationGuard:
         self._terminated = False
         self._handler = _disguised_as_default(self._on_sigterm)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> TerminationGuard:
         # Process 1 is immune to SIGTERM unless it has a handler.
         if _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL and self._pid != 1:
             try:

@@ -6,12 +6,11 @@ _TO_SHOW = "to show a saved profile, write fastlsprof report FILE"
 _MARSHALLED_DICT = b"{", b"\xfb"  # as every pstats file starts
 _PYTHON_FLAGS = "bBdEiIOPqRSuvWxX"
 
-_FOR_A_PICTURE = "for a flame graph, use .html"
 _FOR_TEXT = "for text, leave out the file and redirect the output"
 _FOR_A_TOOL = "the other formats are .html, .speedscope.json, .folded and .pb.gz"
 # Endings of names that promise something other than the pstats file that they get.
 _MISLEADING = {
-    (".svg", ".png", ".jpg", ".jpeg", ".gif", ".pdf"): _FOR_A_PICTURE,
+    (".svg", ".png", ".jpg", ".jpeg", ".gif", ".pdf"): "for a flame graph, use .html",
     (".txt", ".text", ".md", ".csv", ".tsv"): _FOR_TEXT,
     (".json", ".speedscope"): "for speedscope, use .speedscope.json",
     (".collapsed",): "for collapsed stacks, use .folded",

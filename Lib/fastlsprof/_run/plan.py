@@ -83,17 +83,17 @@ class Output:
                 self.warning = about_pstats_file(path)
         if path == "-":
             self.warning = "'-' names a file here; for standard output, write /dev/stdout"
-        self.path, self.format, self.sort = path, format, sort
+        self.path, self.format = path, format
         default_view = "flat" if schema is None else "layers"
-        self.view, self.limit = default_view if view is None else view, resolve_limit(limit)
+        self.view = default_view if view is None else view
+        self._shape: Any = {"sort": sort, "limit": resolve_limit(limit), "lines": bool(lines)}
         if schema is not None and (self.view != "layers" or format not in (None, "html")):
             raise ValueError("--schema is for --view layers, or for an HTML page")
         self.schema = None
         if schema is not None:
             from fastlsprof._layers import resolve_schema
 
-            self.schema = resolve_schema(schema)
-        self.lines = bool(lines)
+            self.schema = self._shape["schema"] = resolve_schema(schema)
         if format is None:
             import fastlsprof._views as views
 
@@ -117,16 +117,7 @@ class Output:
         from fastlsprof._views import encodable, render, terminal_style
 
         width, color = terminal_style(stream)
-        text = render(
-            recording,
-            self.view,
-            sort=self.sort,
-            limit=self.limit,
-            lines=self.lines,
-            schema=self.schema,
-            width=width,
-            color=color,
-        )
+        text = render(recording, self.view, width=width, color=color, **self._shape)
         return encodable(text, stream)
 
 

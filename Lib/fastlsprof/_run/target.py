@@ -124,7 +124,7 @@ def _through_runpy(module: str, *, alter_argv: bool) -> Target:
 
 def _load_script(command: list[str], path: str, namespace: dict[str, Any]) -> Target:
     with PrivateImports():
-        from importlib.machinery import SourceFileLoader, SourcelessFileLoader
+        import importlib.machinery as machinery  # `from` it would import warnings on 3.15.
         from importlib.util import MAGIC_NUMBER
 
     name = command[0]
@@ -139,14 +139,14 @@ def _load_script(command: list[str], path: str, namespace: dict[str, Any]) -> Ta
 
     if content.startswith(MAGIC_NUMBER):
         code = marshal.loads(content[_PYC_HEADER_SIZE:])
-        namespace["__loader__"] = SourcelessFileLoader("__main__", path)
+        namespace["__loader__"] = machinery.SourcelessFileLoader("__main__", path)
     elif path.endswith(".pyc"):
         raise TargetNotFoundError(f"cannot run {name!r}: not compiled by this version of Python")
     elif hint := about_other_file(name, content):
         raise TargetNotFoundError(f"cannot run {name!r}: {hint}")
     else:
         code = compile(content, path, "exec", dont_inherit=True)
-        namespace["__loader__"] = SourceFileLoader("__main__", path)
+        namespace["__loader__"] = machinery.SourceFileLoader("__main__", path)
     namespace["__file__"] = path
     if sys.version_info < (3, 15):
         namespace["__cached__"] = None

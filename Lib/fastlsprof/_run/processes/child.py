@@ -34,6 +34,4 @@ def _is_a_profiler() -> bool:
 
 def _runs(helper: str) -> bool:
     """Whether this is one of the helper processes that multiprocessing starts with -c."""
-    if sys.argv[:1] != ["-c"]:
-        return False
-    return f"from {helper} import main" in sys.orig_argv[-len(sys.argv)]
+    return sys.argv[:1] == ["-c"] and f"from {helper} import main" in sys.orig_argv[-len(sys.argv)]
