@@ -105,8 +105,6 @@ def parse_arguments(arguments: list[str]) -> Run:
 def profile(arguments: list[str]) -> None:
     family = None
     with PrivateImports() as imports:
-        import gc
-
         run = parse_arguments(arguments)
         delivery = StreamDelivery(run.path)
         delivery.warn(run.output.warning if run.output else "")
@@ -127,16 +125,11 @@ def profile(arguments: list[str]) -> None:
             sys.stdout.flush()  # What the program printed comes first.
         except Exception:
             pass  # The program may have put anything there.
-        collects = gc.isenabled()
-        gc.disable()  # The result is many small objects, and none is garbage.
         try:
             content, warning = imports.call(run.produce, run.recorder, delivery.stdout, family)
         except (ValueError, OSError, MemoryError) as error:
             delivery.complain(f"cannot make the report: {str(error) or 'out of memory'}")
             return 1
-        finally:
-            if collects:
-                gc.enable()
         delivery.warn(warning)
         return delivery.write(content)
 
