@@ -6,6 +6,7 @@ platform, or if `expected_reasons` has it for this run.
 
 import os
 import re
+import sys
 import sysconfig
 
 import pytest
@@ -20,7 +21,7 @@ def expected_reasons():
         r"WITH=ecosystem|could not import '(gevent|numpy)'": not asked_for("ecosystem"),
         r"WITH=browser": not asked_for("browser"),
         r"comes without its tests": not asked_for("cpython"),
-        r"no shared libpython": not sysconfig.get_config_var("Py_ENABLE_SHARED"),
+        r"no shared libpython": sys.version_info >= (3, 15),  # conda-forge leaves it out
         # AddressSanitizer holds freed memory back, and free threading frees code late.
         r"used no address twice": "ASAN_OPTIONS" in os.environ or free_threaded,
     }
