@@ -1,7 +1,6 @@
 /* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
 #include "capsule.h"
 #include "profile/control.h"
-#include "profile/profiler.h"
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
 #include "os/sigterm.h"
@@ -121,7 +120,6 @@ core_free(void *module)
     State *state = PyModule_GetState(module);
     core_clear(module);
     threads_free(state);
-
     Py_CLEAR(state->thread_name_path);
     Py_CLEAR(state->disable_label);
 }

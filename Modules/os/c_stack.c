@@ -27,6 +27,9 @@ measure(void)
     size_t allowed = Py_MIN(size / SHARES, (size_t)LARGEST_ALLOWANCE);
     return (StackAllowance){(uintptr_t)low + size - allowed, allowed};
 }
+#else
+#define measure() ((StackAllowance){0})
+#endif
 
 StackAllowance
 c_stack_allowance(void)
@@ -37,10 +40,3 @@ c_stack_allowance(void)
     }
     return allowance;
 }
-#else
-StackAllowance
-c_stack_allowance(void)
-{
-    return (StackAllowance){0};
-}
-#endif

@@ -13,18 +13,6 @@ clock_monotonic(void)
     return seconds * 1000000000 + rest * 1000000000 / frequency.QuadPart;
 }
 
-CpuClock
-cpu_clock_of_this_thread(void)
-{
-    return 0;
-}
-
-Ticks
-cpu_clock_read(CpuClock Py_UNUSED(clock))
-{
-    return 0;
-}
-
 Ticks
 cpu_clock_read_own(void)
 {
@@ -43,6 +31,19 @@ clock_pause(void)
 #else
 #include <pthread.h>
 
+Ticks
+cpu_clock_read_own(void)
+{
+    return clock_read(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void
+clock_pause(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
+}
+#endif
+
 static const CpuClock NO_CPU_CLOCK = INT64_MIN;
 
 CpuClock
@@ -60,21 +61,12 @@ cpu_clock_of_this_thread(void)
 Ticks
 cpu_clock_read(CpuClock clock)
 {
+#ifdef MS_WINDOWS
+    return 0;
+#else
     return clock == NO_CPU_CLOCK ? 0 : clock_read((clockid_t)clock);
-}
-
-Ticks
-cpu_clock_read_own(void)
-{
-    return clock_read(CLOCK_THREAD_CPUTIME_ID);
-}
-
-void
-clock_pause(void)
-{
-    nanosleep(&(struct timespec){.tv_nsec = 50000}, NULL);
-}
 #endif
+}
 
 #if defined(__linux__) && defined(__GNUC__) && defined(__x86_64__)
 #define COUNTER_CLOCKSOURCE "tsc\n"
@@ -83,11 +75,13 @@ clock_pause(void)
 #endif
 
 /* Linux checks the counter for drift and skew, and keeps its own time by it only if it passes. */
-static bool
-kernel_trusts_counter(void)
+bool
+clock_counter_is_reliable(void)
 {
 #ifdef COUNTER_CLOCKSOURCE
-    FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+    const char *path = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    const char *choice = getenv("FASTLSPROF_CLOCK");
+    FILE *file = choice && strcmp(choice, "monotonic") == 0 ? NULL : fopen(path, "re");
     if (file == NULL) {
         return false;
     }
@@ -100,24 +94,15 @@ kernel_trusts_counter(void)
 #endif
 }
 
-bool
-clock_counter_is_reliable(void)
-{
-    const char *choice = getenv("FASTLSPROF_CLOCK");
-    return (choice == NULL || strcmp(choice, "monotonic") != 0) && kernel_trusts_counter();
-}
-
 static ClockPair
 read_pair(void)
 {
     /* A long gap means that the thread was interrupted between the readings. */
-    enum {
-        LONG_GAP_TICKS = 1000,
-        ATTEMPTS = 4
-    };
+    const Ticks long_gap = 1000;
+    const int attempts = 4;
     ClockPair best = {0};
     Ticks best_gap = UINT64_MAX;
-    for (int attempt = 0; attempt < ATTEMPTS && best_gap > LONG_GAP_TICKS; attempt++) {
+    for (int attempt = 0; attempt < attempts && best_gap > long_gap; attempt++) {
         Ticks before = clock_counter();
         Ticks monotonic = clock_monotonic();
         Ticks gap = clock_counter() - before;

@@ -1,5 +1,4 @@
-/* The built-in clocks. All that depends on the CPU or the operating system is here and in clock.c.
- */
+/* The built-in clocks. */
 #pragma once
 
 #include "compat/compat.h"

@@ -6,19 +6,18 @@
  */
 #include "os/sigterm.h"
 
-#if defined(HAVE_SIGACTION) && defined(HAVE_SETITIMER)
+#include "os/clock.h"
 
+#ifndef MS_WINDOWS
 #include <signal.h>
 #include <sys/time.h>
-#include <time.h>
 #include <unistd.h>
 
 /* Signal handlers belong to the process, so this is not module state. */
 static void (*python_handler)(int);
 static pid_t owner;
 static unsigned int grace_seconds;
-static volatile sig_atomic_t counting_down;
-static struct timespec received;
+static volatile Ticks deadline; /* 0 until the signal has come */
 
 static void
 terminate_now(int Py_UNUSED(signal_number))
@@ -32,9 +31,7 @@ terminate_now(int Py_UNUSED(signal_number))
 static void
 on_tick(int signal_number)
 {
-    struct timespec now;
-    (void)clock_gettime(CLOCK_MONOTONIC, &now);
-    if (now.tv_sec - received.tv_sec - (now.tv_nsec < received.tv_nsec) >= (time_t)grace_seconds) {
+    if (clock_monotonic() >= deadline) {
         terminate_now(signal_number);
     }
 }
@@ -46,22 +43,23 @@ on_sigterm(int signal_number)
         terminate_now(signal_number);
         return;
     }
-    if (!counting_down) {
-        counting_down = 1;
+    if (deadline == 0) {
+        deadline = clock_monotonic() + (Ticks)grace_seconds * 1000000000;
         /* The program would be dead by now, so it has no more use for its alarm. */
         struct sigaction tick = {.sa_handler = on_tick};
         struct itimerval often = {.it_interval.tv_usec = 50000, .it_value.tv_usec = 50000};
         (void)sigemptyset(&tick.sa_mask);
-        (void)clock_gettime(CLOCK_MONOTONIC, &received);
         (void)sigaction(SIGALRM, &tick, NULL);
         (void)setitimer(ITIMER_REAL, &often, NULL);
     }
     python_handler(signal_number);
 }
+#endif
 
 PyObject *
 limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
 {
+#ifndef MS_WINDOWS /* where no handler can delay the termination of a process */
     unsigned int grace;
     struct sigaction action;
     if (!PyArg_Parse(seconds, "I", &grace)) {
@@ -81,16 +79,6 @@ limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
     if (sigaction(SIGTERM, &action, NULL) < 0) {
         return PyErr_SetFromErrno(PyExc_OSError);
     }
-    Py_RETURN_NONE;
-}
-
-#else
-
-/* On Windows, no handler can delay the termination of a process. */
-PyObject *
-limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(seconds))
-{
-    Py_RETURN_NONE;
-}
-
 #endif
+    Py_RETURN_NONE;
+}

@@ -35,6 +35,8 @@ operation_end(Thread *thread, const Profiler *profiler)
     thread_release(thread);
 }
 
+#define hooks_holder(state) (&module_state(state)->changing_hooks)
+
 /* Hooks are changed in many steps, with audit hooks between them, so one thread does it at a time.
  * The lock names its holder, so that it can be freed if that thread vanishes in a fork. Returns
  * false if the calling thread holds it already. */
@@ -42,8 +44,7 @@ static bool
 hooks_lock(Thread *thread)
 {
     Thread *holder = NULL;
-    while (!atomic_compare_exchange_strong(&module_state(thread->state)->changing_hooks, &holder,
-                                           thread)) {
+    while (!atomic_compare_exchange_strong(hooks_holder(thread->state), &holder, thread)) {
         if (holder == thread) {
             return false;
         }
@@ -72,17 +73,15 @@ hooks_lock_or_refuse(Thread *thread)
 static bool
 hooks_unlock(Thread *thread)
 {
-    return atomic_compare_exchange_strong(&module_state(thread->state)->changing_hooks, &thread,
-                                          NULL);
+    return atomic_compare_exchange_strong(hooks_holder(thread->state), &thread, NULL);
 }
 
-/* A hook that stays costs time but records nothing, so a failure here is not the caller's problem.
- */
+/* A hook that stays costs time but records nothing, so a failure is not the caller's problem. */
 static void
 hooks_trim(Thread *thread)
 {
     SavedError pending = error_save();
-    FOR_HOOKS_WITH (trim, hook) {
+    FOR_HOOKS_WITH (trim) {
         if (hook->trim(thread) < 0) {
             PyErr_WriteUnraisable(thread->state->module);
         }
@@ -104,7 +103,7 @@ hooks_lock_and_trim(Thread *thread)
 static void
 hooks_follow(State *state)
 {
-    FOR_HOOKS_WITH (follow, hook) {
+    FOR_HOOKS_WITH (follow) {
         hook->follow(state);
     }
 }
@@ -166,33 +165,7 @@ leave_enabled(Thread *thread)
     return true;
 }
 
-/* Returns, as a new reference, the profiler that the thread recorded into before, if another. */
-static Profiler *
-start_on_thread(Profiler *profiler, Thread *thread, Options options, bool subcalls, bool builtins)
-{
-    Profiler *previous = NULL;
-    world_stop();
-    if (thread->recording != NULL && thread->recording != profiler) {
-        previous = (Profiler *)Py_NewRef(thread->recording);
-        thread_detach(thread);
-    }
-    if (!profiler_is_running(profiler)) {
-        Profiler **link = &profiler->state->running;
-        while (*link != NULL) {
-            link = &(*link)->newer;
-        }
-        *link = (Profiler *)Py_NewRef(profiler);
-        counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
-    }
-    profiler->phase = options.all_threads ? PROFILER_ON_ALL_THREADS : PROFILER_ON_OWN_THREADS;
-    profiler->hook = options.hook;
-    profiler->hears_builtins = options.builtins;
-    thread->enabled = profiler;
-    apply_flags(profiler, subcalls, builtins);
-    world_start();
-    return previous;
-}
-
+/* `previous` gets, as a new reference, the other profiler that the thread recorded into, if any. */
 static int
 enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profiler **previous)
 {
@@ -208,16 +181,34 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
         options.builtins |= profiler->hears_builtins; /* so that the open ones are seen to return */
     }
     int installed = 0;
-    FOR_HOOKS_WITH (install, hook) {
+    FOR_HOOKS_WITH (install) {
         installed = installed ? installed : hook->install(profiler, thread, &options);
     }
     if (installed < 0) {
         hooks_trim(thread);
         return -1;
     }
+    world_stop();
     bool was_running = profiler_is_running(profiler);
-    *previous = start_on_thread(profiler, thread, options, subcalls, builtins);
-    FOR_HOOKS_WITH (on_enabled, hook) {
+    if (thread->recording != NULL && thread->recording != profiler) {
+        *previous = (Profiler *)Py_NewRef(thread->recording);
+        thread_detach(thread);
+    }
+    if (!was_running) {
+        Profiler **link = &profiler->state->running;
+        while (*link != NULL) {
+            link = &(*link)->newer;
+        }
+        *link = (Profiler *)Py_NewRef(profiler);
+        counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
+    }
+    profiler->phase = options.all_threads ? PROFILER_ON_ALL_THREADS : PROFILER_ON_OWN_THREADS;
+    profiler->hook = options.hook;
+    profiler->hears_builtins = options.builtins;
+    thread->enabled = profiler;
+    apply_flags(profiler, subcalls, builtins);
+    world_start();
+    FOR_HOOKS_WITH (on_enabled) {
         hook->on_enabled(profiler, thread, was_running);
     }
     return 0;
@@ -257,26 +248,6 @@ refuse_in_timer(const Profiler *profiler, const Thread *thread, const char *verb
     return 0;
 }
 
-static void
-disable(Profiler *profiler, Thread *thread)
-{
-    world_stop();
-    hooks_follow(profiler->state);
-    bool own_thread_only =
-        thread->enabled == profiler && profiler->phase == PROFILER_ON_OWN_THREADS;
-    bool stop = own_thread_only ? leave_enabled(thread) : profiler_is_running(profiler);
-    if (stop) {
-        stop_running(profiler);
-    }
-    world_start();
-    events_close_abandoned(profiler, thread);
-    hooks_lock_and_trim(thread);
-    control_report_loss(profiler);
-    if (stop) {
-        Py_DECREF(profiler);
-    }
-}
-
 int
 control_disable(Profiler *profiler)
 {
@@ -286,7 +257,21 @@ control_disable(Profiler *profiler)
     }
     int status = refuse_in_timer(profiler, thread, "disable");
     if (status == 0 && profiler_is_running(profiler)) {
-        disable(profiler, thread);
+        world_stop();
+        hooks_follow(profiler->state);
+        bool own_thread_only =
+            thread->enabled == profiler && profiler->phase == PROFILER_ON_OWN_THREADS;
+        bool stop = own_thread_only ? leave_enabled(thread) : profiler_is_running(profiler);
+        if (stop) {
+            stop_running(profiler);
+        }
+        world_start();
+        events_close_abandoned(profiler, thread);
+        hooks_lock_and_trim(thread);
+        control_report_loss(profiler);
+        if (stop) {
+            Py_DECREF(profiler);
+        }
     }
     operation_end(thread, profiler);
     return status;
@@ -324,7 +309,7 @@ start_builtin_events(Profiler *profiler)
     }
     int status = hooks_lock_or_refuse(thread);
     if (status == 0) {
-        FOR_HOOKS_WITH (add_builtins, hook) {
+        FOR_HOOKS_WITH (add_builtins) {
             status = status ? status : hook->add_builtins(profiler);
         }
         world_stop();
@@ -363,10 +348,9 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     TimeSource builtin = options.cpu_clock ? SOURCE_CPU : profiler->state->default_source;
     profiler->source = timer ? SOURCE_TIMER : builtin;
     PyObject *old_costs = NULL;
-    if (!profiler_is_running(profiler) &&
-        profiler->tracks == NULL) { /* the next enable() measures them again */
+    if (!profiler_is_running(profiler) && profiler->tracks == NULL) {
         old_costs = profiler->costs;
-        profiler->costs = NULL;
+        profiler->costs = NULL; /* the next enable() measures them again */
     }
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);
@@ -429,7 +413,7 @@ on_thread_exit(Thread *thread)
             events_close_abandoned(enabled, caller);
         }
         /* Threads vanish together. If another of them holds the lock, its turn here is to come. */
-        if (!vanished || module_state(state)->changing_hooks == NULL) {
+        if (!vanished || *hooks_holder(state) == NULL) {
             hooks_lock_and_trim(caller);
         }
         operation_end(caller, stop ? enabled : NULL);
@@ -448,12 +432,11 @@ control_init(State *state)
         .on_new_function = greenlets_notice_function,
         .on_route = c_calls_catch_up,
         .wants_every_event = greenlets_want_every_event,
-        .is_repeated_call = frames_repeat_call,
         .on_thread_exit = on_thread_exit,
     };
     state->upcalls = &upcalls;
     int status = threads_init(state);
-    FOR_HOOKS_WITH (init, hook) {
+    FOR_HOOKS_WITH (init) {
         status = status ? status : hook->init(state);
     }
     return status;

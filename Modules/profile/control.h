@@ -1,14 +1,15 @@
-/* Starting, stopping and resetting profilers. Those that return int give -1 with an exception set.
- */
+/* Starting, stopping and resetting profilers. An int result is -1 with an exception set. */
 #pragma once
 
 #include "profile/hooks/hooks.h"
 
+extern PyType_Spec profiler_spec; /* the Python face of all this, in profiler.c */
+
 /* Every hook of this interpreter, the best first, and then NULL. */
 extern const HookOperations *const ALL_HOOKS[];
 
-/* Loops over the hooks that have an operation. */
-#define FOR_HOOKS_WITH(operation, hook)                                                        \
+/* Loops over the hooks that have an operation, calling each `hook`. */
+#define FOR_HOOKS_WITH(operation)                                                              \
     for (const HookOperations *const *each = ALL_HOOKS, *hook; (hook = *each) != NULL; each++) \
         if (hook->operation != NULL)
 

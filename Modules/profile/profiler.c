@@ -1,5 +1,4 @@
-#include "profile/profiler.h"
-
+/* The Profiler type: arguments in, results out. */
 #include "profile/control.h"
 #include "profile/hooks/hooks.h"
 #include "profile/snapshot.h"

@@ -62,10 +62,8 @@ os_thread_blocks(unsigned long native_id, int signal)
 void
 os_thread_await_removal(unsigned long native_id)
 {
-    enum {
-        PATIENCE = 1000
-    };
-    for (int i = 0; i < PATIENCE && syscall(SYS_tgkill, getpid(), native_id, 0) == 0; i++) {
+    const int attempts = 1000;
+    for (int i = 0; i < attempts && syscall(SYS_tgkill, getpid(), native_id, 0) == 0; i++) {
         clock_pause();
     }
 }
@@ -93,13 +91,10 @@ os_thread_stand_aside(void)
 {
     ask_for_short_slices();
     prctl(PR_SET_NAME, "fastlsprof");
-    prctl(PR_SET_TIMERSLACK,
-          1UL); /* or the kernel would wake it together with the program's timers */
+    prctl(PR_SET_TIMERSLACK, 1UL); /* or it would wake together with the program's timers */
 #ifdef SYS_close_range
     /* A file table of its own: it takes no number the program expects, nor keeps a file open. */
-    enum {
-        UNSHARE = 2
-    };
-    syscall(SYS_close_range, 0U, ~0U, UNSHARE);
+    const unsigned int unshare_flag = 2;
+    syscall(SYS_close_range, 0U, ~0U, unshare_flag);
 #endif
 }

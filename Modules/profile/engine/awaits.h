@@ -1,7 +1,6 @@
 /* awaits=True: how often each coroutine function was really invoked, and how long it waited.
  *
- * A run of a coroutine is known by its frame object, whose address is used but which is not kept.
- */
+ * A run of a coroutine is known by the address of its frame object, which is not kept alive. */
 #pragma once
 
 #include "profile/engine/state.h"

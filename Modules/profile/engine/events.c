@@ -1,7 +1,7 @@
 #include "profile/engine/events.h"
 
+#include "compat/frames.h"
 #include "profile/engine/awaits.h"
-#include "profile/engine/stacks.h"
 #include "profile/thread_name.h"
 #include "profile/engine/tracks.h"
 
@@ -169,28 +169,32 @@ hide_end(Hook hook, SavedError pending)
     }
 }
 
+/* A finalizer can make the frame hook hand over between the start of a frame and setprofile's call
+ * event. That event is then for a call that has been entered already. */
+static bool
+is_repeated_call(Thread *thread, PyObject *code)
+{
+#if HAVE_FRAME_HOOK
+    if (thread->entered_early != NULL && thread->entered_early == current_frame()) {
+        thread->entered_early = NULL;
+        return track_top_is(thread->track, code);
+    }
+#endif
+    return false;
+}
+
 static Py_NO_INLINE void
 enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
     Event event;
     SavedError pending = hide_begin(hook);
     if (event_begin(&event, state, hook)) {
-        bool repeated = kind == CALLEE_CODE && event.thread->entered_early != NULL &&
-                        state->upcalls->is_repeated_call(event.thread, callee);
-        if (kind == CALLEE_CODE ? !repeated : event.track->builtins) {
+        if (kind == CALLEE_CODE ? !is_repeated_call(event.thread, callee) : event.track->builtins) {
             enter(&event, hook, kind, callee);
         }
         event_end(&event);
     }
     hide_end(hook, pending);
-}
-
-/* A call that began before recording is not open. A Python call can be open but not on top, if the
- * returns above it went unseen while another tool had the hook. */
-static bool
-is_open(const Track *track, CalleeKind kind, const void *key)
-{
-    return kind == CALLEE_CODE ? track_is_inside(track, key) : track_top_is(track, key);
 }
 
 static void
@@ -233,7 +237,11 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
     SavedError pending = hide_begin(hook);
     /* This frame has ended, so no other hook will report it, even after a hand-over. */
     if (event_begin(&event, state, hook == HOOK_FRAMES ? HOOK_BEST : hook)) {
-        if (is_open(event.track, kind, callee_key(kind, callee))) {
+        /* A call that began before recording is not open. A Python call can be open but not on top,
+         * if the returns above it went unseen while another tool had the hook. */
+        const void *key = callee_key(kind, callee);
+        if (kind == CALLEE_CODE ? track_is_inside(event.track, key)
+                                : track_top_is(event.track, key)) {
             leave(&event, kind, callee, raised);
         }
         else if (event.track->suspended.count > 0) {

@@ -27,7 +27,7 @@ callee_key(CalleeKind kind, PyObject *callee)
 static inline Py_ALWAYS_INLINE bool
 event_try_enter(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
-    Track *track = cached_plain_track(state, hook);
+    Track *track = cached_plain_track(state, hook, source);
     Subentry *subentry = track_find_call_at_once(track, callee_key(kind, callee));
     if (unlikely(subentry == NULL) || (kind == CALLEE_BUILTIN && unlikely(!track->builtins))) {
         return false;
@@ -40,7 +40,7 @@ event_try_enter(State *state, Hook hook, TimeSource source, CalleeKind kind, PyO
 static inline Py_ALWAYS_INLINE bool
 event_try_leave(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
-    Track *track = cached_plain_track(state, hook);
+    Track *track = cached_plain_track(state, hook, source);
     bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
     if (likely(on_top)) {
         track_pop(track, source_read(source));

@@ -39,18 +39,6 @@ assert_profiler_is_sound(const Profiler *profiler)
     assert(attached == 0);
 }
 
-static inline void
-assert_thread_is_sound(const Thread *thread)
-{
-    assert(thread->enabled == NULL || profiler_is_running(thread->enabled));
-    assert((thread->track == NULL) == (thread->recording == NULL));
-    if (thread->track != NULL) {
-        assert(thread->track->attached && thread->track->thread_id == thread->id);
-        assert(profiler_is_running(thread->recording));
-        assert(thread->enabled == NULL || thread->enabled == thread->recording);
-    }
-}
-
 /* Checks all that is running, and `subject`, which may be stopped, or NULL. */
 static inline void
 assert_invariants(State *state, const Profiler *subject)
@@ -67,7 +55,14 @@ assert_invariants(State *state, const Profiler *subject)
         assert_profiler_is_sound(subject);
     }
     for (const Thread *thread = state->threads; thread != NULL; thread = thread->next) {
-        assert_thread_is_sound(thread);
+        const Profiler *enabled = thread->enabled, *recording = thread->recording;
+        assert(enabled == NULL || profiler_is_running(enabled));
+        assert(enabled == NULL || recording == NULL || enabled == recording);
+        assert((thread->track == NULL) == (recording == NULL));
+        if (recording != NULL) {
+            assert(profiler_is_running(recording));
+            assert(thread->track->attached && thread->track->thread_id == thread->id);
+        }
     }
     for (Hook hook = 0; hook < HOOK_COUNT; hook++) {
         const Track *track = cached_track(state, hook);

@@ -1,4 +1,4 @@
-#include "profile/engine/stacks.h"
+#include "profile/engine/track.h"
 
 /* Takes the open calls off the track, and returns the topmost, or NULL. The freelist stays. */
 static ProfilerContext *

@@ -96,7 +96,7 @@ typedef struct Thread {
     uint64_t attachment; /* differs each time that any thread gets a track */
 
     StackAllowance stack;      /* once it has used the frame hook */
-    const void *entered_early; /* see frames_repeat_call; only ever compared */
+    const void *entered_early; /* see is_repeated_call in events.c; only ever compared */
 
     /* Used by the thread itself only. */
     int uses;           /* by thread_acquire, and not released yet */
@@ -112,7 +112,7 @@ typedef struct Thread {
 typedef struct {
     uintptr_t validity;             /* its own thread may zero it without the GIL; see c_calls.c */
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
-    Track *plain_track[HOOK_COUNT]; /* the same if it is plain (track.h), or else no_track */
+    Track *plain_track[HOOK_COUNT]; /* the same if the plain path suits it, or else no_track */
     Thread *thread;
     bool just_read_counter; /* the known path needs no other clock, and promotes no call */
 } TrackCache;
@@ -121,10 +121,9 @@ typedef struct {
 typedef struct {
     void (*before_event)(Thread *); /* on the general path */
     void (*on_new_function)(Thread *, PyObject *callee);
-    void (*on_route)(Thread *);                         /* see thread_route; runs no code */
-    bool (*wants_every_event)(const Thread *);          /* on the general path */
-    bool (*is_repeated_call)(Thread *, PyObject *code); /* asked if there is an `entered_early` */
-    void (*on_thread_exit)(Thread *);                   /* or on the one that survives it */
+    void (*on_route)(Thread *);                /* see thread_route; runs no code */
+    bool (*wants_every_event)(const Thread *); /* on the general path */
+    void (*on_thread_exit)(Thread *);          /* or on the one that survives it */
 } Upcalls;
 
 /* The first member of the module's state. The hooks keep theirs behind it: see hooks.h. */
@@ -132,7 +131,7 @@ struct State {
 #ifdef Py_GIL_DISABLED
     uintptr_t epoch;
 #else
-    TrackCache *track_cache, own_track_cache; /* see track_cache_init */
+    TrackCache *track_cache, own_track_cache; /* see threads_init */
 #endif
     PyObject *module;  /* borrowed: this is its state */
     Profiler *running; /* owned, oldest first */

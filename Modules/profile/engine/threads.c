@@ -1,7 +1,6 @@
 #include "profile/engine/threads.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/engine/stacks.h"
 #include "profile/engine/tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
@@ -56,8 +55,7 @@ thread_detach(Thread *thread)
             track_leave_all(track, tracks_now(thread->recording, track));
         }
         stacks_close_parked(track);
-        if (thread->phase ==
-            THREAD_ALIVE) { /* another thread may yet resume what an ended one left waiting */
+        if (thread->phase == THREAD_ALIVE) { /* or another may yet resume what it left waiting */
             awaits_close(thread->recording, track);
         }
         track->attached = false;
@@ -162,14 +160,6 @@ threads_find(const State *state, uint64_t id)
 }
 
 static Thread *
-find_or_add_exited(State *state, uint64_t id)
-{
-    Thread *thread =
-        threads_find(state, id); /* perhaps alive: its capsule is not the first to go */
-    return thread ? thread : thread_new(state, id, THREAD_EXITED);
-}
-
-static Thread *
 find_or_add_live(State *state, uint64_t id)
 {
     PyObject *dict = PyThreadState_GetDict();
@@ -210,7 +200,9 @@ thread_acquire(State *state)
         uint64_t id = PyThreadState_GetID(tstate);
         bool exited =
             thread_state_is_clearing(tstate) || (last_exit.state == state && last_exit.id == id);
-        thread = exited ? find_or_add_exited(state, id) : find_or_add_live(state, id);
+        /* An ending thread may have its record still: the capsule is not the first thing to go. */
+        thread = exited ? threads_find(state, id) : find_or_add_live(state, id);
+        thread = exited && thread == NULL ? thread_new(state, id, THREAD_EXITED) : thread;
     }
     if (thread != NULL) {
         thread->uses++;
@@ -284,9 +276,11 @@ thread_route(Thread *thread)
         }
         if (suits_fast_path(thread)) {
             const Profiler *profiler = thread->recording;
-            bool plain = profiler->source == state->plain_source && track_is_plain(thread->track);
-            cache->track[profiler->hook] = thread->track;
-            cache->plain_track[profiler->hook] = plain ? thread->track : &no_track;
+            Track *track = thread->track;
+            bool plain = profiler->source == state->plain_source && track->subcalls &&
+                         track->tree == NULL && !track_is_large(track);
+            cache->track[profiler->hook] = track;
+            cache->plain_track[profiler->hook] = plain ? track : &no_track;
             cache->just_read_counter = profiler->source == SOURCE_COUNTER && !plain;
         }
         cache->thread = thread;

@@ -45,11 +45,12 @@ cached_track(State *state, Hook hook)
     return likely(track_cache_is_valid(state)) ? track_cache_of(state)->track[hook] : NULL;
 }
 
-/* Only for a state that has a plain path. */
+/* `source` is the state's plain_source. */
 static inline Track *
-cached_plain_track(State *state, Hook hook)
+cached_plain_track(State *state, Hook hook, TimeSource source)
 {
-    bool valid = fixed_track_cache.validity == track_cache_validity(state);
+    bool valid =
+        source != SOURCE_TIMER && fixed_track_cache.validity == track_cache_validity(state);
     return likely(valid) ? fixed_track_cache.plain_track[hook] : &no_track;
 }
 
@@ -77,8 +78,7 @@ void thread_route(Thread *thread);
 
 void track_caches_expire(State *state);
 
-/* Takes the thread off its track. Open calls are closed now, unless that takes an external timer.
- */
+/* Takes the thread off its track. Open calls end now, unless that takes an external timer. */
 void thread_detach(Thread *thread);
 void threads_detach_from(Profiler *profiler);
 

@@ -28,8 +28,7 @@ typedef struct {
     double seconds; /* for a timer without a unit: the value before it wrapped round; else 0 */
 } TimerReading;
 
-/* Runs arbitrary code. A failure goes to sys.unraisablehook and gives a reading that is not valid.
- */
+/* Runs arbitrary code. A failure goes to sys.unraisablehook and gives an invalid reading. */
 TimerReading timer_read(PyObject *timer, bool counts_ticks);
 
 /* One thread's time, built from the differences between good readings. A failed reading thus costs

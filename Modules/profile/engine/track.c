@@ -68,12 +68,8 @@ ensure_entry(Track *track, const void *key, PyObject *name)
 static Subentry *
 ensure_subentry(Track *track, Entry *caller, Entry *callee)
 {
-    const void *key = callee->record.key;
-    Subentry *subentry = table_find(&track->subentries, caller, key);
-    if (subentry != NULL) {
-        return subentry;
-    }
-    subentry = table_add(&track->subentries, caller, key);
+    Subentry *subentry = table_find(&track->subentries, caller, callee->record.key);
+    subentry = subentry ? subentry : table_add(&track->subentries, caller, callee->record.key);
     if (subentry != NULL) {
         subentry->callee = callee;
     }

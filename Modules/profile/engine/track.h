@@ -16,8 +16,7 @@ typedef struct {
     Ticks total_time; /* of the outermost calls only */
 } Recursion;
 
-/* A function. Its calls and inline time are the sums over its subentries, so no event writes them.
- */
+/* A function. Its calls and inline time are sums over its subentries, so no event writes them. */
 typedef struct {
     Record record;
     Recursion recursion;
@@ -69,7 +68,7 @@ typedef struct Track {
     Timeline timeline; /* with an external timer or the CPU clock */
     CpuClock cpu_clock;
 
-    PausedSet parked_stacks; /* see stacks.h */
+    PausedSet parked_stacks; /* see stacks_switch */
     PausedSet suspended;     /* see awaits.h */
     uint64_t unwinding;      /* moves on at every event but a suspension */
 
@@ -134,13 +133,6 @@ static inline bool
 track_is_large(const Track *track)
 {
     return track->subentries.count > 8192;
-}
-
-/* A plain track needs no more than track_find_call_at_once, track_push and track_pop. */
-static inline bool
-track_is_plain(const Track *track)
-{
-    return track->subcalls && track->tree == NULL && !track_is_large(track);
 }
 
 /* The subentry for a call to `key` now, if it can be had at once. */
@@ -283,3 +275,13 @@ void track_leave_through(Track *track, const void *key, Ticks now);
  * memory. Times are multiplied by `scale`. If the target has a tree, `scale` is 1 and the source is
  * used up. */
 bool track_merge(Track *target, const Track *source, double scale);
+
+/* A track has a stack for each greenlet: one runs and the others are parked. A parked stack's calls
+ * take no time, and do not make the running stack's calls recursive. These two are in stacks.c. */
+
+/* Parks the running stack under `from`, and runs the one parked under `to`, or an empty one.
+ * Returns false if there was no memory to park it, in which case its calls end now. */
+bool stacks_switch(Track *track, const void *from, const void *to, Ticks now);
+
+/* Ends the calls of the parked stacks, as of the moment when each was parked. */
+void stacks_close_parked(Track *track);

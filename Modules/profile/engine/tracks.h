@@ -1,9 +1,7 @@
-/* A profiler's set of tracks. */
+/* A profiler's set of tracks. Every function here needs the world stopped. */
 #pragma once
 
 #include "profile/engine/state.h"
-
-/* The functions below need the world stopped. */
 
 /* Finds or makes the track for a thread; NULL for lack of memory. Tracks that were folded into
  * another on the way are put on `garbage`, for track_free. */

@@ -36,18 +36,12 @@ in_child(void)
     gilless_users = 0;
 }
 
-static int
-init(State *Py_UNUSED(state))
-{
-    lifetime_init(&lifetime, (LifetimeCallbacks){on_thread_end, .in_child = in_child});
-    return 0;
-}
-
 /* Serves the main interpreter only, since a thread without the GIL cannot tell which it is in. */
 static void
 follow(State *state)
 {
     if (state->running != NULL && PyInterpreterState_Get() == PyInterpreterState_Main()) {
+        lifetime_init(&lifetime, (LifetimeCallbacks){on_thread_end, .in_child = in_child});
         served = state;
     }
     else if (state->running == NULL && served == state) {
@@ -58,7 +52,7 @@ follow(State *state)
     }
 }
 
-const HookOperations c_calls_hook = {.init = init, .follow = follow};
+const HookOperations c_calls_hook = {.follow = follow};
 
 /* Sends the thread's next event down the general path, which catches up. The GIL's holder may be
  * reading the shared track cache, but finds it invalid both before and after. The field is not
@@ -114,19 +108,18 @@ c_calls_catch_up(Thread *thread)
         own.deferred = NULL;
     }
     own.attachment = track ? thread->attachment : 0;
-    own.source = track ? thread->recording->source : SOURCE_TIMER;
+    if (track != NULL) {
+        own.source = thread->recording->source;
+    }
 }
 
 /* The calling thread's record, if it has a track. */
 static Thread *
 recording_thread(PyThreadState *tstate)
 {
-    if (thread_state_is_tracing(tstate) ||
-        PyThreadState_GetInterpreter(tstate) != PyInterpreterState_Main()) {
-        return NULL;
-    }
     State *state = served;
-    if (state == NULL) {
+    if (state == NULL || thread_state_is_tracing(tstate) ||
+        PyThreadState_GetInterpreter(tstate) != PyInterpreterState_Main()) {
         return NULL;
     }
     if (likely(track_cache_is_valid(state))) {

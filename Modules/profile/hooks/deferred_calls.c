@@ -2,9 +2,7 @@
 
 #include "profile/engine/c_names.h"
 
-enum {
-    MOST_PATHS = 250000
-};
+static const size_t MOST_PATHS = 250000;
 
 /* A path of calls. One without a parent is a stretch: all that was called from one of the track's
  * open calls. It ends when that call returns, and the next stretch begins. */

@@ -7,11 +7,8 @@
 #include "compat/frames.h"
 
 #if HAVE_FRAME_HOOK
-
 /* A timer may go this many bytes deeper, as a hand-over inside it wastes its reading. */
-enum {
-    TIMER_GRACE = 16 * 1024
-};
+static const uintptr_t TIMER_GRACE = 16384;
 
 /* An evaluator has no argument to carry these. All interpreters of 3.11 share one GIL. */
 static State *owner;    /* while a running profiler uses this hook */
@@ -51,9 +48,6 @@ thread_state_of(const Thread *thread)
 static void
 hand_over(State *state)
 {
-    if (state != owner) {
-        return;
-    }
     for (Thread *thread = state->threads; thread != NULL; thread = thread->next) {
         PyThreadState *tstate = uses_frames(thread->enabled) ? thread_state_of(thread) : NULL;
         if (tstate != NULL) {
@@ -72,16 +66,6 @@ hand_over(State *state)
     }
     track_caches_expire(state);
     uninstall();
-}
-
-bool
-frames_repeat_call(Thread *thread, PyObject *code)
-{
-    if (thread->entered_early != current_frame()) {
-        return false;
-    }
-    thread->entered_early = NULL;
-    return track_top_is(thread->track, code);
 }
 
 /* The calling thread's record if this hook records it. Runs no code. */
@@ -185,7 +169,7 @@ install(Profiler *profiler, Thread *thread, Options *options)
             return 1;
         }
     }
-    if (options->hook == HOOK_FRAMES) {
+    if (options->hook == HOOK_FRAMES && state == owner) {
         hand_over(state);
     }
     return 0;

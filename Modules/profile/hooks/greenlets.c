@@ -6,9 +6,7 @@
 
 /* The first switch can follow the import with nothing new in between. So once the package's own
  * code starts, the thread looks at every event, until it finds the extension or has given up. */
-enum {
-    IMPORT_EVENTS = 100000
-};
+static const int IMPORT_EVENTS = 100000;
 
 /* A tracer's __self__ is a tuple of these. */
 enum {
@@ -39,17 +37,13 @@ look_for_module(Thread *thread, PyObject *code)
         return;
     }
     PyObject *module = dict_item(own->sys_modules, own->name);
-    if (module != NULL && PyModule_Check(module) &&
-        PyDict_GetItemString(PyModule_GetDict(module), "settrace") != NULL) {
+    bool found = module != NULL && PyModule_Check(module) &&
+                 PyDict_GetItemString(PyModule_GetDict(module), "settrace") != NULL;
+    if (found || is_greenlet_package(code)) {
+        thread->greenlet_looks_left = found ? 0 : IMPORT_EVENTS;
         world_stop();
-        own->module = own->module ? own->module : Py_NewRef(module);
+        own->module = found && own->module == NULL ? Py_NewRef(module) : own->module;
         track_caches_expire(state); /* each thread then comes to greenlets_watch */
-        world_start();
-    }
-    else if (is_greenlet_package(code)) {
-        thread->greenlet_looks_left = IMPORT_EVENTS;
-        world_stop();
-        track_caches_expire(state);
         world_start();
     }
     Py_XDECREF(module);
@@ -62,13 +56,6 @@ names_a_call(const char *name)
     return strcmp(name, "switch") == 0 || strcmp(name, "getcurrent") == 0;
 }
 
-/* These switch from compiled code, which sends no event. */
-static bool
-names_a_framework(const char *name)
-{
-    return strcmp(name, "gevent") == 0 || strcmp(name, "get_hub") == 0;
-}
-
 static bool
 suggests_greenlets(PyObject *callee, bool builtins_are_seen)
 {
@@ -79,7 +66,9 @@ suggests_greenlets(PyObject *callee, bool builtins_are_seen)
     for (Py_ssize_t i = 0; names != NULL && i < PyTuple_GET_SIZE(names); i++) {
         PyObject *item = PyTuple_GET_ITEM(names, i);
         const char *name = PyUnicode_IS_ASCII(item) ? PyUnicode_DATA(item) : "";
-        if (names_a_framework(name) || (!builtins_are_seen && names_a_call(name))) {
+        /* gevent switches from compiled code, which sends no event. */
+        if (strcmp(name, "gevent") == 0 || strcmp(name, "get_hub") == 0 ||
+            (!builtins_are_seen && names_a_call(name))) {
             return true;
         }
     }

@@ -35,8 +35,7 @@ typedef struct {
     size_t objects[5]; /* the offsets in ModuleState of what to traverse and clear, up to a 0 */
     int (*init)(State *);
 
-    /* A profiler has started, is about to stop, has stopped or has new options. The world is
-     * stopped. */
+    /* With the world stopped, as any profiler starts, stops or gets new options. */
     void (*follow)(State *);
 
     /* The rest may run audit hooks, and so any code. The caller holds `changing_hooks`. */
@@ -58,13 +57,8 @@ PyObject *setprofile_call(PyObject *profiler, PyObject *args, PyObject *kwargs);
 #if HAVE_FRAME_HOOK
 /* Whether the frame hook would now record the calling thread just as setprofile would. */
 bool frames_can_serve(const State *state, const Options *options);
-
-/* A finalizer can cause a hand-over between the start of a frame and setprofile's call event.
- * Returns whether this is such an event, for a call that has been entered already. */
-bool frames_repeat_call(Thread *thread, PyObject *code);
 #else
 #define frames_can_serve(state, options) false
-#define frames_repeat_call NULL
 #endif
 
 /* For the engine's Upcalls. */

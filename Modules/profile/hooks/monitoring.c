@@ -120,20 +120,6 @@ on_python_event(const Callback *self, PyObject *const *args)
     Py_RETURN_NONE;
 }
 
-static PyObject *
-on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
-{
-    const Callback *self = (Callback *)object;
-    Py_ssize_t count = PyVectorcall_NARGS(nargsf);
-    if (self->kind != ANY_CALL && self->kind != ANY_CALL_END) {
-        return count > ARG_CODE ? on_python_event(self, args) : Py_None;
-    }
-    if (count < CALL_ARGS) {
-        Py_RETURN_NONE;
-    }
-    return self->kind == ANY_CALL ? on_call(self->state, args) : on_call_end(self->state, args);
-}
-
 static Py_NO_INLINE PyObject *
 on_builtin_call(State *state, PyObject *builtin)
 {
@@ -160,9 +146,9 @@ on_call_quickly(State *state, TimeSource source, PyObject *const *args)
     return likely(taken) ? Py_None : on_builtin_call(state, callable);
 }
 
-/* on_other_event, with the plain path ahead of it. On the counter, whatever it calls, it calls
- * last, and so it has no registers to save. The interpreter calls every callback from one place,
- * and the CPU predicts these branches better than a jump from there to one of five functions. */
+/* On the counter, whatever it calls, it calls last, and so it has no registers to save. The
+ * interpreter calls every callback from one place, and the CPU predicts these branches better than
+ * a jump from there to one of five functions. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf)
 {
@@ -190,16 +176,21 @@ on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t narg
 }
 
 static PyObject *
-on_counter_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *Py_UNUSED(names))
+on_counter_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     return on_event(SOURCE_COUNTER, object, args, nargsf);
 }
 
 static PyObject *
-on_monotonic_event(PyObject *object, PyObject *const *args, size_t nargsf,
-                   PyObject *Py_UNUSED(names))
+on_monotonic_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     return on_event(SOURCE_MONOTONIC, object, args, nargsf);
+}
+
+static PyObject *
+on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    return on_event(SOURCE_TIMER, object, args, nargsf);
 }
 
 enum {

@@ -16,8 +16,7 @@ oldest_on_all_threads(const State *state)
     return profiler;
 }
 
-/* Makes the calling thread's hook that of the profiler which needs it, now or later, or removes it.
- */
+/* Gives the calling thread's hook to the profiler that needs it, now or later, or removes it. */
 static int
 refresh_hook(const Thread *thread)
 {
@@ -122,15 +121,12 @@ on_monotonic_event(PyObject *object, PyFrameObject *frame, int what, PyObject *a
 PyObject *
 setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
-    static const struct {
-        const char *name;
-        int what;
-    } EVENTS[] = {
-        {"call", PyTrace_CALL},
-        {"return", PyTrace_RETURN},
-        {"c_call", PyTrace_C_CALL},
-        {"c_return", PyTrace_C_RETURN},
-        {"c_exception", PyTrace_C_EXCEPTION},
+    static const char *const EVENTS[] = {
+        [PyTrace_CALL] = "call",
+        [PyTrace_RETURN] = "return",
+        [PyTrace_C_CALL] = "c_call",
+        [PyTrace_C_RETURN] = "c_return",
+        [PyTrace_C_EXCEPTION] = "c_exception",
     };
     PyObject *frame, *arg;
     const char *name;
@@ -149,8 +145,8 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
         dispatch(state, NULL, PyTrace_C_RETURN, own_state(state)->sys_setprofile);
     }
     for (size_t i = 0; i < Py_ARRAY_LENGTH(EVENTS); i++) {
-        if (strcmp(name, EVENTS[i].name) == 0) {
-            dispatch(state, (PyFrameObject *)frame, EVENTS[i].what, arg);
+        if (EVENTS[i] != NULL && strcmp(name, EVENTS[i]) == 0) {
+            dispatch(state, (PyFrameObject *)frame, (int)i, arg);
         }
     }
     Py_DECREF(profiler);
