@@ -2,7 +2,7 @@
 
 #include "profile/hooks/hooks.h"
 #include "profile/engine/c_names.h"
-#include "scopes/tasks.h"
+#include "scopes/session.h"
 
 #define FASTLSPROF_DISABLE /* only its types are wanted */
 #include "../Lib/fastlsprof/include/fastlsprof.h"
@@ -15,7 +15,7 @@ log_for_mark(void)
         return NULL;
     }
     PyThreadState *tstate = attached_thread_state();
-    return tstate ? tasks_log(tstate) : session_log();
+    return tstate ? session_task_log(tstate) : session_log();
 }
 
 /* A mark may stand between a failed call and the code that reads errno, so each keeps that. */

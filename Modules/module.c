@@ -1,20 +1,18 @@
 /* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
+#include "base/arithmetic.h"
+#include "base/callbacks.h"
+#include "base/pstats.h"
 #include "capsule.h"
+#include "os/sigterm.h"
 #include "profile/control.h"
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
-#include "os/sigterm.h"
-#include "profile/stats.h"
-#include "profile/thread_name.h"
 
 static PyObject *
-core_entry_types(PyObject *module, PyObject *Py_UNUSED(args))
+core_thread_name(PyObject *module, PyObject *Py_UNUSED(args))
 {
-    State *state = PyModule_GetState(module);
-    if (stats_ensure_types(state) < 0) {
-        return NULL;
-    }
-    return PyTuple_Pack(2, state->entry_type, state->subentry_type);
+    PyObject *name = thread_name(&((State *)PyModule_GetState(module))->namer);
+    return name ? name : Py_NewRef(Py_None);
 }
 
 static PyObject *
@@ -61,13 +59,16 @@ core_exec(PyObject *module)
 {
     State *state = PyModule_GetState(module);
     state->module = module;
-    if (control_init(state) < 0 || thread_name_init(state) < 0 ||
+    if (control_init(state) < 0 || thread_namer_init(&state->namer) < 0 ||
         add_profiler_type(module, state) < 0) {
         return -1;
     }
     if (add_type(module, "scope", &scope_spec) < 0 ||
         add_type(module, "ScopedFunction", &scoped_function_spec) < 0 ||
         PyModule_AddFunctions(module, scopes_functions) < 0 ||
+        PyModule_AddFunctions(module, arithmetic_functions) < 0 ||
+        PyModule_AddIntMacro(module, SEPARATE_TRACKS) < 0 ||
+        PyModule_AddIntMacro(module, OTHER_TRACKS) < 0 ||
         add_new(module, "c_api", capsule_new()) < 0) {
         return -1;
     }
@@ -91,9 +92,7 @@ core_traverse(PyObject *module, visitproc visit, void *arg)
             Py_VISIT(*(PyObject **)((char *)state + *offset));
         }
     }
-    Py_VISIT(state->sys_modules);
-    Py_VISIT(state->entry_type);
-    Py_VISIT(state->subentry_type);
+    Py_VISIT(state->namer.sys_modules);
     return 0;
 }
 
@@ -108,9 +107,7 @@ core_clear(PyObject *module)
             Py_CLEAR(*(PyObject **)((char *)state + *offset));
         }
     }
-    Py_CLEAR(state->sys_modules);
-    Py_CLEAR(state->entry_type);
-    Py_CLEAR(state->subentry_type);
+    Py_CLEAR(state->namer.sys_modules);
     return 0;
 }
 
@@ -120,13 +117,14 @@ core_free(void *module)
     State *state = PyModule_GetState(module);
     core_clear(module);
     threads_free(state);
-    Py_CLEAR(state->thread_name_path);
+    Py_CLEAR(state->namer.path);
     Py_CLEAR(state->disable_label);
 }
 
 static PyMethodDef core_methods[] = {
-    {"entry_types", core_entry_types, METH_NOARGS,
-     PyDoc_STR("entry_types()\n--\n\nReturn the classes profiler_entry and profiler_subentry.")},
+    {"set_callback", callback_set, METH_O, NULL},
+    {"marshal_pstats", pstats_marshal, METH_VARARGS, NULL},
+    {"thread_name", core_thread_name, METH_NOARGS, NULL},
     {"slow_events", core_slow_events, METH_NOARGS,
      PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},
     {"limit_sigterm_delay", limit_sigterm_delay, METH_O,

@@ -4,12 +4,11 @@ PYTEST_DONT_REWRITE
 """
 # Without those words pytest warns if a package that has a plugin was imported before it started.
 
-from . import _core
 from ._core import DOUBLE_TIMER_PRECISION as DOUBLE_TIMER_PRECISION
 from ._core import Profiler as Profiler
 from ._core import scope as scope
-from ._profile import Profile, run, runctx
-from ._profile import label as label
+from ._recorders import callbacks as _callbacks  # noqa: F401
+from ._recorders.profile import Profile, run, runctx
 from ._version import __version__ as __version__
 
 # Exactly cProfile's, so that `from fastlsprof import *` binds no name that it does not.
@@ -39,35 +38,30 @@ def load_ipython_extension(shell: object) -> None:
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._core import profiler_entry as profiler_entry
-    from ._core import profiler_subentry as profiler_subentry
-    from ._formats import load as load
-    from ._layers import Schema as Schema
+    from ._model.layers import Schema as Schema
+    from ._readout.entries import label as label
+    from ._readout.entries import profiler_entry as profiler_entry
+    from ._readout.entries import profiler_subentry as profiler_subentry
+    from ._recorders.sampler import Sampler as Sampler
+    from ._recorders.scopes import Scopes as Scopes
     from ._recording import Function as Function
     from ._recording import Node as Node
     from ._recording import Recording as Recording
-    from ._sampler import Sampler as Sampler
-    from ._scopes import Scopes as Scopes
+    from ._recording import load as load
 else:
     _HOMES = {
-        "load": "_formats",
-        "Function": "_recording",
-        "Node": "_recording",
-        "Recording": "_recording",
-        "Sampler": "_sampler",
-        "Schema": "_layers",
-        "Scopes": "_scopes",
+        "Schema": "_model.layers",
+        **dict.fromkeys(["label", "profiler_entry", "profiler_subentry"], "_readout.entries"),
+        "Sampler": "_recorders.sampler",
+        "Scopes": "_recorders.scopes",
+        **dict.fromkeys(["Function", "Node", "Recording", "load"], "_recording"),
     }
 
     def __dir__() -> list[str]:
-        return sorted({*globals(), *_HOMES, "profiler_entry", "profiler_subentry"})
+        return sorted({*globals(), *_HOMES})
 
     def __getattr__(name: str) -> object:
-        """Make on first use what would slow down the import."""
-        if name in _HOMES:
-            return getattr(__import__(_HOMES[name], globals(), level=1), name)
-        if name == "profiler_entry":
-            return _core.entry_types()[0]
-        if name == "profiler_subentry":
-            return _core.entry_types()[1]
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        """Import on first use what would slow down the import."""
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(__import__(_HOMES[name], globals(), fromlist=[name], level=1), name)

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType, FrameType
 from typing import (
     Any,
@@ -8,6 +8,8 @@ from typing import (
     Self,
     SupportsFloat,
     SupportsIndex,
+    TypeAlias,
+    TypedDict,
     TypeVar,
     final,
     type_check_only,
@@ -15,10 +17,36 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
-from ._recording import Recording
-
 c_api: object
 DOUBLE_TIMER_PRECISION: Final[float]
+SEPARATE_TRACKS: Final[int]
+OTHER_TRACKS: Final[int]
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+# What the recorders hand over. A table has the bytes of each column that _model.tables gives it.
+_Table: TypeAlias = tuple[bytes, ...]
+# Each function's code, the tables of functions and edges, the thread's number and name, a column
+# with a key for each function, and the tree.
+_CallTrack: TypeAlias = tuple[list[Any], _Table, _Table, int, str | None, _Table, _Table | None]
+# Each region's subtract and its counts of two faults; its name, layer and phase, each ending in a
+# NUL; each thread's number, name and tree; and whether memory ran out.
+_Marks: TypeAlias = tuple[_Table, bytes, list[tuple[int, bytes, _Table]], bool]
+# Each function's key, kind and description; each thread's number, native id and stacks (parent,
+# function, line, captures, samples); the samples without room, unreadable, and late; and whether
+# the program took the signal.
+_Samples: TypeAlias = tuple[
+    list[tuple[int, int, Any]], list[tuple[int, int, _Table]], int, int, int, bool
+]
+
+@type_check_only
+class _Settings(TypedDict):
+    clock: str
+    max_nodes: int
+    awaits: bool
+    tree: bool
+    hid_builtins: bool
+    costs: Any
 
 @type_check_only
 class profiler_subentry(NamedTuple):
@@ -37,7 +65,25 @@ class profiler_entry(NamedTuple):
     inlinetime: float
     calls: list[profiler_subentry] | None
 
-def entry_types() -> tuple[type[profiler_entry], type[profiler_subentry]]: ...
+def set_callback(function: _F, /) -> _F: ...
+def thread_name() -> str | None: ...
+
+# Arithmetic on columns, which _model.columns describes.
+def add_up(values_and_places: tuple[object, object], size: int, /) -> bytes: ...
+def number(keys: tuple[object, ...], nested: bool, /) -> tuple[bytes, _Table]: ...
+def outermost(parents_and_keys: tuple[object, object], key_count: int, /) -> bytes: ...
+
+# The least value, the greatest, and the sum of the magnitudes.
+def bounds(column: tuple[object], /) -> tuple[float, float, float]: ...
+
+# Between 64-bit integers and signed little-endian ones, of as few bytes as hold them all.
+def narrow(column: tuple[object], /) -> bytes: ...
+def widen(data: bytes | memoryview, size: int, /) -> bytes: ...
+
+# A function whose label is None is left out.
+def marshal_pstats(
+    labels: tuple[object, ...], functions: Sequence[object], edges: Sequence[object], /
+) -> bytes: ...
 def slow_events() -> int: ...
 def limit_sigterm_delay(seconds: int, /) -> None: ...
 
@@ -64,7 +110,8 @@ class Profiler:
     def disable(self) -> None: ...
     def clear(self) -> None: ...
     def getstats(self) -> list[profiler_entry]: ...
-    def recording(self) -> Recording: ...
+    def _stats(self) -> dict[Any, Any]: ...
+    def recording(self) -> Any: ...  # a Recording
 
 @final
 class Sampler:  # on Linux only
@@ -76,9 +123,7 @@ class Sampler:  # on Linux only
     def stop(self) -> None: ...
     def clear(self) -> None: ...
     def native_thread_ids(self) -> set[int]: ...
-    def export(self) -> tuple[bytes, bytes, bytes, int, int, int, bool]: ...
-
-_F = TypeVar("_F", bound=Callable[..., Any])
+    def export(self) -> _Samples: ...
 
 @final
 class scope:
@@ -105,7 +150,7 @@ class ScopedFunction:
     def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
 
 def scopes_start(max_nodes: int, manual_clock: bool, /) -> None: ...
-def scopes_read(stop: bool, /) -> tuple[bytes, float, bool]: ...
+def scopes_read(stop: bool, /) -> _Marks: ...
 def scopes_clear() -> None: ...
 def scopes_set_time(ticks: int, /) -> None: ...
 def scopes_measure_cost() -> tuple[float, float]: ...

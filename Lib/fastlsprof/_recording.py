@@ -1,34 +1,22 @@
-"""Recording: the one model between all that records or reads a profile and all that shows one."""
+"""Recording, the public face of the model: its figures as objects, reports, saving and loading."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, NamedTuple
 
-from ._derive import split_by_line
-from ._measures import why_no_tree
-from ._tables import (
-    SECONDS,
-    TRUNCATED,
-    TRUNCATED_SITE,
-    Info,
-    Part,
-    Site,
-    TreeTable,
-    add_parts,
-    children_of,
-    count_of,
-)
+from ._model.data import SCOPES, ProfileData
+from ._model.symbols import TRUNCATED_SYMBOL, Symbol
+from ._model.tables import TRUNCATED, TreeTable
+from ._model.types import NamedTuple
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
 
-    from ._layers import Layers, SchemaLike
-
-ALL_THREADS = "all threads"
+    from ._model.layers import Layers, SchemaLike
 
 
 class Edge(NamedTuple):
@@ -68,9 +56,9 @@ class Function(_ReadOnly):
     _callers: dict[Function, Edge]
     _callees: dict[Function, Edge]
 
-    def __init__(self, site: Site, figures: Mapping[str, float]) -> None:
+    def __init__(self, symbol: Symbol, figures: Mapping[str, float]) -> None:
         vars(self).update(
-            figures, name=site.name, file=site.file, line=site.line, _callers={}, _callees={}
+            figures, name=symbol.name, file=symbol.file, line=symbol.line, _callers={}, _callees={}
         )
 
     @property
@@ -134,33 +122,25 @@ class Node(_ReadOnly):
 
 
 class Recording(_ReadOnly):
-    """A profile that no longer changes. Get one from a recorder's recording(), or from load().
-
-    Reports read `_info`, `_parts` (one for each thread) and `_whole` (their sum).
-    """
+    """A profile that no longer changes. Get one from a recorder's recording(), or from load()."""
 
     __module__ = "fastlsprof"
 
     name: str
-    _parts: tuple[Part, ...]
-    _info: Info
+    _data: ProfileData
 
-    def __init__(self, parts: Iterable[Part], info: Info, name: str = ALL_THREADS) -> None:
-        vars(self).update(name=name, _parts=tuple(parts), _info=info)
-
-    @cached_property
-    def _whole(self) -> Part:
-        return add_parts(self.name, self._parts)
+    def __init__(self, data: ProfileData) -> None:
+        vars(self).update(name=data.name, _data=data)
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
-        columns = {k: v for k, v in self._whole.functions._asdict().items() if v is not None}
+        columns = {k: v for k, v in self._data.whole.functions._asdict().items() if v is not None}
         fields = list(columns)[1:]
         functions = tuple(
-            Function(site, dict(zip(fields, figures, strict=True)))
-            for site, *figures in zip(*columns.values(), strict=True)
+            Function(symbol, dict(zip(fields, figures, strict=True)))
+            for symbol, *figures in zip(*columns.values(), strict=True)
         )
-        for caller, callee, *figures in zip(*self._whole.edges, strict=True):
+        for caller, callee, *figures in zip(*self._data.whole.edges, strict=True):
             edge = functions[caller]._callees[functions[callee]] = Edge._make(figures)
             functions[callee]._callers[functions[caller]] = edge
         return functions
@@ -168,40 +148,38 @@ class Recording(_ReadOnly):
     @cached_property
     def tree(self) -> Node | None:
         """The root of the call tree, or None if none was recorded."""
-        return None if self._whole.tree is None else Node(self, self._whole.tree, 0)
+        return None if self._data.whole.tree is None else Node(self, self._data.whole.tree, 0)
 
     @cached_property
     def threads(self) -> tuple[Recording, ...]:
         """A Recording for each thread. No two have the same `name`."""
-        return tuple(Recording([part], self._info, part.name) for part in self._parts)
+        return tuple(map(Recording, self._data.each_track))
 
     @cached_property
     def lines(self) -> Recording | None:
-        """For samples: the same profile, with each line standing as a function of its own."""
-        if self._info.by_line:
-            return self
-        if not self._info.interval or any(part.lines is None for part in self._parts):
-            return None
-        info = self._info._replace(by_line=True)
-        return Recording(map(split_by_line, self._parts), info, self.name)
+        """The same profile with each line as a function of its own, or None if it has no lines."""
+        data = self._data.by_line
+        return None if data is None else self if data is self._data else Recording(data)
 
-    @cached_property
+    @property
     def total_time(self) -> float:
         """The self times of all functions on all threads, added up."""
-        return math.fsum(math.fsum(part.functions.self_time) for part in self._parts)
+        return self._data.total_time
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
-        return children_of(self._whole.tree) if self._whole.tree else {}
+        from ._model.trees import children_of
+
+        return children_of(self._data.whole.tree) if self._data.whole.tree else {}
 
     @cached_property
     def _truncated(self) -> Function:
-        tree = self._whole.tree
+        tree = self._data.whole.tree
         assert tree is not None
         rows = [row for row, index in enumerate(tree.function) if index == TRUNCATED]
         calls = sum(tree.calls[row] for row in rows)
         time = math.fsum(tree.total_time[row] for row in rows)
-        return Function(TRUNCATED_SITE, Edge(calls, calls, time, time)._asdict())
+        return Function(TRUNCATED_SYMBOL, Edge(calls, calls, time, time)._asdict())
 
     def report(
         self,
@@ -216,21 +194,18 @@ class Recording(_ReadOnly):
 
         Samples can be shown by line, and layers by a schema.
         """
-        from ._views import render
+        from ._reports.text import render
 
-        return render(self, view, sort=sort, limit=limit, lines=lines, schema=schema)
+        return render(self._data, view, sort=sort, limit=limit, lines=lines, schema=schema)
 
     def layers(self, schema: SchemaLike = None) -> Layers:
         """Return total and self time for each (layer, phase) of the marked regions.
 
         schema: a Schema, a mapping of its arguments, or the path of a TOML file.
         """
-        from ._layers import account, default_schema, resolve_schema
+        from ._reports.layer_rows import layers_of
 
-        rules = default_schema(self._info.schema) if schema is None else resolve_schema(schema)
-        if self._whole.tree is None and self._whole.functions.site:
-            raise ValueError(why_no_tree(self._info))
-        return account(self._whole, rules)
+        return layers_of(self._data, schema)
 
     def save(
         self, path: StrOrBytesPath, format: str | None = None, *, schema: SchemaLike = None
@@ -239,60 +214,32 @@ class Recording(_ReadOnly):
 
         A schema is for the layers on the HTML page.
         """
-        from ._formats import save
+        from ._formats import encode, format_for
+        from ._os.files import write_atomically
 
-        save(self, path, format, schema)
+        format = format_for(path) if format is None else format
+        write_atomically(path, encode(self._data, format, schema))
 
     def __repr__(self) -> str:
-        rows = "scopes" if self._info.marked else "functions"
-        return f"<Recording of {self.name!r}: {len(self._whole.functions.site)} {rows}>"
+        rows = "scopes" if self._data.info.kind == SCOPES else "functions"
+        return f"<Recording of {self.name!r}: {len(self._data.whole.functions.symbol)} {rows}>"
 
 
-def merge(recordings: Sequence[Recording]) -> Recording:
-    """Add up recordings. Threads of the same name become one.
+def load(
+    *paths: StrOrBytesPath, symbols: StrOrBytesPath | None = None, tick_rate: float | None = None
+) -> Recording:
+    """Read files of fastlsprof, cProfile, profile, pstats, tscprof or systrace, and add them up.
 
-    Raises ValueError for samples together with exact calls, and for ticks with seconds.
+    For tscprof dumps, *symbols* is the executable and *tick_rate* the ticks in a second.
+    ValueError names a file whose content cannot be read, and says why.
     """
-    if len({not recording._info.interval for recording in recordings}) > 1:
-        raise ValueError("a sampled profile and an exact one cannot be added up")
-    units = {recording._info.unit for recording in recordings} or {SECONDS}
-    if len(units) > 1:
-        raise ValueError("ticks and seconds cannot be added up")
-    by_name: dict[str, list[Part]] = {}
-    for recording in recordings:
-        for part in recording._parts:
-            by_name.setdefault(part.name, []).append(part)
-    parts = [add_parts(name, same) for name, same in by_name.items()]
-    notes = [note for recording in recordings for note in recording._info.notes]
-    if len({part.tree is None for same in by_name.values() for part in same}) > 1:
-        notes.append("Only some of the merged profiles have a call tree, so their sum has none.")
-    tables = (part.functions for same in by_name.values() for part in same)
-    if len({table.suspended_time is None for table in tables}) > 1:
-        notes.append("Invocations and suspended times cover only some of the merged profiles.")
-    clocks = list(dict.fromkeys(recording._info.clock for recording in recordings)) or ["wall"]
-    if len(clocks) > 1:
-        notes.append(f"The merged profiles were timed by different clocks: {', '.join(clocks)}.")
-    intervals = {r._info.interval for r in [r for r in recordings if r._parts] or recordings[:1]}
-    interval = max(intervals, default=0.0)
-    if len(intervals) > 1:
-        notes.append(
-            "The merged profiles have different intervals, and the mean is given."
-            " Compare times: samples differ in weight."
-        )
-        time = math.fsum(recording.total_time for recording in recordings)
-        interval = max(time / max(sum(map(count_of, parts)), 1), min(intervals))
-    by_line = {recording._info.by_line for recording in recordings}
-    if len(by_line) > 1:
-        notes.append("Some of the merged profiles have rows for lines, and others for functions.")
-    info = Info(
-        title=next((r._info.title for r in recordings if r._info.title), ""),
-        notes=tuple(dict.fromkeys(notes)),
-        clock=clocks[0],
-        interval=interval,
-        by_line=by_line == {True},
-        schema=max((recording._info.schema for recording in recordings), default=""),
-        marked={recording._info.marked for recording in recordings} == {True},
-        unit=units.pop(),
-        estimated=any(recording._info.estimated for recording in recordings),
-    )
-    return Recording(parts, info)
+    import warnings
+
+    from ._formats.loading import read_files
+
+    if not paths:
+        raise TypeError("load() needs at least one path")
+    data, damage = read_files(paths, symbols, tick_rate)
+    for text in damage:
+        warnings.warn(text, RuntimeWarning, stacklevel=2)
+    return Recording(data)

@@ -59,15 +59,50 @@ tree_absorb(Tree *target, const Tree *source, Node **counterparts,
         Node *sum = above ? tree_enter(target, parent, translate(node->record.key, context))
                           : &target->root;
         counterparts[node->index] = sum;
-        if (sum != NULL) {
-            sum->calls += node->calls;
-            sum->total_time += node->total_time;
-            sum->truncated_calls += node->truncated_calls;
-            sum->truncated_time += node->truncated_time;
-        }
-        else if (parent != NULL) {
-            parent->truncated_calls += node->calls;
-            parent->truncated_time += node->total_time;
+        tree_credit(sum, parent, node->calls, node->total_time);
+        tree_credit(NULL, sum, node->truncated_calls, node->truncated_time);
+    }
+}
+
+bool
+tree_read(const Tree *tree, Columns *table, int64_t (*row_of)(const void *function))
+{
+    enum {
+        PARENT,
+        FUNCTION,
+        CALLS,
+        SELF_TIME,
+        TOTAL_TIME
+    };
+    enum {
+        ROOT = -1,
+        TRUNCATED = -2
+    };
+    size_t nodes = tree->nodes.count + 1;
+    if (!columns_init(table, "qqqdd", 2 * nodes)) { /* room that stays unused is never touched */
+        return false;
+    }
+    columns_append(table, (int64_t[]){-1, ROOT, 0, 0, 0});
+    Cursor cursor = table_cursor(&tree->nodes);
+    for (const Node *node; (node = cursor_next(&cursor));) {
+        int64_t parent = (int64_t)((Node *)node->record.parent)->index;
+        int64_t time = (int64_t)node->total_time;
+        columns_append(table,
+                       (int64_t[]){parent, row_of(node->record.key), node->calls, time, time});
+    }
+    cursor = table_cursor(&tree->nodes);
+    for (const Node *node = &tree->root; node != NULL; node = cursor_next(&cursor)) {
+        int64_t time = (int64_t)node->truncated_time;
+        if (node->truncated_calls != 0) {
+            columns_append(table, (int64_t[]){(int64_t)node->index, TRUNCATED,
+                                              node->truncated_calls, time, time});
         }
     }
+    Ticks *self_time = (Ticks *)table->cells[SELF_TIME], *total = (Ticks *)table->cells[TOTAL_TIME];
+    for (size_t row = 1; row < table->rows; row++) {
+        self_time[table->cells[PARENT][row]] -= total[row];
+    }
+    total[0] = 0 - self_time[0];
+    self_time[0] = 0;
+    return true;
 }

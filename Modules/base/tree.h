@@ -1,7 +1,7 @@
 /* The exact call tree of one thread: a node for each path of calls. */
 #pragma once
 
-#include "os/clock.h"
+#include "base/columns.h"
 #include "base/table.h"
 
 #include <stdatomic.h>
@@ -47,18 +47,22 @@ tree_enter(Tree *tree, Node *parent, const void *function)
     return likely(node) ? node : tree_add(tree, parent, function);
 }
 
+/* Adds finished calls to a node, or if they had none, to the truncated ones of their caller's. */
 static inline void
-tree_leave(Node *node, Node *parent, Ticks elapsed)
+tree_credit(Node *node, Node *parent, int64_t calls, Ticks elapsed)
 {
     if (likely(node)) {
-        node->calls++;
+        node->calls += calls;
         node->total_time += elapsed;
     }
     else if (parent != NULL) {
-        parent->truncated_calls++;
+        parent->truncated_calls += calls;
         parent->truncated_time += elapsed;
     }
 }
+
+/* Fills in a TreeTable. `row_of` gives the row of a node's function. */
+bool tree_read(const Tree *tree, Columns *table, int64_t (*row_of)(const void *function));
 
 /* Adds the finished calls of `source`, which is about to be freed and hands over its share of the
  * budget. `counterparts` has room for its nodes, and `translate` maps its functions to the

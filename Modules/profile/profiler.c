@@ -1,8 +1,8 @@
 /* The Profiler type: arguments in, results out. */
+#include "base/callbacks.h"
 #include "profile/control.h"
 #include "profile/hooks/hooks.h"
-#include "profile/snapshot.h"
-#include "profile/stats.h"
+#include "profile/readout.h"
 
 #include <math.h>
 
@@ -24,9 +24,13 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
     }
     /* Now rather than in getstats(), which may be called too late in shutdown for an import. */
     State *state = PyModule_GetState(module);
-    if (stats_ensure_types(state) < 0) {
+    PyObject *loaded =
+        state->entries_loaded ? Py_NewRef(Py_None) : callback_call("load_entries", "()");
+    if (loaded == NULL) {
         return NULL;
     }
+    Py_DECREF(loaded);
+    state->entries_loaded = true;
     Profiler *self = (Profiler *)type->tp_alloc(type, 0);
     if (self != NULL) {
         self->module = Py_NewRef(module);
@@ -169,13 +173,13 @@ calibrate(Profiler *self, bool builtins)
     if (hide) {
         PyThreadState_EnterTracing(tstate);
     }
-    PyObject *module = PyImport_ImportModule("fastlsprof._calibration"), *costs = NULL;
-    if (module != NULL) {
-        costs = PyObject_CallMethod(
-            module, "costs", "({sOsdsiszsssi}i)", "timer", self->timer ? self->timer : Py_None,
-            "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
+    PyObject *measure = callback_get("costs"), *costs = NULL;
+    if (measure != NULL) {
+        costs = PyObject_CallFunction(
+            measure, "({sOsdsiszsssi}i)", "timer", self->timer ? self->timer : Py_None, "timeunit",
+            self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
             options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, hide);
-        Py_DECREF(module);
+        Py_DECREF(measure);
     }
     if (hide) {
         PyThreadState_LeaveTracing(tstate);
@@ -227,16 +231,46 @@ profiler_clear(PyObject *self, PyObject *Py_UNUSED(args))
     return none_unless_failed(control_clear((Profiler *)self));
 }
 
+/* Returns what the callback makes of the tracks. */
+static PyObject *
+shape_tracks(Profiler *self, const char *callback)
+{
+    world_stop();
+    Options options = self->options;
+    bool hid_builtins = self->hid_builtins;
+    const char *clock = self->timer ? "timer" : options.cpu_clock ? "cpu" : "wall";
+    PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
+    world_start();
+    return callback_call(callback, "(N{sssnsisisisN})", readout_tracks(self), "clock", clock,
+                         "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
+                         options.tree, "hid_builtins", hid_builtins, "costs", costs);
+}
+
+/* Returns what the callback makes of the flat tables of all tracks together. */
+static PyObject *
+shape_sum(Profiler *self, const char *callback)
+{
+    control_report_loss(self);
+    world_stop();
+    bool compensate = self->options.compensate;
+    world_start();
+    PyObject *sum = compensate ? shape_tracks(self, "compensated") : readout_finished(self);
+    return callback_call(callback, "(N)", sum);
+}
+
 PyDoc_STRVAR(getstats_doc, "getstats($self, /)\n--\n\n"
                            "Return a profiler_entry for each function that has finished a call.");
 
 static PyObject *
 profiler_getstats(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    control_report_loss((Profiler *)self);
-    Profiler *profiler = (Profiler *)self;
-    return profiler->options.compensate ? snapshot_shape(profiler, "entries")
-                                        : stats_entries(profiler);
+    return shape_sum((Profiler *)self, "entries");
+}
+
+static PyObject *
+profiler_stats(PyObject *self, PyObject *Py_UNUSED(args))
+{
+    return shape_sum((Profiler *)self, "stats");
 }
 
 PyDoc_STRVAR(recording_doc, "recording($self, /)\n--\n\n"
@@ -246,7 +280,7 @@ static PyObject *
 profiler_recording(PyObject *self, PyObject *Py_UNUSED(args))
 {
     control_report_loss((Profiler *)self);
-    return snapshot_shape((Profiler *)self, "recording");
+    return shape_tracks((Profiler *)self, "recording");
 }
 
 static int
@@ -290,6 +324,7 @@ static PyMethodDef profiler_methods[] = {
     {"disable", profiler_disable, METH_NOARGS, disable_doc},
     {"clear", profiler_clear, METH_NOARGS, clear_doc},
     {"getstats", profiler_getstats, METH_NOARGS, getstats_doc},
+    {"_stats", profiler_stats, METH_NOARGS, NULL},
     {"recording", profiler_recording, METH_NOARGS, recording_doc},
     {0},
 };

@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include "sampler/capture.h"
+#include "sampler/readout.h"
 #include "sampler/ticker.h"
 
 /* Once past the gate, no method lets go of the GIL, or of the object's lock, so each is atomic.
@@ -124,7 +125,7 @@ clear(Sampler *self)
 static PyObject *
 native_thread_ids(Sampler *self)
 {
-    ThreadIds threads[SEPARATE_THREADS];
+    ThreadIds threads[SEPARATE_TRACKS];
     ticker_lock(&self->ticker);
     size_t count = self->store.thread_count;
     memcpy(threads, self->store.threads, sizeof threads);
@@ -140,25 +141,13 @@ native_thread_ids(Sampler *self)
     return ids;
 }
 
-/* Only bytes are made with the store locked: other objects could start a collection. */
 static PyObject *
 export(Sampler *self)
 {
-    const Store *store = &self->store;
     ticker_lock(&self->ticker);
-    Losses losses = store->losses;
-    PyObject *nodes = PyBytes_FromStringAndSize(
-        (char *)store->nodes, (Py_ssize_t)(store->node_count * sizeof(StackNode)));
-    PyObject *blobs =
-        nodes ? PyBytes_FromStringAndSize(store->blobs, (Py_ssize_t)store->blob_bytes) : NULL;
-    PyObject *threads =
-        blobs ? PyBytes_FromStringAndSize((char *)store->threads,
-                                          (Py_ssize_t)(store->thread_count * sizeof(ThreadIds)))
-              : NULL;
+    StoreCopy *copy = store_copy(&self->store);
     ticker_unlock(&self->ticker);
-    return Py_BuildValue("NNNKKKO", nodes, blobs, threads, (unsigned long long)losses.no_room,
-                         (unsigned long long)losses.unreadable, (unsigned long long)losses.late,
-                         losses.signal_taken ? Py_True : Py_False);
+    return store_copy_finish(copy);
 }
 
 #define EXCLUSIVE_METHOD(name)                                                 \

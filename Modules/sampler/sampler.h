@@ -1,4 +1,4 @@
-/* The C half of Sampler. fastlsprof._sampler checks the arguments and shapes the result.
+/* The C half of Sampler. The Python half checks the arguments and shapes the result.
  *
  * This folder is built on Linux only, where setup.py defines HAVE_SAMPLER. */
 #pragma once

@@ -109,7 +109,7 @@ store_root(Store *store, ThreadIds thread)
     while (place < store->thread_count && store->threads[place].id != thread.id) {
         place++;
     }
-    if (place == store->thread_count && place < SEPARATE_THREADS) {
+    if (place == store->thread_count && place < SEPARATE_TRACKS) {
         store->threads[store->thread_count++] = thread;
     }
     return find_or_add_node(store, (Step){.parent = NO_INDEX, .function = place});

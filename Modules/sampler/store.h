@@ -4,7 +4,7 @@
  * of bytes that describes it in full, so nothing here refers to a Python object. */
 #pragma once
 
-#include "compat/compat.h"
+#include "base/tracks.h"
 
 typedef uint32_t Index;
 #define NO_INDEX UINT32_MAX
@@ -49,11 +49,6 @@ typedef struct {
     size_t mask;
 } IndexSet;
 
-/* The threads after these share one root. */
-enum {
-    SEPARATE_THREADS = 256
-};
-
 typedef struct {
     uint64_t id, native_id;
 } ThreadIds;
@@ -74,7 +69,7 @@ typedef struct {
     size_t blob_count, blob_bytes, blob_room;
     IndexSet blob_set;
 
-    ThreadIds threads[SEPARATE_THREADS];
+    ThreadIds threads[SEPARATE_TRACKS];
     size_t thread_count;
     Losses losses;
     uint64_t generation; /* changes when indices become void */

@@ -146,10 +146,7 @@ pop(Log *log, ScopeStack *stack, Ticks now)
 {
     const OpenScope *scope = &stack->scopes[--stack->depth];
     Node *parent = log_node_below(log, stack, stack->depth);
-    tree_leave(scope->node, parent, now - scope->start);
-    if (unlikely(scope->resumed) && parent != NULL) {
-        --*(scope->node ? &scope->node->calls : &parent->truncated_calls);
-    }
+    tree_credit(scope->node, parent, !scope->resumed, now - scope->start);
     return scope;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/paused.h"
+#include "base/tracks.h"
 #include "base/tree.h"
 #include "os/lock.h"
 #include "scopes/regions.h"
@@ -24,12 +25,6 @@ typedef struct {
     size_t depth, room;
 } ScopeStack;
 
-typedef uintptr_t Task; /* 0 is the thread itself; never used twice */
-
-enum {
-    THREAD_NAME_SIZE = 128
-};
-
 typedef struct Log {
     Lock lock;
     Tree tree;
@@ -37,12 +32,13 @@ typedef struct Log {
     Task task;
     PausedSet other_stacks; /* of the tasks that have scopes open, and are waiting */
 
-    uint64_t serial; /* 0 for threads that were folded together */
+    uint64_t serial; /* or OTHER_TRACKS */
     char thread_name[THREAD_NAME_SIZE];
     bool thread_ended;
     struct Log *next;
 
-    /* What `task` was last checked against. Used by the thread itself only; see tasks.h. */
+    /* What `task` was last checked against. Used by the thread itself only; see session_task_log.
+     */
     const void *checked_thread;
     uint64_t checked_version;
 } Log;

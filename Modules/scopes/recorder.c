@@ -1,6 +1,7 @@
 /* The functions behind the Scopes class. */
-#include "scopes/export.h"
+#include "scopes/readout.h"
 #include "scopes/scopes.h"
+#include "scopes/session.h"
 
 static SessionClock
 builtin_clock(void)
@@ -27,29 +28,6 @@ scopes_start(PyObject *Py_UNUSED(module), PyObject *args)
         log->checked_thread = NULL; /* the thread may have been renamed */
     }
     Py_RETURN_NONE;
-}
-
-static PyObject *
-scopes_read(PyObject *Py_UNUSED(module), PyObject *argument)
-{
-    int stop = PyObject_IsTrue(argument);
-    if (stop < 0) {
-        return NULL;
-    }
-    Frozen session = session_freeze();
-    if (stop) {
-        session_close_open_scopes(session.now);
-    }
-    size_t size;
-    char *memory = export_session(&session, &size);
-    if (stop) {
-        session_end();
-    }
-    session_thaw();
-    PyObject *data = memory ? PyBytes_FromStringAndSize(memory, (Py_ssize_t)size) : NULL;
-    free(memory);
-    return data ? Py_BuildValue("NdO", data, session.unit, session.starved ? Py_True : Py_False)
-                : PyErr_NoMemory();
 }
 
 static PyObject *

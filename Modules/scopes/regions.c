@@ -54,7 +54,7 @@ add(const Mark *mark)
     memcpy(texts, mark->name, name);
     memcpy(texts + name, mark->layer, layer);
     memcpy(texts + name + layer, mark->phase, size - name - layer);
-    *region = (Region){region->record, texts, size, mark->subtract, {0}};
+    *region = (Region){region->record, texts, size, regions.count - 1, mark->subtract, {0}};
     return true;
 }
 
@@ -72,6 +72,14 @@ regions_contain(RegionKey key)
     bool found = table_find(regions_lock(), NULL, key) != NULL;
     regions_unlock();
     return found;
+}
+
+int64_t
+regions_index(RegionKey key)
+{
+    size_t index = ((Region *)table_find(regions_lock(), NULL, key))->index;
+    regions_unlock();
+    return (int64_t)index;
 }
 
 void

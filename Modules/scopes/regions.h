@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     Record record;
     char *texts; /* name, layer and phase, each ending in a NUL */
-    size_t size;
+    size_t size, index;
     bool subtract;
     int64_t faults[FAULTS];
 } Region;
@@ -34,6 +34,7 @@ typedef struct {
 bool regions_add(const Mark *mark);
 bool regions_contain(RegionKey key);
 void regions_blame(RegionKey key, Fault fault);
+int64_t regions_index(RegionKey key); /* of one that is there, in the order of their addition */
 void regions_clear(void);
 
 const Table *regions_lock(void);

@@ -1,11 +1,12 @@
 /* The scope type. It holds no state of its own, so one object can be open many times at once. */
+#include "base/callbacks.h"
 #include "scopes/scopes.h"
-#include "scopes/tasks.h"
+#include "scopes/session.h"
 
 static Log *
 log_if_recording(void)
 {
-    return session_is_on() ? tasks_log(PyThreadState_Get()) : NULL;
+    return session_is_on() ? session_task_log(PyThreadState_Get()) : NULL;
 }
 
 void
@@ -104,15 +105,8 @@ scope_call(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:scope", keywords, &function)) {
         return NULL;
     }
-    PyThreadState *tstate = PyThreadState_Get();
-    PyThreadState_EnterTracing(tstate); /* none of this belongs in a profile */
-    PyObject *module = PyImport_ImportModule("fastlsprof._decorate");
-    PyObject *result = NULL;
-    if (module != NULL) {
-        result = PyObject_CallMethod(module, "decorate", "OO", self, function);
-        Py_DECREF(module);
-    }
-    else if (PyErr_ExceptionMatches(PyExc_ImportError)) {
+    PyObject *result = callback_call("decorate", "(OO)", self, function);
+    if (result == NULL && PyErr_ExceptionMatches(PyExc_ImportError)) {
         /* At shutdown nothing can be imported. The program goes on without the mark. */
         if (!runtime_is_finalizing()) {
             PyErr_WriteUnraisable(self);
@@ -120,7 +114,6 @@ scope_call(PyObject *self, PyObject *args, PyObject *kwargs)
         PyErr_Clear();
         result = Py_NewRef(function);
     }
-    PyThreadState_LeaveTracing(tstate);
     return result;
 }
 

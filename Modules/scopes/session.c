@@ -2,11 +2,6 @@
 
 #include "os/lifetime.h"
 
-/* The threads after these are folded together as they end. */
-enum {
-    SEPARATE_THREADS = 256
-};
-
 _Atomic SessionClock session_clock;
 _Atomic Ticks session_manual_time;
 
@@ -43,11 +38,11 @@ static bool
 fold(Log *log)
 {
     Log *sum = logs;
-    while (sum != NULL && sum->serial != 0) {
+    while (sum != NULL && sum->serial != OTHER_TRACKS) {
         sum = sum->next;
     }
     if (sum == NULL) {
-        log->serial = 0;
+        log->serial = OTHER_TRACKS;
         return false;
     }
     Node **counterparts = (Node **)calloc(log->tree.nodes.count + 1, sizeof(Node *));
@@ -66,7 +61,7 @@ retire(Log *log)
     log_close_all(log, session_time(session_clock));
     log->thread_ended = true;
     bool empty = log->tree.nodes.count == 0 && log->tree.root.truncated_calls == 0;
-    if (empty || (++ended_count > SEPARATE_THREADS && fold(log))) {
+    if (empty || (++ended_count > SEPARATE_TRACKS && fold(log))) {
         discard(log);
     }
 }
@@ -125,6 +120,25 @@ session_log(void)
     logs = own_log = log;
     lock_give(&lock);
     return log;
+}
+
+void
+session_ask_for_task(Log *log, PyThreadState *tstate)
+{
+    /* First, because the question may itself pass through a scope. */
+    log->checked_thread = tstate;
+    log->checked_version = context_version(tstate);
+    Running running;
+    if (!tracks_ask(&running)) {
+        log->checked_thread = NULL; /* the log keeps its task, and the next mark asks again */
+        return;
+    }
+    lock_take(&log->lock);
+    log_set_task(log, running.task);
+    if (running.thread_name[0] != '\0') {
+        memcpy(log->thread_name, running.thread_name, THREAD_NAME_SIZE);
+    }
+    lock_give(&log->lock);
 }
 
 /* The clock is looked at under the lock, so that nothing is added once the session has ended. */

@@ -33,6 +33,23 @@ session_time(SessionClock clock)
 /* The calling thread's log, which lasts as long as the thread. NULL for lack of memory. */
 Log *session_log(void);
 
+void session_ask_for_task(Log *log, PyThreadState *tstate);
+
+/* The same log, set to the task that is running. Needs the GIL.
+ *
+ * Asking is slow. But every switch of asyncio task or greenlet changes the version of the thread's
+ * contextvars context, so it is asked only when that has changed. */
+static inline Log *
+session_task_log(PyThreadState *tstate)
+{
+    Log *log = session_log();
+    if (likely(log) && unlikely(log->checked_thread != tstate ||
+                                log->checked_version != context_version(tstate))) {
+        session_ask_for_task(log, tstate);
+    }
+    return log;
+}
+
 /* These do nothing while the session is off. */
 void session_enter(Log *log, const Mark *mark);
 void session_leave(Log *log, RegionKey owner);

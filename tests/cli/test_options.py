@@ -13,9 +13,9 @@ import fastlsprof
 from fastlsprof._cli.run import parse_arguments
 from fastlsprof._formats import FORMATS
 from fastlsprof._reports.cprofile_table import ORDERS
+from fastlsprof._reports.text import VIEWS
 from fastlsprof._run.hints import about_missing_script
 from fastlsprof._run.options import OUTPUT_OPTIONS
-from fastlsprof._views import VIEWS
 from support.command_line import Folder
 
 
@@ -251,7 +251,7 @@ def test_a_view_follows_the_programs_output(folder):
 
 def test_the_title_is_the_target(folder):
     folder.profile("-o", "out.prof", "-m", "app", "--password=secret")
-    assert fastlsprof.load(folder.path / "out.prof")._info.title == "app"
+    assert fastlsprof.load(folder.path / "out.prof")._data.info.title == "app"
 
 
 HOSTILE = """
@@ -297,7 +297,7 @@ def test_threads_and_clock_reach_the_recorder(folder, which, threads):
     folder.write("import threading; t = threading.Thread(target=int); t.start(); t.join()")
     assert folder.profile("--threads", which, "--clock", "cpu", "-o", "out.prof", "app.py")[0] == 0
     recording = fastlsprof.load(folder.path / "out.prof")
-    assert (len(recording.threads), recording._info.clock) == (threads, "cpu")
+    assert (len(recording.threads), recording._data.info.clock) == (threads, "cpu")
 
 
 def test_compensate_shows_the_overhead(folder):

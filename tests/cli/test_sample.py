@@ -9,10 +9,10 @@ import pytest
 
 import fastlsprof
 from fastlsprof import _cli
+from fastlsprof._model.symbols import Symbol
 from fastlsprof._run import sampling, target
-from fastlsprof._tables import Site
 from support.command_line import Folder
-from support.sampled_recordings import LEAF, MAIN, part_of
+from support.sampled_recordings import LEAF, MAIN, sampled, track_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling is built for Linux")
 
@@ -27,25 +27,25 @@ def folder(tmp_path):
     return folder
 
 
-def site_of(function):
+def symbol_of(function):
     code = function.__code__
-    return Site(code.co_qualname, code.co_filename, code.co_firstlineno, code.co_name)
+    return Symbol(code.co_qualname, code.co_filename, code.co_firstlineno, code.co_name)
 
 
 def test_our_frames_are_taken_out():
-    runpy = Site("_run_code", "<frozen runpy>", 1, "_run_code")
-    run = site_of(target.launch)
-    stop = site_of(fastlsprof.Sampler.disable)
-    launcher = (Site("<module>", "bin/fastlsprof", 1, "<module>"), 8), (run, 2)
+    runpy = Symbol("_run_code", "<frozen runpy>", 1, "_run_code")
+    run = symbol_of(target.launch)
+    stop = symbol_of(fastlsprof.Sampler.disable)
+    launcher = (Symbol("<module>", "bin/fastlsprof", 1, "<module>"), 8), (run, 2)
     ours = {launcher: 1, (*launcher, (stop, 2), (LEAF, 21)): 2}
     theirs = {
         (*launcher, (MAIN, 3), (LEAF, 21)): 4,
         (*launcher, (runpy, 2), (MAIN, 3)): 8,
         (*launcher, (MAIN, 3), (stop, 2)): 16,
     }
-    expected = part_of({((MAIN, 3), (LEAF, 21)): 4, ((MAIN, 3),): 8}, interval=0.5)
-    assert sampling.without_our_frames(part_of(ours | theirs, interval=0.5)) == expected
-    assert sampling.without_our_frames(part_of(ours)) is None
+    expected = track_of({((MAIN, 3), (LEAF, 21)): 4, ((MAIN, 3),): 8}, interval=0.5)
+    assert sampling.without_our_frames(sampled(ours | theirs, 0.5)._data).tracks == (expected,)
+    assert sampling.without_our_frames(sampled(ours)._data).tracks == ()
 
 
 @pytest.mark.parametrize("command", [["app.py"], ["-m", "app"]])
@@ -137,7 +137,7 @@ if __name__ == "__main__":
     naps = {t.name: f for t in recording.threads for f in t.functions if f.name == "nap"}
     assert [len(nap.callers) for nap in naps.values()] == [1, 1]  # none inherits its parent's
     assert ["PoolWorker" in name for name in naps] == [False, True]
-    assert not [note for note in recording._info.notes if "missing" in note]
+    assert not [note for note in recording._data.info.notes if "missing" in note.text]
     launchers = os.path.dirname(_cli.__file__), os.path.dirname(target.__file__)
     assert not [f for f in recording.functions if f.file.startswith(launchers)]
 

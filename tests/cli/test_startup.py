@@ -8,10 +8,10 @@ SLOW = {
     *("re", "enum", "optparse", "argparse", "gettext", "textwrap", "pstats", "dataclasses"),
     *("inspect", "json", "typing", "warnings", "contextlib", "tempfile"),
 }
-SLOW_BESIDE_A_FILE = SLOW - {"re", "enum", "inspect", "json", "typing", "warnings", "contextlib"}
 OF_OTHER_COMMANDS = (
     *("fastlsprof._cli.saved", "fastlsprof._integrations"),
     *("fastlsprof._run.processes", "fastlsprof._run.sampling"),
+    *("fastlsprof._reports.text", "fastlsprof._model.layers", "fastlsprof._formats.loading"),
 )
 
 
@@ -22,14 +22,11 @@ def imported(folder, *arguments):
     return {line.rpartition("|")[2].strip() for line in log.splitlines()}
 
 
-@pytest.mark.parametrize(
-    ("options", "slow"),
-    [([], SLOW), (["-s", "time"], SLOW), (["-o", "x.prof"], SLOW_BESIDE_A_FILE)],
-)
-def test_nothing_slow_is_imported(tmp_path, options, slow):
+@pytest.mark.parametrize("options", [[], ["-s", "time"], ["-o", "x.prof"]])
+def test_nothing_slow_is_imported(tmp_path, options):
     folder = Folder(tmp_path)
     folder.write("")
     ours = imported(folder, "-m", "fastlsprof", *options, "app.py") - imported(folder, "-m", "app")
     assert "fastlsprof._core" in ours
-    assert not ours & slow
+    assert not ours & SLOW
     assert not [name for name in ours if name.startswith(OF_OTHER_COMMANDS)]

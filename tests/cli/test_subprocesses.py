@@ -40,7 +40,7 @@ class Project(Folder):
         return [(name.partition(":")[0].partition(" (pid ")[0], n) for n, name in sorted(found)]
 
     def notes(self):
-        return [note.partition(":")[0] for note in self.recording()._info.notes]
+        return [note.text.partition(":")[0] for note in self.recording()._data.info.notes]
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_scripts_modules_commands_and_grandchildren(project):
     recording = project.recording()
     assert project.notes() == []  # as there would be for different clocks
     assert recording.tree is not None
-    assert recording._info.clock == "cpu"
+    assert recording._data.info.clock == "cpu"
     assert [f for f in recording.functions if f.file == "~"] == []
 
 

@@ -8,8 +8,10 @@ import subprocess
 import pytest
 
 from fastlsprof._formats import collapsed, encode, stacks
-from fastlsprof._recording import Recording
-from fastlsprof._tables import NO_TREE, Info, Site
+from fastlsprof._model.data import Info
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._reports.measures import NO_TREE
+from support.model import recording_of
 from support.recordings_for_files import LEN, MAIN, one_tree, two_threads
 from support.third_party import asked_for, need, python
 
@@ -18,16 +20,16 @@ FILE = "caf\xe9\\udcff.py"
 
 
 def folded(recording):
-    lines = encode(recording, "collapsed").decode().splitlines()
+    lines = encode(recording._data, "collapsed").decode().splitlines()
     return {path: int(count) / SECOND for path, count in (line.rsplit(" ", 1) for line in lines)}
 
 
 @pytest.mark.parametrize("format", ["speedscope", "collapsed", "pprof"])
 def test_a_missing_tree_is_explained(tmp_path, format):
-    main, worker = two_threads()._parts
-    for parts in [], [main, worker._replace(tree=None)]:
+    main, worker = two_threads()._data.tracks
+    for tracks in [], [main, worker._replace(tree=None)]:
         with pytest.raises(ValueError, match=re.escape(NO_TREE)):
-            Recording(parts, Info()).save(tmp_path / "out", format)
+            recording_of(tracks, Info()).save(tmp_path / "out", format)
     assert list(tmp_path.iterdir()) == []
 
 
@@ -42,8 +44,8 @@ def test_collapsed():
 
 
 def test_names_cannot_break_a_collapsed_line():
-    sites = [Site(name, "~", 0, name) for name in ["a;b\nc", "step 12", ""]]
-    recording = one_tree(sites, (0, 0, 1.0), (0, 1, 2.0), (0, 2, 3.0))
+    symbols = [Symbol(name, "~", 0, name) for name in ["a;b\nc", "step 12", ""]]
+    recording = one_tree(symbols, (0, 0, 1.0), (0, 1, 2.0), (0, 2, 3.0))
     assert folded(recording) == {"a,b\\nc": 1, "step_12": 2, "<unnamed>": 3}
 
 
@@ -52,7 +54,7 @@ def test_a_negative_time_counts_as_none():
 
 
 def test_speedscope():
-    document = json.loads(encode(two_threads(), "speedscope"))
+    document = json.loads(encode(two_threads()._data, "speedscope"))
     assert document["name"] == "app.py - A note."
     assert document["shared"]["frames"] == [
         {"name": "App.main", "file": "app.py", "line": 3},
@@ -79,7 +81,7 @@ def test_depth_is_capped_and_no_time_is_lost():
     lines = folded(recording)
     assert lines["len;" * 1000 + "<pruned: deeper than 1000 frames>"] == 19_000
     assert sum(lines.values()) == 20_000
-    assert "below a depth of 1,000" in json.loads(encode(recording, "speedscope"))["name"]
+    assert "below a depth of 1,000" in json.loads(encode(recording._data, "speedscope"))["name"]
 
 
 @pytest.mark.parametrize("limit", [(stacks, "MAX_PATHS", 2), (collapsed, "MAX_TEXT", 30)])
@@ -96,7 +98,7 @@ def test_the_lightest_paths_are_pruned(monkeypatch, limit):
 
 def test_pruning_is_said_in_words(monkeypatch):
     monkeypatch.setattr(stacks, "MAX_PATHS", 2)
-    assert "heaviest 2 of 5 paths" in json.loads(encode(two_threads(), "speedscope"))["name"]
+    assert "heaviest 2 of 5 paths" in json.loads(encode(two_threads()._data, "speedscope"))["name"]
 
 
 def test_gprof2dot_reads_collapsed_stacks(tmp_path):

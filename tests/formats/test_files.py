@@ -6,8 +6,8 @@ import stat
 
 import pytest
 
-from fastlsprof import _files
-from fastlsprof._files import check_writable, write_atomically
+from fastlsprof._os import files as _files
+from fastlsprof._os.files import check_writable, write_atomically
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 

@@ -14,21 +14,23 @@ import tracemalloc
 import warnings
 import zlib
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
 import fastlsprof
 from fastlsprof import _formats, load
-from fastlsprof._formats import columns, loading, trailer
-from fastlsprof._recording import Recording
-from fastlsprof._tables import Info, floats, integers
+from fastlsprof._formats import loading, trailer
+from fastlsprof._model.columns import integers
+from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.symbols import Symbol
+from support.model import recording_of
 from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
 
 SAMPLES = Path(__file__).parent / "samples"
 NATIVE = (SAMPLES / "version-1.pstats").read_bytes()
 START = struct.unpack_from("<Q", NATIVE, len(NATIVE) - 28)[0]
 PSTATS, BODY = NATIVE[:START], NATIVE[START:-28]
+TABLES = trailer.append(b"", two_threads()._data)[:-28]  # the same, in version 2
 LABEL = ("a.py", 1, "f")
 
 
@@ -62,10 +64,14 @@ def figures(recording):
     }
 
 
-def test_the_version_1_sample_loads_whole(file):
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_sample_of_each_version_loads_whole(version):
     assert sealed(BODY) == NATIVE
-    loaded = load(file(NATIVE))
-    assert (loaded._parts, loaded._info) == (two_threads()._parts, two_threads()._info)
+    loaded = load(SAMPLES / f"version-{version}.pstats")
+    assert (loaded._data.tracks, loaded._data.info) == (
+        two_threads()._data.tracks,
+        two_threads()._data.info,
+    )
 
 
 def test_pstats_reads_a_saved_file_with_equal_labels_added_up(tmp_path):
@@ -77,7 +83,7 @@ def test_pstats_reads_a_saved_file_with_equal_labels_added_up(tmp_path):
         FIRST.label: (7, 8, 6, 6, callers),
         LEN.label: (2**40, 2**40, 0.25, 0.25, {}),
     }
-    assert load(os.fsencode(tmp_path / "out"))._parts == two_threads()._parts
+    assert load(os.fsencode(tmp_path / "out"))._data.tracks == two_threads()._data.tracks
 
 
 @pytest.mark.parametrize("tree", [False, True])
@@ -85,7 +91,7 @@ def test_dump_stats_keeps_the_whole_recording(tmp_path, new_profile, tree):
     profile = new_profile(tree=tree)
     profile.runcall(json.dumps, {"a": [1, {}]}, indent=1)
     profile.dump_stats(tmp_path / "out")
-    assert load(tmp_path / "out")._parts == profile.recording()._parts
+    assert load(tmp_path / "out")._data.tracks == profile.recording()._data.tracks
 
 
 def test_a_profile_without_calls_loads(tmp_path, file):
@@ -110,14 +116,14 @@ def test_files_of_cprofile(version):
 def test_every_version_of_marshal(file, version):
     table = marshal.loads(PSTATS) | {("long" * 100, -1, "g"): (1, 1, -0.5, 0, {})}
     recording = load(file(marshal.dumps(table, version)))
-    assert marshal.loads(_formats.encode(recording, "pstats")) == table
+    assert marshal.loads(_formats.encode(recording._data, "pstats")) == table
 
 
 def test_the_profile_modules_callers_have_counts_alone(file):
     recording = load(file(marshal.dumps({LABEL: (2, 2, 1.0, 1.0, {("b.py", 1, "g"): 2})})))
     assert figures(recording) == {"f": (2, 2, 1, 1), "g": (0, 0, 0, 0)}
     assert list(recording.functions[0].callers.values()) == [(2, 2, 0, 0)]
-    assert "no times" in recording._info.notes[0]
+    assert "no times" in recording._data.info.notes[0].text
 
 
 def test_many_files_add_up_in_little_memory(file):
@@ -152,7 +158,7 @@ BAD_FILES = {
     "json": (b'{"a": 1}', "JSON"),
     "html": (b"<!doctype html>", "a page"),
     "gzip": (gzip.compress(NATIVE), "gzip"),
-    "newer": (sealed(BODY, version=2), "version 2"),
+    "newer": (sealed(BODY, version=3), "version 3"),
     "long string": (b"{)\x03u\xff\xff\xff\x7f", "cut short"),
     "long tuple": (b"{(\xff\xff\xff\x7f", "damaged"),
     "long number": (b"{)\x03l\xff\xff\xff\x7f", "damaged"),
@@ -189,7 +195,7 @@ def assert_only_pstats_is_read(path, cause):
     with pytest.warns(RuntimeWarning, match=rf"in\.prof.*{cause}") as caught:
         recording = load(path)
     assert caught[0].filename == __file__
-    assert recording._info.notes == (str(caught[0].message),)
+    assert recording._data.info.notes == (("damaged", str(caught[0].message)),)
     assert (recording.tree, figures(recording)["main"]) == (None, (1, 1, 1, 7))
 
 
@@ -217,15 +223,18 @@ def test_a_cut_or_changed_trailer_leaves_the_pstats_part(file):
 )
 def test_a_right_checksum_does_not_excuse_wrong_figures(file, table, column, row, value, cause):
     recording = two_threads()
-    getattr(getattr(recording._parts[0], table), column)[row] = value
-    assert_only_pstats_is_read(file(trailer.append(PSTATS, recording)), cause)
+    getattr(getattr(recording._data.tracks[0], table), column)[row] = value
+    assert_only_pstats_is_read(file(trailer.append(PSTATS, recording._data)), cause)
 
 
 def test_lengths_in_a_trailer_are_not_trusted(file):
     for rows in 2**60, -1:
         content = with_header(lambda header, rows=rows: header["sites"].update(rows=rows))
         assert_only_pstats_is_read(file(content), "leads outside")
-    assert_only_pstats_is_read(file(sealed(struct.pack("<Q", 2**60))), "larger than")
+    assert_only_pstats_is_read(file(sealed(struct.pack("<Q", 2**60))), "does not describe")
+    for wrong in b"tree 99999999999 ", b"tree -1 ":
+        content = sealed(TABLES.replace(b"tree 5 ", wrong), version=2)
+        assert_only_pstats_is_read(file(content), "leads outside")
 
 
 def test_unknown_columns_and_fields_are_passed_over_and_missing_fields_default(file):
@@ -234,32 +243,52 @@ def test_unknown_columns_and_fields_are_passed_over_and_missing_fields_default(f
         header["parts"][-1]["tree"]["columns"].append(["later", "float64"])
 
     recording = load(file(with_header(change, more=bytes(16))))
-    assert (recording._parts, recording._info) == (two_threads()._parts, Info())
+    assert (recording._data.tracks, recording._data.info) == (two_threads()._data.tracks, Info())
 
 
-def test_an_optional_column_needs_no_code():
-    class Table(NamedTuple):
-        calls: "list[int]"
-        later: "list[float] | None" = None
-
-    for table in Table(integers([1])), Table(integers([1]), floats([0.5])):
-        writer = columns.Writer()
-        description = writer.table(Table, 1, table._asdict())
-        reader = columns.Reader(memoryview(b"".join(writer.chunks)))
-        assert Table(**reader.table(Table, description)) == table
+def test_unknown_tables_and_columns_are_passed_over(file):
+    later = b"later 1 word:text:1:2\nx\xff\x00track 1 name:text:1:2 age:int:2:0\ny\xff\x00ab"
+    empty = b"functions 0 symbol:int:8:0 %sedges 0 caller:int:8:0 callee:int:8:0 %s"
+    figures = b"calls:int:8:0 primitive_calls:int:8:0 self_time:float:8:0 total_time:float:8:0\n"
+    recording = load(file(sealed(TABLES + later + empty % (figures, figures), version=2)))
+    assert recording._data.tracks[:2] == two_threads()._data.tracks
+    assert len(recording.threads) == 3
 
 
-@pytest.mark.parametrize("part", ["pstats", "trailer"])
+def test_every_column_of_the_model_is_declared_and_documented():
+    manual = (Path(__file__).parents[2] / "docs/internals/native-file.rst").read_text()
+    rows = {"info": Info, "notes": Note, "symbols": Symbol, **trailer._OF_A_TRACK}
+    for name, row in rows.items():
+        assert set(trailer.COLUMNS[name]) == set(row._fields) - {"notes"}
+    for name, declared in trailer.COLUMNS.items():
+        assert not [word for word in (name, *declared) if f"``{word}``" not in manual]
+
+
+@pytest.mark.parametrize("value", [0, -1, 127, 128, -129, 2**23, 2**31, -(2**45), 2**60, -(2**63)])
+def test_integers_of_every_size_survive_in_both_parts(file, value):
+    track = two_threads()._data.tracks[1]
+    functions = track.functions._replace(
+        symbol=[LEN._replace(line=value)], calls=integers([abs(value) // 2])
+    )
+    profile = ProfileData([track._replace(functions=functions)], Info())
+    content = _formats.encode(profile, "pstats")
+    assert marshal.loads(content) == {
+        ("~", value, LEN.name): (2**40, abs(value) // 2, 0.25, 0.25, {})
+    }
+    assert load(file(content))._data.tracks == profile.tracks
+
+
+@pytest.mark.parametrize("part", ["pstats", "version 1", "version 2"])
 def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
     generator = random.Random(part)
     whole = 0
     for _ in range(400):
-        data = bytearray(PSTATS if part == "pstats" else BODY)
+        data = bytearray({"pstats": PSTATS, "version 1": BODY, "version 2": TABLES}[part])
         for _ in range(generator.randint(1, 2)):
             data[generator.randrange(len(data))] = generator.choice(
                 [0, 1, 0x7F, 0xFF, ord("9"), generator.randrange(256)]
             )
-        path = file(data if part == "pstats" else sealed(bytes(data)))
+        path = file(data if part == "pstats" else sealed(bytes(data), int(part[-1])))
         try:
             with warnings.catch_warnings(action="ignore"):
                 recording = load(path)
@@ -270,7 +299,7 @@ def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
         for view in ("flat", "graph", "tree") if recording.tree else ("flat", "graph"):
             recording.report(view)
         for format in _formats.FORMATS if recording.tree else ["pstats"]:
-            _formats.encode(recording, format)
+            _formats.encode(recording._data, format)
     assert 20 < whole < 380
 
 
@@ -278,5 +307,5 @@ def test_the_suffix_picks_the_format(tmp_path):
     names = ["a.prof", "a.HTML", "a.speedscope.json", "a.folded", b"a.pb.gz", "a.json"]
     assert [_formats.format_for(name) for name in names] == [*_formats.FORMATS, "pstats"]
     with pytest.raises(ValueError, match="unknown format 'svg': choose from pstats, "):
-        Recording([], Info()).save(tmp_path / "out", "svg")
+        recording_of([], Info()).save(tmp_path / "out", "svg")
     assert list(tmp_path.iterdir()) == []

@@ -11,6 +11,7 @@ import pytest
 import fastlsprof
 from fastlsprof._formats import systrace
 from support.layer_cases import event, figures, trace_of
+from support.model import notes_of
 
 HEADER = "# tracer: nop\n#\n#   TASK-PID    TGID   CPU#  ||||    TIMESTAMP  FUNCTION\n"
 TRACE = HEADER + trace_of("LA_PP(LR_PP)")
@@ -66,7 +67,7 @@ def test_forms_of_a_line(load, start, thread):
 def test_files_as_people_save_them(load, content):
     recording = load(content)
     assert rows(recording) == rows(load(TRACE))
-    assert (figures(recording.layers()), recording._info.notes) == (FIGURES, ())
+    assert (figures(recording.layers()), recording._data.info.notes) == (FIGURES, ())
 
 
 def test_odd_bytes_in_names(load):
@@ -94,7 +95,7 @@ def test_interleaved_threads_nest_apart_and_add_up(load):
 def test_a_trace_that_starts_and_ends_inside_regions(load):
     recording = load(event(0, "E") + event(1, "B|1|a") + event(3, "B|1|b") + event(7, "C|1|n|1", 9))
     assert rows(recording) == {"a": (1, 2, 6), "b": (1, 4, 4)}
-    starts, ends = recording._info.notes
+    starts, ends = notes_of(recording)
     assert "starts in the middle of 1 region," in starts
     assert "ends in the middle of 2 regions," in ends
 
@@ -102,13 +103,15 @@ def test_a_trace_that_starts_and_ends_inside_regions(load):
 def test_a_switch_from_a_region_that_began_before_the_trace(load):
     recording = load(event(0, "B|1|[SW][NN_LC_PCO]a") + event(1, "E") + event(3, "E"))
     assert rows(recording) == {"a": (1, 1, 1)}
-    assert "starts in the middle" in recording._info.notes[0]
+    assert "starts in the middle" in recording._data.info.notes[0].text
 
 
 def test_lost_events_and_a_clock_that_runs_backwards(load):
     recording = load(event(5, "B|1|a") + "CPU:2 [LOST 31 EVENTS]\n" + event(4, "E"))
     assert rows(recording) == {"a": (1, 0, 0)}
-    assert re.search("lost events.*backwards", " ".join(recording._info.notes))
+    assert re.search(
+        "lost events.*backwards", " ".join(note.text for note in recording._data.info.notes)
+    )
 
 
 def test_a_trace_without_marks(load):
@@ -167,7 +170,7 @@ def test_memory_does_not_grow_with_the_length():
     lines = ((n, event(n, "E" if n % 2 else "B|1|a")) for n in range(10_000))
     tracemalloc.start()
     try:
-        recording = systrace.read(lines)
+        recording = fastlsprof.Recording(systrace.read(lines))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

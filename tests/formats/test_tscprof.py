@@ -10,7 +10,7 @@ import pytest
 from fastlsprof import Profile, load
 from fastlsprof._formats import text
 from fastlsprof._formats.checks import BadFile
-from fastlsprof._views import render_diff
+from fastlsprof._reports.text import render_diff
 from support.command_line import Folder
 
 DUMP = """\
@@ -135,7 +135,7 @@ def test_ticks_survive_saving_and_never_mix_with_seconds(dump, tmp_path):
     with pytest.raises(ValueError, match=r"dump\.txt.* in ticks and .*seconds\.prof.* in seconds"):
         load(seconds, dump())
     with pytest.raises(ValueError, match="cannot compare ticks with seconds"):
-        render_diff(load(ticks), load(seconds))
+        render_diff(load(ticks)._data, load(seconds)._data)
     with pytest.raises(ValueError, match="are for tscprof dumps"):
         load(ticks, tick_rate=1000)
     assert load(seconds, dump(), tick_rate=100).total_time == 15

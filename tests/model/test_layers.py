@@ -7,9 +7,9 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Schema, _core, scope
-from fastlsprof._layers import resolve_schema
-from fastlsprof._recording import Recording
+from fastlsprof._model.layers import resolve_schema
 from support.layer_cases import figures, live, trace_of
+from support.model import recording_of
 from support.scope_recordings import ManualScopes
 
 # For each shape, every bucket's total and self time.
@@ -197,7 +197,7 @@ def test_it_needs_the_tree():
 
 def test_scopes_that_lost_their_tree_say_so():
     whole = live("a_b")
-    flat = Recording([whole._whole._replace(tree=None)], whole._info)
+    flat = recording_of([whole._data.whole._replace(tree=None)], whole._data.info)
     with pytest.raises(ValueError, match="scopes has lost its tree"):
         flat.layers()
 

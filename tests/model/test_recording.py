@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlsprof
-from fastlsprof._recording import merge
 from support import Clock, in_threads, leaf, run_isolated
+from support.model import merged
 from support.programs import programs, run_program, seeded
 
 
@@ -168,8 +168,8 @@ def test_functions_that_share_a_label_stay_apart(new_profile):
     one, two = functools.partial(one, 0), functools.partial(two, 0)
     both = record(first, first, second, one, two, two)
     assert (calls(both, "<lambda>"), calls(both, "__init__")) == ([2, 1], [1, 2])
-    merged = merge([both, record(second, second, two)])
-    assert (calls(merged, "<lambda>"), calls(merged, "__init__")) == ([2, 3], [1, 3])
+    both = merged([both, record(second, second, two)])
+    assert (calls(both, "<lambda>"), calls(both, "__init__")) == ([2, 3], [1, 3])
 
 
 def test_threads_are_named_and_add_up(new_profile):
@@ -213,7 +213,7 @@ def test_a_deep_tree_needs_no_recursion(new_tree):
         profile.runcall(descend, 4_999)
     finally:
         sys.setrecursionlimit(limit)
-    node, depth = merge([profile.recording()] * 2).tree, 0
+    node, depth = merged([profile.recording()] * 2).tree, 0
     while node.children:
         (node,), depth = node.children, depth + 1
     assert (depth, node.calls) == (5_000, 2)
@@ -221,7 +221,14 @@ def test_a_deep_tree_needs_no_recursion(new_tree):
 
 def test_importing_loads_no_report():
     loaded = run_isolated("print(*sorted(m for m in sys.modules if m.startswith('fastlsprof')))")
-    assert loaded == "fastlsprof fastlsprof._core fastlsprof._profile"
+    assert loaded.replace("fastlsprof._", "").split() == [
+        "fastlsprof",
+        "core",
+        "recorders",
+        "recorders.callbacks",
+        "recorders.profile",
+        "version",
+    ]
 
 
 @pytest.mark.usefixtures("finalisers_may_raise")

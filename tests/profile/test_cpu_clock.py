@@ -25,7 +25,7 @@ def test_sleep_takes_no_cpu_time(new_profile):
     start = time.thread_time()
     profile.runcall(work)
     assert 0.005 <= rows(profile)["work"].totaltime <= time.thread_time() - start
-    assert profile.recording()._info.clock == "cpu"
+    assert profile.recording()._data.info.clock == "cpu"
 
 
 def test_an_open_call_of_another_thread_ends_by_that_threads_clock(new_profile):
@@ -71,7 +71,7 @@ def test_cpu_time_is_not_mixed_with_another_clocks(new_profile, hook):
     profile.runcall(int)
     with pytest.raises(ValueError, match="cannot mix CPU time"):
         profile.__init__(clock="cpu", hook=hook)
-    assert profile.recording()._info.clock == "wall"
+    assert profile.recording()._data.info.clock == "wall"
     profile.clear()
     profile.__init__(clock="cpu", hook=hook)
-    assert profile.recording()._info.clock == "cpu"
+    assert profile.recording()._data.info.clock == "cpu"

@@ -7,10 +7,10 @@ import pytest
 
 import fastlsprof
 from fastlsprof._formats import encode
-from fastlsprof._html.pruning import keep_functions
-from fastlsprof._recording import Recording
-from fastlsprof._tables import Info
-from fastlsprof._views import VIEWS, render, render_diff
+from fastlsprof._model.data import Info
+from fastlsprof._reports.html.pruning import keep_functions
+from fastlsprof._reports.text import VIEWS, render, render_diff
+from support.model import recording_of
 
 PROGRAM = """\
 class Pause:
@@ -33,7 +33,7 @@ def record(wait=400, awaits=True, clock="wall"):
     exec(compile(PROGRAM, "app.py", "exec"), names)
     profile = fastlsprof.Profile(lambda: now[0], 0.001, builtins=False, tree=True, awaits=awaits)
     profile.runcall(names["main"], wait)
-    return Recording(profile.recording()._parts, Info(clock=clock))
+    return recording_of(profile.recording()._data.tracks, Info(clock=clock))
 
 
 def waits(recording):
@@ -62,7 +62,7 @@ def test_the_graph_view_has_them_on_a_functions_own_line():
 @pytest.mark.parametrize("view", ["flat", "graph"])
 @pytest.mark.parametrize("order", ["suspended", "invocations"])
 def test_a_narrow_terminal_keeps_the_column_that_is_sorted_by(view, order):
-    lines = render(record(), view, sort=order, width=40).splitlines()
+    lines = render(record()._data, view, sort=order, width=40).splitlines()
     assert any(order in line and line.endswith("  function") for line in lines)
     assert max(map(len, lines)) <= 40
 
@@ -75,14 +75,14 @@ def test_sorting_by_what_was_not_recorded_says_how_to_record_it():
 
 
 def test_the_diff_lists_changed_waits():
-    lines = render_diff(record(400), record(100)).splitlines()
+    lines = render_diff(record(400)._data, record(100)._data).splitlines()
     assert lines[lines.index("Changes in suspended time") + 2].split()[:7] == (
         ["-600", "ms", "-75.0%", "800", "ms", "200", "ms"]
     )
 
 
 def test_the_diff_says_what_cannot_be_compared():
-    text = render_diff(record(), record(awaits=False, clock="cpu"))
+    text = render_diff(record()._data, record(awaits=False, clock="cpu")._data)
     assert "Changes in suspended time" not in text
     assert "Only one has suspended times" in text
     assert "The clocks differ (wall, then cpu)" in text
@@ -93,8 +93,8 @@ def test_cpu_time_is_called_that(clock):
     recording, is_cpu = record(clock=clock), clock == "cpu"
     for view in VIEWS:
         assert recording.report(view).startswith("852 ms of CPU time in") == is_cpu
-    assert ("CPU time" in json.loads(encode(recording, "speedscope"))["name"]) == is_cpu
-    assert (b"\x03cpu" in gzip.decompress(encode(recording, "pprof"))) == is_cpu
+    assert ("CPU time" in json.loads(encode(recording._data, "speedscope"))["name"]) == is_cpu
+    assert (b"\x03cpu" in gzip.decompress(encode(recording._data, "pprof"))) == is_cpu
 
 
 def test_they_survive_saving_and_merging(tmp_path):
@@ -104,14 +104,16 @@ def test_they_survive_saving_and_merging(tmp_path):
     twice, mixed = fastlsprof.load(full, full), fastlsprof.load(plain, full)
     assert waits(twice) == {"handle": (2, 1.6), "query": (4, 1.6)}
     assert waits(mixed) == waits(fastlsprof.load(full)) == {"handle": (1, 0.8), "query": (2, 0.8)}
-    assert twice._info == Info(clock="cpu")
+    assert twice._data.info == Info(clock="cpu")
     assert "cover only some of the merged profiles" in mixed.report()
     assert fastlsprof.load(plain).functions[0].suspended_time is None
 
 
 def test_a_pruned_page_keeps_the_longest_wait():
-    functions = record()._whole.functions
-    idle = next(row for row, site in enumerate(functions.site) if site.name == "Pause.__await__")
+    functions = record()._data.whole.functions
+    idle = next(
+        row for row, symbol in enumerate(functions.symbol) if symbol.name == "Pause.__await__"
+    )
     assert idle not in keep_functions(functions, 4)
     functions.suspended_time[idle] = 99
     assert idle in keep_functions(functions, 4)

@@ -2,22 +2,22 @@
 
 import pytest
 
-from fastlsprof._tables import Site
-from fastlsprof._views import render_diff
-from fastlsprof._views.matching import match
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._reports.text import render_diff
+from fastlsprof._reports.text.matching import match
 from support.timed_recordings import PROGRAM, record
 
 
 def pairs(old, new):
-    def sites(rows):
-        return [Site(name, file, line, name.rpartition(".")[2]) for name, file, line in rows]
+    def symbols(rows):
+        return [Symbol(name, file, line, name.rpartition(".")[2]) for name, file, line in rows]
 
-    return sorted(match(sites(old), sites(new)))
+    return sorted(match(symbols(old), symbols(new)))
 
 
 def test_changes_come_largest_first():
     source = PROGRAM.replace("900; leaf(); leaf()", "400; leaf()").replace("tiny", "small")
-    text = render_diff(record(), record("\n\n" + source, "/elsewhere/app.py"), limit=2)
+    text = render_diff(record()._data, record("\n\n" + source, "/elsewhere/app.py")._data, limit=2)
     assert [" ".join(line.split()) for line in text.splitlines()[2:] if line] == [
         "Change: -510 ms (-51.0%), -1 call",
         "Changes in self time",
@@ -38,7 +38,7 @@ def test_changes_come_largest_first():
 
 
 def test_no_change_says_so():
-    assert "No function changed" in render_diff(record(), record())
+    assert "No function changed" in render_diff(record()._data, record()._data)
 
 
 @pytest.mark.parametrize(

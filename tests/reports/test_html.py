@@ -2,13 +2,11 @@
 
 import pytest
 
-from fastlsprof import _html
-from fastlsprof._html.pruning import PRUNED, fair_share, keep_functions, prune_tree
-from fastlsprof._recording import Recording
-from fastlsprof._tables import (
-    Info,
-)
-from support.page_recordings import part_of, random_part, site
+from fastlsprof._model.data import Info
+from fastlsprof._reports import html as _html
+from fastlsprof._reports.html.pruning import PRUNED, fair_share, keep_functions, prune_tree
+from support.model import recording_of
+from support.page_recordings import random_part, symbol, track_of
 
 
 @pytest.mark.parametrize("limit", [1, 2, 50, 500])
@@ -25,14 +23,19 @@ def test_a_pruned_tree_still_adds_up(limit):
 
 
 def test_a_long_recursion_does_not_push_out_a_wide_branch():
-    nodes = [(n, site("deep"), 0) for n in range(5000)]
-    part = part_of([*nodes, (5000, site("bottom"), 80), (0, site("wide"), 20)])
-    assert part.functions.site.index(site("wide")) in prune_tree(part.tree, 2000).function
+    nodes = [(n, symbol("deep"), 0) for n in range(5000)]
+    track = track_of([*nodes, (5000, symbol("bottom"), 80), (0, symbol("wide"), 20)])
+    assert track.functions.symbol.index(symbol("wide")) in prune_tree(track.tree, 2000).function
 
 
 def test_the_table_keeps_its_top_by_self_time_and_by_total_time():
-    nodes = [(0, site("outer"), 0), (1, site("inner"), 0), (2, site("busy"), 9), (1, site("x"), 1)]
-    assert keep_functions(part_of(nodes).functions, 2) == [0, 2]
+    nodes = [
+        (0, symbol("outer"), 0),
+        (1, symbol("inner"), 0),
+        (2, symbol("busy"), 9),
+        (1, symbol("x"), 1),
+    ]
+    assert keep_functions(track_of(nodes).functions, 2) == [0, 2]
 
 
 @pytest.mark.parametrize(
@@ -43,11 +46,11 @@ def test_small_threads_leave_their_share_to_large_ones(sizes, share):
 
 
 def test_a_page_that_is_too_large_is_pruned_until_it_fits(monkeypatch):
-    recording = Recording([random_part(3000)], Info())
-    limit = len(_html.encode(recording)) - 20_000
+    recording = recording_of([random_part(3000)], Info())
+    limit = len(_html.encode(recording._data)) - 20_000
     monkeypatch.setattr(_html, "MAX_BYTES", limit)
     monkeypatch.setattr(_html, "MAX_ROWS", 4000)
-    assert len(_html.encode(recording)) <= limit
+    assert len(_html.encode(recording._data)) <= limit
 
 
 def test_no_source_ends_the_element_that_it_is_put_in():

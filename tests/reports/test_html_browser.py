@@ -7,27 +7,30 @@ from importlib.util import find_spec
 import pytest
 
 from benchmarks.browser import PAINTED, READY, chromium, find_chromium
-from fastlsprof import _html, load
-from fastlsprof._recording import Recording
-from fastlsprof._tables import NO_TREE, Info, floats, integers
-from support.page_recordings import part_of, random_part, site
+from fastlsprof import load
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.data import Info, Note
+from fastlsprof._reports import html as _html
+from fastlsprof._reports.measures import NO_TREE
+from support.model import recording_of
+from support.page_recordings import random_part, symbol, track_of
 from support.sampled_recordings import sampled
 from support.scope_recordings import marked
 from support.third_party import asked_for
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
-MAIN = part_of(
+MAIN = track_of(
     [
-        (0, site("main"), 1),
-        (1, site("load"), 2),
-        (2, site("decode", LIBRARY), 1),
-        (3, site("scan", LIBRARY), 8),
-        (4, site("hook"), 3),
-        (1, site("save"), 1),
-        (6, site("hook"), 4),
+        (0, symbol("main"), 1),
+        (1, symbol("load"), 2),
+        (2, symbol("decode", LIBRARY), 1),
+        (3, symbol("scan", LIBRARY), 8),
+        (4, symbol("hook"), 3),
+        (1, symbol("save"), 1),
+        (6, symbol("hook"), 4),
     ]
 )
-WORKER = part_of([(0, site("work"), 3), (1, site("hook"), 2)], "worker")
+WORKER = track_of([(0, symbol("work"), 3), (1, symbol("hook"), 2)], "worker")
 
 
 @pytest.fixture(scope="module")
@@ -51,8 +54,8 @@ def show(tab, tmp_path):
         "request": lambda request: events.append(request.url),
     }
 
-    def show(*parts, info=None, wrap=str):
-        page = _html.encode(Recording(parts, info or Info())).decode()
+    def show(*tracks, info=None, wrap=str):
+        page = _html.encode(recording_of(tracks, info or Info())._data).decode()
         path.write_text(wrap(page), "utf-8")
         tab.goto(path.as_uri())
         tab.frames[-1].wait_for_selector(READY)
@@ -86,7 +89,7 @@ def press(page, keys):
 
 
 def test_the_first_screen_says_where_the_time_went(show):
-    page = show(MAIN, info=Info("app.py", ("A note.",)))
+    page = show(MAIN, info=Info(title="app.py", notes=(Note("", "A note."),)))
     assert page.text_content("#totals") == "20.0 s · 7 calls · 6 functions"
     assert texts(page, "#notes li") == ["A note."]
     assert texts(page, "#hottest b")[:3] == ["scan", "hook", "load"]
@@ -160,7 +163,7 @@ def test_keyboard_alone(show):
 
 
 def test_evenly_spread_time_has_no_hot_path(show):
-    page = show(part_of([(0, site(f"f{n}"), 1) for n in range(100)]))
+    page = show(track_of([(0, symbol(f"f{n}"), 1) for n in range(100)]))
     assert page.text_content("#path") == "None: no branch stands out."
 
 
@@ -179,11 +182,13 @@ def test_threads(show):
 
 
 def test_coroutines_show_their_invocations_and_waits(show):
-    part = part_of([(0, site("app.<locals>.get"), 1), (1, site("parse"), 5), (1, site("ask"), 2)])
-    functions = part.functions._replace(
+    track = track_of(
+        [(0, symbol("app.<locals>.get"), 1), (1, symbol("parse"), 5), (1, symbol("ask"), 2)]
+    )
+    functions = track.functions._replace(
         invocations=integers([2, 0, 4]), suspended_time=floats([30, 0, 40])
     )
-    page = show(part._replace(functions=functions), WORKER, info=Info(clock="cpu"))
+    page = show(track._replace(functions=functions), WORKER, info=Info(clock="cpu"))
     assert page.text_content("#totals").startswith("13.0 s of CPU time · ")
     assert texts(page, "#waits b") == ["ask", "app.get"]
     page.click("#head button:text-is('Suspended')")
@@ -214,8 +219,8 @@ def test_an_empty_recording_says_so(show):
 
 def test_any_name_stays_text(show):
     name = "<!--<script></script><img src=x>&amp;$data"
-    odd = part_of([(0, site(name, name), 2), (1, site("a\udc80\n"), 1)], name)
-    page = show(odd, odd._replace(name="other"), info=Info(name, (name,)))
+    odd = track_of([(0, symbol(name, name), 2), (1, symbol("a\udc80\n"), 1)], name)
+    page = show(odd, odd._replace(name="other"), info=Info(title=name, notes=(Note("", name),)))
     assert listed(page) == [name, r"a\udc80\n"]
     assert texts(page, "h1, #notes li, #details h2") == [name] * 3
     assert texts(page, "option")[1].startswith(name)
@@ -251,8 +256,8 @@ def test_a_long_table_draws_only_what_is_in_view(show):
 
 
 def test_a_very_deep_tree(show):
-    sites = [site("ping"), site("pong")]
-    page = show(part_of([(n, sites[n % 2], 1) for n in range(200_000)]))
+    symbols = [symbol("ping"), symbol("pong")]
+    page = show(track_of([(n, symbols[n % 2], 1) for n in range(200_000)]))
     assert "140,001 of 200,000 paths" in page.text_content("#notes")
     page.click("#path button:last-child")
     page.evaluate(PAINTED)
@@ -262,7 +267,7 @@ def test_a_very_deep_tree(show):
 
 
 def test_samples_and_hot_lines(show):
-    page = show(*sampled()._parts, info=sampled()._info)
+    page = show(*sampled()._data.tracks, info=sampled()._data.info)
     assert texts(page, "#totals") == [
         "200 ms · 100 samples · 3 functions · one sample every 2 ms of wall time"
     ]
@@ -274,12 +279,12 @@ def test_samples_and_hot_lines(show):
 
 
 def test_no_samples(show):
-    assert "Run longer" in show(info=sampled()._info).inner_text("#message")
+    assert "Run longer" in show(info=sampled()._data.info).inner_text("#message")
 
 
 def test_scopes_come_with_their_layers(show):
     recording = marked()
-    page = show(*recording._parts, info=recording._info._replace(schema="nnapi"))
+    page = show(*recording._data.tracks, info=recording._data.info._replace(schema="nnapi"))
     assert listed(page) == ["request", "query", "hook", "OVERHEAD"]
     assert texts(page, "#totals") == ["7.00 s · 3 calls · 3 scopes"]
     assert texts(page, "#table .name small")[0] == "[web / read]"
@@ -290,7 +295,7 @@ def test_scopes_come_with_their_layers(show):
 
 def test_overhead_has_no_share_and_is_not_the_hot_path(show):
     recording = marked(overhead=500)
-    page = show(*recording._parts, info=recording._info)
+    page = show(*recording._data.tracks, info=recording._data.info)
     assert texts(page, "#table .share")[:4] == ["500 s", "500 s", "4.00 s57.1%", "7.00 s100%"]
     assert texts(page, "#hottest .share")[0] == "4.00 s57.1%"
     assert texts(page, "#path b") == ["request"]
@@ -304,7 +309,7 @@ def test_overhead_has_no_share_and_is_not_the_hot_path(show):
 def test_a_dump_is_in_ticks_with_its_estimates_marked(show, tmp_path):
     (tmp_path / "dump").write_text("a 1 300\nb 2 100\n-\na\n b 2\n")
     recording = load(tmp_path / "dump")
-    page = show(*recording._parts, info=recording._info)
+    page = show(*recording._data.tracks, info=recording._data.info)
     assert texts(page, "#table .share")[:2] == ["300 ticks75.0%", "~400 ticks100%"]
     assert texts(page, "#callees .share") == ["~100 ticks25.0%"]
     assert page.locator("#layers-section").is_hidden()

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from fastlsprof._names import clean, display_name, is_library, short_paths
-from fastlsprof._tables import Site
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._reports.names import clean, display_name, is_library, short_paths
 
 
 def test_clean_escapes_all_that_is_not_text():
@@ -24,7 +24,7 @@ def test_clean_escapes_all_that_is_not_text():
     ],
 )
 def test_builtins_read_as_in_source(label, name):
-    assert display_name(Site(label, "~", 0, label)) == name
+    assert display_name(Symbol(label, "~", 0, label)) == name
 
 
 def test_paths_are_short_and_unambiguous():

@@ -11,9 +11,9 @@ import pytest
 
 from fastlsprof import load
 from fastlsprof._formats import encode, trailer
-from fastlsprof._html.packing import pack
-from fastlsprof._recording import Recording, merge
-from fastlsprof._views import VIEWS, render_diff
+from fastlsprof._reports.html.packing import pack
+from fastlsprof._reports.text import VIEWS, render_diff
+from support.model import merged, recording_of
 from support.recordings_for_files import two_threads
 from support.sampled_recordings import LEAF, MAIN, sampled
 from support.third_party import need, python
@@ -86,23 +86,23 @@ def test_an_exact_profile_says_how_to_get_lines():
 
 
 def test_diff():
-    text = render_diff(sampled(), sampled({((MAIN, 2),): 7}))
+    text = render_diff(sampled()._data, sampled({((MAIN, 2),): 7})._data)
     assert "Change: -186 ms (-93.0%), -93 samples" in text
     assert BASIS in text
-    assert not CALLS.search(text + render_diff(sampled(), sampled(clock="cpu")))
-    mixed = render_diff(two_threads(), sampled())
+    assert not CALLS.search(text + render_diff(sampled()._data, sampled(clock="cpu")._data))
+    mixed = render_diff(two_threads()._data, sampled()._data)
     assert "only times are compared" in mixed
     assert "Change: -7.05 s (-97.2%)\n" in mixed
 
 
 def test_the_page_data():
-    data = pack(sampled(), 100)
+    data = pack(sampled()._data, 100)
     assert [column["label"] for column in data["columns"]][2:] == ["Self samples", "Total samples"]
-    assert data["parts"][0]["count"] == 100
+    assert data["tracks"][0]["count"] == 100
 
 
 def test_collapsed_stacks_count_samples():
-    assert sorted(re.sub(rb" \(.*?\)", b"", encode(sampled(), "collapsed")).splitlines()) == [
+    assert sorted(re.sub(rb" \(.*?\)", b"", encode(sampled()._data, "collapsed")).splitlines()) == [
         b"main 5",
         b"main;leaf 15",
         b"main;walk 10",
@@ -112,15 +112,15 @@ def test_collapsed_stacks_count_samples():
 
 
 def test_speedscope_gives_the_interval():
-    document = json.loads(encode(sampled(), "speedscope"))
+    document = json.loads(encode(sampled()._data, "speedscope"))
     assert BASIS in document["name"]
     assert document["profiles"][0]["endValue"] == 200_000_000
 
 
 def test_empty_exports():
-    assert encode(sampled({}), "collapsed") == b""
-    assert json.loads(encode(sampled({}), "speedscope"))["profiles"] == []
-    assert b"samples" in gzip.decompress(encode(sampled({}), "pprof"))
+    assert encode(sampled({})._data, "collapsed") == b""
+    assert json.loads(encode(sampled({})._data, "speedscope"))["profiles"] == []
+    assert b"samples" in gzip.decompress(encode(sampled({})._data, "pprof"))
 
 
 def varints(data):
@@ -142,7 +142,7 @@ def message(data):
 
 
 def test_pprof_has_real_lines_and_the_period():
-    profile = message(gzip.decompress(encode(sampled(), "pprof")))
+    profile = message(gzip.decompress(encode(sampled()._data, "pprof")))
     strings = [text.decode() for text in profile[6]]
     assert [strings[message(kind)[1][0]] for kind in profile[1]] == ["samples", "time"]
     assert profile[12] == [2_000_000]
@@ -160,7 +160,10 @@ def test_pprof_has_real_lines_and_the_period():
 def test_the_native_file_keeps_everything(tmp_path):
     sampled().save(tmp_path / "out.prof")
     for loaded in load(SAMPLE), load(tmp_path / "out.prof"):
-        assert (loaded._parts, loaded._info) == (sampled()._parts, sampled()._info)
+        assert (loaded._data.tracks, loaded._data.info) == (
+            sampled()._data.tracks,
+            sampled()._data.info,
+        )
     stats = pstats.Stats(str(tmp_path / "out.prof")).stats
     assert stats["app.py", 10, "walk"][:4] == pytest.approx((80, 80, 0.08, 0.16))
 
@@ -179,7 +182,7 @@ def test_without_its_trailer_it_is_still_samples(tmp_path):
     with pytest.warns(RuntimeWarning, match="damaged"):
         recording = load(tmp_path / "cut")
     assert counts(recording) == counts(sampled())
-    assert recording._info.interval == 0.002
+    assert recording._data.info.interval == 0.002
 
 
 @pytest.mark.parametrize(
@@ -195,32 +198,32 @@ def test_without_its_trailer_it_is_still_samples(tmp_path):
     ],
 )
 def test_bad_figures_are_refused(column, value, cause):
-    parts, info = sampled()._parts, sampled()._info
+    tracks, info = sampled()._data.tracks, sampled()._data.info
     if column == "interval":
         info = info._replace(interval=value)
     else:
-        getattr(parts[0].lines, column)[1] = value
+        getattr(tracks[0].lines, column)[1] = value
     with pytest.raises(trailer.BadFile, match=cause):
-        trailer.decode(trailer.append(b"", Recording(parts, info)))
+        trailer.decode(trailer.append(b"", recording_of(tracks, info)._data))
 
 
 def test_merging_keeps_the_interval_and_the_lines():
-    both = merge([sampled({}, interval=1.0), load(SAMPLE, SAMPLE)])
-    assert (both._info.interval, both._info.notes) == (0.002, ())
+    both = merged([sampled({}, interval=1.0), load(SAMPLE, SAMPLE)])
+    assert (both._data.info.interval, both._data.info.notes) == (0.002, ())
     assert counts(both) == {"main": (10, 200), "walk": (80, 160), "leaf": (110, 110)}
     assert "200 samples of 6 lines" in both.report(lines=True)
 
 
 def test_merging_different_intervals_keeps_times_and_counts():
-    both = merge([sampled(), sampled({((LEAF, 21),): 100}, interval=0.01)])
+    both = merged([sampled(), sampled({((LEAF, 21),): 100}, interval=0.01)])
     assert counts(both)["leaf"] == (155, 155)
-    assert (both.total_time, both._info.interval) == pytest.approx((1.2, 0.006))
+    assert (both.total_time, both._data.info.interval) == pytest.approx((1.2, 0.006))
     assert "different intervals" in both.report()
 
 
 def test_samples_are_not_added_to_calls():
     with pytest.raises(ValueError, match="cannot be added"):
-        merge([sampled(), two_threads()])
+        merged([sampled(), two_threads()])
     with pytest.raises(ValueError, match=r"is exact and .*sampled.pstats' is sampled"):
         load(SAMPLE, SAMPLE.with_name("version-1.pstats"))
 

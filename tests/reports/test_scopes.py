@@ -8,13 +8,14 @@ from binascii import crc32
 
 import pytest
 
-from fastlsprof import Scopes, _html, load
+from fastlsprof import Recording, Scopes, load
 from fastlsprof._formats import encode, trailer
 from fastlsprof._formats.checks import BadFile
-from fastlsprof._html.pruning import keep_functions, prune_tree
-from fastlsprof._recording import Recording
-from fastlsprof._views import render_diff
+from fastlsprof._reports import html as _html
+from fastlsprof._reports.html.pruning import keep_functions, prune_tree
+from fastlsprof._reports.text import render_diff
 from support.command_line import Folder
+from support.model import recording_of
 from support.scope_recordings import SCHEMA, marked, region
 
 PROGRAM = """
@@ -69,9 +70,9 @@ def test_the_share_that_a_limit_leaves_out_is_of_the_programs_time():
 
 
 def test_pruning_the_page_keeps_the_overhead():
-    part = marked()._whole
-    assert 3 in keep_functions(part.functions, 2)
-    assert 3 in prune_tree(part.tree, 3, 3).function
+    track = marked()._data.whole
+    assert 3 in keep_functions(track.functions, 2)
+    assert 3 in prune_tree(track.tree, 3, 3).function
 
 
 @pytest.mark.parametrize(
@@ -85,8 +86,10 @@ def test_print_stats_takes_the_numbers_of_pstats(monkeypatch, capsys, sort, orde
 
 def test_regions_show_their_layer_and_phase():
     assert "query [db / read]" in words(marked().report())
-    assert b"request [web / read];query [db / read] 2000000000\n" in encode(marked(), "collapsed")
-    frames = json.loads(encode(marked(), "speedscope"))["shared"]["frames"]
+    assert b"request [web / read];query [db / read] 2000000000\n" in encode(
+        marked()._data, "collapsed"
+    )
+    frames = json.loads(encode(marked()._data, "speedscope"))["shared"]["frames"]
     assert frames[0] == {"name": "request [web / read]"}
 
 
@@ -100,14 +103,16 @@ def test_the_layers_view():
 
 
 def test_layers_say_why_they_need_the_tree():
-    recording = Recording([marked()._whole._replace(tree=None)], marked()._info)
+    recording = recording_of([marked()._data.whole._replace(tree=None)], marked()._data.info)
     with pytest.raises(ValueError, match="this profile of scopes has lost its tree"):
         recording.report("layers")
-    assert b'"layers":null' in _html.encode(recording)
+    assert b'"layers":null' in _html.encode(recording._data)
 
 
 def test_the_diff_tells_namesakes_by_their_layer():
-    report = words(render_diff(marked(), marked(region("hook", "db"), overhead=0.002), limit=1))
+    report = words(
+        render_diff(marked()._data, marked(region("hook", "db"), overhead=0.002)._data, limit=1)
+    )
     assert re.search(r"New scopes .* hook \[db / read\] Vanished scopes .* hook \[web", report)
     assert re.search(r"\+1\.00 ms .* OVERHEAD", report)
 
@@ -120,7 +125,7 @@ def test_an_empty_result_says_how_to_mark_regions():
 def test_regions_survive_saving(tmp_path):
     recording, path = marked(region("hook", "web")._replace(subtract=1)), tmp_path / "a.prof"
     recording.save(path)
-    assert load(path)._whole == recording._whole._replace(name=load(path).name)
+    assert load(path)._data.whole == recording._data.whole._replace(name=load(path).name)
     assert "hook [web / read, subtract]" in words(load(path, path).report())
     assert "6 calls of 3 scopes" in load(path, path).report()
 
@@ -130,26 +135,31 @@ def test_regions_survive_saving(tmp_path):
     [
         (marked(region("a", "web")._replace(subtract=2)), "neither 0 nor 1"),
         (marked(region("a", "web")._replace(file="a.py")), "has the fields of a region"),
-        (Recording([], marked()._info._replace(unit="days")), "its unit is unknown"),
-        (Recording(marked()._parts, marked()._info._replace(unit="ticks")), "a tree in ticks"),
+        (recording_of([], marked()._data.info._replace(unit="days")), "its unit is unknown"),
+        (
+            recording_of(marked()._data.tracks, marked()._data.info._replace(unit="ticks")),
+            "a tree in ticks",
+        ),
     ],
 )
 def test_impossible_fields_are_refused(recording, problem):
     with pytest.raises(BadFile, match=problem):
-        trailer.decode(trailer.append(b"", recording))
+        trailer.decode(trailer.append(b"", recording._data))
 
 
 def test_mutated_trailers_are_refused_or_can_be_shown():
-    rng, whole, shown = random.Random(0), trailer.append(b"", marked()), 0
+    rng, whole, shown = random.Random(0), trailer.append(b"", marked()._data), 0
     for _ in range(200):
         data = bytearray(whole[:-16])
         data[rng.randrange(len(data) - 12)] = rng.choice([0, 1, 2, 3, 49, 127, 255])
         try:
-            recording = trailer.decode(data + struct.pack("<I", crc32(data)) + trailer.MAGIC)
+            recording = Recording(
+                trailer.decode(data + struct.pack("<I", crc32(data)) + trailer.MAGIC)
+            )
         except BadFile:
             continue
         assert recording.report("layers", schema=SCHEMA) + recording.report("graph")
-        assert _html.encode(recording)
+        assert _html.encode(recording._data)
         shown += 1
     assert 0 < shown < 200
 

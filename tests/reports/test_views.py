@@ -5,11 +5,14 @@ import re
 
 import pytest
 
-from fastlsprof._recording import Recording
-from fastlsprof._tables import ROOT, Info, Site, TreeTable, floats, integers
-from fastlsprof._views import VIEWS, encodable, render, render_diff, terminal_style
-from fastlsprof._views.terminal import width_of
-from fastlsprof._views.units import duration
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.data import EXACT, Info, Note
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import ROOT, TreeTable
+from fastlsprof._os.terminal import encodable, terminal_style, width_of
+from fastlsprof._reports.text import VIEWS, render, render_diff
+from fastlsprof._reports.text.units import duration
+from support.model import recording_of
 from support.timed_recordings import record
 
 
@@ -44,7 +47,7 @@ def test_flat():
 )
 def test_sorting(sorts, expected):
     for sort in sorts:
-        assert names_in(render(record(), "flat", sort=sort)) == expected.split()
+        assert names_in(render(record()._data, "flat", sort=sort)) == expected.split()
 
 
 @pytest.mark.parametrize(
@@ -101,7 +104,7 @@ def test_a_very_deep_tree_takes_few_lines(cycle, sign):
         floats([0] * depth + [1]),
         floats([1] * (depth + 1)),
     )
-    text = Recording([record()._whole._replace(tree=tree)], Info()).report("tree")
+    text = recording_of([record()._data.whole._replace(tree=tree)], Info()).report("tree")
     assert sign in text
     assert text.count("\n") < 15
 
@@ -109,18 +112,20 @@ def test_a_very_deep_tree_takes_few_lines(cycle, sign):
 @pytest.mark.parametrize("width", [40, 41, 60, 80, 200])
 def test_any_name_fits_and_stays_text(width):
     source = "".join(f"def f{n}(): now[0] += 123456; f{n + 1}()\n" for n in range(50))
-    part = record(source + "def f50(): pass\ndef main(): f0()")._whole
-    sites = [
-        Site("計算\x1b[2J" * (n % 9) + f"f{n}", f"/a/{'長' * n}\udc80\n.py", n, "f")
-        for n in range(len(part.functions.site))
+    track = record(source + "def f50(): pass\ndef main(): f0()")._data.whole
+    symbols = [
+        Symbol("計算\x1b[2J" * (n % 9) + f"f{n}", f"/a/{'長' * n}\udc80\n.py", n, "f")
+        for n in range(len(track.functions.symbol))
     ]
-    part = part._replace(functions=part.functions._replace(site=sites))
-    odd = Recording([part, part._replace(name="\x1b]0;")], Info("\x1b" * 99, ("\x07 note",)))
+    track = track._replace(functions=track.functions._replace(symbol=symbols))
+    odd = recording_of(
+        [track, track._replace(name="\x1b]0;")], Info(EXACT, "\x1b" * 99, (Note("", "\x07 note"),))
+    )
     for view in VIEWS:
-        text = render(odd, view, width=width)
-        assert re.sub(r"\x1b\[\d+m", "", render(odd, view, width=width, color=True)) == text
+        text = render(odd._data, view, width=width)
+        assert re.sub(r"\x1b\[\d+m", "", render(odd._data, view, width=width, color=True)) == text
         assert r"\x07 note" in text and "2 threads" in text and r"\x1b]0;" in text
-        for line in (text + render_diff(record(), odd, width=width)).split("\n"):
+        for line in (text + render_diff(record()._data, odd._data, width=width)).split("\n"):
             assert line.isprintable() and width_of(line) <= width
 
 
@@ -131,7 +136,7 @@ def test_look_alikes_are_told_apart():
 
 @pytest.mark.parametrize("view", VIEWS)
 def test_an_empty_recording_says_so(view):
-    assert Recording([], Info()).report(view) == "No calls were recorded\n"
+    assert recording_of([], Info()).report(view) == "No calls were recorded\n"
 
 
 def test_units_change_where_rounding_would_give_four_digits():

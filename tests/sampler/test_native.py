@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 import fastlsprof
-from fastlsprof._c_frames import NO_INDEX, Library, add_c_frames
+from fastlsprof._readout.c_frames import add_c_frames
 from support import PATIENCE, in_threads
 from support.compiled import compile_library
 from support.sampled import has, in_child, new_sampler, read, read_when, samples, stacks
@@ -126,16 +126,18 @@ def test_no_time_is_counted_twice(library):
 def test_captures_share_out_the_samples_of_their_python_stack():
     first, second, c = 1, 2, 9
     nodes = [
-        (NO_INDEX, 0, 0, 0, 0),
+        (-1, -1, 0, 0, 0),
         (0, first, 10, 1, 80),  # one capture of four found no C frame
         (1, c, 0x100, 3, 0),
         (1, c, 0x200, 0, 7),  # waiting
         (0, second, 20, 0, 5),  # never captured
         (4, first, 10, 0, 8),  # nor this, but its line was
     ]
-    sites = {}
-    shared, python_only = add_c_frames(nodes, {c: Library("/gone/lib.so", (0, 0, 0))}, sites)
-    found = [(sites[f].name if f < 0 else f, count) for _, f, _, _, count in shared if count]
+    symbols = {}
+    columns, libraries = list(zip(*nodes, strict=True)), {c: ("/gone/lib.so", (0, 0, 0))}
+    (shared,), python_only = add_c_frames([columns], libraries, symbols)
+    rows = zip(shared[1], shared[4], strict=True)
+    found = [(symbols[f].name if f in symbols else f, count) for f, count in rows if count]
     assert found == [
         (first, 20),
         ("lib.so+0x100", 60),
@@ -219,7 +221,9 @@ def test_the_programs_handler_is_left_alone():
         with sampler:
             signal.signal(signal.SIGURG, handler)
             deadline = time.monotonic() + PATIENCE
-            while "took over SIGURG" not in " ".join(read(sampler)._info.notes):
+            while "took over SIGURG" not in " ".join(
+                note.text for note in read(sampler)._data.info.notes
+            ):
                 assert time.monotonic() < deadline
         with pytest.raises(RuntimeError, match="SIGURG, for which this program has a handler"):
             sampler.enable()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from fastlsprof import _symbols
-from fastlsprof._symbols import Symbols, demangle, stamp_of
+from fastlsprof._os import elf as _symbols
+from fastlsprof._os.elf import ElfFunctions, demangle, stamp_of
 from support.compiled import compile_library
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs ELF libraries")
@@ -44,11 +44,11 @@ def where(path, name):
 @pytest.mark.parametrize("offset", [0, 2])
 def test_an_address_gets_the_function_that_holds_it(full, name, offset):
     start = where(full, name)
-    assert Symbols(full).function_at(start + offset) == (start, name)
+    assert ElfFunctions(full).function_at(start + offset) == (start, name)
 
 
 def test_a_stripped_function_has_a_start_but_not_its_neighbours_name(stripped):
-    symbols = Symbols(stripped)
+    symbols = ElfFunctions(stripped)
     hidden, exported = where(stripped, "hidden"), where(stripped, "exported")
     assert symbols.function_at(hidden + 2) == (hidden, None)
     assert symbols.function_at(exported + 2) == (exported, "exported")
@@ -58,19 +58,19 @@ def test_a_debug_file_is_found_by_the_build_id(full, stripped, tmp_path, monkeyp
     (tmp_path / "ab").mkdir()
     shutil.copy(full, tmp_path / "ab" / "cdef0123.debug")
     monkeypatch.setattr(_symbols, "DEBUG_FOLDER", str(tmp_path))
-    assert Symbols(stripped).function_at(where(stripped, "hidden")).name == "hidden"
+    assert ElfFunctions(stripped).function_at(where(stripped, "hidden")).name == "hidden"
 
 
 def test_a_file_that_was_replaced_or_removed_gives_no_names(full, tmp_path):
     path, address = shutil.copy(full, tmp_path / "copy.so"), where(full, "exported")
     stamp = stamp_of(os.stat(path))
-    assert Symbols(path, stamp).function_at(address).name == "exported"
+    assert ElfFunctions(path, stamp).function_at(address).name == "exported"
     os.replace(shutil.copy(full, tmp_path / "other.so"), path)
-    assert Symbols(path, stamp).function_at(address) == (address, None)
+    assert ElfFunctions(path, stamp).function_at(address) == (address, None)
     os.remove(path)
-    assert Symbols(path).function_at(address) == (address, None)
+    assert ElfFunctions(path).function_at(address) == (address, None)
     os.mkfifo(path)
-    assert Symbols(path).function_at(address) == (address, None)
+    assert ElfFunctions(path).function_at(address) == (address, None)
 
 
 def test_damaged_files_raise_nothing(full, tmp_path):
@@ -81,7 +81,7 @@ def test_damaged_files_raise_nothing(full, tmp_path):
         for _ in range(40 if damaged else 0):  # the tables are at the two ends
             damaged[chance.randrange(-2500, 1000) % len(damaged)] = chance.randrange(256)
         path.write_bytes(damaged)
-        names.add(Symbols(str(path)).function_at(address).name)
+        names.add(ElfFunctions(str(path)).function_at(address).name)
     assert {None, "exported"} <= names
 
 

@@ -18,7 +18,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Scopes, _core, scope
-from fastlsprof._overhead import Cost
+from fastlsprof._model.overhead import Cost
 from support import counts, in_threads, run_isolated
 from support.sampled import needs_sampling
 from support.scope_recordings import ManualScopes
@@ -54,7 +54,7 @@ def paths(source):
 
 
 def notes(recorder):
-    return " ".join(recorder.recording()._info.notes)
+    return " ".join(note.text for note in recorder.recording()._data.info.notes)
 
 
 @A
@@ -118,9 +118,9 @@ class TestBlocks:
             job.switch(phase="plan")
             spend(4)
         job.switch("not open")
-        table = scopes.recording()._whole.functions
-        rows = zip(table.site, table.calls, table.total_time, strict=True)
-        assert {(site.layer, site.phase): figures for site, *figures in rows} == {
+        table = scopes.recording()._data.whole.functions
+        rows = zip(table.symbol, table.calls, table.total_time, strict=True)
+        assert {(symbol.layer, symbol.phase): figures for symbol, *figures in rows} == {
             ("", ""): [1, 7],
             ("db", "plan"): [2, 5],
             ("db", "run"): [1, 2],
@@ -227,7 +227,7 @@ class TestFunctions:
         assert run_isolated(program, hook) == "['leaf']"
 
     def test_a_failed_import_leaves_the_function_bare(self, monkeypatch, unraisable):
-        monkeypatch.setitem(sys.modules, "fastlsprof._decorate", None)
+        monkeypatch.setitem(sys.modules, "fastlsprof._recorders.decorate", None)
         assert A(spend) is spend
         assert [report.exc_type for report in unraisable] == [ModuleNotFoundError]
 
@@ -401,7 +401,7 @@ class TestConcurrency:
     def test_an_exception_from_a_signal_handler_is_not_lost(self):
         program = """
             import contextvars, signal
-            from fastlsprof import _tasks
+            from fastlsprof._recorders import tasks as _tasks
             def interrupt():
                 _tasks._greenlet = lambda: None
                 signal.raise_signal(signal.SIGTERM)
@@ -420,7 +420,7 @@ class TestConcurrency:
     def test_fork_while_another_thread_reads(self):
         program = """
             import threading, warnings
-            from fastlsprof import _scopes
+            from fastlsprof._recorders import scopes as _scopes
             warnings.simplefilter("ignore")
             step = threading.Barrier(2)
             def hold():
@@ -430,7 +430,7 @@ class TestConcurrency:
                 threading.Thread(target=hold).start()
                 step.wait()
                 if os.fork() == 0:
-                    print(*scopes.recording()._info.notes, flush=True)
+                    print(scopes.recording()._data.info.notes[0].text, flush=True)
                     os._exit(0)
                 os.wait(), step.wait()
         """

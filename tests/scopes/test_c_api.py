@@ -97,11 +97,11 @@ def scoped(function, *args):
 
 
 def regions(recording):
-    sites, calls = recording._whole.functions[:2]
+    symbols, calls = recording._data.whole.functions[:2]
     return {
-        (site.plain_name.split()[0], site.layer, site.phase, bool(site.subtract)): count
-        for site, count in zip(sites, calls, strict=True)
-        if site.layer
+        (symbol.plain_name.split()[0], symbol.layer, symbol.phase, bool(symbol.subtract)): count
+        for symbol, count in zip(symbols, calls, strict=True)
+        if symbol.layer
     }
 
 

@@ -20,11 +20,11 @@ def check_stats(entries):
 
 
 def check_recording(recording):
-    for part in recording._parts:
-        for table in filter(None, (part.functions, part.edges, part.tree)):
+    for track in recording._data.tracks:
+        for table in filter(None, (track.functions, track.edges, track.tree)):
             for field in table._fields[table._fields.index("calls") :]:
-                assert min(getattr(table, field) or [0]) >= 0, (part.name, field, table)
-        _check_sums(part.functions, part.edges, part.tree)
+                assert min(getattr(table, field) or [0]) >= 0, (track.name, field, table)
+        _check_sums(track.functions, track.edges, track.tree)
 
 
 def _check_sums(functions, edges, tree):
@@ -32,9 +32,9 @@ def _check_sums(functions, edges, tree):
     for callee, calls in zip(edges.callee, edges.calls, strict=True):
         called[callee] += calls
     for row, calls in enumerate(functions.calls):
-        assert max(called[row], functions.primitive_calls[row]) <= calls, functions.site[row]
+        assert max(called[row], functions.primitive_calls[row]) <= calls, functions.symbol[row]
         own, total = functions.self_time[row], functions.total_time[row]
-        assert own <= total or same_time(own, total), (functions.site[row], own, total)
+        assert own <= total or same_time(own, total), (functions.symbol[row], own, total)
     if tree is not None:  # only a tree says which calls were roots
         roots = [t for t, parent in zip(tree.total_time, tree.parent, strict=True) if parent == 0]
         assert same_time(math.fsum(functions.self_time), math.fsum(roots))

@@ -15,7 +15,6 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import fastlsprof
-from fastlsprof._samples import Samples
 
 from . import Unavailable, scaled
 from ._invariants import same_time
@@ -141,7 +140,7 @@ def take_samples(seed, wanted, **options):
                 small.clear()
                 if rng.random() < 0.5:
                     sampler.disable()
-                late = Samples(*sampler._engine.export()).late
+                late = sampler._engine.export()[4]
                 recording = sampler.recording()
                 sampler.clear()
                 taken += max(0, count_and_check(recording) - late)

@@ -2,30 +2,23 @@
 
 import random
 
-from fastlsprof._tables import (
-    ROOT,
-    EdgeTable,
-    FunctionTable,
-    Part,
-    Site,
-    TreeTable,
-    floats,
-    integers,
-)
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import ROOT, EdgeTable, FunctionTable, Track, TreeTable
 
 
-def site(name, file="/app/main.py"):
-    return Site(name, file, 1, name)
+def symbol(name, file="/app/main.py"):
+    return Symbol(name, file, 1, name)
 
 
-def part_of(nodes, name="MainThread"):
+def track_of(nodes, name="MainThread"):
     """Make a thread from (parent, site, self time) for each node, called once. The root is 0."""
-    parent, sites, own = zip((-1, None, 0), *nodes, strict=True)
+    parent, symbols, own = zip((-1, None, 0), *nodes, strict=True)
     total = list(own)
     for node in range(len(nodes), 0, -1):
         total[parent[node]] += total[node]
-    rows = {each: row for row, each in enumerate(dict.fromkeys(sites[1:]))}
-    function = [rows.get(each, ROOT) for each in sites]
+    rows = {each: row for row, each in enumerate(dict.fromkeys(symbols[1:]))}
+    function = [rows.get(each, ROOT) for each in symbols]
 
     def add_up(keys):
         sums = {}
@@ -39,7 +32,7 @@ def part_of(nodes, name="MainThread"):
     _, figures = add_up((n, function[n]) for n in below)
     pairs, edges = add_up((n, (function[parent[n]], function[n])) for n in below if parent[n])
     calls = integers([0] + [1] * len(nodes))
-    return Part(
+    return Track(
         name,
         FunctionTable(list(rows), *figures),
         EdgeTable(integers(p[0] for p in pairs), integers(p[1] for p in pairs), *edges),
@@ -49,5 +42,5 @@ def part_of(nodes, name="MainThread"):
 
 def random_part(size, name="MainThread"):
     rng = random.Random(name)
-    nodes = [(rng.randrange(n + 1), site(f"f{n}"), rng.randrange(1, 100)) for n in range(size)]
-    return part_of(nodes, name)
+    nodes = [(rng.randrange(n + 1), symbol(f"f{n}"), rng.randrange(1, 100)) for n in range(size)]
+    return track_of(nodes, name)

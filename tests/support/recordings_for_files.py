@@ -1,34 +1,33 @@
 """Recordings with known content, for the tests of file formats."""
 
-from fastlsprof._recording import Recording
-from fastlsprof._tables import (
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.data import EXACT, Info, Note
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import (
     ROOT,
     TRUNCATED,
     EdgeTable,
     FunctionTable,
-    Info,
-    Part,
-    Site,
+    Track,
     TreeTable,
-    floats,
-    integers,
     no_edges,
 )
+from support.model import recording_of
 
-MAIN = Site("App.main", "app.py", 3, "main")
-FIRST = Site("<lambda>", "caf\xe9\udcff.py", 7, "<lambda>", "4")
+MAIN = Symbol("App.main", "app.py", 3, "main")
+FIRST = Symbol("<lambda>", "caf\xe9\udcff.py", 7, "<lambda>", "4")
 SECOND = FIRST._replace(variant="20")
-LEN = Site("<built-in method builtins.len>", "~", 0, "<built-in method builtins.len>")
+LEN = Symbol("<built-in method builtins.len>", "~", 0, "<built-in method builtins.len>")
 
 
 def table(kind, *rows):
-    makers = [{int: integers, float: floats, Site: list}[type(value)] for value in rows[0]]
+    makers = [{int: integers, float: floats, Symbol: list}[type(value)] for value in rows[0]]
     return kind(*(make(cells) for make, cells in zip(makers, zip(*rows, strict=True), strict=True)))
 
 
 def two_threads():
-    """What samples/version-1.pstats holds."""
-    main = Part(
+    """What samples/version-1.pstats and version-2.pstats hold."""
+    main = Track(
         "MainThread",
         table(
             FunctionTable, (MAIN, 1, 1, 1.0, 7.0), (FIRST, 3, 2, 2.0, 2.0), (SECOND, 5, 5, 4.0, 4.0)
@@ -43,18 +42,18 @@ def two_threads():
             (2, TRUNCATED, 1, 0.5, 0.5),
         ),
     )
-    worker = Part(
+    worker = Track(
         "worker",
         table(FunctionTable, (LEN, 2**40, 2**40, 0.25, 0.25)),
         no_edges(),
         table(TreeTable, (-1, ROOT, 0, 0.0, 0.25), (0, 0, 2**40, 0.25, 0.25)),
     )
-    return Recording([main, worker], Info("app.py", ("A note.",)))
+    return recording_of([main, worker], Info(EXACT, "app.py", (Note("", "A note."),)))
 
 
-def one_tree(sites, *nodes):
+def one_tree(symbols, *nodes):
     """Nodes are (parent, function, self time). Only the tree's self times are meaningful."""
-    functions = table(FunctionTable, *[(site, 1, 1, 0.0, 0.0) for site in sites])
+    functions = table(FunctionTable, *[(symbol, 1, 1, 0.0, 0.0) for symbol in symbols])
     rows = [(parent, function, 1, time, time) for parent, function, time in nodes]
     tree = table(TreeTable, (-1, ROOT, 0, 0.0, 0.0), *rows)
-    return Recording([Part("MainThread", functions, no_edges(), tree)], Info())
+    return recording_of([Track("MainThread", functions, no_edges(), tree)], Info())

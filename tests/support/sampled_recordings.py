@@ -1,11 +1,13 @@
 """Sampled recordings with known content."""
 
-from fastlsprof._derive import part_from_lines
-from fastlsprof._recording import Recording
-from fastlsprof._tables import ROOT, Info, LineTable, Site, floats, integers
+from fastlsprof._model.data import SAMPLED, Info
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import ROOT
+from fastlsprof._model.trees import track_from_samples
+from support.model import recording_of
 
 MAIN, WALK, LEAF = (
-    Site(name, "app.py", line, name) for name, line in [("main", 1), ("walk", 10), ("leaf", 20)]
+    Symbol(name, "app.py", line, name) for name, line in [("main", 1), ("walk", 10), ("leaf", 20)]
 )
 STACKS = {
     ((MAIN, 5), (WALK, 12)): 10,
@@ -16,25 +18,19 @@ STACKS = {
 }
 
 
-def part_of(stacks, interval=0.002, name="MainThread"):
-    totals = {(): 0}
-    for stack, samples in stacks.items():
-        for depth in range(len(stack) + 1):
-            totals[stack[:depth]] = totals.get(stack[:depth], 0) + samples
-    paths = list(totals)
-    sites = list(dict.fromkeys(path[-1][0] for path in paths[1:]))
-    lines = LineTable(
-        integers(paths.index(path[:-1]) if path else -1 for path in paths),
-        integers(sites.index(path[-1][0]) if path else ROOT for path in paths),
-        integers(path[-1][1] if path else 0 for path in paths),
-        integers(totals.values()),
-        floats(stacks.get(path, 0) * interval for path in paths),
-        floats(samples * interval for samples in totals.values()),
+def track_of(stacks, interval=0.002, name="MainThread"):
+    paths = list(dict.fromkeys(s[:depth] for s in [(), *stacks] for depth in range(len(s) + 1)))
+    symbols = list(dict.fromkeys(path[-1][0] for path in paths[1:]))
+    columns = (
+        [paths.index(path[:-1]) if path else -1 for path in paths],
+        [symbols.index(path[-1][0]) if path else ROOT for path in paths],
+        [path[-1][1] if path else 0 for path in paths],
+        [stacks.get(path, 0) for path in paths],
     )
-    return part_from_lines(name, sites, lines)
+    return track_from_samples(name, symbols, columns, interval)
 
 
 def sampled(stacks=STACKS, interval=0.002, clock="wall"):
     """By default, what samples/version-1-sampled.pstats holds."""
-    parts = [part_of(stacks, interval)] if stacks else []
-    return Recording(parts, Info("app.py", (), clock, interval))
+    tracks = [track_of(stacks, interval)] if stacks else []
+    return recording_of(tracks, Info(SAMPLED, "app.py", (), clock, interval))

@@ -1,10 +1,12 @@
 """Marked regions with exact figures: a recorder on a manual clock, and a finished recording."""
 
 from fastlsprof import Scopes
-from fastlsprof._derive import part_from_tree
-from fastlsprof._overhead import OVERHEAD
-from fastlsprof._recording import Recording
-from fastlsprof._tables import ROOT, SCOPE_FILE, Info, Site, TreeTable, floats, integers
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.data import SCOPES, Info
+from fastlsprof._model.symbols import OVERHEAD, SCOPE_FILE, Symbol
+from fastlsprof._model.tables import ROOT, TreeTable
+from fastlsprof._model.trees import track_from_tree
+from support.model import recording_of
 
 SCHEMA = {"layers": {"web": ["db"]}}
 
@@ -14,12 +16,12 @@ class ManualScopes(Scopes):
 
 
 def region(name, layer):
-    return Site(name, SCOPE_FILE, 0, name, layer=layer, phase="read")
+    return Symbol(name, SCOPE_FILE, 0, name, layer=layer, phase="read")
 
 
 def marked(innermost=None, overhead=0.001):
     """request calls query, which calls back up into the layer of request."""
-    sites = [region("request", "web"), region("query", "db"), innermost or region("hook", "web")]
+    symbols = [region("request", "web"), region("query", "db"), innermost or region("hook", "web")]
     tree = TreeTable(
         integers([-1, 0, 1, 2, 0]),
         integers([ROOT, 0, 1, 2, 3]),
@@ -27,5 +29,5 @@ def marked(innermost=None, overhead=0.001):
         floats([0, 4, 2, 1, overhead]),
         floats([7 + overhead, 7, 3, 1, overhead]),
     )
-    part = part_from_tree("MainThread", [*sites, OVERHEAD], tree, sampled=False)
-    return Recording([part], Info(marked=True))
+    track = track_from_tree("MainThread", [*symbols, OVERHEAD], tree, sampled=False)
+    return recording_of([track], Info(SCOPES))

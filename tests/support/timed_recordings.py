@@ -1,8 +1,8 @@
 """Exact recordings of small programs, for the tests of text views."""
 
 import fastlsprof
-from fastlsprof._recording import Recording
-from fastlsprof._tables import Info
+from fastlsprof._model.data import Info
+from support.model import recording_of
 
 PROGRAM = """\
 def leaf(): now[0] += 10
@@ -21,4 +21,4 @@ def record(source=PROGRAM, file="/src/app.py", tree=True):
     exec(compile(source, file, "exec"), names)
     profile = fastlsprof.Profile(lambda: now[0], 0.001, builtins=False, tree=tree)
     profile.runcall(names["main"])
-    return Recording(profile.recording()._parts, Info())
+    return recording_of(profile.recording()._data.tracks, Info())

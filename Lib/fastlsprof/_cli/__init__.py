@@ -2,7 +2,7 @@
 
 import sys
 
-from fastlsprof._cli.run import profile
+from fastlsprof._cli.run import run_program
 from fastlsprof._run.ending import hide_our_frames
 from fastlsprof._run.target import TargetNotFoundError
 
@@ -21,7 +21,7 @@ def main(argv: list[str] | None = None) -> None:
             raise SystemExit(status)
         return
     try:
-        profile(arguments)
+        run_program(arguments)
     except TargetNotFoundError as error:
         raise SystemExit(f"fastlsprof: {error}") from None
     except SystemExit:

@@ -6,14 +6,14 @@ import os
 import sys
 
 from fastlsprof._cli.streams import StreamDelivery
-from fastlsprof._profile import Profile
+from fastlsprof._recorders.profile import Profile
 from fastlsprof._run.delivery import warning_about
 from fastlsprof._run.ending import TerminationGuard, is_success
 from fastlsprof._run.hints import about_unknown_option
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
 from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given
-from fastlsprof._run.plan import Recipe, plan, recording_of, titled
+from fastlsprof._run.plan import Recipe, plan, profile_of
 from fastlsprof._run.target import load_target, run_target
 from fastlsprof._version import __version__
 
@@ -81,10 +81,9 @@ class Run:
             assert isinstance(recorder, Profile)
             recorder.create_stats()
             return render(recorder.stats, self._table_sort), ""
-        recording = titled(
-            family.recording() if family else recording_of(recorder), self.command[0]
-        )
-        return self.output.produce(recording, stream), warning_about(recording, self.output)
+        whole = family.profile() if family else profile_of(recorder)
+        profile = whole.replace(title=self.command[0])
+        return self.output.produce(profile, stream), warning_about(profile, self.output)
 
 
 def _is_same_file(one: str, other: str) -> bool:
@@ -102,7 +101,7 @@ def parse_arguments(arguments: list[str]) -> Run:
         PARSER.layout().error(f"{error} ({hint})" if hint else str(error))
 
 
-def profile(arguments: list[str]) -> None:
+def run_program(arguments: list[str]) -> None:
     family = None
     with PrivateImports() as imports:
         run = parse_arguments(arguments)

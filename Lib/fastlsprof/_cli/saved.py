@@ -2,17 +2,17 @@
 
 import os
 import sys
-import warnings
 from typing import Any
 
 from fastlsprof._cli.streams import StreamDelivery
-from fastlsprof._formats import load
-from fastlsprof._names import clean
-from fastlsprof._recording import Recording
+from fastlsprof._formats.loading import read_files
+from fastlsprof._model.data import ProfileData
+from fastlsprof._os.terminal import encodable, terminal_style
+from fastlsprof._reports.names import clean
+from fastlsprof._reports.text import render_diff
 from fastlsprof._run.options import LIMIT, OUTPUT_OPTIONS
 from fastlsprof._run.parser import HELP, Option, Parser, given
 from fastlsprof._run.plan import Output, resolve_limit
-from fastlsprof._views import encodable, render_diff, terminal_style
 
 BINARY_FORMATS = ("pstats", "pprof")
 THREADS_LISTED = 10
@@ -68,12 +68,12 @@ def _report(arguments: list[str]) -> int:
 
     delivery = StreamDelivery(output.path)
     delivery.warn(output.warning)
-    recording = _load(
+    profile = _load(
         paths, delivery, symbols=values.get("symbols"), tick_rate=values.get("tick_rate")
     )
     if "thread" in values:
-        recording = _thread_of(recording, values["thread"])
-    return delivery.write(output.produce(recording, sys.stdout))
+        profile = _thread_of(profile, values["thread"])
+    return delivery.write(output.produce(profile, sys.stdout))
 
 
 def _diff(arguments: list[str]) -> int:
@@ -94,19 +94,18 @@ def _diff(arguments: list[str]) -> int:
     return delivery.write(encodable(text, sys.stdout))
 
 
-def _load(paths: list[str], delivery: StreamDelivery, **options: Any) -> Recording:
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        recording = load(*paths, **options)
-    for warning in caught:
-        delivery.warn(clean(str(warning.message)))
-    return recording
+def _load(paths: list[str], delivery: StreamDelivery, **options: Any) -> ProfileData:
+    profile, warnings = read_files(paths, **options)
+    for warning in warnings:
+        delivery.warn(clean(warning))
+    return profile
 
 
-def _thread_of(recording: Recording, name: str) -> Recording:
-    for thread in recording.threads:
+def _thread_of(profile: ProfileData, name: str) -> ProfileData:
+    for thread in profile.each_track:
         if thread.name == name:
             return thread
-    names = [repr(thread.name) for thread in recording.threads]
+    names = [repr(thread.name) for thread in profile.each_track]
     if len(names) > THREADS_LISTED:
         names[THREADS_LISTED:] = [f"and {len(names) - THREADS_LISTED:,} more"]
     raise ValueError(f"no thread is named {name!r}; the profile has {', '.join(names) or 'none'}")

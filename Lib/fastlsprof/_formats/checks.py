@@ -3,21 +3,13 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from operator import lt
-from typing import Any
 
-from .._tables import (
-    ROOT,
-    SCOPE_FILE,
-    SECONDS,
-    TICKS,
-    TRUNCATED,
-    Info,
-    LineTable,
-    Part,
-    Site,
-    TreeTable,
-    self_samples,
-)
+from fastlsprof import _core
+from fastlsprof._model.columns import number
+from fastlsprof._model.data import KINDS, SAMPLED, SECONDS, TICKS, ProfileData
+from fastlsprof._model.symbols import SCOPE_FILE
+from fastlsprof._model.tables import ROOT, TRUNCATED, LineTable, Track, TreeTable
+from fastlsprof._model.types import Any
 
 MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
 MIN_INTERVAL = 1e-12
@@ -32,60 +24,55 @@ def require(condition: object, otherwise: str) -> None:
         raise BadFile(otherwise)
 
 
-def check_parts(parts: Sequence[Part]) -> None:
-    require(len({part.name for part in parts}) == len(parts), "two threads have the same name")
-    for part in parts:
-        functions, edges = len(part.functions.site), part.edges
+def check_tracks(tracks: Sequence[Track]) -> None:
+    require(len({track.name for track in tracks}) == len(tracks), "two threads have the same name")
+    for track in tracks:
+        functions, edges = len(track.functions.symbol), track.edges
         for ends in edges.caller, edges.callee:
             require(_within(ends, 0, functions), "a call refers to a function that is not there")
-        pairs = set(zip(edges.caller, edges.callee, strict=True))
+        pairs = number(edges.caller, edges.callee)[1]
         require(len(pairs) == len(edges.caller), "a pair of caller and callee is listed twice")
-        for tree in part.tree, part.lines:
+        for tree in track.tree, track.lines:
             if tree is not None:
                 _check_tree(tree, functions)
-    for column in _figures(parts):
+    for column in _figures(tracks):
+        least, _, magnitude = _core.bounds((column,))
         if column.typecode == "q":
-            require(min(column, default=0) >= 0, "a count is negative")
+            require(least >= 0, "a count is negative")
         else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
-            require(sum(map(abs, column)) < MAX_TIME, "a time is out of range")
+            require(magnitude < MAX_TIME, "a time is out of range")
 
 
-def check_sites(sites: Iterable[Site]) -> None:
-    for site in sites:
-        require(site.subtract in (0, 1), "a region's subtract field is neither 0 nor 1")
-        is_plain = not (site.layer or site.phase or site.subtract)
-        require(is_plain or site.file == SCOPE_FILE, "a function has the fields of a region")
+def check_profile(profile: ProfileData) -> None:
+    from fastlsprof._model.trees import self_samples
 
-
-def check_unit(parts: Sequence[Part], info: Info) -> None:
+    info, sampled = profile.info, profile.info.kind == SAMPLED
+    check_tracks(profile.tracks)
+    require(info.kind in KINDS, "its kind is unknown")
     require(info.unit in (SECONDS, TICKS), "its unit is unknown")
-    if info.unit == TICKS:
-        require(not info.interval and all(p.tree is None for p in parts), "it has a tree in ticks")
-
-
-def check_samples(parts: Sequence[Part], info: Info) -> None:
-    sampled = bool(info.interval)
-    require(not sampled or MIN_INTERVAL <= info.interval < MAX_TIME, "its interval is out of range")
-    require(sampled or not info.by_line, "it has lines but no interval")
-    for part in parts:
-        has_samples = part.functions.self_samples is not None
+    in_range = MIN_INTERVAL <= info.interval < MAX_TIME if sampled else info.interval == 0
+    require(in_range, "its interval is out of range")
+    for track in profile.tracks:
+        require(info.unit == SECONDS or not (sampled or track.tree), "it has a tree in ticks")
+        has_samples = track.functions.self_samples is not None
         require(has_samples == sampled, "it has only one of samples and an interval")
-        if part.lines is not None:
-            require(sampled and part.tree, "it has lines but no interval or no tree")
-            require(min(part.lines.line) >= -1, "a line number is negative")
-        for tree in part.tree, part.lines:
+        require(not track.lines or min(track.lines.line) >= -1, "a line number is negative")
+        for tree in track.tree, track.lines:
             if sampled and tree is not None:
                 require(min(self_samples(tree)) >= 0, "a node has more samples than its parent")
+        for symbol in (s for s in track.functions.symbol if s.layer or s.phase or s.subtract):
+            require(symbol.subtract in (0, 1), "a region's subtract field is neither 0 nor 1")
+            require(symbol.file == SCOPE_FILE, "a function has the fields of a region")
 
 
-def sum_of_counts(parts: Iterable[Part]) -> int:
-    """No count can exceed this, however the parts are added up."""
-    return sum(sum(column) for column in _figures(parts) if column.typecode == "q")
+def sum_of_counts(tracks: Iterable[Track]) -> float:
+    """No count can exceed this, however the tracks are added up."""
+    return sum(_core.bounds((column,))[2] for column in _figures(tracks) if column.typecode == "q")
 
 
-def _figures(parts: Iterable[Part]) -> Iterator["array[Any]"]:
-    for part in parts:
-        for table in part.functions, part.edges, part.tree, part.lines:
+def _figures(tracks: Iterable[Track]) -> Iterator["array[Any]"]:
+    for track in tracks:
+        for table in track.functions, track.edges, track.tree, track.lines:
             if table is not None:
                 columns = table[table._fields.index("calls") :]
                 yield from (column for column in columns if isinstance(column, array))
@@ -99,10 +86,11 @@ def _check_tree(tree: TreeTable | LineTable, functions: int) -> None:
         "a node does not follow its parent",
     )
     require(
-        _within(tree.function, TRUNCATED, functions) and tree.function.count(ROOT) == 1,
+        _within(tree.function, TRUNCATED, functions) and ROOT not in tree.function[1:],
         "a node refers to a function that is not there",
     )
 
 
-def _within(values: Sequence[int], start: int, stop: int) -> bool:
-    return not values or (start <= min(values) and max(values) < stop)
+def _within(column: "array[int]", start: int, stop: int) -> bool:
+    least, most, _ = _core.bounds((column,))
+    return start <= least and most < stop

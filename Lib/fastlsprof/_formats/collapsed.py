@@ -5,7 +5,8 @@ That is samples where there are any, as those tools assume, and otherwise nanose
 
 import re
 
-from .._recording import Recording
+from fastlsprof._model.data import ProfileData
+
 from .stacks import Frame, stacks_of
 
 MAX_TEXT = 50 * 2**20  # bytes in all kept paths together
@@ -13,9 +14,9 @@ MAX_TEXT = 50 * 2**20  # bytes in all kept paths together
 _NUMBER_AT_THE_END = re.compile(r" (?=[\d.]+$)")
 
 
-def encode(recording: Recording) -> bytes:
-    info, parts = recording._info, [recording._whole] if recording._parts else []
-    frames, threads, _ = stacks_of(parts, info, MAX_TEXT, lambda f: len(_text(f)) + 1)
+def encode(profile: ProfileData) -> bytes:
+    info, tracks = profile.info, [profile.whole] if profile.tracks else []
+    frames, threads, _ = stacks_of(tracks, info, MAX_TEXT, lambda f: len(_text(f)) + 1)
     unit = info.interval * 1e9
     texts = [_text(frame) for frame in frames]
 

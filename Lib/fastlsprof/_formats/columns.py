@@ -1,85 +1,76 @@
-"""Named, typed columns as bytes. A table's class says which it has, so new ones need no code."""
+"""Tables of named, typed columns as bytes. docs/internals/native-file.rst has the layout."""
 
-import re
 import sys
-from array import array
-from collections.abc import Iterable, Mapping
-from functools import cache
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import count
 
-from .checks import BadFile, require
+from fastlsprof import _core
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.types import Any
 
-INT, FLOAT, TEXT = "int64", "float64", "text"
-_TYPECODES = {INT: "q", FLOAT: "d"}
+from .checks import require
 
+INT, FLOAT, TEXT = "int", "float", "text"
+END_OF_TEXT = b"\xff"  # no UTF-8 has this byte
+LONGEST_HEADING = 4096
 
-@cache
-def types_of(table: Any) -> dict[str, str]:
-    """Map each field of a NamedTuple to the type of its column, going by its annotation."""
-    types = {}
-    for field in table._fields:
-        words = re.findall(r"\w+", str(table.__annotations__[field]))
-        types[field] = FLOAT if "float" in words else TEXT if "str" in words else INT
-    return types
+Table = tuple[str, dict[str, tuple[str, Any]]]  # its name, and the type and values of each column
 
 
 class Writer:
     def __init__(self) -> None:
         self.chunks: list[bytes] = []
+        self._texts: dict[str, int] = {}  # each is written once, and then known by its number
 
-    def table(self, table: type, rows: int, columns: Mapping[str, Any]) -> dict[str, object]:
-        """Write the columns that are not None, and return their description."""
-        types = [item for item in types_of(table).items() if columns[item[0]] is not None]
-        for name, kind in types:
-            self._column(kind, columns[name])
-        return {"rows": rows, "columns": types}
+    def table(self, name: str, columns: Mapping[str, tuple[str, Any]]) -> None:
+        words, chunks, rows = [], list[bytes](), 0
+        for column, (kind, values) in columns.items():
+            rows, texts = len(values), b""
+            if kind == TEXT:
+                new = [text for text in dict.fromkeys(values) if text not in self._texts]
+                self._texts.update(zip(new, count(len(self._texts))))
+                texts = b"".join([t.encode("utf-8", "surrogatepass") + END_OF_TEXT for t in new])
+                values = map(self._texts.__getitem__, values)
+            if kind == FLOAT:
+                data = little_endian(floats(values)).tobytes()
+            else:
+                data = _core.narrow((integers(values),))
+            words.append(f"{column}:{kind}:{len(data) // rows if rows else 8}:{len(texts)}")
+            chunks += texts, data
+        self.chunks += f"{name} {rows} {' '.join(words)}\n".encode(), *chunks
 
-    def _column(self, kind: str, values: Iterable[Any]) -> None:
-        if kind == TEXT:
-            texts = [text.encode("utf-8", "surrogatepass") for text in values]
-            self._column(INT, map(len, texts))
-            self.chunks.append(b"".join(texts))
-            return
-        numbers = array(_TYPECODES[kind], values)
-        if sys.byteorder == "big":
-            numbers.byteswap()
-        self.chunks.append(numbers.tobytes())
+
+def little_endian(numbers: Any) -> Any:
+    if sys.byteorder == "big":
+        numbers.byteswap()
+    return numbers
 
 
 class Reader:
-    """Reads tables in the order in which they were written."""
-
     def __init__(self, data: memoryview) -> None:
-        self._data = data
-        self.position = 0
-
-    def table(self, table: Any, description: Any) -> dict[str, Any]:
-        """Return the described columns that the class knows, and pass over the others."""
-        rows, types = description["rows"], types_of(table)
-        require(type(rows) is int, "a number of rows is not a number")
-        columns = {}
-        for name, kind in description["columns"]:
-            column = self._column(kind, rows)
-            if name in types:
-                require(kind == types[name], f"the column {name} has the wrong type")
-                columns[name] = column
-        for name in types:
-            require(name in columns or name in table._field_defaults, f"there is no column {name}")
-        return columns
+        self._rest = data
 
     def take(self, size: int) -> memoryview:
-        start = self.position
-        self.position += size
-        if not start <= self.position <= len(self._data):
-            raise BadFile("a length leads outside it")
-        return self._data[start : self.position]
+        require(0 <= size <= len(self._rest), "a length leads outside it")
+        taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken
 
-    def _column(self, kind: str, rows: int) -> Any:
-        if kind == TEXT:
-            sizes = self._column(INT, rows)
-            return [str(self.take(size), "utf-8", "surrogatepass") for size in sizes]
-        numbers = array(_TYPECODES[kind])
-        numbers.frombytes(self.take(rows * numbers.itemsize))
-        if sys.byteorder == "big":
-            numbers.byteswap()
-        return numbers
+    def numbers(self, kind: str, rows: int, width: int = 8) -> Any:
+        if kind != FLOAT:
+            return integers(_core.widen(self.take(rows * width), width))
+        numbers = floats()
+        numbers.frombytes(self.take(rows * 8))
+        return little_endian(numbers)
+
+    def tables(self) -> Iterator[Table]:
+        texts: list[str] = []
+        while self._rest:
+            heading = self.take(self._rest[:LONGEST_HEADING].tobytes().index(b"\n") + 1)
+            name, rows, *words = str(heading, "ascii").split()
+            columns = {}
+            for column, kind, width, size in (word.split(":") for word in words):
+                new = self.take(int(size)).tobytes().split(END_OF_TEXT)[:-1]
+                texts += [text.decode("utf-8", "surrogatepass") for text in new]
+                values = self.numbers(kind, int(rows), int(width))
+                columns[column] = kind, [texts[i] for i in values] if kind == TEXT else values
+            yield name, columns

@@ -1,21 +1,22 @@
-"""load(): from any number of files to one Recording."""
+"""From any number of files to one profile."""
 
 import io
 import os
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import IO, Any, cast
 
-from .._files import AnyPath
-from .._recording import Recording, merge
-from .._tables import Info
-from . import native, systrace, text, tscprof, unmarshal
+from fastlsprof._model.data import SAMPLED, Info, ProfileData
+from fastlsprof._model.merge import merge
+from fastlsprof._os.files import AnyPath
+
+from . import pstats_reader, systrace, text, tscprof, unmarshal
 from .checks import BadFile, require, sum_of_counts
 
-# Modules with recognises(head: str) -> bool and read(numbered lines) -> Recording.
+# Modules with recognises(head: str) -> bool and read(numbered lines) -> ProfileData.
 TEXT_READERS: list[Any] = [tscprof, systrace]
 
 MAX_FILE = 2**30
+MAX_COUNT = 9e18  # a little under 2**63
 _CHUNK = 2**20
 _OTHER_FILES = {
     b"\x1f\x8b": "it is compressed with gzip: unpack a pstats file first; pprof files do not load",
@@ -24,38 +25,32 @@ _OTHER_FILES = {
 }
 
 
-def load(
-    *paths: AnyPath, symbols: AnyPath | None = None, tick_rate: float | None = None
-) -> Recording:
-    """Read files of fastlsprof, cProfile, profile, pstats, tscprof or systrace, and add them up.
-
-    For tscprof dumps, *symbols* is the executable and *tick_rate* the ticks in a second.
-    ValueError names a file whose content cannot be read, and says why.
-    """
-    if not paths:
-        raise TypeError("load() needs at least one path")
+def read_files(
+    paths: Sequence[AnyPath], symbols: AnyPath | None = None, tick_rate: float | None = None
+) -> tuple[ProfileData, list[str]]:
+    """Return their sum, and a warning for each file that could be read only in part."""
     if tick_rate is not None:
         tscprof.check_rate(tick_rate)
     names = None if symbols is None else tscprof.symbols_of(os.fsdecode(symbols))
     unused = symbols is not None or tick_rate is not None
 
-    def read_text(reader: Any, lines: tscprof.Lines) -> Recording:
+    def read_text(reader: Any, lines: tscprof.Lines) -> ProfileData:
         nonlocal unused
         if reader is not tscprof:
-            return cast(Recording, reader.read(lines))
+            return cast(ProfileData, reader.read(lines))
         unused = False
         return tscprof.read(lines, names, tick_rate)
 
-    recordings: list[Recording] = []
-    counts = merged_rows = waiting_rows = 0
+    profiles: list[ProfileData] = []
+    warnings, counts, merged_rows, waiting_rows = [], 0.0, 0, 0
     for path in paths:
         name = os.fsdecode(path)
         try:
-            recording, damage = _read(name, read_text)
-            if recordings:
-                _check_alike(recording._info, recordings[0]._info, os.fsdecode(paths[0]))
-            counts += sum_of_counts(recording._parts)
-            require(counts < 2**63, "its counts are too large to add up")
+            profile, damage = _read(name, read_text)
+            if profiles:
+                _check_alike(profile.info, profiles[0].info, os.fsdecode(paths[0]))
+            counts += sum_of_counts(profile.tracks)
+            require(counts < MAX_COUNT, "its counts are too large to add up")
         except BadFile as error:
             raise ValueError(f"cannot load {name!r}: {error}") from None
         if damage:
@@ -63,25 +58,24 @@ def load(
                 f"The trailer of {name!r} is damaged ({damage}), so only its pstats part was read:"
                 " no call tree, threads or qualified names."
             )
-            warnings.warn(note, RuntimeWarning, stacklevel=2)
-            info = recording._info._replace(notes=(*recording._info.notes, note))
-            recording = Recording(recording._parts, info)
-        recordings.append(recording)
+            warnings.append(note)
+            profile = profile.noted("damaged", note)
+        profiles.append(profile)
         # Waiting until the new files weigh as much as the sum keeps the work linear, and the
         # memory a small multiple of the result's.
-        waiting_rows += _rows(recording)
-        if len(recordings) > 1 and waiting_rows >= merged_rows:
-            recordings = [merge(recordings)]
-            merged_rows, waiting_rows = _rows(recordings[0]), 0
+        waiting_rows += _rows(profile)
+        if len(profiles) > 1 and waiting_rows >= merged_rows:
+            profiles = [merge(profiles)]
+            merged_rows, waiting_rows = _rows(profiles[0]), 0
     if unused:
         raise ValueError("symbols and a tick rate are for tscprof dumps, and no file given is one")
-    return merge(recordings) if len(recordings) > 1 else recordings[0]
+    return merge(profiles) if len(profiles) > 1 else profiles[0], warnings
 
 
 def _check_alike(info: Info, first: Info, first_name: str) -> None:
-    kinds = ("exact", "sampled") if first.interval else ("sampled", "exact")
+    kinds = ("exact", "sampled") if first.kind == SAMPLED else ("sampled", "exact")
     require(
-        bool(info.interval) == bool(first.interval),
+        (info.kind == SAMPLED) == (first.kind == SAMPLED),
         f"it is {kinds[0]} and {first_name!r} is {kinds[1]},"
         " and samples cannot be added to exact counts",
     )
@@ -91,20 +85,20 @@ def _check_alike(info: Info, first: Info, first_name: str) -> None:
     )
 
 
-def _rows(recording: Recording) -> int:
-    tables = (t for part in recording._parts for t in part[1:] if t)
-    return len(recording._info.notes) + sum(1 + len(table[0]) for table in tables)
+def _rows(profile: ProfileData) -> int:
+    tables = (t for track in profile.tracks for t in track[1:] if t)
+    return len(profile.info.notes) + sum(1 + len(table[0]) for table in tables)
 
 
 def _read(
-    name: str, read_text: Callable[[Any, tscprof.Lines], Recording]
-) -> tuple[Recording, str | None]:
+    name: str, read_text: Callable[[Any, tscprof.Lines], ProfileData]
+) -> tuple[ProfileData, str | None]:
     """Never seeks, so that a pipe will do. A foreign file is refused on its first bytes."""
     with open(name, "rb") as file:
         start = file.read(text.HEAD)
         require(start, "it is empty")
         if unmarshal.starts_a_dict(start[:2]):
-            return native.decode(_content(file, start))
+            return pstats_reader.decode(_content(file, start))
         head = text.head_of(start)
         for reader in TEXT_READERS:
             if reader.recognises(head):

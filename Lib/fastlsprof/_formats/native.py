@@ -1,25 +1,17 @@
-"""The native file: an ordinary pstats file, followed by our trailer."""
+"""Writing the native file: an ordinary pstats file, followed by our trailer."""
 
-import marshal
+from fastlsprof import _core
+from fastlsprof._model.data import ProfileData
 
-from .._recording import Recording
-from . import pstats_table, trailer
-from .checks import BadFile
-
-
-def encode(recording: Recording) -> bytes:
-    return trailer.append(marshal.dumps(pstats_table.from_part(recording._whole)), recording)
+from . import trailer
 
 
-def decode(data: bytes) -> tuple[Recording, str | None]:
-    """Return the recording and, if only its pstats part could be read, what became of the rest."""
-    try:
-        return trailer.decode(data), None
-    except trailer.TooNew:
-        raise
-    except BadFile as error:
-        damage = str(error)
-    recording, size = pstats_table.decode(data)
-    if trailer.speaks_of_samples(data[size : size + trailer.MAX_HEADER]):
-        recording = pstats_table.as_samples(recording)
-    return recording, damage if size < len(data) else None
+def encode(profile: ProfileData) -> bytes:
+    return trailer.append(pstats_table(profile), profile)
+
+
+def pstats_table(profile: ProfileData) -> bytes:
+    """Marshalled. Functions that share a label are added up."""
+    _, functions, edges, *_ = profile.whole
+    labels = tuple([symbol[1:4] for symbol in functions.symbol])
+    return _core.marshal_pstats(labels, functions[1:5], edges)

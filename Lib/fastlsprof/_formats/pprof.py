@@ -3,9 +3,10 @@
 import zlib
 from collections import Counter
 
-from .._measures import measure_of
-from .._names import clean
-from .._recording import Recording
+from fastlsprof._model.data import SAMPLED, ProfileData
+from fastlsprof._reports.measures import measure_of
+from fastlsprof._reports.names import clean
+
 from .stacks import Frame, stacks_of
 
 _SAMPLE_TYPE, _SAMPLE, _LOCATION, _FUNCTION, _STRING, _COMMENT = 1, 2, 4, 5, 6, 13
@@ -14,9 +15,9 @@ _GZIP = 31  # zlib's wbits for a gzip wrapper without a date, so that output is 
 _MAX_INT64 = 2**63 - 1
 
 
-def encode(recording: Recording) -> bytes:
-    info, measure = recording._info, measure_of(recording._info)
-    frames, threads, pruned = stacks_of(recording._parts, info, lines=True)
+def encode(profile: ProfileData) -> bytes:
+    info, measure = profile.info, measure_of(profile.info)
+    frames, threads, pruned = stacks_of(profile.tracks, info, lines=True)
     strings = {"": 0}
 
     def string(text: str) -> int:
@@ -28,11 +29,11 @@ def encode(recording: Recording) -> bytes:
     time = "cpu" if info.clock == "cpu" else "time", "nanoseconds"
     # The last is the default.
     fields = [value_type(_SAMPLE_TYPE, measure.counts, "count"), value_type(_SAMPLE_TYPE, *time)]
-    if info.interval:
+    if info.kind == SAMPLED:
         fields += [value_type(_PERIOD_TYPE, *time), _number(_PERIOD, round(info.interval * 1e9))]
     ids = [_varint(index + 1) for index in range(len(frames))]
-    for part, stacks in zip(recording._parts, threads, strict=True):
-        label = _nested(3, _number(1, string("thread")), _number(2, string(clean(part.name))))
+    for track, stacks in zip(profile.tracks, threads, strict=True):
+        label = _nested(3, _number(1, string("thread")), _number(2, string(clean(track.name))))
         for stack in stacks:
             locations = _nested(1, *[ids[frame] for frame in reversed(stack.frames)])
             values = _nested(2, _varint(stack.calls), _varint(stack.nanoseconds))
@@ -52,7 +53,7 @@ def encode(recording: Recording) -> bytes:
         place = _number(4, string(frame.file)), _number(5, frame.line)
         fields.append(_nested(_FUNCTION, identity, _number(2, string(name)), *place))
 
-    comments = info.title, measure.basis, *info.notes, *pruned
+    comments = info.title, measure.basis, *(note.text for note in info.notes), *pruned
     fields += [_number(_COMMENT, string(clean(comment))) for comment in comments if comment]
     fields += [_nested(_STRING, text.encode()) for text in strings]
     return zlib.compress(b"".join(fields), 3, _GZIP)

@@ -2,20 +2,21 @@
 
 import json
 
-from .._measures import measure_of
-from .._names import clean
-from .._recording import Recording
-from .._version import __version__
+from fastlsprof._model.data import ProfileData
+from fastlsprof._reports.measures import measure_of
+from fastlsprof._reports.names import clean
+from fastlsprof._version import __version__
+
 from .stacks import Frame, Stack, stacks_of
 
 SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 
-def encode(recording: Recording) -> bytes:
-    info = recording._info
-    frames, threads, pruned = stacks_of(recording._parts, info)
+def encode(profile: ProfileData) -> bytes:
+    info = profile.info
+    frames, threads, pruned = stacks_of(profile.tracks, info)
     profiles = [
-        _profile(part.name, stacks) for part, stacks in zip(recording._parts, threads, strict=True)
+        _profile(track.name, stacks) for track, stacks in zip(profile.tracks, threads, strict=True)
     ]
     measure = measure_of(info)
     clock = filter(None, [measure.basis or measure.kind])
@@ -23,7 +24,11 @@ def encode(recording: Recording) -> bytes:
         "$schema": SCHEMA,
         "exporter": f"fastlsprof {__version__}",
         # The format has no other place for notes.
-        "name": clean(" - ".join([info.title or "profile", *clock, *info.notes, *pruned])),
+        "name": clean(
+            " - ".join(
+                [info.title or "profile", *clock, *(note.text for note in info.notes), *pruned]
+            )
+        ),
         "shared": {"frames": [_frame(frame) for frame in frames]},
         "profiles": profiles,
     }

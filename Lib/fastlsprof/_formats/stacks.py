@@ -8,21 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from .._derive import tree_of_lines
-from .._measures import why_no_tree
-from .._names import clean, display_name, has_source, region_tag
-from .._overhead import OVERHEAD
-from .._tables import (
-    ROOT,
-    TRUNCATED,
-    TRUNCATED_SITE,
-    Info,
-    Part,
-    Site,
-    TreeTable,
-    integers,
-    self_samples,
-)
+from fastlsprof._model.data import SAMPLED, Info
+from fastlsprof._model.symbols import OVERHEAD, TRUNCATED_SYMBOL, Symbol
+from fastlsprof._model.tables import ROOT, TRUNCATED, Track, TreeTable
+from fastlsprof._model.trees import self_samples, tree_of_lines
+from fastlsprof._reports.measures import why_no_tree
+from fastlsprof._reports.names import clean, display_name, has_source, region_tag
 
 MAX_DEPTH = 1000
 MAX_PATHS = 100_000
@@ -54,13 +45,13 @@ class Stacks(NamedTuple):
 
 
 _OVERHEAD = Frame(OVERHEAD.name)
-_TRUNCATED = Frame(TRUNCATED_SITE.name)
+_TRUNCATED = Frame(TRUNCATED_SYMBOL.name)
 _TOO_DEEP = Frame(f"<pruned: deeper than {MAX_DEPTH} frames>")
 _TOO_LIGHT = Frame("<pruned: light paths>")
 
 
 def stacks_of(
-    parts: Sequence[Part],
+    tracks: Sequence[Track],
     info: Info,
     budget: int = MAX_FRAMES,
     cost: Callable[[Frame], int] = lambda _: 1,
@@ -68,18 +59,21 @@ def stacks_of(
     lines: bool = False,
 ) -> Stacks:
     """Keep the heaviest paths, as many as the *cost* of all their frames fits in *budget*."""
-    frames = _frames(parts)
+    frames = _frames(tracks)
     trees = []
-    for part in parts:
-        if part.tree is not None:
-            table, listed = part.tree, [frames[site.identity] for site in part.functions.site]
-            if lines and part.lines is not None:
-                places, table = tree_of_lines(part.lines)
+    for track in tracks:
+        if track.tree is not None:
+            table, listed = (
+                track.tree,
+                [frames[symbol.identity] for symbol in track.functions.symbol],
+            )
+            if lines and track.lines is not None:
+                places, table = tree_of_lines(track.lines)
                 listed = [listed[row]._replace(running=max(line, 0)) for row, line in places]
-            if info.interval:
-                table = table._replace(calls=integers(self_samples(table)))
+            if info.kind == SAMPLED:
+                table = table._replace(calls=self_samples(table))
             trees.append(_Tree(table, dict(enumerate(listed)) | {TRUNCATED: _TRUNCATED}, cost))
-    if not (trees or info.interval) or len(trees) < len(parts):
+    if not (trees or info.kind == SAMPLED) or len(trees) < len(tracks):
         raise ValueError(why_no_tree(info))
     _keep_heaviest(trees, budget)
 
@@ -97,22 +91,22 @@ def stacks_of(
     return Stacks(list(used), threads, notes)
 
 
-def _frames(parts: Sequence[Part]) -> dict[Hashable, Frame]:
-    sites = {site.identity: site for part in parts for site in part.functions.site}
+def _frames(tracks: Sequence[Track]) -> dict[Hashable, Frame]:
+    symbols = {symbol.identity: symbol for track in tracks for symbol in track.functions.symbol}
     taken = Counter[Frame]()
     frames = {}
-    for identity, site in sites.items():
-        frame = _frame(site)
+    for identity, symbol in symbols.items():
+        frame = _frame(symbol)
         taken[frame] += 1
         frames[identity] = frame._replace(twin=f" #{taken[frame]}") if taken[frame] > 1 else frame
     return frames
 
 
-def _frame(site: Site) -> Frame:
-    name = display_name(site) or "<unnamed>"
-    if not has_source(site):
-        return Frame(f"{name} {tag}" if (tag := region_tag(site)) else name)
-    return Frame(name, clean(site.file), max(site.line, 0))
+def _frame(symbol: Symbol) -> Frame:
+    name = display_name(symbol) or "<unnamed>"
+    if not has_source(symbol):
+        return Frame(f"{name} {tag}" if (tag := region_tag(symbol)) else name)
+    return Frame(name, clean(symbol.file), max(symbol.line, 0))
 
 
 class _Tree:

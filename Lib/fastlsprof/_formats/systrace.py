@@ -4,10 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from .._derive import part_from_tree
-from .._layers import nnapi
-from .._recording import Recording
-from .._tables import ROOT, SCOPE_FILE, Info, Part, Site, TreeTable, floats, integers
+from fastlsprof._model.columns import floats, integers, totals
+from fastlsprof._model.data import SCOPES, Info, Note, ProfileData
+from fastlsprof._model.layers import nnapi
+from fastlsprof._model.symbols import SCOPE_FILE, Symbol
+from fastlsprof._model.tables import ROOT, Track, TreeTable
+from fastlsprof._model.trees import track_from_tree
+
 from .checks import BadFile, require
 
 MAX_DEPTH = 10_000
@@ -49,7 +52,7 @@ def recognises(head: str) -> bool:
     return False
 
 
-def read(lines: Iterable[tuple[int, str]]) -> Recording:
+def read(lines: Iterable[tuple[int, str]]) -> ProfileData:
     """Takes numbered lines, and keeps only a node for each different path of regions."""
     trace = _Trace()
     for number, line in lines:
@@ -66,7 +69,7 @@ class _Thread:
     def __init__(self, name: str) -> None:
         self.name = name
         self.now = 0
-        self.sites: dict[Site, int] = {}
+        self.symbols: dict[Symbol, int] = {}
         self.nodes = {(-1, ROOT): 0}  # by parent and function
         self.calls = [0]
         self.self_time = [0]
@@ -88,9 +91,9 @@ class _Thread:
             self.stack.pop()
             self.stack.append((self._current(), False))
 
-    def begin(self, site: Site) -> bool:
+    def begin(self, symbol: Symbol) -> bool:
         """Returns whether this is a new path."""
-        key = self._current(), self.sites.setdefault(site, len(self.sites))
+        key = self._current(), self.symbols.setdefault(symbol, len(self.symbols))
         node = self.nodes.setdefault(key, len(self.nodes))
         if new := node == len(self.calls):
             self.calls.append(0)
@@ -99,20 +102,18 @@ class _Thread:
         self.stack.append((node, True))
         return new
 
-    def part(self, identifier: int) -> Part:
+    def track(self, identifier: int) -> Track:
         parents, functions = (integers(column) for column in zip(*self.nodes, strict=True))
-        total = self.self_time.copy()
-        for node in range(len(total) - 1, 0, -1):
-            total[parents[node]] += total[node]
+        total = totals(parents, integers(self.self_time))
         times = (floats(t / _NANOSECONDS for t in column) for column in (self.self_time, total))
         tree = TreeTable(parents, functions, integers(self.calls), *times)
-        return part_from_tree(f"{self.name}-{identifier}", list(self.sites), tree, sampled=False)
+        return track_from_tree(f"{self.name}-{identifier}", list(self.symbols), tree, sampled=False)
 
 
 class _Trace:
     def __init__(self) -> None:
         self._threads: dict[int, _Thread] = {}
-        self._sites: dict[Site, Site] = {}
+        self._sites: dict[Symbol, Symbol] = {}
         self._oddities = Counter[str]()
         self._latest = self._nodes = self._characters = 0
 
@@ -162,32 +163,32 @@ class _Trace:
         name = text[tags.end() :]
         require(not name.startswith("[NN_"), "expected a tag of the form [NN_layer_phase]")
         name = name or tags[0] or "<unnamed>"
-        site = Site(name, SCOPE_FILE, 0, name, "", layer, phase, int(action == "SUB"))
-        if site not in self._sites:
-            self._sites[site] = site
+        symbol = Symbol(name, SCOPE_FILE, 0, name, "", layer, phase, int(action == "SUB"))
+        if symbol not in self._sites:
+            self._sites[symbol] = symbol
             self._characters += len(name)
             require(self._characters <= MAX_NAMES, _over(MAX_NAMES, "characters of names"))
         if len(thread.stack) >= MAX_DEPTH:
             raise BadFile(_over(MAX_DEPTH, "regions inside each other"))
         if action == "SW":
             thread.end_early()
-        if thread.begin(self._sites[site]):
+        if thread.begin(self._sites[symbol]):
             self._nodes += 1
             require(self._nodes <= MAX_NODES, _over(MAX_NODES, "different paths of regions"))
 
-    def finish(self) -> Recording:
+    def finish(self) -> ProfileData:
         for thread in self._threads.values():
             thread.advance(self._latest)
             self._oddities["unclosed"] += sum(is_open for _, is_open in thread.stack)
-        parts = [thread.part(key) for key, thread in self._threads.items() if thread.sites]
+        tracks = [thread.track(key) for key, thread in self._threads.items() if thread.symbols]
         notes = [
-            note.format(f"{count:,}", "s" * (count > 1))
+            Note(oddity, note.format(f"{count:,}", "s" * (count > 1)))
             for oddity, note in _NOTES.items()
             if (count := self._oddities[oddity])
         ]
-        if not parts:
-            notes.append(f"The trace has no regions: no {_MARK} event begins one.")
-        return Recording(parts, Info(notes=tuple(notes), schema=nnapi.NAME, marked=True))
+        if not tracks:
+            notes.append(Note("empty", f"The trace has no regions: no {_MARK} event begins one."))
+        return ProfileData(tracks, Info(SCOPES, notes=tuple(notes), schema=nnapi.NAME))
 
 
 def _over(limit: int, what: str) -> str:

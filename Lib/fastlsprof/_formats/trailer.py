@@ -1,124 +1,150 @@
-"""All that pstats cannot hold, after the pstats table. See docs/internals/native-file.rst."""
+"""All that pstats cannot hold, placed after its table. See docs/internals/native-file.rst."""
 
-import json
-import re
-import struct
 from binascii import crc32
-from typing import Any
+from collections.abc import Iterator, Mapping
+from itertools import count, repeat
 
-from .._recording import Recording
-from .._tables import EdgeTable, FunctionTable, Info, LineTable, Part, Site, TreeTable
-from . import columns
-from .checks import BadFile, check_parts, check_samples, check_sites, check_unit, require
+from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import EdgeTable, FunctionTable, LineTable, Track, TreeTable
+from fastlsprof._model.types import Any
 
-VERSION = 1
+from .checks import BadFile, check_profile, require
+from .columns import FLOAT, INT, TEXT, Reader, Table, Writer
+
+VERSION = 2
 MAGIC = b"fastlsprof\r\n"
-MAX_HEADER = 16 * 2**20
 
-_HEADER_SIZE = struct.Struct("<Q")
-_PLACE = struct.Struct("<QI")  # where the trailer starts, and its version
-_SEAL = struct.Struct(f"<I{len(MAGIC)}s")  # the checksum, and MAGIC
-_TABLES = {"functions": FunctionTable, "edges": EdgeTable, "tree": TreeTable, "lines": LineTable}
+# The format. A name here is in users' files, and so can never change.
+_FIGURES = {"calls": INT, "primitive_calls": INT, "self_time": FLOAT, "total_time": FLOAT}
+_NODE = {"parent": INT, "function": INT, "calls": INT, "self_time": FLOAT, "total_time": FLOAT}
+COLUMNS = {
+    "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
+    | {"schema": TEXT, "unit": TEXT},
+    "notes": {"code": TEXT, "text": TEXT},
+    "symbols": {"name": TEXT, "file": TEXT, "line": INT, "plain_name": TEXT, "variant": TEXT}
+    | {"layer": TEXT, "phase": TEXT, "subtract": INT},
+    "track": {"name": TEXT},
+    "functions": {"symbol": INT, **_FIGURES, "invocations": INT, "suspended_time": FLOAT}
+    | {"raw_self_time": FLOAT, "raw_total_time": FLOAT, "self_samples": INT},
+    "edges": {"caller": INT, "callee": INT, **_FIGURES},
+    "tree": _NODE,
+    "lines": {**_NODE, "line": INT},
+}
+_OF_A_TRACK = {
+    "functions": FunctionTable,
+    "edges": EdgeTable,
+    "tree": TreeTable,
+    "lines": LineTable,
+}
+_FOOTER = 8 + 4 + 4 + len(MAGIC)  # where the trailer starts, its version, and the checksum
 
 
 class TooNew(BadFile):
     """The trailer is intact, but of a version that came after this one."""
 
 
-def append(pstats: bytes, recording: Recording) -> bytes:
+def append(pstats: bytes, profile: ProfileData) -> bytes:
     """Return the content of a native file that begins with *pstats*."""
-    writer = columns.Writer()
-    sites = dict.fromkeys(site for part in recording._parts for site in part.functions.site)
-    rows = {site: row for row, site in enumerate(sites)}
-    by_field = {field: [getattr(site, field) for site in sites] for field in Site._fields}
-    header = {
-        "info": recording._info._asdict(),
-        "sites": writer.table(Site, len(sites), by_field),
-        "parts": [_write_part(writer, part, rows) for part in recording._parts],
-    }
-    text = json.dumps(header, separators=(",", ":"), allow_nan=False).encode()
-    chunks = [_HEADER_SIZE.pack(len(text)), text, *writer.chunks, _PLACE.pack(len(pstats), VERSION)]
+    writer = Writer()
+
+    def write(name: str, by_field: Mapping[str, Any]) -> None:
+        declared = COLUMNS[name].items()
+        writer.table(
+            name, {c: (kind, by_field[c]) for c, kind in declared if by_field[c] is not None}
+        )
+
+    def write_rows(name: str, row: Any, rows: Any) -> None:
+        """A column that holds nothing but its default is left out."""
+        columns = zip(row._fields, zip(*rows, strict=True) if rows else repeat(()), strict=False)
+        default = row._field_defaults.get
+        write(name, {f: None if c and c.count(default(f)) == len(c) else c for f, c in columns})
+
+    symbols = dict(
+        zip(dict.fromkeys(s for t in profile.tracks for s in t.functions.symbol), count())
+    )
+    write("info", {field: [value] for field, value in profile.info._asdict().items()})
+    write_rows("notes", Note, profile.info.notes)
+    write_rows("symbols", Symbol, symbols)
+    for track in profile.tracks:
+        write("track", {"name": [track.name]})
+        rows = [*map(symbols.__getitem__, track.functions.symbol)]
+        for name in _OF_A_TRACK:
+            if (table := getattr(track, name)) is not None:
+                write(name, {**table._asdict(), "symbol": rows})
+    chunks = [*writer.chunks, len(pstats).to_bytes(8, "little"), VERSION.to_bytes(4, "little")]
     checksum = 0
     for chunk in chunks:
         checksum = crc32(chunk, checksum)
-    return b"".join([pstats, *chunks, _SEAL.pack(checksum, MAGIC)])
+    return b"".join([pstats, *chunks, checksum.to_bytes(4, "little"), MAGIC])
 
 
-def _write_part(writer: columns.Writer, part: Part, rows: dict[Site, int]) -> dict[str, object]:
-    described: dict[str, object] = {"name": part.name}
-    for name, kind in _TABLES.items():
-        if (table := getattr(part, name)) is not None:
-            by_field = table._asdict()
-            if kind is FunctionTable:
-                by_field["site"] = [rows[site] for site in table.site]
-            described[name] = writer.table(kind, len(table[0]), by_field)
-    return described
-
-
-def decode(data: bytes) -> Recording:
-    """Return the recording in the trailer of a whole file."""
-    seal = len(data) - _SEAL.size
-    place = seal - _PLACE.size
-    require(place > 0 and data.endswith(MAGIC), "its end is missing")
-    start, version = _PLACE.unpack_from(data, place)
-    view = memoryview(data)
-    require(crc32(view[start:seal]) == _SEAL.unpack_from(data, seal)[0], "its checksum is wrong")
+def decode(data: bytes) -> ProfileData:
+    """Return the profile in the trailer of a whole file."""
+    end, view = len(data) - _FOOTER, memoryview(data)
+    require(end > 0 and data.endswith(MAGIC), "its end is missing")
+    fields = (0, 8), (8, 12), (12, 16)
+    start, version, checksum = (int.from_bytes(view[end:][a:b], "little") for a, b in fields)
+    require(crc32(view[start : end + 12]) == checksum, "its checksum is wrong")
     if version > VERSION:
         raise TooNew(
             f"it has format version {version}, and this fastlsprof reads up to {VERSION}: upgrade"
         )
     try:
-        return _read(columns.Reader(view[start:place]))
-    except (TypeError, ValueError, LookupError, RecursionError):
+        profile = _assemble(_tables(view[start:end]))
+    except _MALFORMED:
         raise BadFile("its header does not describe its content") from None
+    check_profile(profile)
+    return profile
 
 
-def speaks_of_samples(damaged: bytes) -> bool:
-    """Whether what is left of a trailer gives an interval."""
-    return re.search(rb'"clock":"\w+","interval":(?!0\.0,)', damaged) is not None
+def kind_in(damaged: bytes) -> str | None:
+    """The kind of profile, if what is left of a trailer still starts by giving it."""
+    try:
+        return str(next(_tables(memoryview(damaged)))[1]["kind"][0])
+    except (BadFile, StopIteration, *_MALFORMED):
+        return None
 
 
-def _read(reader: columns.Reader) -> Recording:
-    (size,) = _HEADER_SIZE.unpack(reader.take(_HEADER_SIZE.size))
-    require(size <= MAX_HEADER, f"its header is larger than {MAX_HEADER >> 20} MiB")
-    header = json.loads(str(reader.take(size), "utf-8"))
-    by_field = reader.table(Site, header["sites"])
-    sites = {
-        row: Site(**dict(zip(by_field, values, strict=True)))
-        for row, values in enumerate(zip(*by_field.values(), strict=True))
-    }
-    parts = [_read_part(reader, described, sites) for described in header["parts"]]
-    check_sites(sites.values())
-    check_parts(parts)
-    info = _read_info(header["info"])
-    check_samples(parts, info)
-    check_unit(parts, info)
-    return Recording(parts, info)
+_MALFORMED = TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError
 
 
-def _read_part(reader: columns.Reader, described: Any, sites: dict[int, Site]) -> Part:
-    require(isinstance(described["name"], str), "a thread's name is not text")
-    functions = reader.table(FunctionTable, described["functions"])
-    functions["site"] = [sites[row] for row in functions["site"]]
-    edges = EdgeTable(**reader.table(EdgeTable, described["edges"]))
-    tree = TreeTable(**reader.table(TreeTable, described["tree"])) if "tree" in described else None
-    lines = described.get("lines") and LineTable(**reader.table(LineTable, described["lines"]))
-    return Part(described["name"], FunctionTable(**functions), edges, tree, lines or None)
+def _tables(data: memoryview) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Tables and columns that are not declared are passed over."""
+    tables: Iterator[Table] = Reader(data).tables()
+    if bytes(data[:5]) != b"info ":
+        from . import version1
+
+        tables = version1.tables(data)
+    for name, columns in tables:
+        known = {
+            column: found for column, found in columns.items() if column in COLUMNS.get(name, ())
+        }
+        for column, (kind, _) in known.items():
+            require(kind == COLUMNS[name][column], f"the column {column} has the wrong type")
+        yield name, {column: values for column, (_, values) in known.items()}
 
 
-def _read_info(described: Any) -> Info:
-    """A field has the type of its default. Tuples hold text, and None allows any plain value."""
-    fields = {}
-    for name, default in Info._field_defaults.items():
-        if name not in described:
-            continue
-        value = described[name]
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
-            value = tuple(value)
-        if isinstance(default, float) and type(value) is int and abs(value) < 2**63:
-            value = float(value)
-        allowed = (type(None), bool, int, float, str) if default is None else (type(default),)
-        require(type(value) in allowed, f"its {name} field has the wrong type")
-        require(type(value) is not float or value - value == 0, f"its {name} field is not finite")
-        fields[name] = value
-    return Info(**fields)
+def _rows(row: Any, columns: Mapping[str, Any]) -> list[Any]:
+    size = max(map(len, columns.values()))
+    complete = [
+        columns[f] if f in columns else [row._field_defaults[f]] * size for f in row._fields
+    ]
+    return list(map(tuple.__new__, repeat(row), zip(*complete, strict=True)))
+
+
+def _assemble(tables: Iterator[tuple[str, dict[str, Any]]]) -> ProfileData:
+    shared: dict[str, Any] = {}
+    tracks: list[dict[str, Any]] = []
+    for name, columns in tables:
+        if name == "track":
+            tracks.append({"name": columns["name"][0], "tree": None})
+        elif name in _OF_A_TRACK:
+            if name == "functions":
+                columns["symbol"] = [shared["symbols"][row] for row in columns["symbol"]]
+            tracks[-1][name] = _OF_A_TRACK[name](**columns)
+        elif row := {"info": Info, "notes": Note, "symbols": Symbol}.get(name):
+            shared[name] = _rows(row, columns)
+    (info,) = shared["info"]
+    info = info._replace(notes=tuple(shared["notes"]), by_line=bool(info.by_line))
+    return ProfileData([Track(**tables) for tables in tracks], info)

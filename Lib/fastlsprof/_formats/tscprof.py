@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from .._estimates import estimate
-from .._recording import ALL_THREADS, Recording
-from .._symbols import Symbols
-from .._tables import DUMP_FILE, SECONDS, TICKS, Info, Part, Site
+from fastlsprof._model.data import ALL_TRACKS, SECONDS, TICKS, Info, Note, ProfileData
+from fastlsprof._model.estimates import estimate
+from fastlsprof._model.symbols import DUMP_FILE, Symbol
+from fastlsprof._model.tables import Track
+from fastlsprof._os.elf import ElfFunctions
+
 from .text import bad_line, quoted
 
 MAX_CALLS = 2**58  # in a whole dump
@@ -29,13 +31,13 @@ def recognises(head: str) -> bool:
     return any(map(_FUNCTION.fullmatch, islice(lines, 5)))
 
 
-def symbols_of(executable: str) -> Symbols:
+def symbols_of(executable: str) -> ElfFunctions:
     """Raises OSError or ValueError for a file that cannot be the program."""
     os.stat(executable)
     if os.path.isfile(executable):
         with open(executable, "rb") as file:
             if file.read(6) == b"\x7fELF\x02\x01":
-                return Symbols(executable)
+                return ElfFunctions(executable)
     raise ValueError(f"cannot take names from {executable!r}: not a 64-bit little-endian ELF file")
 
 
@@ -46,34 +48,35 @@ def check_rate(rate: float) -> None:
         )
 
 
-def read(lines: Lines, symbols: Symbols | None = None, rate: float | None = None) -> Recording:
-    dump = _Dump(symbols)
+def read(lines: Lines, elf: ElfFunctions | None = None, rate: float | None = None) -> ProfileData:
+    dump = _Dump(elf)
     notes = []
     if dump.read_functions(lines):
         dump.read_calls(lines)
     else:
-        notes.append("The dump ends before its callers, so it may be cut short.")
-    rows = range(len(dump.sites))
+        notes.append(Note("damaged", "The dump ends before its callers, so it may be cut short."))
+    rows = range(len(dump.symbols))
     calls, times = [dump.calls[row] for row in rows], [dump.ticks[r] / (rate or 1) for r in rows]
-    functions, edges, in_cycles = estimate(dump.sites, calls, times, dump.pairs)
+    functions, edges, in_cycles = estimate(dump.symbols, calls, times, dump.pairs)
     if in_cycles:
-        notes.append(
+        text = (
             f"{in_cycles:,} functions call each other in cycles. The time spent going round a"
             " cycle is shared among the calls that enter it."
         )
-    notes += dump.notes_on_names()
-    info = Info(notes=tuple(notes), unit=SECONDS if rate else TICKS, estimated=True)
-    return Recording([Part(ALL_THREADS, functions, edges, None)], info)
+        notes.append(Note("cycles", text))
+    notes += [Note("no-names", text) for text in dump.notes_on_names()]
+    info = Info(TICKS, notes=tuple(notes), unit=SECONDS if rate else TICKS)
+    return ProfileData([Track(ALL_TRACKS, functions, edges, None)], info)
 
 
 class _Dump:
     """Lines about the same function, or the same pair, add up."""
 
-    def __init__(self, symbols: Symbols | None) -> None:
-        self.sites: list[Site] = []
+    def __init__(self, elf: ElfFunctions | None) -> None:
+        self.symbols: list[Symbol] = []
         self.calls, self.ticks = Counter[int](), Counter[int]()
         self.pairs = Counter[tuple[int, int]]()
-        self._symbols = symbols
+        self._elf = elf
         self._rows: dict[int, int] = {}  # by address
         self._named = self._all_calls = 0
 
@@ -103,7 +106,7 @@ class _Dump:
                 self.pairs[caller, self._row(address)] += self._count(number, calls)
 
     def notes_on_names(self) -> Iterable[str]:
-        if self._symbols is None:
+        if self._elf is None:
             yield "For names in place of addresses, give the executable with --symbols or symbols=."
         elif not self._named:
             yield (
@@ -120,14 +123,14 @@ class _Dump:
     def _row(self, digits: str) -> int:
         address = int(digits, 16)
         if address not in self._rows:
-            start, name = self._symbols.function_at(address) if self._symbols else (0, None)
+            start, name = self._elf.function_at(address) if self._elf else (0, None)
             if not name:
                 start = address
             if start not in self._rows:
-                self._rows[start] = len(self.sites)
+                self._rows[start] = len(self.symbols)
                 self._named += bool(name)
                 shown, variant = (name, hex(start)) if name else (hex(start), "")
-                self.sites.append(Site(shown, DUMP_FILE, 0, shown, variant))
+                self.symbols.append(Symbol(shown, DUMP_FILE, 0, shown, variant))
             self._rows[address] = self._rows[start]
         return self._rows[address]
 

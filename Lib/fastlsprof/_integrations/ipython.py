@@ -15,7 +15,7 @@ from fastlsprof._formats import encode
 from fastlsprof._run.delivery import Delivery, warning_about
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
 from fastlsprof._run.parser import Option, Parser, given
-from fastlsprof._run.plan import Output, plan, recording_of, titled
+from fastlsprof._run.plan import Output, plan, profile_of
 from fastlsprof._run.target import launch
 
 PARSER = Parser(
@@ -80,15 +80,15 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
     names = shell.user_ns if local_names is None else local_names
     ending = launch(recorder, (exec, (code, shell.user_global_ns, names)), with_threads=False)
     result = names.pop(RESULT, None)
-    recording = titled(recording_of(recorder), source.strip().partition("\n")[0])
+    profile = profile_of(recorder).replace(title=source.strip().partition("\n")[0])
     if inline:
-        delivery.warn(warning_about(recording, output))
-        frame = FRAME.format(html.escape(encode(recording, "html", output.schema).decode()))
-        text = (Output() if output.schema is None else output).produce(recording, None)
+        delivery.warn(warning_about(profile, output))
+        frame = FRAME.format(html.escape(encode(profile, "html", output.schema).decode()))
+        text = (Output() if output.schema is None else output).produce(profile, None)
         # Consoles that are attached to a kernel take the text.
         display({"text/html": frame, "text/plain": text}, raw=True)
     else:
-        delivery.deliver(recording, output)
+        delivery.deliver(profile, output)
     if ending is not None:
         raise ending
     return result

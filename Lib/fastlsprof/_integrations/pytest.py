@@ -1,18 +1,17 @@
 """The part of the pytest plugin that is loaded only for ``--fastlsprof``."""
 
 import operator
-import tempfile
 from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import pytest
 
-from fastlsprof._formats import encode, load
-from fastlsprof._recording import Recording
+from fastlsprof._formats import trailer
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.merge import merge
 from fastlsprof._run.delivery import Delivery
-from fastlsprof._run.plan import plan, titled
+from fastlsprof._run.plan import plan, profile_of
 
 SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames would lead.
 WORKER_KEY = "fastlsprof"
@@ -76,23 +75,19 @@ class ProfiledRun:
 
     def pytest_sessionfinish(self) -> None:
         self._recorder.disable()
-        recording = self._recording()
+        profile = self._profile()
         if (to_controller := getattr(self._config, "workeroutput", None)) is not None:
-            to_controller[WORKER_KEY] = encode(recording, "pstats")
-        elif not recording.functions:
+            to_controller[WORKER_KEY] = trailer.append(b"", profile)
+        elif not profile.tracks:
             self._summary.show("No test was profiled.\n")
-        elif self._summary.deliver(recording, self._output) == 0:
+        elif self._summary.deliver(profile, self._output) == 0:
             self._summary.warn(self._output.warning)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("fastlsprof")
         terminalreporter.write(self._summary.text)
 
-    def _recording(self) -> Recording:
+    def _profile(self) -> ProfileData:
         if not self._from_workers:
-            return titled(self._recorder.recording(), "pytest")
-        with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, str(index)) for index in range(len(self._from_workers))]
-            for path, data in zip(paths, self._from_workers, strict=True):
-                path.write_bytes(data)
-            return load(*paths)
+            return profile_of(self._recorder).replace(title="pytest")
+        return merge([trailer.decode(data) for data in self._from_workers])

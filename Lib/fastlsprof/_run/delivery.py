@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from fastlsprof._files import check_writable, write_atomically
+from fastlsprof._os.files import check_writable, write_atomically
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fastlsprof._recording import Recording
+    from fastlsprof._model.data import ProfileData
     from fastlsprof._run.plan import Output
 
 
@@ -27,9 +27,9 @@ class Delivery:
             except OSError as error:
                 raise ValueError(self._describe(error)) from None
 
-    def deliver(self, recording: Recording, output: Output) -> int:
-        self.warn(warning_about(recording, output))
-        return self.write(output.produce(recording, sys.stdout))
+    def deliver(self, profile: ProfileData, output: Output) -> int:
+        self.warn(warning_about(profile, output))
+        return self.write(output.produce(profile, sys.stdout))
 
     def write(self, content: str | bytes) -> int:
         """Return 0, or the exit status for a failure. Raising would hide how the program ended."""
@@ -65,14 +65,15 @@ class Delivery:
         return f"cannot write {self._name}: {error.strerror}"
 
 
-def warning_about(recording: Recording, output: Output) -> str:
+def warning_about(profile: ProfileData, output: Output) -> str:
     """One line on what is missing, or nothing. A printed report says itself if it is empty."""
-    info = recording._info
-    if losses := [note for note in info.notes if "samples were dropped" in note]:
-        return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
-    if not (info.interval or info.marked):
-        return ""
-    from fastlsprof._measures import measure_of  # here, so that a rehearsal imports it
+    from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, SCOPES
 
-    measure = measure_of(info)
-    return "" if recording._parts or not output.path else f"{measure.nothing}. {measure.advice}"
+    if losses := [text for code, text in profile.info.notes if code == SAMPLES_DROPPED]:
+        return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
+    if profile.info.kind not in (SAMPLED, SCOPES):
+        return ""
+    from fastlsprof._reports.measures import measure_of  # here, so that a rehearsal imports it
+
+    measure = measure_of(profile.info)
+    return "" if profile.tracks or not output.path else f"{measure.nothing}. {measure.advice}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from fastlsprof._profile import Profile
+from fastlsprof._recorders.profile import Profile
 from fastlsprof._run.hints import about_pstats_file
 from fastlsprof._run.options import ONLY_EXACT, ONLY_SAMPLED, WITH_SCOPES
 from fastlsprof._run.parser import check_choice
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-    from fastlsprof._recording import Recording
+    from fastlsprof._model.data import ProfileData
     from fastlsprof._run import Recorder
 
 DEFAULT_LIMIT = 40
@@ -32,11 +32,11 @@ class Recipe:
         """Raises ValueError for keywords that the recorder refuses."""
         try:
             if self.kind == "Sampler":
-                from fastlsprof._sampler import Sampler
+                from fastlsprof._recorders.sampler import Sampler
 
                 return Sampler(**self.keywords)
             if self.kind == "Scopes":
-                from fastlsprof._scopes import Scopes
+                from fastlsprof._recorders.scopes import Scopes
 
                 return Scopes(**self.keywords)
             keywords = dict(self.keywords)
@@ -91,11 +91,11 @@ class Output:
             raise ValueError("--schema is for --view layers, or for an HTML page")
         self.schema = None
         if schema is not None:
-            from fastlsprof._layers import resolve_schema
+            from fastlsprof._model.layers import resolve_schema
 
             self.schema = self._shape["schema"] = resolve_schema(schema)
         if format is None:
-            import fastlsprof._views as views
+            import fastlsprof._reports.text as views
 
             check_choice("--view", self.view, views.VIEWS)
             views.check_sort(self.view, sort)
@@ -108,16 +108,17 @@ class Output:
                 raise ValueError(f"{flag} is for a printed report, and cannot go with {other}")
         self.needs_tree = needs_tree(format)
 
-    def produce(self, recording: Recording, stream: Any) -> str | bytes:
+    def produce(self, profile: ProfileData, stream: Any) -> str | bytes:
         """The content of the file, or else the view, styled for *stream*."""
         if self.format is not None:
             from fastlsprof._formats import encode
 
-            return encode(recording, self.format, self.schema)
-        from fastlsprof._views import encodable, render, terminal_style
+            return encode(profile, self.format, self.schema)
+        from fastlsprof._os.terminal import encodable, terminal_style
+        from fastlsprof._reports.text import render
 
         width, color = terminal_style(stream)
-        text = render(recording, self.view, width=width, color=color, **self._shape)
+        text = render(profile, self.view, width=width, color=color, **self._shape)
         return encodable(text, stream)
 
 
@@ -156,14 +157,10 @@ def _refuse(keys: Iterable[str], wishes: dict[str, Any], reason: str) -> None:
             raise ValueError(f"--{key.replace('_', '-')} {reason}")
 
 
-def titled(recording: Recording, title: str) -> Recording:
-    return type(recording)(recording._parts, recording._info._replace(title=title))
-
-
-def recording_of(recorder: Recorder) -> Recording:
+def profile_of(recorder: Recorder) -> ProfileData:
     """What a recorder has seen of the program, and not of us."""
-    if type(recorder).__name__ != "Sampler":  # which is too slow to import for the comparison
-        return recorder.recording()
-    from fastlsprof._run.sampling import samples_of_program
+    if not hasattr(recorder, "_read"):  # which only a Sampler has
+        return recorder.recording()._data
+    from fastlsprof._run.sampling import without_our_frames
 
-    return samples_of_program(recorder.recording)
+    return without_our_frames(recorder._read()[0])  # with no warning in the program's name

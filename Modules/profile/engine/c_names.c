@@ -125,27 +125,3 @@ c_names_prepare_call(Track *track, const void *function)
     Py_XDECREF(name);
     return subentry;
 }
-
-int
-c_names_resolve(Track *track)
-{
-    PyThreadState *tstate = PyThreadState_Get();
-    PyThreadState_EnterTracing(tstate); /* this is not the program's work */
-    PyObject *namer = NULL;
-    int status = 0;
-    Cursor cursor = table_cursor(&track->entries);
-    for (Entry *entry; (entry = cursor_next(&cursor));) {
-        if (PyBytes_CheckExact(entry->name)) {
-            namer = namer ? namer : PyImport_ImportModule("fastlsprof._c_functions");
-            PyObject *code = namer ? PyObject_CallMethod(namer, "code_at", "O", entry->name) : NULL;
-            if (code == NULL) {
-                status = -1;
-                break;
-            }
-            Py_SETREF(entry->name, code);
-        }
-    }
-    Py_XDECREF(namer);
-    PyThreadState_LeaveTracing(tstate);
-    return status;
-}

@@ -1,6 +1,6 @@
 /* The names of C functions. An event only notes where one is, as bytes: its address in its file,
  * that file's inode, size and time, all 64-bit integers, then its path. Whatever reads the profile
- * has fastlsprof._c_functions look that up. */
+ * has fastlsprof._readout.c_functions look that up. */
 #pragma once
 
 #include "profile/engine/track.h"
@@ -10,6 +10,3 @@ void c_names_add_library(const void *address);
 
 /* As track_prepare_call. Runs no Python code, and leaves a pending exception alone. */
 Subentry *c_names_prepare_call(Track *track, const void *function);
-
-/* Gives each C function a code object for a name. The track must be a private copy. */
-int c_names_resolve(Track *track);

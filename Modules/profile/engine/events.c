@@ -2,7 +2,6 @@
 
 #include "compat/frames.h"
 #include "profile/engine/awaits.h"
-#include "profile/thread_name.h"
 #include "profile/engine/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
@@ -104,7 +103,7 @@ on_new_function(const Event *event, PyObject *callee)
     Thread *thread = event->thread;
     PyObject *name = NULL;
     if (thread->enabled == NULL || event->track->entries.count == 0) {
-        name = thread_name(thread->state);
+        name = thread_name(&thread->state->namer);
     }
     if (name != NULL && event_is_current(event)) {
         Py_XSETREF(event->track->thread_name, Py_NewRef(name));

@@ -5,6 +5,7 @@
  * world stopped (compat.h), and so may be read at any time. */
 #pragma once
 
+#include "base/tracks.h"
 #include "os/c_stack.h"
 #include "profile/engine/track.h"
 
@@ -49,7 +50,7 @@ typedef struct Profiler {
     PyObject *timer; /* owned; set for SOURCE_TIMER */
     double timeunit;
     CounterRate rate;
-    PyObject *costs; /* owned; what fastlsprof._calibration found, once enabled with `compensate` */
+    PyObject *costs; /* owned; what the calibration found, once enabled with `compensate` */
 
     bool hid_builtins; /* at any time since it was cleared */
 
@@ -142,8 +143,8 @@ struct State {
     TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */
     ClockPair counter_measured;
 
-    PyObject *sys_modules, *thread_name_path; /* see thread_name.c */
-    PyObject *entry_type, *subentry_type;
+    ThreadNamer namer;
+    atomic_bool entries_loaded; /* see profiler_new */
 
     /* Every profile has a row for disable(), and naming it is much of the cost of a short one. */
     const PyMethodDef *disable_key;

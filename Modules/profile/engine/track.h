@@ -254,7 +254,7 @@ track_leave(Track *track, Ticks now)
 {
     if (track->tree != NULL) {
         const ProfilerContext *context = track->top;
-        tree_leave(context->node, context->below->node, now - context->start);
+        tree_credit(context->node, context->below->node, 1, now - context->start);
     }
     track_pop(track, now);
 }

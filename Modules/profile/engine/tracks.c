@@ -4,13 +4,6 @@
 
 #include <math.h>
 
-/* Beyond this many tracks, those that are not in use are folded into one, so that a program that
- * starts threads for ever needs bounded memory. */
-enum {
-    SEPARATE_TRACKS = 256
-};
-static const uint64_t FOLDED_THREADS = 0; /* no thread has this id */
-
 static double
 unit_for_new_track(const Profiler *profiler)
 {
@@ -40,7 +33,7 @@ fold_surplus(Profiler *profiler, Track **garbage)
         bool foldable = track_phase(track) == TRACK_IDLE && is_current(track, profiler);
         if (foldable && folded == NULL) {
             folded = track;
-            folded->thread_id = FOLDED_THREADS;
+            folded->thread_id = OTHER_TRACKS;
         }
         else if (foldable && track_merge(folded, track, 1.0)) {
             awaits_move(profiler, folded, track);

@@ -112,13 +112,8 @@ credit(Track *track, int64_t calls, Ticks time)
     context->below->children_time += time;
     recursion_credit(&subentry->recursion, calls, time);
     recursion_credit(&subentry->callee->recursion, calls, time);
-    if (track->tree != NULL && context->node != NULL) {
-        context->node->calls += calls;
-        context->node->total_time += time;
-    }
-    else if (track->tree != NULL && context->below->node != NULL) {
-        context->below->node->truncated_calls += calls;
-        context->below->node->truncated_time += time;
+    if (track->tree != NULL) {
+        tree_credit(context->node, context->below->node, calls, time);
     }
 }
 

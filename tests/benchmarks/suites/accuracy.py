@@ -19,7 +19,7 @@ CALIBRATION_TARGET = 20  # ms
 
 
 def uncalibrated():
-    from fastlsprof import _calibration
+    from fastlsprof._readout import calibration as _calibration
 
     _calibration._known.clear()
     return ours(compensate=True)

@@ -4,7 +4,7 @@ import os
 import sys
 
 from fastlsprof._run.imports import PrivateImports
-from fastlsprof._run.plan import recording_of
+from fastlsprof._run.plan import profile_of
 from fastlsprof._run.processes.follower import Follower
 
 # Each would refuse to start in a process that is being recorded.
@@ -19,7 +19,7 @@ def start(folder: str) -> None:
 
         spool = Spool(folder)
         recorder = spool.read_recipe().make()
-        recording_of(recorder)  # imports what the real one will need, while importing is still safe
+        profile_of(recorder)  # imports what the real one will need, while importing is still safe
     follower = Follower(recorder, spool, imports)
     follower.install()
     if not _runs("multiprocessing.forkserver"):  # It outlives the program; its forks do the work.

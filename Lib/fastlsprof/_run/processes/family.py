@@ -1,14 +1,15 @@
-"""The first process's side: sending for the children's recordings, and adding them to its own."""
+"""The first process's side: sending for the children's profiles, and adding them to its own."""
 
 import atexit
 import os
 import tempfile
 from collections.abc import Callable
 
-from fastlsprof._recording import Recording, merge
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.merge import merge
 from fastlsprof._run.ending import is_success
 from fastlsprof._run.imports import PrivateImports
-from fastlsprof._run.plan import Recipe, recording_of
+from fastlsprof._run.plan import Recipe, profile_of
 from fastlsprof._run.processes.follower import FIRST_PROCESS, Follower, in_process
 from fastlsprof._run.processes.spool import Spool
 from fastlsprof._run.target import TargetNotFoundError, run_target
@@ -66,19 +67,14 @@ class Family:
         succeeded = is_success(ending)
         return ending
 
-    def recording(self) -> Recording:
+    def profile(self) -> ProfileData:
         """The recordings of this process and of all the children that have ended."""
-        own = in_process(recording_of(self._recorder), FIRST_PROCESS)
+        own = in_process(profile_of(self._recorder), FIRST_PROCESS)
         try:
             children, missed = self._spool.collect()
         except OSError as error:
-            return _noted(own, f"Child processes are missing: {error}.")
+            return own.noted("children-missing", f"Child processes are missing: {error}.")
         whole = merge([own, *children])
         subject = "1 child process is" if missed == 1 else f"{missed:,} child processes are"
         causes = "still running, killed, replaced by exec, or unable to import fastlsprof"
-        return _noted(whole, f"{subject} missing: {causes}.") if missed else whole
-
-
-def _noted(recording: Recording, note: str) -> Recording:
-    info = recording._info
-    return Recording(recording._parts, info._replace(notes=(*info.notes, note)))
+        return whole.noted("children-missing", f"{subject} missing: {causes}.") if missed else whole

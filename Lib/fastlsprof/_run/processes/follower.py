@@ -7,14 +7,14 @@ import os
 import sys
 
 from fastlsprof._run.ending import TerminationGuard
-from fastlsprof._run.plan import recording_of
+from fastlsprof._run.plan import profile_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import NoReturn
 
-    from fastlsprof._recording import Recording
+    from fastlsprof._model.data import ProfileData
     from fastlsprof._run import Recorder
     from fastlsprof._run.imports import PrivateImports
     from fastlsprof._run.processes.spool import Spool
@@ -69,18 +69,17 @@ class Follower:
 
     def _hand_in(self, ticket: str) -> int:
         try:
-            recording = self._imports.call(recording_of, self._recorder)
+            profile = self._imports.call(profile_of, self._recorder)
             name = f"{_worker_name() or _program_name()} (pid {os.getpid()})"
-            self._spool.hand_in(ticket, in_process(recording, name))
+            self._spool.hand_in(ticket, in_process(profile, name))
         except Exception:
             return 1  # The child's output is not ours to write to. The report counts it as missed.
         return 0
 
 
-def in_process(recording: Recording, process: str) -> Recording:
+def in_process(profile: ProfileData, process: str) -> ProfileData:
     """Name the threads after their process, which keeps them apart in a merge."""
-    parts = (part._replace(name=f"{process}: {part.name}") for part in recording._parts)
-    return type(recording)(parts, recording._info)
+    return profile.replace(t._replace(name=f"{process}: {t.name}") for t in profile.tracks)
 
 
 def _worker_name() -> str | None:

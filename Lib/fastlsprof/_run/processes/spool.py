@@ -10,7 +10,7 @@ import time
 
 from fastlsprof._formats import trailer
 from fastlsprof._formats.checks import BadFile
-from fastlsprof._recording import Recording
+from fastlsprof._model.data import ProfileData
 from fastlsprof._run.plan import Recipe
 
 # A child that has just been told to end gets this long to hand in its recording.
@@ -38,24 +38,24 @@ class Spool:
     def announce(self, ticket: str) -> None:
         open(ticket + _PENDING, "xb").close()
 
-    def hand_in(self, ticket: str, recording: Recording) -> None:
+    def hand_in(self, ticket: str, profile: ProfileData) -> None:
         with open(ticket + _PENDING, "r+b") as file:
-            file.write(trailer.append(b"", recording))
+            file.write(trailer.append(b"", profile))
         os.rename(ticket + _PENDING, ticket + _DONE)
 
-    def collect(self) -> tuple[list[Recording], int]:
+    def collect(self) -> tuple[list[ProfileData], int]:
         """Return the recordings, and the number of children that have handed in none."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self._tickets(_PENDING) and time.monotonic() < deadline:
             time.sleep(0.01)
-        recordings, missed = [], 0
+        profiles, missed = [], 0
         for ticket in self._tickets(_PENDING, _DONE):
             try:
                 with open(ticket + _DONE, "rb") as file:
-                    recordings.append(trailer.decode(file.read()))
+                    profiles.append(trailer.decode(file.read()))
             except (OSError, BadFile):
                 missed += 1
-        return recordings, missed
+        return profiles, missed
 
     def remove(self) -> None:
         closed = self.folder + ".closed"

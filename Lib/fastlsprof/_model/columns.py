@@ -1,0 +1,65 @@
+"""Columns of figures, and arithmetic on whole columns.
+
+They keep a million rows small and quick. Being shared, none may change once it is made.
+"""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Sequence
+
+from fastlsprof import _core
+
+from .types import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    Figure = TypeVar("Figure", int, float)
+
+
+def integers(values: Iterable[int] = ()) -> array[int]:
+    """Bytes are taken for a finished column."""
+    return array("q", values)
+
+
+def floats(values: Iterable[float] = ()) -> array[float]:
+    return array("d", values)
+
+
+def from_bytes(types: str, columns: Sequence[bytes]) -> list[array[Any]]:
+    return [array(code, data) for code, data in zip(types, columns, strict=True)]
+
+
+def take(column: Sequence[int], rows: Iterable[int]) -> array[int]:
+    """The values in those rows. A negative row is a marker, and stays as it is."""
+    return integers([column[row] if row >= 0 else row for row in rows])
+
+
+def add_up(column: array[Figure], places: array[int], size: int) -> array[Figure]:
+    """A column of that size, with each value added at its place, unless that is negative."""
+    return array(column.typecode, _core.add_up((column, places), size))
+
+
+def number(*keys: array[int], nested: bool = False) -> tuple[array[int], array[int]]:
+    """Number the different rows of two or three columns, in the order of their first appearance.
+
+    Returns each row's number, and each number's first row. If *nested*, the first column holds the
+    parents in a tree, and rows are alike only if their parents are.
+    """
+    numbers, firsts = _core.number(keys, nested)
+    return integers(numbers), integers(*firsts)
+
+
+def outermost(parents: array[int], keys: array[int], key_count: int) -> array[int]:
+    """Each node's key, or -1 if a node above it has the same."""
+    return integers(_core.outermost((parents, keys), key_count))
+
+
+def totals(parents: Sequence[int], own: array[Figure]) -> array[Figure]:
+    """For each node of a tree, its own figure and those of all below it."""
+    total = own[:]
+    for node in range(len(total) - 1, 0, -1):
+        total[parents[node]] += total[node]
+    return total

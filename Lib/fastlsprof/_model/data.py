@@ -1,0 +1,79 @@
+"""ProfileData: a profile that no longer changes, and what its figures mean."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+from .sums import add_tracks
+from .tables import Track
+from .types import Any, NamedTuple
+
+# The kinds of profile.
+EXACT = "exact"  # every call was counted and timed
+SAMPLED = "sampled"  # `calls` counts samples
+SCOPES = "scopes"  # the rows are marked regions
+TICKS = "ticks"  # only self times were counted; totals and the times of edges are estimates
+KINDS = EXACT, SAMPLED, SCOPES, TICKS
+
+SECONDS = "seconds"  # the unit of time, unless that is TICKS, whose rate is not known
+ALL_TRACKS = "all threads"
+
+
+class Note(NamedTuple):
+    """What every report must say about a profile."""
+
+    code: str  # for code to go by, such as "truncated"
+    text: str  # whole sentences, for people
+
+
+SAMPLES_DROPPED = "samples-dropped"
+
+
+class Info(NamedTuple):
+    kind: str = EXACT
+    title: str = ""  # such as the command that was run
+    notes: tuple[Note, ...] = ()
+    clock: str = "wall"  # or "cpu", "timer" for the user's own, or "unknown"
+    interval: float = 0.0  # the seconds in a sample
+    by_line: bool = False  # each line of a function stands as a function of its own
+    schema: str = ""  # the name of the built-in schema that its layers follow by default
+    unit: str = SECONDS
+
+
+class ProfileData:
+    def __init__(self, tracks: Iterable[Track], info: Info, name: str = ALL_TRACKS) -> None:
+        self.tracks, self.info, self.name = tuple(tracks), info, name
+
+    @cached_property
+    def whole(self) -> Track:
+        return add_tracks(self.name, self.tracks)
+
+    @cached_property
+    def total_time(self) -> float:
+        return math.fsum(math.fsum(track.functions.self_time) for track in self.tracks)
+
+    @cached_property
+    def each_track(self) -> tuple[ProfileData, ...]:
+        return tuple(ProfileData([track], self.info, track.name) for track in self.tracks)
+
+    @cached_property
+    def by_line(self) -> ProfileData | None:
+        """The same profile with each line as a function of its own, if it has lines."""
+        from .trees import split_by_line
+
+        sampled = self.info.kind == SAMPLED
+        if self.info.by_line:
+            return self
+        if not (sampled or self.tracks) or not all(track.lines for track in self.tracks):
+            return None
+        tracks = (split_by_line(track, sampled=sampled) for track in self.tracks)
+        return self.replace(tracks, by_line=True)
+
+    def replace(self, tracks: Iterable[Track] | None = None, **info: Any) -> ProfileData:
+        tracks = self.tracks if tracks is None else tracks
+        return ProfileData(tracks, self.info._replace(**info), self.name)
+
+    def noted(self, code: str, text: str) -> ProfileData:
+        return self.replace(notes=(*self.info.notes, Note(code, text)))

@@ -1,0 +1,59 @@
+"""Adding up whole profiles."""
+
+import math
+from collections.abc import Sequence
+
+from .data import EXACT, SAMPLED, SECONDS, TICKS, Info, Note, ProfileData
+from .sums import add_tracks
+from .tables import Track, count_of
+
+
+def merge(profiles: Sequence[ProfileData]) -> ProfileData:
+    """Tracks of the same name become one.
+
+    Raises ValueError for samples together with exact calls, and for ticks with seconds.
+    """
+    infos = [profile.info for profile in profiles]
+    kinds, units = {info.kind for info in infos}, {info.unit for info in infos}
+    if SAMPLED in kinds and len(kinds) > 1:
+        raise ValueError("a sampled profile and an exact one cannot be added up")
+    if len(units) > 1:
+        raise ValueError("ticks and seconds cannot be added up")
+    every = [track for profile in profiles for track in profile.tracks]
+    by_name: dict[str, list[Track]] = {}
+    for track in every:
+        by_name.setdefault(track.name, []).append(track)
+    tracks = [add_tracks(name, same) for name, same in by_name.items()]
+
+    clocks = list(dict.fromkeys(info.clock for info in infos)) or ["wall"]
+    intervals = {p.info.interval for p in [p for p in profiles if p.tracks] or profiles[:1]}
+    interval = max(intervals, default=0.0)
+    if len(intervals) > 1:
+        time = math.fsum(profile.total_time for profile in profiles)
+        interval = max(time / max(sum(map(count_of, tracks)), 1), min(intervals))
+    by_line = {info.by_line for info in infos}
+    differences = {
+        "Only some of the merged profiles have a call tree, so their sum has none.": {
+            track.tree is None for track in every
+        },
+        "Invocations and suspended times cover only some of the merged profiles.": {
+            track.functions.suspended_time is None for track in every
+        },
+        f"The merged profiles were timed by different clocks: {', '.join(clocks)}.": set(clocks),
+        "The merged profiles have different intervals, and the mean is given."
+        " Compare times: samples differ in weight.": intervals,
+        "Some of the merged profiles have rows for lines, and others for functions.": by_line,
+    }
+    notes = [note for info in infos for note in info.notes]
+    notes += [Note("mixed", text) for text, values in differences.items() if len(values) > 1]  # type: ignore[arg-type]
+    info = Info(
+        kind=TICKS if TICKS in kinds else kinds.pop() if len(kinds) == 1 else EXACT,
+        title=next((info.title for info in infos if info.title), ""),
+        notes=tuple({note.text: note for note in notes}.values()),
+        clock=clocks[0],
+        interval=interval,
+        by_line=by_line == {True},
+        schema=max((info.schema for info in infos), default=""),
+        unit=max(units, default=SECONDS),
+    )
+    return ProfileData(tracks, info)

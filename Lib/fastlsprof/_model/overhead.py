@@ -1,0 +1,52 @@
+"""Taking the cost of recording out of a tree."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .columns import floats, integers, totals
+from .tables import TreeTable
+
+
+class Cost(NamedTuple):
+    """The seconds that recording one call adds to the callee's self time, and to its caller's."""
+
+    inside: float
+    outside: float
+
+
+def cost_tree(
+    tree: TreeTable,
+    cost_of: Callable[[int, int], Cost],
+    slowing_of: Callable[[int, int, float], float] | None = None,
+) -> TreeTable:
+    """The same tree, with only the times that recording added. `cost_of` takes caller and callee.
+
+    `slowing_of` takes a function, its calls and the self time that is left, and returns the part of
+    that time which is due to recording too.
+
+    No node gives up more than it has, so what is left has no negative time, and no children that
+    exceed their parent.
+    """
+    own = [0.0] * len(tree.parent)
+    for node, (parent, function, calls) in enumerate(zip(*tree[:3], strict=True)):
+        if function >= 0:
+            cost = cost_of(tree.function[parent], function)
+            own[node] += calls * cost.inside
+            own[parent] += calls * cost.outside
+    own = [max(0.0, min(cost, time)) for cost, time in zip(own, tree.self_time, strict=True)]
+    if slowing_of is not None:
+        for node, function in enumerate(tree.function):
+            if function >= 0:
+                time = tree.self_time[node]
+                slowing = slowing_of(function, tree.calls[node], max(0.0, time - own[node]))
+                own[node] = max(own[node], min(own[node] + slowing, time))
+    return tree._replace(self_time=floats(own), total_time=totals(tree.parent, floats(own)))
+
+
+def without(tree: TreeTable, cost: TreeTable, overhead_row: int) -> TreeTable:
+    """Subtract a cost tree, and book its sum on a last node, under the root."""
+    own = floats(time - taken for time, taken in zip(tree.self_time, cost.self_time, strict=True))
+    own.append(cost.total_time[0])
+    parent = tree.parent + integers([0])
+    function = tree.function + integers([overhead_row])
+    return TreeTable(parent, function, tree.calls + integers([0]), own, totals(parent, own))

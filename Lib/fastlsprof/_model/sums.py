@@ -1,0 +1,73 @@
+"""Adding up tracks and tables."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Hashable, Sequence
+
+from .columns import add_up, integers, number, take
+from .symbols import Symbol
+from .tables import EdgeTable, FunctionTable, LineTable, Track, TreeTable, no_edges, no_functions
+from .types import Any
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    Table = TypeVar("Table", EdgeTable, TreeTable, LineTable)
+    Places = list[array[int]]  # for each track, the row of the sum that each function goes to
+
+
+def add_tracks(name: str, tracks: Sequence[Track]) -> Track:
+    """The sum has a tree, or lines, only if each of them has."""
+    if len(tracks) == 1:
+        return tracks[0]._replace(name=name)
+    if not tracks:
+        return Track(name, no_functions(), no_edges(), None)
+    functions, places = _add_functions([track.functions for track in tracks])
+    others: Any = zip(*(track[2:] for track in tracks), strict=True)
+    edges, tree, lines = (_add(each, places) if all(each) else None for each in others)
+    return Track(name, functions, edges or no_edges(), tree, lines)
+
+
+def combine(table: Table) -> Table:
+    """Rows that are about the same thing become one. So do nodes whose parents are alike."""
+    split, nested = table._fields.index("calls"), not isinstance(table, EdgeTable)
+    columns: Any = table
+    places, firsts = number(*columns[:split], nested=nested)
+    keys: list[Any] = [take(column, firsts) for column in columns[:split]]
+    if nested:
+        keys[0] = take(places, keys[0])
+    figures = [add_up(column, places, len(firsts)) for column in columns[split:]]
+    return type(table)(*keys, *figures)
+
+
+def _add(tables: Sequence[Any], functions: Places) -> Any:
+    joined: list[Any] = [column[:0] for column in tables[0]]
+    for table, places in zip(tables, functions, strict=True):
+        nodes = range(len(joined[0]), len(joined[0]) + len(table[0]))
+        moves = {"parent": nodes, "function": places, "caller": places, "callee": places}
+        for field, column, whole in zip(table._fields, table, joined, strict=True):
+            whole.extend(take(moves[field], column) if field in moves else column)
+    return combine(tables[0]._make(joined))
+
+
+def _add_functions(tables: Sequence[FunctionTable]) -> tuple[FunctionTable, Places]:
+    rows: dict[Hashable, int] = {}
+    symbols: dict[int, Symbol] = {}
+    places = [integers(rows.setdefault(s.identity, len(rows)) for s in t.symbol) for t in tables]
+    for table, place in zip(tables, places, strict=True):
+        for row, symbol in zip(place, table.symbol, strict=True):
+            if row not in symbols or len(symbol.name) > len(symbols[row].name):  # the qualified one
+                symbols[row] = symbol
+    sums = {}
+    for field in FunctionTable._fields[1:]:
+        if present := [c for table in tables if (c := getattr(table, field)) is not None]:
+            joined, targets = present[0][:0], integers()
+            for table, place in zip(tables, places, strict=True):
+                # A table that was not compensated has nothing but raw times.
+                if column := getattr(table, field) or getattr(table, field.removeprefix("raw_")):
+                    joined += column
+                    targets += place
+            sums[field] = add_up(joined, targets, len(rows))
+    return FunctionTable(list(symbols.values()), **sums), places

@@ -1,0 +1,59 @@
+"""Symbols: which function, or marked region, a row of figures is about."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Sequence
+
+from .types import NamedTuple
+
+BUILTIN_FILE = "~"
+SCOPE_FILE = "<scope>"
+DUMP_FILE = "<tscprof>"
+
+
+class Symbol(NamedTuple):
+    name: str  # qualified, where that is known
+    file: str
+    line: int
+    plain_name: str  # as in pstats
+    variant: str = ""  # tells apart functions that have the same label
+    layer: str = ""  # this and the next two: of a marked region
+    phase: str = ""
+    subtract: int = 0
+
+    @property
+    def label(self) -> tuple[str, int, str]:
+        return self.file, self.line, self.plain_name
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for the same function in two threads, processes or files."""
+        if self.file == BUILTIN_FILE:  # an address differs from run to run
+            return self.file, self.line, self.plain_name.partition(" at 0x")[0], *self[4:]
+        return self[1:]
+
+
+def without_source(name: str) -> Symbol:
+    """A builtin, or time that is no function's."""
+    return Symbol(name, BUILTIN_FILE, 0, name)
+
+
+TRUNCATED_SYMBOL = without_source("<truncated>")
+OVERHEAD = without_source("OVERHEAD")
+
+
+def overhead_row(symbols: Sequence[Symbol]) -> int | None:
+    return symbols.index(OVERHEAD) if OVERHEAD in symbols else None
+
+
+def kept_apart(symbols: Iterable[Symbol]) -> list[Symbol]:
+    """Number the variants of different functions that nothing else tells apart."""
+    seen: dict[Hashable, int] = {}
+    distinct = []
+    for symbol in symbols:
+        identity = symbol.identity
+        count = seen[identity] = seen.get(identity, 0) + 1
+        distinct.append(
+            symbol._replace(variant=f"{symbol.variant}#{count}") if count > 1 else symbol
+        )
+    return distinct

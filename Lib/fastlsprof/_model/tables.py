@@ -1,0 +1,83 @@
+"""The tables of figures that a profile has for each track."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+
+from .columns import floats, integers
+from .symbols import Symbol
+from .types import NamedTuple
+
+# In TreeTable.function, in place of an index.
+ROOT = -1
+TRUNCATED = -2  # all that was called from the parent node after the node budget ran out
+
+
+# In each table the columns that identify a row come first. Those from `calls` on add up.
+
+
+class FunctionTable(NamedTuple):
+    symbol: Sequence[Symbol]
+    calls: array[int]
+    primitive_calls: array[int]
+    self_time: array[float]
+    total_time: array[float]
+    invocations: array[int] | None = None  # with awaits=True; 0 for all but coroutines
+    suspended_time: array[float] | None = None
+    raw_self_time: array[float] | None = None  # with compensate=True: the times as measured
+    raw_total_time: array[float] | None = None
+    self_samples: array[int] | None = None  # those that ended here; `calls` has all it was in
+
+
+class EdgeTable(NamedTuple):
+    caller: array[int]  # rows of the function table
+    callee: array[int]
+    calls: array[int]
+    primitive_calls: array[int]
+    self_time: array[float]
+    total_time: array[float]
+
+
+class TreeTable(NamedTuple):
+    """Row 0 is the root, whose parent is -1. Every other node comes after its parent."""
+
+    parent: array[int]
+    function: array[int]  # a row of the function table, ROOT or TRUNCATED
+    calls: array[int]
+    self_time: array[float]
+    total_time: array[float]
+
+
+class LineTable(NamedTuple):
+    """A tree like the above, with a node for each line of a function."""
+
+    parent: array[int]
+    function: array[int]
+    line: array[int]
+    calls: array[int]
+    self_time: array[float]
+    total_time: array[float]
+
+
+class Track(NamedTuple):
+    """The figures of one thread, task or greenlet, or of several added up."""
+
+    name: str
+    functions: FunctionTable
+    edges: EdgeTable
+    tree: TreeTable | None
+    lines: LineTable | None = None
+
+
+def no_functions() -> FunctionTable:
+    return FunctionTable([], integers(), integers(), floats(), floats())
+
+
+def no_edges() -> EdgeTable:
+    return EdgeTable(integers(), integers(), integers(), integers(), floats(), floats())
+
+
+def count_of(track: Track) -> int:
+    """All of its calls, or all of its samples."""
+    return sum(track.functions.self_samples or track.functions.calls)

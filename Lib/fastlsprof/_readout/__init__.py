@@ -1,0 +1,1 @@
+"""From the columns that the C recorders hand over to the model."""

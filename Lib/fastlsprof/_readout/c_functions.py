@@ -1,0 +1,28 @@
+"""Names for the C functions in a Profile. Modules/profile/engine/c_names.h says what a place is."""
+
+import os
+import struct
+from functools import cache, lru_cache
+from types import CodeType
+
+from fastlsprof._os.elf import ElfFunctions
+
+PLACE = struct.Struct("=QQqq")  # the address, and the file's stamp; then comes its path
+
+_symbols_of = lru_cache(maxsize=16)(ElfFunctions)
+
+
+@cache
+def code_at(place: bytes) -> CodeType:
+    """An empty code object, which is what the readers of getstats() know how to label."""
+    address, inode, size, modified = PLACE.unpack_from(place)
+    path = os.fsdecode(place[PLACE.size :])
+    name = _symbols_of(path, (inode, size, modified)).function_at(address).name
+    name = name or f"{os.path.basename(path)}+{address:#x}"
+    return _empty.__code__.replace(
+        co_filename=path, co_firstlineno=0, co_name=name, co_qualname=name
+    )
+
+
+def _empty() -> None:
+    pass

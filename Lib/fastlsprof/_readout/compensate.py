@@ -1,0 +1,112 @@
+"""compensate=True: an exact profile with the cost of recording taken out.
+
+The tree says how many calls of each kind lie under each node. What they cost is worked out there,
+added up by function and by pair, and taken off the exact flat figures.
+"""
+
+import math
+from array import array
+from collections.abc import Callable, Iterable, Sequence
+from types import CodeType
+from typing import TYPE_CHECKING
+
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.overhead import Cost, cost_tree, without
+from fastlsprof._model.symbols import OVERHEAD
+from fastlsprof._model.tables import FunctionTable, Track
+from fastlsprof._model.trees import track_from_tree
+
+from .calibration import Costs
+
+if TYPE_CHECKING:
+    from fastlsprof._core import _Settings
+
+RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators, coroutines and asynchronous generators
+
+
+def _kind(code: object) -> str:
+    if isinstance(code, CodeType):
+        if code.co_flags & RESUMABLE:
+            return "resume"
+        return "method" if code.co_varnames[:1] == ("self",) else "python"
+    if isinstance(code, str) and code.startswith("<"):
+        return "builtin method" if code.startswith("<method") else "builtin"
+    return "none"  # an instrumented C function, whose events are not the interpreter's
+
+
+def _most_instructions(code: object) -> float:
+    """How many it can execute in one call or resume."""
+    if not isinstance(code, CodeType):
+        return 0
+    from opcode import opname
+
+    names = [opname[operation] for operation in code.co_code[::2]]
+    # The jump that takes no interrupt closes an await or a `yield from`, once in each resume.
+    if any("BACKWARD" in name and not name.endswith("NO_INTERRUPT") for name in names):
+        return math.inf
+    return len(names) - names.count("CACHE")
+
+
+def _slowing(codes: Sequence[object], costs: Costs) -> Callable[[int, int, float], float]:
+    """What slower bytecode has added to a self time.
+
+    That time may also have gone into C, under an operator. Nothing tells the two apart, except that
+    a function with no loop cannot have run much bytecode.
+    """
+    limits = [_most_instructions(code) * costs.instruction for code in codes]
+    share = 1 - 1 / costs.slowdown
+    return lambda function, calls, time: min(time * share, max(calls, 1) * limits[function])
+
+
+def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> Track:
+    costs: Costs = settings["costs"]
+    raw, functions, edges = track.tree, track.functions, track.edges
+    if raw is None:  # recorded before __init__ turned compensation on
+        return track
+    kinds = [_kind(code) for code in codes]
+    by_kind = {kind: Cost(*cost) for kind, cost in costs.calls.items()}
+
+    def cost_of(caller: int, callee: int) -> Cost:
+        kind = kinds[callee]
+        if kind in ("python", "method") and caller >= 0:
+            if caller == callee:
+                kind = "recursion"
+            elif not isinstance(codes[caller], CodeType):
+                kind = "callback"
+        return by_kind[kind]
+
+    # The time of builtins that were not recorded would pass for slowed bytecode's.
+    slowed = costs.slowdown > 1 and not settings["hid_builtins"]
+    tree = cost_tree(raw, cost_of, _slowing(codes, costs) if slowed else None)
+    cost = track_from_tree("", functions.symbol, tree, sampled=False)
+
+    overhead = floats([tree.total_time[0]])
+    own = _less(functions.self_time, cost.functions.self_time)
+    total = floats(map(max, own, _less(functions.total_time, cost.functions.total_time)))
+    functions = FunctionTable(
+        [*functions.symbol, OVERHEAD],
+        functions.calls + integers([0]),
+        functions.primitive_calls + integers([0]),
+        own + overhead,
+        total + overhead,
+        functions.invocations and functions.invocations + integers([0]),
+        functions.suspended_time and functions.suspended_time + floats([0]),
+        functions.self_time + floats([0]),
+        functions.total_time + floats([0]),
+    )
+
+    by_pair = {
+        (caller, callee): times for caller, callee, _, _, *times in zip(*cost.edges, strict=True)
+    }
+    taken = [by_pair.get(pair, (0.0, 0.0)) for pair in zip(edges.caller, edges.callee, strict=True)]
+    edges = edges._replace(
+        self_time=_less(edges.self_time, (times[0] for times in taken)),
+        total_time=_less(edges.total_time, (times[1] for times in taken)),
+    )
+    return Track(
+        track.name, functions, edges, without(raw, tree, len(codes)) if settings["tree"] else None
+    )
+
+
+def _less(times: Iterable[float], costs: Iterable[float]) -> "array[float]":
+    return floats(max(0.0, time - cost) for time, cost in zip(times, costs, strict=True))

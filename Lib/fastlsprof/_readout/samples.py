@@ -1,0 +1,79 @@
+"""From the sampler's columns to the model."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fastlsprof._model.columns import from_bytes
+from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, Info, Note, ProfileData
+from fastlsprof._model.symbols import Symbol, kept_apart, without_source
+from fastlsprof._model.tables import count_of
+from fastlsprof._model.trees import track_from_samples
+
+from .tracks import profile_of, track_name
+
+if TYPE_CHECKING:
+    from fastlsprof._core import _Samples
+
+PYTHON, LIBRARY, DEEPER_FRAMES = range(3)  # what a frame is in
+
+
+def read(
+    samples: "_Samples", names: Mapping[int, str], info: Info, capacity: int, native: bool
+) -> tuple[ProfileData, bool]:
+    """Also returns whether so many samples were dropped that the user should be warned.
+
+    *names* are those of the threads, by their native ids.
+    """
+    functions, threads, no_room, unreadable, late, signal_taken = samples
+    python = {key: Symbol(*fields) for key, kind, fields in functions if kind == PYTHON}
+    symbols = dict(zip(python, kept_apart(python.values()), strict=True))
+    symbols |= {
+        k: without_source("<deeper frames>") for k, kind, _ in functions if kind == DEEPER_FRAMES
+    }
+    stacks: list[Sequence[Any]] = [from_bytes("qqqqq", columns) for _, _, columns in threads]
+    python_only = 0
+    if native:
+        from .c_frames import add_c_frames
+
+        libraries = {k: (os.fsdecode(f[0]), f[1]) for k, kind, f in functions if kind == LIBRARY}
+        stacks, python_only = add_c_frames(stacks, libraries, symbols)
+    tracks = []
+    for (number, native_id, _), (*places, _, ended) in zip(threads, stacks, strict=True):
+        name = track_name(number, names.get(native_id))
+        if track := track_from_samples(name, symbols, (*places, ended), info.interval):
+            tracks.append(track)
+
+    kept = sum(map(count_of, tracks))
+    taken, notes = kept + no_room + unreadable, []
+    if no_room:
+        text = (
+            f"The sampler was full, and {no_room:,} of {taken:,} samples were dropped."
+            f" Raise capacity or --capacity above {capacity:,}."
+        )
+        notes.append(Note(SAMPLES_DROPPED, text))
+    if unreadable:
+        text = (
+            f"{unreadable:,} of {taken:,} samples were dropped, because the stack kept"
+            " changing while it was read. For code like that, count calls with Profile."
+        )
+        notes.append(Note(SAMPLES_DROPPED, text))
+    notes += info.notes
+    if late > kept / 10:
+        text = (
+            f"{late:,} of {kept:,} samples were taken late, when the thread may have"
+            " moved on. The machine was busy, or the interval is too short for it."
+        )
+        notes.append(Note("samples-late", text))
+    if signal_taken:
+        text = "The program took over SIGURG, so running threads gave no more C frames."
+        notes.append(Note("no-c-frames", text))
+    if python_only > kept / 10:
+        text = (
+            f"{python_only:,} of {kept:,} samples have no C frames, and count as their Python"
+            " line's own time. Lines that run for longer get theirs, unless the thread"
+            " blocks SIGURG."
+        )
+        notes.append(Note("no-c-frames", text))
+    profile = profile_of(tracks, info._replace(kind=SAMPLED, notes=tuple(notes)))
+    return profile, no_room > 0 or unreadable > kept / 100

@@ -1,0 +1,1 @@
+"""Profile, Sampler and Scopes: the Python halves of the recorders."""

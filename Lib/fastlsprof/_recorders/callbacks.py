@@ -1,0 +1,44 @@
+"""What the C recorders call. Each imports its helper only when it is first needed.
+
+Besides these, `entries` and `stats` are in _readout.entries, and `running` is in tasks.
+"""
+
+from fastlsprof._core import set_callback
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+@set_callback
+def load_entries() -> None:
+    import fastlsprof._readout.entries  # noqa: F401
+
+
+@set_callback
+def recording(tracks: "Any", settings: "Any") -> object:
+    from fastlsprof._readout.calls import read
+    from fastlsprof._recording import Recording
+
+    return Recording(read(tracks, settings))
+
+
+@set_callback
+def compensated(tracks: "Any", settings: "Any") -> object:
+    from fastlsprof._readout.calls import read_compensated
+
+    return read_compensated(tracks, settings)
+
+
+@set_callback
+def costs(options: "Any", hidden: bool) -> object:
+    from fastlsprof._readout.calibration import costs
+
+    return costs(options, hidden)
+
+
+@set_callback
+def decorate(region: "Any", function: object) -> object:
+    from .decorate import decorate
+
+    return decorate(region, function)

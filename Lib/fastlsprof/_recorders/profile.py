@@ -1,0 +1,148 @@
+"""Profile and the module-level functions: cProfile's interface around the C recorder."""
+
+# No `from __future__ import annotations` here: exec() would pass it on to the user's statement.
+
+import marshal
+import sys
+
+from fastlsprof._core import Profiler
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping
+    from types import CodeType
+    from typing import Any, ParamSpec, Self, TypeAlias, TypeVar
+
+    from _typeshed import StrOrBytesPath
+
+    from fastlsprof._recording import Recording
+
+    P = ParamSpec("P")
+    T = TypeVar("T")
+    Label: TypeAlias = tuple[str, int, str]
+    Row: TypeAlias = tuple[int, int, float, float, dict[Label, tuple[int, int, float, float]]]
+    Sort: TypeAlias = str | int | tuple[str | int, ...]
+
+
+class Profile(Profiler):
+    """Counts and times every call, and hands the result to pstats.
+
+    timer, timeunit: a function to read the time from, and the seconds in each of its integer
+        ticks. Without a unit it returns seconds. Without a timer, wall-clock time is measured.
+    subcalls: record who called whom.
+    builtins: record calls to functions written in C.
+    threads: "current" or "all". By default, the threads that cProfile covers on this version.
+    hook: "setprofile" or "monitoring". By default, the fastest that is available.
+    tree, max_nodes: also keep the exact call tree, with at most that many nodes.
+    clock: "wall", or "cpu" for each thread's CPU time.
+    awaits: also count the invocations of coroutines, and the time that they spend suspended.
+    compensate: take the profiler's own cost out of the times, and show it as OVERHEAD.
+    """
+
+    __module__ = "fastlsprof"
+
+    stats: "dict[Label, Row]"
+    recording: "Callable[[], Recording]"
+
+    def __enter__(self) -> "Self":
+        self.enable()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.disable()
+
+    def runcall(self, func: "Callable[P, T]", /, *args: "P.args", **kwargs: "P.kwargs") -> "T":
+        """Profile one call and return its result."""
+        self.enable()
+        try:
+            return func(*args, **kwargs)
+        finally:
+            self.disable()
+
+    def run(self, cmd: "str | CodeType") -> "Self":
+        """Profile a statement in the namespace of __main__."""
+        namespace = vars(sys.modules["__main__"])
+        return self.runctx(cmd, namespace, namespace)
+
+    def runctx(
+        self, cmd: "str | CodeType", globals: "dict[str, Any]", locals: "Mapping[str, Any] | None"
+    ) -> "Self":
+        """Profile a statement in the given namespaces."""
+        self.enable()
+        try:
+            exec(cmd, globals, locals)
+        finally:
+            self.disable()
+        return self
+
+    def snapshot_stats(self) -> None:
+        """Set `stats` to the calls that have finished so far, in the form that pstats reads."""
+        if self.getstats == Profiler.getstats.__get__(self):
+            self.stats = self._stats()
+        else:
+            from fastlsprof._readout.entries import stats_of_entries
+
+            self.stats = stats_of_entries(self.getstats())
+
+    def create_stats(self) -> None:
+        """Stop recording and set `stats`."""
+        self.disable()
+        self.snapshot_stats()
+
+    def dump_stats(self, file: "StrOrBytesPath") -> None:
+        """Stop recording and write a pstats file. An existing file is replaced atomically."""
+        steps = Profile.create_stats, Profile.snapshot_stats, Profiler.getstats
+        own = steps[0].__get__(self), steps[1].__get__(self), steps[2].__get__(self)
+        overridden = own != (self.create_stats, self.snapshot_stats, self.getstats)
+        (self.create_stats if overridden else self.disable)()
+        from fastlsprof._formats import native, trailer
+        from fastlsprof._os.files import write_atomically
+
+        profile = self.recording()._data
+        if overridden:
+            table = marshal.dumps(self.stats)
+        else:  # one reading serves both
+            self.stats = marshal.loads(table := native.pstats_table(profile))
+        write_atomically(file, trailer.append(table, profile))
+
+    def print_stats(self, sort: "Sort" = -1) -> None:
+        """Stop recording and print the pstats table, ordered by a key or a tuple of keys."""
+        self.disable()
+        if not self.getstats():
+            print("No calls were recorded.")
+            return
+        import pstats
+
+        keys: Any = sort if isinstance(sort, tuple) else (sort,)
+        table = pstats.Stats(self)  # type: ignore[arg-type]  # typeshed lists only its own two
+        table.strip_dirs().sort_stats(*keys).print_stats()
+
+
+def run(
+    statement: "str | CodeType", filename: "StrOrBytesPath | None" = None, sort: "Sort" = -1
+) -> None:
+    """Profile a statement in the namespace of __main__; print the result or write it to a file."""
+    namespace = vars(sys.modules["__main__"])
+    runctx(statement, namespace, namespace, filename, sort)
+
+
+def runctx(
+    statement: "str | CodeType",
+    globals: "dict[str, Any]",
+    locals: "Mapping[str, Any] | None",
+    filename: "StrOrBytesPath | None" = None,
+    sort: "Sort" = -1,
+) -> None:
+    """Profile a statement in the given namespaces; print the result or write it to a file."""
+    profile = Profile()
+    profile.enable()  # a refusal leaves nothing to report
+    try:
+        exec(statement, globals, locals)
+    except SystemExit:
+        pass
+    finally:
+        profile.disable()
+        if filename is None:
+            profile.print_stats(sort)
+        else:
+            profile.dump_stats(filename)

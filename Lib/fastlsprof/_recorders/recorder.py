@@ -1,0 +1,72 @@
+"""What a recorder other than Profile can do, given that it makes a Recording."""
+
+from __future__ import annotations
+
+import marshal
+import sys
+from abc import ABC, abstractmethod
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, ParamSpec, Self, TypeVar
+
+    from _typeshed import StrOrBytesPath
+
+    from fastlsprof._recorders.profile import Sort
+    from fastlsprof._recording import Recording
+
+    P = ParamSpec("P")
+    T = TypeVar("T")
+
+
+class Recorder(ABC):
+    stats: dict[Any, Any]
+
+    @abstractmethod
+    def enable(self) -> None: ...
+
+    @abstractmethod
+    def disable(self) -> None: ...
+
+    @abstractmethod
+    def clear(self) -> None: ...
+
+    @abstractmethod
+    def recording(self) -> Recording: ...
+
+    def __enter__(self) -> Self:
+        self.enable()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.disable()
+
+    def runcall(self, func: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Record one call and return its result."""
+        with self:
+            return func(*args, **kwargs)
+
+    def create_stats(self) -> None:
+        """Stop recording and set `stats`, as pstats.Stats expects."""
+        self.disable()
+        from fastlsprof._formats.native import pstats_table
+
+        self.stats = marshal.loads(pstats_table(self.recording()._data))
+
+    def dump_stats(self, file: StrOrBytesPath) -> None:
+        """Stop recording and write a pstats file. An existing file is replaced atomically."""
+        self.disable()
+        self.recording().save(file, "pstats")
+
+    def print_stats(self, sort: Sort = -1) -> None:
+        """Stop recording and print the flat view, ordered by a pstats key."""
+        self.disable()
+        from fastlsprof._os.terminal import encodable, terminal_style
+        from fastlsprof._reports.text import render
+
+        key = sort[0] if isinstance(sort, tuple) else sort
+        order = None if key == -1 else str(key)  # -1 is the default, not a wish for pstats' order
+        width, color = terminal_style(sys.stdout)
+        text = render(self.recording()._data, "flat", sort=order, width=width, color=color)
+        print(encodable(text, sys.stdout), end="")

@@ -1,0 +1,200 @@
+"""Sampler: its arguments, and its life among forks and the end of the process."""
+
+from __future__ import annotations
+
+import atexit
+import operator
+import os
+import sys
+from _thread import RLock
+from contextlib import suppress
+
+from fastlsprof import _core
+from fastlsprof._recorders.recorder import Recorder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Literal
+
+    from fastlsprof._model.data import ProfileData
+    from fastlsprof._recording import Recording
+
+SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
+LARGEST_CAPACITY = 100_000_000
+NATIVE_CHOICES = (False, True, "all")  # in the order of the C enumeration
+
+
+class Sampler(Recorder):
+    """Takes the stack of each thread at intervals, down to the line, and counts equal stacks.
+
+    interval: the seconds between samples of one thread.
+    capacity: how many frames of different stacks to keep room for. Stacks that begin alike share.
+    clock: "wall", or "cpu" to sample a thread only as it uses the CPU.
+    threads: "all", or "current" for the thread that calls enable().
+    native: True for C frames between the Python frames, "all" for the interpreter's own as well.
+    """
+
+    __module__ = "fastlsprof"
+
+    def __init__(
+        self,
+        interval: float = 0.001,
+        *,
+        capacity: int = 1_000_000,
+        clock: Literal["wall", "cpu"] = "wall",
+        threads: Literal["all", "current"] = "all",
+        native: bool | Literal["all"] = False,
+    ) -> None:
+        if not hasattr(_core, "Sampler"):
+            raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
+        if not SHORTEST_INTERVAL <= interval <= LONGEST_INTERVAL:
+            raise ValueError(
+                f"interval must be from {SHORTEST_INTERVAL:.5f} to {LONGEST_INTERVAL:.0f} seconds,"
+                f" not {interval!r}"
+            )
+        if not 1 <= operator.index(capacity) <= LARGEST_CAPACITY:
+            raise ValueError(f"capacity must be from 1 to {LARGEST_CAPACITY:,}, not {capacity!r}")
+        if clock not in ("wall", "cpu"):
+            raise ValueError(f"clock must be 'wall' or 'cpu', not {clock!r}")
+        if threads not in ("all", "current"):
+            raise ValueError(f"threads must be 'all' or 'current', not {threads!r}")
+        if native not in NATIVE_CHOICES:
+            raise ValueError(f"native must be False, True or 'all', not {native!r}")
+        if native:
+            _check_system_for_c_frames()
+        self._native = native
+        self._interval, self._capacity = float(interval), capacity
+        self._clock, self._threads = clock, threads
+        self._thread_names: dict[int, str] = {}
+        self._notes: tuple[str, ...] = ()
+        try:
+            self._engine = _core.Sampler(
+                round(interval * 1e9), capacity, clock == "cpu", NATIVE_CHOICES.index(native)
+            )
+        except OSError as error:
+            raise OSError(
+                "C frames need libdw from elfutils 0.188 or newer. Install libdw1 (Debian, Ubuntu),"
+                f" elfutils-libs (Fedora) or elfutils (conda-forge). {error}"
+            ) from None
+
+    def enable(self) -> None:
+        """Start sampling, adding to what is there."""
+        with _running.lock:
+            if self in _running.samplers:
+                return
+            if self._native and not self._engine.signal_is_free():
+                raise RuntimeError(
+                    "C frames need the signal SIGURG, for which this program has a handler."
+                    " Sample without native or --native."
+                )
+            if self._threads == "current":
+                self._engine.watch_this_thread_only()
+            _running.samplers.add(self)
+            try:
+                self._engine.start()
+            except OSError as error:
+                _running.samplers.remove(self)
+                raise OSError(error.errno, f"cannot start sampling: {error.strerror}") from None
+
+    def disable(self) -> None:
+        """Stop sampling, on every thread."""
+        with _running.lock:
+            self._engine.stop()
+            _running.samplers.discard(self)
+        self._note_thread_names()
+
+    def clear(self) -> None:
+        """Forget all samples. A running sampler goes on running."""
+        self._engine.clear()
+        self._thread_names, self._notes = {}, ()
+
+    def recording(self) -> Recording:
+        """Return a Recording of all so far. Warns if samples were dropped."""
+        import warnings
+
+        from fastlsprof._model.data import SAMPLES_DROPPED
+        from fastlsprof._recording import Recording
+
+        profile, worth_a_warning = self._read()
+        for code, text in profile.info.notes:
+            if code == SAMPLES_DROPPED and worth_a_warning:
+                warnings.warn(text, RuntimeWarning, stacklevel=2)
+        return Recording(profile)
+
+    def _read(self) -> tuple[ProfileData, bool]:
+        samples = self._engine.export()
+        self._note_thread_names()
+        from fastlsprof._model.data import Info, Note
+        from fastlsprof._readout.samples import read
+
+        notes = tuple(Note("sampling-ended", text) for text in self._notes)
+        info = Info(notes=notes, clock=self._clock, interval=self._interval)
+        return read(samples, self._thread_names, info, self._capacity, bool(self._native))
+
+    def _note_thread_names(self) -> None:
+        """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
+        every_thread = getattr(sys.modules.get("threading"), "_dangling", None)
+        sampled = self._engine.native_thread_ids()
+        for reference in list(getattr(every_thread, "data", ())):  # a WeakSet's, safe to copy
+            thread = reference()
+            if getattr(thread, "native_id", None) in sampled:
+                self._thread_names[thread.native_id] = str(thread.name)
+
+
+def _check_system_for_c_frames() -> None:
+    """Elsewhere, the signal of a CPU timer can interrupt a system call."""
+    system = os.uname()
+    version = [
+        int(part) for part in system.release.replace("-", ".").split(".")[:2] if part.isdigit()
+    ]
+    if system.machine != "x86_64" or version < [5, 10]:
+        raise NotImplementedError(
+            f"C frames need Linux 5.10 or newer on x86-64, not {system.release} on {system.machine}"
+        )
+
+
+class _Running:
+    """The samplers that run. None has its thread during a fork, which Python would warn of."""
+
+    def __init__(self) -> None:
+        self.samplers: set[Sampler] = set()
+        self.lock = RLock()
+
+    def stop_all(self) -> None:
+        for sampler in list(self.samplers):
+            sampler.disable()
+
+    def before_fork(self) -> None:
+        self.lock.acquire()  # or another thread could start a sampler again before the fork
+        for sampler in list(self.samplers):
+            sampler._engine.stop()
+
+    def after_fork(self) -> None:
+        try:
+            self._restart(_core.Sampler.resume)
+        finally:
+            with suppress(RuntimeError):  # if this module was imported during the fork
+                self.lock.release()
+
+    def in_child(self) -> None:
+        self.lock = RLock()
+        self._restart(_core.Sampler.start)
+
+    def _restart(self, start: Callable[[_core.Sampler], None]) -> None:
+        for sampler in list(self.samplers):
+            try:
+                start(sampler._engine)
+            except OSError as error:
+                self.samplers.discard(sampler)
+                sampler._notes = (f"Sampling could not go on after a fork: {error.strerror}.",)
+
+
+_running = _Running()
+atexit.register(_running.stop_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_running.before_fork,
+        after_in_parent=_running.after_fork,
+        after_in_child=_running.in_child,
+    )

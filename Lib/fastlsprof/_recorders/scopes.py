@@ -1,0 +1,88 @@
+"""Scopes: the recorder of marked regions."""
+
+from __future__ import annotations
+
+import operator
+import os
+import sys
+from _thread import RLock
+from collections.abc import Callable
+from functools import cache
+
+from fastlsprof import _core
+from fastlsprof._model.overhead import Cost
+from fastlsprof._readout.marks import Tally
+from fastlsprof._recorders.recorder import Recorder
+from fastlsprof._recording import Recording
+
+from . import tasks as tasks  # hands C the function that it asks at each switch
+
+_lock = RLock()
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = RLock()  # the thread that held it is not in the child
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_lock)
+
+
+class Scopes(Recorder):
+    """Times the regions that `scope` marks, on all threads. One can be enabled at a time.
+
+    max_nodes: the most paths of scopes to keep apart.
+    """
+
+    __module__ = "fastlsprof"
+
+    _manual_clock = False  # for tests: time is what _core.scopes_set_time says
+
+    def __init__(self, *, max_nodes: int = 1_000_000) -> None:
+        if operator.index(max_nodes) < 1:
+            raise ValueError(f"max_nodes must be at least 1, not {max_nodes}")
+        self._max_nodes = min(operator.index(max_nodes), sys.maxsize)
+        self._running = False
+        self._cost: Cost | None = None
+        self._finished = Tally()
+
+    def enable(self) -> None:
+        """Start recording, adding to what is there."""
+        with _lock:
+            if not self._running:
+                self._cost = None if self._manual_clock else _measure_cost()
+                _core.scopes_start(self._max_nodes, self._manual_clock)
+                self._running = True
+
+    def disable(self) -> None:
+        """Stop recording. Scopes that are still open end now, and the recording names them."""
+        with _lock:
+            if self._running:
+                self._running = False
+                self._finished.add(_core.scopes_read(True))
+
+    def clear(self) -> None:
+        """Forget all that was recorded, open scopes included."""
+        with _lock:
+            self._finished = Tally()
+            if self._running:
+                _core.scopes_clear()
+
+    def recording(self) -> Recording:
+        """Return a Recording of all so far. Open scopes count as ending now."""
+        with _lock:
+            tally = Tally(self._finished)
+            if self._running:
+                tally.add(_core.scopes_read(False))
+        return Recording(tally.profile(self._cost, self._max_nodes))
+
+    def __del__(self, read: Callable[[bool], object] = _core.scopes_read) -> None:
+        if getattr(self, "_running", False):  # or no other could ever be enabled
+            read(True)  # at shutdown the module's names may be gone
+
+
+@cache
+def _measure_cost() -> Cost:
+    """What one scope costs while it is recorded: the best of a few short trials."""
+    return min((Cost(*_core.scopes_measure_cost()) for _ in range(5)), key=sum)

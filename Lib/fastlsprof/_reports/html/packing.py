@@ -1,0 +1,236 @@
+"""From a ProfileData to the page's data, which data.js reads.
+
+Each column is compressed by itself, so the page unpacks only the thread that it shows.
+"""
+
+import base64
+import json
+import math
+import sys
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from fastlsprof._model.data import SAMPLED, TICKS, ProfileData
+from fastlsprof._model.layers import SchemaLike
+from fastlsprof._model.symbols import BUILTIN_FILE, OVERHEAD, Symbol, overhead_row
+from fastlsprof._model.tables import EdgeTable, FunctionTable, Track, TreeTable, count_of
+from fastlsprof._model.trees import split_by_line, tree_of_lines
+from fastlsprof._reports.layer_rows import layer_rows
+from fastlsprof._reports.measures import ESTIMATE, ESTIMATES, measure_of, program_time, why_no_tree
+from fastlsprof._reports.names import (
+    clean,
+    has_source,
+    is_library,
+    region_tag,
+    short_name,
+    short_paths,
+)
+
+from .pruning import fair_share, keep_edges, keep_functions, prune_tree
+
+# The flat table. `field` names a column of the function table, and `per` one to divide it by.
+# A cell is empty where the column that `only` names is zero.
+COLUMNS: tuple[dict[str, str], ...] = (
+    {"label": "Self", "field": "self_time", "kind": "share"},
+    {"label": "Total", "field": "total_time", "kind": "share"},
+    {"label": "Calls", "field": "calls", "kind": "count", "outermost": "primitive_calls"},
+    {"label": "Self/call", "field": "self_time", "kind": "time", "per": "calls"},
+    {"label": "Total/call", "field": "total_time", "kind": "time", "per": "primitive_calls"},
+)
+# With coroutines these replace the times per call, which are only times per resume.
+AWAIT_COLUMNS = (
+    {"label": "Invocations", "field": "invocations", "kind": "count", "only": "invocations"},
+    {"label": "Suspended", "field": "suspended_time", "kind": "wait", "only": "invocations"},
+)
+SAMPLE_COLUMNS = (
+    {"label": "Self samples", "field": "self_samples", "kind": "count"},
+    {"label": "Total samples", "field": "calls", "kind": "count"},
+)
+LAYER_ROWS = 200
+
+
+class Limits(NamedTuple):
+    functions: int
+    edges: int
+    nodes: int
+
+    @classmethod
+    def shared_by(cls, tracks: Sequence[Track], rows: int) -> "Limits":
+        return cls(
+            fair_share((len(track.functions.symbol) for track in tracks), rows),
+            fair_share((len(track.edges.caller) for track in tracks), rows),
+            fair_share((len(track.tree.parent) for track in tracks if track.tree), rows),
+        )
+
+
+class Symbols:
+    """Numbers the functions that the page mentions, alike on every thread."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._sites: list[Symbol] = []
+
+    def number(self, symbol: Symbol) -> int:
+        number = self._numbers.setdefault(symbol.identity, len(self._sites))
+        if number == len(self._sites):
+            self._sites.append(symbol)
+        return number
+
+    def pack(self) -> str:
+        paths = {symbol.file for symbol in self._sites if has_source(symbol)}
+        short = short_paths(paths)
+        files = {path: number for number, path in enumerate(sorted(paths))}
+        content = {
+            "files": [[short[path], clean(path), is_library(path)] for path in files],
+            "symbols": [
+                [short_name(s), files.get(s.file), s.line, *_sourceless(s)] for s in self._sites
+            ],
+        }
+        return _compress(json.dumps(content, separators=(",", ":")).encode())
+
+
+def _sourceless(symbol: Symbol) -> tuple[str, ...]:
+    """The kind of a row that has no file, and what stands for its place."""
+    if has_source(symbol):
+        return ()
+    if symbol == OVERHEAD:
+        return "overhead", "the cost of recording"
+    return ("builtin", "built-in") if symbol.file == BUILTIN_FILE else ("own", region_tag(symbol))
+
+
+def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str, object]:
+    symbols = Symbols()
+    tracks = [_track(profile.whole, Limits(rows, rows, rows), symbols)]
+    if len(profile.tracks) > 1:
+        limits = Limits.shared_by(profile.tracks, rows)
+        tracks += [_track(track, limits, symbols) for track in profile.tracks]
+    threads = profile.each_track if len(tracks) > 1 else ()
+    for packed, shown in zip(tracks, (profile, *threads), strict=True):
+        room = rows if shown is profile else rows // len(threads)
+        packed["layers"] = _layers(shown, schema, min(room, LAYER_ROWS))
+    info = profile.info
+    measure = measure_of(info)
+    columns = COLUMNS
+    if info.kind == SAMPLED:
+        columns = (*COLUMNS[:2], *SAMPLE_COLUMNS)
+    elif any(profile.whole.functions.invocations or ()):
+        columns = (*COLUMNS[:3], *AWAIT_COLUMNS)
+    return {
+        "measure": measure._asdict(),
+        "notes": [*[ESTIMATES] * (info.kind == TICKS), *(clean(note.text) for note in info.notes)],
+        "unit": info.unit,
+        "estimate": ESTIMATE if info.kind == TICKS else "",
+        "noTree": why_no_tree(info),
+        "columns": columns,
+        "symbols": symbols.pack(),
+        "tracks": tracks,
+    }
+
+
+def _layers(profile: ProfileData, schema: SchemaLike, limit: int) -> dict[str, object] | None:
+    symbols = profile.whole.functions.symbol
+    if profile.whole.tree is None or not any(symbol.layer or symbol.phase for symbol in symbols):
+        return None
+    rows, faults, overhead = layer_rows(profile, schema)
+    return {
+        "rows": rows[:limit],
+        "overhead": overhead,
+        "moreRows": len(rows[limit:]),
+        "faults": faults[:limit],
+        "moreFaults": len(faults[limit:]),
+    }
+
+
+def _track(track: Track, limits: Limits, symbols: Symbols) -> dict[str, object]:
+    @cache
+    def number(row: int) -> int:
+        return symbols.number(track.functions.symbol[row]) if row >= 0 else row
+
+    functions, edges = track.functions, track.edges
+    function_rows = keep_functions(functions, limits.functions)
+    edge_rows = keep_edges(edges, function_rows, limits.edges)
+    tree = track.tree and prune_tree(track.tree, limits.nodes, overhead_row(functions.symbol))
+    return {
+        "name": clean(track.name),
+        "time": _finite(sum(functions.self_time)),
+        "programTime": _finite(program_time(functions)),
+        "count": count_of(track),
+        "sizes": {
+            "functions": len(functions.symbol),
+            "overhead": functions.symbol.count(OVERHEAD),
+            "edges": len(edges.caller),
+            "nodes": len(track.tree.parent) - 1 if track.tree else 0,
+        },
+        "functions": {
+            "symbol": _column("i", map(number, function_rows)),
+            "pruned_callers": _left_out(edges.callee, edge_rows, function_rows),
+            "pruned_callees": _left_out(edges.caller, edge_rows, function_rows),
+            **_figures(functions, function_rows),
+        },
+        "edges": {
+            "caller": _column("i", (number(edges.caller[row]) for row in edge_rows)),
+            "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
+            **_figures(edges, edge_rows),
+        },
+        "lines": _lines(track, function_rows, limits.functions, number),
+        "tree": tree
+        and {
+            "parent": _column("i", iter(tree.parent)),
+            "symbol": _column("i", map(number, tree.function)),
+            **_figures(tree, range(len(tree.parent))),
+        },
+    }
+
+
+def _finite(time: float) -> float:
+    return time if math.isfinite(time) else 0
+
+
+def _lines(
+    track: Track, functions: Iterable[int], limit: int, number: Callable[[int], int]
+) -> dict[str, str] | None:
+    """The heaviest lines of the functions that are listed."""
+    if track.lines is None:
+        return None
+    places, table = (
+        tree_of_lines(track.lines)[0],
+        split_by_line(track, sampled=track.functions.self_samples is not None).functions,
+    )
+    listed = set(functions)
+    rows = [row for row in keep_functions(table, limit) if places[row][0] in listed]
+    return {
+        "symbol": _column("i", (number(places[row][0]) for row in rows)),
+        "line": _column("d", (places[row][1] for row in rows)),
+        **_figures(table, rows),
+    }
+
+
+def _left_out(ends: Sequence[int], edges: Iterable[int], functions: Iterable[int]) -> str:
+    """Count, for each function, the edges that end in it and were not kept."""
+    every, kept = Counter(ends), Counter(map(ends.__getitem__, edges))
+    return _column("i", (every.get(row, 0) - kept.get(row, 0) for row in functions))
+
+
+def _figures(table: FunctionTable | EdgeTable | TreeTable, rows: Sequence[int]) -> dict[str, str]:
+    """Counts stay exact. Times keep seven digits, of which the page shows three."""
+    columns = {}
+    for field in table._fields[table._fields.index("calls") :]:
+        if (values := getattr(table, field)) is not None:
+            typecode = "f" if values.typecode == "d" else "d"
+            columns[field] = _column(typecode, map(values.__getitem__, rows))
+    return columns
+
+
+def _column(typecode: str, values: Iterable[float]) -> str:
+    cells = array(typecode, values)
+    if sys.byteorder == "big":
+        cells.byteswap()
+    return typecode + _compress(cells.tobytes())
+
+
+def _compress(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data, 1)).decode()

@@ -1,0 +1,202 @@
+// The page's state, and the controls that change it.
+
+const state = { track: null, nodes: null, selected: null, matches: null };
+const flame = new Flame(state, select);
+const table = new Table(state, select);
+const symbolsLoaded = loadSymbols();
+
+const isOn = (id) => byId(id).ariaPressed === "true";
+
+async function showThread() {
+  const index = byId("thread").selectedIndex;
+  document.body.ariaBusy = true;
+  const track = await loadTrack(DATA.tracks[index], await symbolsLoaded);
+  if (index !== byId("thread").selectedIndex) return; // another was chosen meanwhile
+  state.track = track;
+
+  const { kind, row, basis, advice } = DATA.measure;
+  const empty = !track.functions.symbol.length;
+  const clock = kind && ` of ${kind}`;
+  const rows = plural(track.sizes.functions - track.sizes.overhead, row);
+  let facts = ` · ${counted(track.count)} · ${rows}`;
+  if (basis && !empty) facts += ` · ${basis}`;
+  byId("totals").replaceChildren(element("b", "", formatTime(track.time)), clock + facts);
+  const notes = [...DATA.notes, ...pruningNotes(track)];
+  byId("notes").replaceChildren(...notes.map((note) => element("li", "", note)));
+  showMessage(empty ? `This profile is empty: nothing was recorded. ${advice}`.trim() : "");
+  for (const id of ["flame", "frame", "flame-controls", "path-card"]) byId(id).hidden = !track.tree;
+  byId("no-tree").hidden = Boolean(track.tree);
+  if (!empty) {
+    const [hottest = 0] = hottestRows(track);
+    if (!track.rowOf.has(state.selected)) state.selected = track.functions.symbol[hottest];
+    showHottest(track, follow);
+    showWaits(track, follow);
+    showLayers(track);
+    refold();
+  }
+  document.body.ariaBusy = false;
+}
+
+function showMessage(text) {
+  Object.assign(byId("message"), { textContent: text, hidden: !text });
+  byId("main").hidden = Boolean(text);
+}
+
+function refold() {
+  state.nodes = state.track.tree && buildTree(state.track.tree, isOn("fold"));
+  showFlame();
+  filter();
+  showSelected();
+}
+
+function showFlame() {
+  if (!state.nodes) return flame.show(null, []);
+  const path = hotPath(state.nodes[0], state.track.programTime);
+  showHotPath(state.track, path, reveal);
+  flame.show(isOn("invert") ? invertTree(state.nodes) : state.nodes[0], path);
+  byId("direction").textContent = isOn("invert")
+    ? "self time on top, callers below"
+    : "callers above, heaviest on the left";
+}
+
+// Lists the functions that match the search. Without one, folding hides libraries' insides.
+function filter() {
+  const { functions, edges, tree, programTime: time } = state.track;
+  const query = byId("search").value.trim().toLowerCase();
+  let rows = [...functions.symbol.keys()];
+  let remark = "";
+  state.matches = null;
+  if (query) {
+    const isMatch = (symbol) => `${symbol.name} ${symbol.place}`.toLowerCase().includes(query);
+    state.matches = new Set([...new Set(functions.symbol.concat(tree?.symbol ?? []))].filter(isMatch));
+    state.matches.delete(ROOT);
+    rows = rows.filter((row) => state.matches.has(functions.symbol[row]));
+    const inProgram = rows.filter((row) => !isOverhead(functions.symbol[row]));
+    const self = sum(inProgram.map((row) => functions.self_time[row]));
+    remark = `${formatCount(rows.length)} found, with ${formatShare(self, time)} of self time`;
+    if (tree && !isOn("fold")) {
+      const share = formatShare(timeUnder(state.nodes[0], state.matches), time);
+      const partial = tree.symbol.includes(PRUNED) || tree.symbol.includes(TRUNCATED);
+      remark += ` and ${partial ? "at least " : ""}${share} in total`;
+    }
+  } else if (isOn("fold")) {
+    const inside = insideLibraries(edges);
+    rows = rows.filter((row) => !inside.has(functions.symbol[row]));
+    remark = `${formatCount(functions.symbol.length - rows.length)} inside libraries folded`;
+  }
+  byId("listed").textContent = remark;
+  table.show(rows);
+  flame.draw();
+}
+
+// Library functions that the user's code calls neither directly nor through a built-in.
+function insideLibraries({ caller, callee }) {
+  const inside = new Set(callee.filter(isLibrary));
+  const release = (isOutside) =>
+    caller.forEach((symbol, row) => isOutside(symbol) && inside.delete(callee[row]));
+  release((symbol) => symbol.kind === "own");
+  release((symbol) => symbol.kind === "builtin" && !inside.has(symbol));
+  return inside;
+}
+
+function select(symbol) {
+  if (symbol === ROOT) return;
+  state.selected = symbol;
+  showSelected();
+  table.scrollToSelected();
+}
+
+// Following a link has to end on a row of the table, even one that a filter hides.
+function follow(symbol) {
+  state.selected = symbol;
+  if (table.position < 0 && byId("search").value) clearSearch();
+  if (table.position < 0 && isOn("fold")) byId("fold").click();
+  select(symbol);
+}
+
+function showSelected() {
+  let heaviest = null;
+  for (const node of state.nodes ?? []) {
+    if (node.symbol === state.selected && !(heaviest?.total >= node.total)) heaviest = node;
+  }
+  showDetails(state.track, state.selected, follow, heaviest && (() => reveal(heaviest)));
+  flame.draw();
+}
+
+function reveal(node) {
+  if (isOn("invert")) byId("invert").click();
+  flame.reveal(node);
+  byId("flame").focus();
+}
+
+function clearSearch() {
+  byId("search").value = "";
+  filter();
+}
+
+function setDark(dark) {
+  byId("theme").ariaPressed = dark;
+  document.documentElement.classList.toggle("dark", dark);
+}
+
+function toggle(id, changed) {
+  byId(id).onclick = () => {
+    byId(id).ariaPressed = !isOn(id);
+    changed(isOn(id));
+  };
+}
+
+const SHORTCUTS = {
+  "/": () => byId("search").focus(),
+  f: () => byId("flame").focus(),
+  t: () => byId("table").focus(),
+  c: focusDetails,
+  i: () => byId("invert").click(),
+  l: () => byId("fold").click(),
+  d: () => byId("theme").click(),
+  "?": () => byId("keys").click(),
+  Escape: () => (byId("search").value ? clearSearch() : byId("reset").click()),
+};
+
+document.onkeydown = (event) => {
+  const typing = event.target.matches("input, select") && event.key !== "Escape";
+  if (typing || event.ctrlKey || event.metaKey || event.altKey || !SHORTCUTS[event.key]) return;
+  event.preventDefault();
+  SHORTCUTS[event.key]();
+};
+
+const hasData = () => !byId("main").hidden;
+toggle("fold", () => hasData() && refold());
+toggle("invert", () => hasData() && showFlame());
+toggle("theme", setDark);
+toggle("keys", (on) => (byId("help").hidden = !on));
+byId("reset").onclick = () => {
+  if (!flame.root) return;
+  if (document.activeElement === byId("reset")) byId("flame").focus(); // it is about to be disabled
+  flame.zoomTo(flame.root);
+};
+byId("search").oninput = () => hasData() && filter();
+byId("search").onkeydown = (event) => {
+  if (event.key !== "Enter" || !hasData()) return;
+  table.moveTo(0);
+  byId("table").focus();
+};
+
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+prefersDark.onchange = () => setDark(prefersDark.matches);
+setDark(prefersDark.matches);
+
+document.body.classList.toggle("sampled", Boolean(DATA.measure.basis));
+document.body.classList.toggle("ticks", DATA.unit === "ticks");
+document.body.classList.toggle("marked", DATA.measure.subject === "scope");
+byId("no-tree").textContent = DATA.noTree;
+for (const { name, time } of DATA.tracks) {
+  byId("thread").add(new Option(`${name} · ${formatTime(time)}`));
+}
+byId("thread").hidden = DATA.tracks.length === 1;
+byId("thread").onchange = showThread;
+showThread().catch((error) => {
+  showMessage(`This page could not read its data: ${error.message}`);
+  document.body.ariaBusy = false;
+  throw error;
+});

@@ -1,0 +1,86 @@
+// The first answer to "why is this slow?": the hottest functions and the hot path.
+
+const SUMMARY_LINES = 5;
+
+// The cost of recording is not the program's, and a row with no time of its own is not hot.
+function hottestRows({ functions: { symbol: symbols, self_time: times } }) {
+  const rows = [...times.keys()].filter((row) => times[row] > 0 && !isOverhead(symbols[row]));
+  return rows.sort((a, b) => times[b] - times[a]).slice(0, SUMMARY_LINES);
+}
+
+// For each of some library functions: the user's function under which most of its self time fell.
+function ownCauses(tree, symbols) {
+  const times = new Map(symbols.map((symbol) => [symbol, new Map()]));
+  const nearest = [];
+  tree?.symbol.forEach((symbol, row) => {
+    const cause = (nearest[row] = symbol.kind === "own" ? symbol : nearest[tree.parent[row]]);
+    const byCause = times.get(symbol);
+    byCause?.set(cause, (byCause.get(cause) ?? 0) + tree.self_time[row]);
+  });
+  const heaviest = (byCause) => [...byCause].sort((a, b) => b[1] - a[1])[0]?.[0];
+  return new Map([...times].map(([symbol, byCause]) => [symbol, heaviest(byCause)]));
+}
+
+function showHottest(track, select) {
+  const { symbol: symbols, calls, self_samples: counts = calls, self_time: times } = track.functions;
+  const rows = hottestRows(track);
+  const causes = ownCauses(track.tree, rows.map((row) => symbols[row]).filter(isLibrary));
+  const lines = rows.map((row) => {
+    const symbol = symbols[row];
+    const cause = causes.get(symbol);
+    return button(
+      "line",
+      () => select(symbol),
+      nameCell(symbol, cause ? `mainly under ${cause.name}` : symbol.place),
+      element("span", "count", counted(counts[row])),
+      shareCell(times[row], track.programTime),
+    );
+  });
+  byId("hottest").replaceChildren(...lines);
+}
+
+function showWaits({ functions }, select) {
+  const { symbol: symbols, invocations, suspended_time: times = [] } = functions;
+  const rows = [...times.keys()].filter((row) => invocations?.[row] && times[row] > 0);
+  rows.sort((a, b) => times[b] - times[a]);
+  const lines = rows.slice(0, SUMMARY_LINES).map((row) =>
+    button(
+      "line",
+      () => select(symbols[row]),
+      nameCell(symbols[row]),
+      element("span", "count", plural(invocations[row], "invocation")),
+      element("span", "wait", formatTime(times[row])),
+    ),
+  );
+  byId("waits").replaceChildren(...lines);
+  byId("waits-card").hidden = !lines.length;
+}
+
+// A long path keeps its end and the user's last functions, which are the ones they can change.
+function telling(path) {
+  if (path.length <= SUMMARY_LINES) return path;
+  const chosen = new Set([path.at(-1)]);
+  const choose = (wanted) => {
+    for (let i = path.length - 1; i >= 0 && chosen.size < SUMMARY_LINES; i--) {
+      if (path[i].symbol !== path[i + 1]?.symbol && wanted(path[i])) chosen.add(path[i]);
+    }
+  };
+  choose((node) => node.symbol.kind === "own" || node.parent.symbol.kind === "own");
+  choose(() => true);
+  return [...chosen].sort((a, b) => a.depth - b.depth);
+}
+
+function showHotPath(track, path, reveal) {
+  const lines = telling(path).map((node, i, shown) => {
+    const skipped = node.depth - (shown[i - 1]?.depth ?? 0) - 1;
+    const name = nameCell(node.symbol);
+    const arrow = skipped ? `↳ ${formatCount(skipped)} more › ` : "↳ ";
+    if (i || skipped) name.prepend(element("small", "", arrow));
+    name.style.paddingLeft = `${6 + 10 * Math.max(0, i - 1)}px`;
+    const count = element("span", "count", counted(node.count));
+    const share = shareCell(node.total, track.programTime);
+    return button("line", () => reveal(node), name, count, share);
+  });
+  if (!lines.length) lines.push(element("p", "gap", "None: no branch stands out."));
+  byId("path").replaceChildren(...lines);
+}

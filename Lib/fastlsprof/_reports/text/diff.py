@@ -1,0 +1,211 @@
+"""What changed between two recordings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from fastlsprof._model.data import SAMPLED, TICKS, ProfileData
+from fastlsprof._model.symbols import OVERHEAD
+from fastlsprof._model.tables import FunctionTable, count_of
+from fastlsprof._os.terminal import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Style
+from fastlsprof._reports.measures import measure_of
+from fastlsprof._reports.names import clean
+
+from .heading import basis, threads, totals
+from .labels import Label, labels_for
+from .matching import match
+from .table import Column, Table
+from .units import Amount, amounts, counted, duration, growth, signed
+
+_OVERHEAD = Label(OVERHEAD.name)
+
+
+class Figures(NamedTuple):
+    present: bool
+    calls: int
+    self_time: float
+    total_time: float
+    suspended_time: float
+
+
+class Change(NamedTuple):
+    label: Label
+    old: Figures
+    new: Figures
+
+    @property
+    def time(self) -> float:
+        return _difference(self.old.self_time, self.new.self_time)
+
+    @property
+    def total_time(self) -> float:
+        return _difference(self.old.total_time, self.new.total_time)
+
+    @property
+    def suspended_time(self) -> float:
+        return _difference(self.old.suspended_time, self.new.suspended_time)
+
+    @property
+    def calls(self) -> int:
+        return self.new.calls - self.old.calls
+
+
+def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -> Iterator[str]:
+    if old.info.unit != new.info.unit:
+        raise ValueError(
+            f"cannot compare {old.info.unit} with {new.info.unit}:"
+            " convert the dump first, with fastlsprof report --tick-rate HZ -o FILE"
+        )
+    own, total = amounts(old.info if old.info.kind == TICKS else new.info)
+    for side, profile in ("Old", old), ("New", new):
+        title = clean(profile.info.title)
+        yield from style.prose(f"{side}: {totals(profile)}" + (title and f" ({title})"))
+        yield from basis(profile, style)
+        if len(profile.tracks) > 1:
+            yield from style.prose(threads(profile), DIM)
+        for note in profile.info.notes:
+            yield from style.prose(clean(note.text), YELLOW)
+    was, now = measure_of(old.info), measure_of(new.info)
+    exact = SAMPLED not in (old.info.kind, new.info.kind)
+    if was.noun != now.noun:
+        yield from style.prose("Only one was sampled, so only times are compared.", YELLOW)
+    if old.info.by_line != new.info.by_line:
+        yield from style.prose("Only one has a row for each line, so rows match badly.", YELLOW)
+    if old.info.clock != new.info.clock:
+        clocks = clean(f"{old.info.clock}, then {new.info.clock}")
+        advice = "compare only calls" if exact else "the times may not be comparable"
+        yield from style.prose(f"The clocks differ ({clocks}), so {advice}.", YELLOW)
+    with_awaits = sum(side.whole.functions.suspended_time is not None for side in (old, new))
+    if with_awaits == 1:
+        yield from style.prose("Only one has suspended times, so those are not compared.", YELLOW)
+    changes = _changes(old.whole.functions, new.whole.functions)
+    time = _difference(old.total_time, new.total_time)
+    relative = growth(old.total_time, new.total_time) if time else ""
+    summary = signed(own, time) + (relative and f" ({relative})")
+    if was.noun == now.noun:
+        count = count_of(new.whole) - count_of(old.whole)
+        sign = "+" if count > 0 else "-" if count else ""
+        summary += f", {sign}{counted(abs(count), now.noun)}"
+    yield from style.prose(f"Change: {summary}", BOLD)
+
+    changes.sort(key=lambda c: (-abs(c.time), -abs(c.total_time), c.label))
+    # A change in samples is the change in time over again.
+    recounted = [c for c in changes if exact and c.calls and c.old.present and c.new.present]
+    recounted.sort(key=lambda c: -abs(c.calls))
+    waits = [c for c in changes if c.suspended_time] if with_awaits == 2 else []
+    waits.sort(key=lambda c: -abs(c.suspended_time))
+    appeared = [c for c in changes if not c.old.present]
+    vanished = [c for c in changes if not c.new.present]
+    lists: list[tuple[str, list[Change], Callable[[Sequence[Change]], list[Column]]]] = [
+        (
+            "Changes in self time",
+            [c for c in changes if c.time or c.total_time],
+            partial(_time_columns, own, total),
+        ),
+        ("Changes in suspended time", waits, _wait_columns),
+        ("Changes in calls", recounted, _call_columns),
+        (f"New {now.row}s", appeared, partial(_lone_columns, own, total, now.counts)),
+        (f"Vanished {was.row}s", vanished, partial(_lone_columns, own, total, was.counts)),
+    ]
+    for title, every, columns in lists:
+        if not every:
+            continue
+        shown = [c for c in every if c.label != _OVERHEAD][:limit]
+        shown += [c for c in every if c.label == _OVERHEAD]
+        table = Table(columns(shown), style, now.subject)
+        yield ""
+        yield style.paint(title, BOLD)
+        yield table.header
+        for change, figures in zip(shown, table.figures, strict=True):
+            yield figures + table.function(change.label)
+        if rest := len(every) - len(shown):
+            yield from style.prose(f"The limit left out {counted(rest, now.row)}.", DIM)
+    if not any(every for _, every, _ in lists):
+        yield from style.prose(f"No {now.row} changed in time{' or in calls' if exact else ''}.")
+
+
+def _difference(old: float, new: float) -> float:
+    """Sums of the same times in another order differ in their last bits, which is no change."""
+    return 0.0 if abs(new - old) <= 1e-12 * abs(old) else new - old
+
+
+def _changes(old: FunctionTable, new: FunctionTable) -> list[Change]:
+    pairs = match(old.symbol, new.symbol)
+    moved = {old.symbol[was[0]].file: new.symbol[now[0]].file for was, now in pairs if was and now}
+    symbols = []
+    for was, now in pairs:
+        if not now:  # under its file's new name, or the two paths would both be shown in full
+            symbol = old.symbol[was[0]]
+            symbol = symbol._replace(file=moved.get(symbol.file, symbol.file))
+        elif was and new.symbol[now[0]].name == new.symbol[now[0]].plain_name:
+            symbol = new.symbol[now[0]]._replace(
+                name=old.symbol[was[0]].name
+            )  # it may be qualified
+        else:
+            symbol = new.symbol[now[0]]
+        symbols.append(symbol)
+    return [
+        Change(label, _figures(old, was), _figures(new, now))
+        for label, (was, now) in zip(labels_for(symbols), pairs, strict=True)
+    ]
+
+
+def _figures(functions: FunctionTable, rows: list[int]) -> Figures:
+    return Figures(
+        bool(rows),
+        sum(functions.calls[row] for row in rows),
+        sum(functions.self_time[row] for row in rows),
+        sum(functions.total_time[row] for row in rows),
+        sum(functions.suspended_time[row] for row in rows) if functions.suspended_time else 0.0,
+    )
+
+
+def _tints(changes: Sequence[float]) -> list[str]:
+    return [RED if change > 0 else GREEN if change < 0 else PLAIN for change in changes]
+
+
+def _time_columns(own: Amount, total: Amount, changes: Sequence[Change]) -> list[Column]:
+    def relative(change: Change) -> str:
+        if change.old.present and change.new.present:
+            return growth(change.old.self_time, change.new.self_time) if change.time else ""
+        return "new" if change.new.present else "gone"
+
+    times = [c.time for c in changes]
+    return [
+        Column("change", [signed(own, time) for time in times], 0, _tints(times)),
+        Column("%", list(map(relative, changes)), 1),
+        Column("old", [own(c.old.self_time) if c.old.present else "" for c in changes], 3),
+        Column("new", [own(c.new.self_time) if c.new.present else "" for c in changes], 2),
+        Column("in total", [signed(total, c.total_time) for c in changes], 4),
+    ]
+
+
+def _wait_columns(changes: Sequence[Change]) -> list[Column]:
+    times = [c.suspended_time for c in changes]
+    return [
+        Column("change", [signed(duration, time) for time in times], 0, _tints(times)),
+        Column("%", [growth(c.old.suspended_time, c.new.suspended_time) for c in changes], 1),
+        Column("old", [duration(c.old.suspended_time) for c in changes], 3),
+        Column("new", [duration(c.new.suspended_time) for c in changes], 2),
+    ]
+
+
+def _call_columns(changes: Sequence[Change]) -> list[Column]:
+    calls = [c.calls for c in changes]
+    return [
+        Column("change", [f"{number:+,}" for number in calls], 0, _tints(calls)),
+        Column("%", [growth(c.old.calls, c.new.calls) for c in changes], 1),
+        Column("old", [f"{c.old.calls:,}" for c in changes], 3),
+        Column("new", [f"{c.new.calls:,}" for c in changes], 2),
+    ]
+
+
+def _lone_columns(
+    own: Amount, total: Amount, counts: str, changes: Sequence[Change]
+) -> list[Column]:
+    sides = [c.new if c.new.present else c.old for c in changes]
+    return [
+        Column("self", [own(side.self_time) for side in sides], 0),
+        Column("total", [total(side.total_time) for side in sides], 2),
+        Column(counts, [f"{side.calls:,}" for side in sides], 1),
+    ]

@@ -1,0 +1,60 @@
+"""What every view says before its figures."""
+
+import math
+from collections.abc import Iterator
+
+from fastlsprof._model.data import ALL_TRACKS, TICKS, ProfileData
+from fastlsprof._model.symbols import OVERHEAD
+from fastlsprof._model.tables import count_of
+from fastlsprof._os.terminal import BOLD, YELLOW, Style
+from fastlsprof._reports.measures import ESTIMATES, measure_of
+from fastlsprof._reports.names import clean
+
+from .units import amounts, counted
+
+NAMED_THREADS = 8
+
+
+def totals(profile: ProfileData) -> str:
+    whole, measure = profile.whole, measure_of(profile.info)
+    if not whole.functions.symbol:
+        return measure.nothing
+    count = counted(count_of(whole), measure.noun)
+    rows = counted(sum(symbol != OVERHEAD for symbol in whole.functions.symbol), measure.row)
+    amount, _ = amounts(profile.info)
+    kind = measure.kind and f" of {measure.kind}"
+    return f"{amount(profile.total_time)}{kind} in {count} of {rows}"
+
+
+def basis(profile: ProfileData, style: Style) -> Iterator[str]:
+    """How the figures came about, or else what to do about having none."""
+    measure = measure_of(profile.info)
+    if not profile.whole.functions.symbol:
+        if measure.advice:
+            yield from style.prose(measure.advice, YELLOW)
+    elif measure.basis:
+        yield from style.prose(f"Times are estimates, from {measure.basis}.")
+    elif profile.info.kind == TICKS:
+        yield from style.prose(ESTIMATES)
+
+
+def heading(profile: ProfileData, order: str, style: Style) -> Iterator[str]:
+    subject = [profile.info.title, "" if profile.name == ALL_TRACKS else profile.name]
+    title = clean(", ".join(filter(None, subject)))
+    text = totals(profile) + (f", {order}" if profile.whole.functions.symbol else "")
+    yield from style.prose(f"{title}: {text}" if title else text[0].upper() + text[1:], BOLD)
+    yield from basis(profile, style)
+    if len(profile.tracks) > 1:
+        yield from style.prose(threads(profile))
+    for note in profile.info.notes:
+        yield from style.prose(clean(note.text), YELLOW)
+
+
+def threads(profile: ProfileData) -> str:
+    times = {track.name: math.fsum(track.functions.self_time) for track in profile.tracks}
+    busiest = sorted(times, key=times.__getitem__, reverse=True)[:NAMED_THREADS]
+    amount, _ = amounts(profile.info)
+    names = [f"{clean(name)} ({amount(times[name])})" for name in busiest]
+    if len(times) > len(busiest):
+        names.append(f"and {len(times) - len(busiest):,} more")
+    return f"{len(times):,} threads, added up: {', '.join(names)}"

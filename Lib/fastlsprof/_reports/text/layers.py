@@ -1,0 +1,64 @@
+"""The layers view: time by layer and phase, and the nesting that breaks the schema."""
+
+from collections.abc import Iterator
+
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.layers import SchemaLike
+from fastlsprof._os.terminal import BOLD, DIM, YELLOW, Style
+from fastlsprof._reports.layer_rows import NO_LAYERS, layer_rows
+from fastlsprof._reports.measures import program_time
+
+from .heading import heading
+from .labels import Label
+from .table import Column, Table, percent_column
+from .units import counted, duration
+
+WORDING = {"layer": "by layer", "total": "by total time", "self": "by self time", "name": "by name"}
+LEGEND = "Self times never overlap. A total also has the layers and subphases below."
+
+
+def lines(
+    profile: ProfileData, order: str, limit: int | None, style: Style, schema: SchemaLike = None
+) -> Iterator[str]:
+    every, faults, overhead = layer_rows(profile, schema)
+    yield from heading(profile, WORDING[order], style)
+    if not every:
+        if profile.whole.functions.symbol:
+            yield from style.prose(NO_LAYERS, YELLOW)
+        return
+    if order == "total":
+        every.sort(key=lambda row: -row.total_time)
+    elif order == "self":
+        every.sort(key=lambda row: -row.self_time)
+    elif order == "name":
+        every.sort()
+    shown, whole = every[:limit], program_time(profile.whole.functions)
+    rows, no_share = shown + overhead, [None] * len(overhead)
+    table = Table(
+        [
+            Column("total", [duration(row.total_time) for row in rows], 0),
+            percent_column([row.total_time for row in shown] + no_share, whole, 1),
+            Column("self", [duration(row.self_time) for row in rows], 0),
+            percent_column([row.self_time for row in shown] + no_share, whole, 2),
+        ],
+        style,
+        "layer / phase",
+    )
+    yield ""
+    yield table.header
+    for row, figures in zip(rows, table.figures, strict=True):
+        yield figures + table.function(Label(row.name))
+    rest = len(every[limit or len(every) :])
+    yield from table.footnotes(
+        f"The limit left out {counted(rest, 'row')}." if rest else "", LEGEND
+    )
+
+    if faults:
+        yield ""
+        yield style.paint("Bad nesting", BOLD)
+    for fault in faults[:limit]:
+        yield from style.prose(f"{fault.reason} ({counted(fault.calls, 'call')})", YELLOW)
+        indented = style._replace(width=style.width and style.width - 2)
+        yield from (f"  {line}" for line in indented.prose(fault.path))
+    if rest := len(faults[limit or len(faults) :]):
+        yield from style.prose(f"The limit left out {counted(rest, 'path')}.", DIM)

@@ -1,0 +1,119 @@
+"""Which function of one recording is which of another, when files and lines have moved."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from fastlsprof._model.symbols import BUILTIN_FILE, SCOPE_FILE, Symbol
+from fastlsprof._reports.names import display_name, is_library, library_path, path_parts
+
+Rows = list[int]  # that count as one function
+
+
+def match(old: Sequence[Symbol], new: Sequence[Symbol]) -> list[tuple[Rows, Rows]]:
+    """Pair up all rows. A function that only one side has is paired with no rows."""
+    moved = _match_files(old, new)
+    qualified = all(any(s.name != s.plain_name for s in symbols) for symbols in (old, new))
+    before, after = _namesakes(old, moved, qualified), _namesakes(new, {}, qualified)
+
+    # Functions with a name of their own show how far each stretch of a file has moved.
+    shifts = defaultdict(list)
+    for key, group in before.items():
+        if len(group) == len(after.get(key, ())) == 1:
+            was, now = old[group[0][0]], new[after[key][0][0]]
+            shifts[was.file].append((was.line, now.line - was.line))
+    for known in shifts.values():
+        known.sort()
+
+    def expected_line(rows: Rows) -> int:
+        symbol = old[rows[0]]
+        known = shifts[symbol.file]
+        index = bisect_left(known, (symbol.line + 1,))
+        return symbol.line + (known[max(index - 1, 0)][1] if known else 0)
+
+    pairs: list[tuple[Rows, Rows]] = []
+    for key in before | after:
+        olds, news = before.get(key, []), after.get(key, [])
+        if len(olds) == len(news):
+            pairs += zip(olds, news, strict=True)
+            continue
+        was_at = [(expected_line(rows), rows) for rows in olds]
+        now_at = [(new[rows[0]].line, rows) for rows in news]
+        if len(olds) < len(news):
+            pairs += _nearest(was_at, now_at)
+        else:
+            pairs += [(was, now) for now, was in _nearest(now_at, was_at)]
+    return pairs
+
+
+def _nearest(few: list[tuple[int, Rows]], many: list[tuple[int, Rows]]) -> list[tuple[Rows, Rows]]:
+    many = sorted(many)
+    pairs = []
+    for line, rows in few:
+        index = bisect_left(many, (line,))
+        if index == len(many) or (index and line - many[index - 1][0] < many[index][0] - line):
+            index -= 1
+        pairs.append((rows, many.pop(index)[1]))
+    return pairs + [([], rows) for _, rows in many]
+
+
+def _namesakes(
+    symbols: Sequence[Symbol], moved: dict[str, str], qualified: bool
+) -> dict[Hashable, list[Rows]]:
+    """Group functions by file and name, in the order of their lines."""
+    groups = defaultdict[Hashable, dict[Hashable, Rows]](dict)
+    for row in sorted(
+        range(len(symbols)), key=lambda row: (symbols[row].line, symbols[row].variant)
+    ):
+        symbol = symbols[row]
+        if symbol.file == BUILTIN_FILE:
+            groups[display_name(symbol)].setdefault(0, []).append(row)
+        elif symbol.file == SCOPE_FILE:
+            groups[symbol.identity][0] = [row]
+        elif qualified:
+            arguments = symbol.variant if symbol.file == "<string>" else ""
+            groups[moved.get(symbol.file, symbol.file), symbol.name, arguments][row] = [row]
+        else:  # cProfile's files have one row for all functions of a label
+            key = moved.get(symbol.file, symbol.file), symbol.plain_name
+            groups[key].setdefault(symbol.line, []).append(row)
+    return {key: list(group.values()) for key, group in groups.items()}
+
+
+def _match_files(old: Sequence[Symbol], new: Sequence[Symbol]) -> dict[str, str]:
+    """Map old files to the new ones whose paths end most alike."""
+    names = defaultdict(set)
+    for symbol in (*old, *new):
+        names[symbol.file].add(symbol.plain_name)
+    before, after = {symbol.file for symbol in old}, {symbol.file for symbol in new}
+    unmatched = [{f: _parts(f) for f in files} for files in (before - after, after - before)]
+
+    def plausible(was: str, now: str, length: int) -> bool:
+        if is_library(was) and is_library(now):
+            return unmatched[0][was] == unmatched[1][now]
+        if length == 1 and (is_library(was) or is_library(now) or was.endswith("__init__.py")):
+            return bool(names[was] & names[now] - {"<module>"})
+        return True
+
+    moved = {}
+    lengths = {len(parts) for side in unmatched for parts in side.values()}
+    for length in range(min(max(lengths, default=0), 50), 0, -1):
+        by_end = defaultdict[Hashable, tuple[list[str], list[str]]](lambda: ([], []))
+        for side, files in enumerate(unmatched):
+            for file, parts in files.items():
+                by_end[parts[-length:]][side].append(file)
+        for olds, news in by_end.values():
+            if len(olds) == len(news) == 1 and plausible(olds[0], news[0], length):
+                moved[olds[0]] = news[0]
+                del unmatched[0][olds[0]], unmatched[1][news[0]]
+    return moved
+
+
+def _parts(file: str) -> tuple[str, ...]:
+    """A library's file is known by its path within the installation, frozen or not."""
+    if file.startswith("<frozen "):
+        file = file.removeprefix("<frozen ").removesuffix(">").replace(".", "/") + ".py"
+    elif (within := library_path(file)) is not None:
+        file = within
+    else:
+        return (".", *path_parts(file))  # never equal to the whole of a library's path
+    return tuple(path_parts(file))

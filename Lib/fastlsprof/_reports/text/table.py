@@ -1,0 +1,94 @@
+"""The layout that all views share: columns of figures, and then a function."""
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fastlsprof._os.terminal import BOLD, DIM, PLAIN, RED, YELLOW, Style, keep_end, width_of
+
+from .labels import Label
+from .units import percent, share
+
+GAP = "  "
+RECURSIVE = "↻"
+
+_CONTINUED = str.maketrans("├└←→+0123456789", "│".ljust(15))  # what goes under an indentation
+
+
+class Column(NamedTuple):
+    title: str
+    cells: Sequence[str]
+    rank: int  # where the terminal is narrow the highest goes first, and 0 always stays
+    tints: Sequence[str] = ()
+
+
+def percent_column(times: Sequence[float | None], whole: float, rank: int) -> Column:
+    """None leaves a cell empty."""
+    shares = [share(time or 0.0, whole) for time in times]
+    cells = ["" if time is None else percent(s) for time, s in zip(times, shares, strict=True)]
+    tints = [RED if s >= 0.2 else YELLOW if s >= 0.05 else PLAIN for s in shares]
+    return Column("%", cells, rank, tints)
+
+
+class Table:
+    """A line is one of `figures`, followed by what `function` or `remark` returns."""
+
+    def __init__(self, columns: Sequence[Column], style: Style, subject: str = "function") -> None:
+        self._style = style
+        self._places = "layers and phases" if subject == "scope" else "files and lines"
+        self._width = style.width or sys.maxsize
+        wanted = min(30, self._width * 9 // 20)
+        kept = [(c, max(len(c.title), max(map(len, c.cells), default=0))) for c in columns]
+        while True:
+            indent = sum(width + len(GAP) for _, width in kept)
+            self.room = self._width - indent
+            last = max(range(len(kept)), key=lambda index: kept[index][0].rank)
+            if self.room >= wanted or kept[last][0].rank == 0:
+                break
+            del kept[last]
+        self.left_out = dict.fromkeys(c.title for c in columns if all(c is not k for k, _ in kept))
+        template = "".join(f"%{width}s{GAP}" for _, width in kept)
+        self.header = style.paint(template % tuple(c.title for c, _ in kept) + subject, DIM)
+        cells = [self._painted(column, width) for column, width in kept]
+        self.figures = [template % row for row in zip(*cells, strict=True)]
+        self.no_figures = " " * indent
+
+    def _painted(self, column: Column, width: int) -> Sequence[str]:
+        if not (self._style.color and column.tints):
+            return column.cells
+        cells = (cell.rjust(width) for cell in column.cells)
+        return list(map(self._style.paint, cells, column.tints))
+
+    def function(self, label: Label, before: str = "", mark: str = "", tint: str = "") -> str:
+        """A name and its place, which goes on a line of its own where both do not fit.
+
+        An indented function does without its place instead, if the name alone identifies it.
+        """
+        paint = self._style.paint
+        name, place = label.name, label.place
+        mark = mark and f" {mark}"
+        room = self.room - len(before) - len(mark)
+        spare = room - width_of(name)
+        if width_of(place) > spare - len(GAP):
+            place = place.removeprefix(label.folder)
+        if not place or width_of(place) <= spare - len(GAP):
+            place = place and GAP + paint(place, DIM)
+        elif before and label.unique and spare >= 0:
+            place = ""
+            self.left_out[self._places] = None
+        else:
+            below = self.no_figures + before.translate(_CONTINUED) + GAP
+            place = keep_end(place, self._width)
+            place = "\n" + paint(below[: self._width - width_of(place)] + place, DIM)
+        name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
+        return paint(before, DIM) + name + paint(mark, YELLOW) + place
+
+    def remark(self, text: str, before: str) -> str:
+        room = max(self.room - len(before), 2)
+        return self._style.paint(before + keep_end(text[::-1], room)[::-1], DIM)
+
+    def footnotes(self, *sentences: str) -> list[str]:
+        if self.left_out:
+            sentences += (f"A wider terminal also shows: {', '.join(self.left_out)}.",)
+        lines = [line for text in sentences if text for line in self._style.prose(text, DIM)]
+        return ["", *lines] if lines else []

@@ -1,0 +1,131 @@
+"""The tree view: paths of calls, indented."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from fastlsprof._model.data import SAMPLED, ProfileData
+from fastlsprof._model.symbols import TRUNCATED_SYMBOL, overhead_row
+from fastlsprof._model.tables import TRUNCATED
+from fastlsprof._model.trees import calling_lines
+from fastlsprof._os.terminal import Style
+from fastlsprof._reports.measures import measure_of, why_no_tree
+
+from .branches import SMALL, Branch, Outline
+from .heading import heading
+from .labels import Label, labels_for
+from .table import RECURSIVE, Column, Table, percent_column
+from .units import counted, duration
+
+WORDING = {"total": "heaviest first", "source": "in source order"}
+
+MOST_INDENTS = 30
+
+
+class Line(NamedTuple):
+    level: int
+    last: bool  # among its siblings
+    time: float
+    subject: Branch | str
+
+
+def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    functions, tree = profile.whole.functions, profile.whole.tree
+    if tree is None and functions.symbol:
+        raise ValueError(why_no_tree(profile.info))
+    yield from heading(profile, WORDING[order], style)
+    if tree is None or not functions.symbol:
+        return
+    labels = dict(enumerate(labels_for(functions.symbol)))
+    labels[TRUNCATED] = Label(TRUNCATED_SYMBOL.name)
+    overhead = overhead_row(functions.symbol)
+    outline = Outline(tree, limit, profile.info.kind == SAMPLED, overhead)
+    rows = list(_walk(outline, _source_order(profile) if order == "source" else None, labels))
+    measure = measure_of(profile.info)
+    branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
+    times = [None if row.subject in outline.pinned else row.time for row in rows]
+    table = Table(
+        [
+            Column("total", [duration(row.time) for row in rows], 0),
+            percent_column(times, outline.whole, 1),
+            Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
+            Column(
+                measure.counts,
+                [f"{b.calls:,}" if b and b.function != overhead else "" for b in branches],
+                2,
+            ),
+        ],
+        style,
+        measure.subject,
+    )
+    span = max(2, min(MOST_INDENTS, (table.room - 14) // 4 + 2))
+    yield ""
+    yield table.header
+    for (*_, subject), figures, guide in zip(rows, table.figures, _guides(rows, span), strict=True):
+        if isinstance(subject, str):
+            yield figures + table.remark(subject, guide)
+        else:
+            mark = RECURSIVE if subject.depth > 1 else ""
+            if mark and table.room - len(guide) >= 30:
+                mark += f" {subject.depth:,} deep"
+            yield figures + table.function(labels[subject.function], guide, mark)
+
+    folded = f"{outline.folded:,} {'branch' if outline.folded == 1 else 'branches'}"
+    if limit:
+        folded = f"The limit left out {folded}."
+    else:
+        folded = f"Folded: {folded} under {SMALL:.1%}. A limit of N shows the N heaviest."
+    recursive = any(branch and branch.depth > 1 for branch in branches)
+    yield from table.footnotes(
+        folded if outline.folded else "",
+        f"{RECURSIVE} recursive: all levels on one line." if recursive else "",
+        "+N stands for N levels of indentation." if any(r.level > span for r in rows) else "",
+    )
+
+
+def _source_order(profile: ProfileData) -> Callable[[Branch], Any]:
+    """Samples come in no order, but they know their lines."""
+    _, functions, _, tree, by_line = profile.whole
+    if profile.info.by_line:
+        places = {row: (symbol.file, symbol.line) for row, symbol in enumerate(functions.symbol)}
+        return lambda branch: places.get(branch.function, ("", 0))
+    first = calling_lines(tree, by_line) if tree and by_line else {}
+    return lambda branch: min((first.get(row, 0), row) for row in branch.rows)
+
+
+def _walk(
+    outline: Outline, key: Callable[[Branch], Any] | None, labels: dict[int, Label]
+) -> Iterator[Line]:
+    def below(branch: Branch, level: int) -> list[Line]:
+        """What comes directly under a branch, from the bottom up."""
+        children = sorted(branch.children, key=key) if key else branch.children
+        items: list[tuple[float, Branch | str]] = [(child.time, child) for child in children]
+        time = sum(folded.time for folded in branch.folded)
+        if branch.folded and time >= outline.small:
+            items.append((time, f"… {len(branch.folded):,} more"))
+        if not level:
+            items += [(pinned.time, pinned) for pinned in outline.pinned]
+        return [Line(level, not index, *item) for index, item in enumerate(reversed(items))]
+
+    stack = below(outline.root, 0)
+    while stack:
+        line = stack.pop()
+        branch = line.subject
+        if isinstance(branch, Branch):
+            stack += below(branch, line.level + 1)
+            if branch.skipped:
+                names = ", ".join(labels[f].name for f in outline.busiest(branch.skipped)[:3])
+                line = line._replace(subject=f"⋮ {counted(len(branch.skipped), 'level')}: {names}")
+        yield line
+
+
+def _guides(rows: Sequence[Line], span: int) -> Iterator[str]:
+    """The indentation of each line. After `span` levels it starts again from the left."""
+    above: list[str] = []
+    for level, last, _, _ in rows:
+        if not level:
+            yield ""
+            continue
+        del above[level - 1 :]
+        dropped = (level - 1) // span * span
+        yield (f"+{dropped} " if dropped else "") + "".join(above[dropped:]) + "├└"[last] + " "
+        above.append("  " if last else "│ ")

@@ -1,0 +1,52 @@
+/* The tables that recorders hand to Python, column by column, as fastlsprof._model.tables has them.
+ *
+ * A table is filled while its recorder stands still, and so without Python's help. It becomes
+ * Python objects afterwards. */
+#pragma once
+
+#include "os/clock.h"
+
+enum {
+    MOST_COLUMNS = 6
+};
+
+/* All zeros is a table that is not there. */
+typedef struct {
+    const char *types; /* a letter for each column: 'q' for integers, 'd' for times in ticks */
+    size_t rows;
+    int64_t *cells[MOST_COLUMNS];
+} Columns;
+
+/* Makes room for that many rows, all zero. Even if this fails, columns_finish must follow. */
+bool columns_init(Columns *table, const char *types, size_t room);
+void columns_append(Columns *table, const int64_t *row);
+
+/* Frees the table, and returns a tuple with the bytes of each column, or None if it is not there.
+ * Ticks become doubles, at `unit` seconds each. With an exception set, it only frees. */
+PyObject *columns_finish(Columns *table, double unit);
+
+/* Appends a new reference to a list. If either is NULL, or that fails, the list becomes NULL. */
+static inline void
+list_append_new(PyObject **list, PyObject *item)
+{
+    if (*list == NULL || item == NULL || PyList_Append(*list, item) < 0) {
+        Py_CLEAR(*list);
+    }
+    Py_XDECREF(item);
+}
+
+/* A column that comes from Python: a buffer of 64-bit integers, or of doubles. */
+typedef struct {
+    Py_buffer view;
+    size_t rows;
+    bool is_time;
+    union {
+        const int64_t *integers;
+        const double *times;
+    };
+} Column;
+
+/* Opens the columns of a tuple, which must be of one length. In `types`, '?' stands for either
+ * type. After a success, columns_close must follow. */
+bool columns_open(Column *columns, PyObject *tuple, const char *types);
+void columns_close(Column *columns, size_t count);

@@ -1,0 +1,182 @@
+#include "profile/readout.h"
+
+#include "profile/engine/awaits.h"
+#include "profile/engine/tracks.h"
+
+/* Made with the world stopped, when creating an object might start a collection. */
+typedef struct {
+    uint64_t thread_id;
+    PyObject *thread_name; /* owned, or NULL */
+    PyObject **names;      /* owned; one for each row of `functions` */
+    Columns keys, functions, edges, tree;
+    double unit;
+} Copy;
+
+static void
+change_levels(const Track *track, const ProfilerContext *top, int change)
+{
+    for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
+        context_change_levels(call->below, change);
+    }
+}
+
+/* What leaving each call of a stack would add. No other stack may be in the levels. */
+static void
+credit_stack(Track *track, const ProfilerContext *top, Ticks now, int sign)
+{
+    change_levels(track, top, +1);
+    Ticks above = 0;
+    for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
+        Ticks elapsed = now - call->start, time = elapsed * (Ticks)sign;
+        call->subentry->calls += sign;
+        call->subentry->inline_time += time - (call->children_time + above) * (Ticks)sign;
+        recursion_credit(&call->subentry->recursion, sign, time);
+        recursion_credit(&call->function->recursion, sign, time);
+        if (track->tree != NULL) {
+            tree_credit(call->node, call->below->node, sign, time);
+        }
+        context_change_levels(call->below, -1);
+        above = elapsed;
+    }
+}
+
+/* With a sign of 1, open calls and waits count as if they ended now. -1 takes that back. */
+static void
+credit_open(Track *track, Ticks now, Ticks now_for_waits, int sign)
+{
+    change_levels(track, track->top, -1);
+    credit_stack(track, track->top, now, sign);
+    size_t stacks = 0, waits = 0;
+    for (const Paused *stack; (stack = paused_next(&track->parked_stacks, &stacks));) {
+        credit_stack(track, stack->what, stack->since, sign);
+    }
+    change_levels(track, track->top, +1);
+    for (const Paused *wait; (wait = paused_next(&track->suspended, &waits));) {
+        if (wait->what != NULL) {
+            ((Entry *)wait->what)->suspended_time += (now_for_waits - wait->since) * (Ticks)sign;
+        }
+    }
+}
+
+static int64_t
+row_of(const void *entry)
+{
+    return (int64_t)((const Entry *)entry)->index;
+}
+
+static bool
+copy_track(Copy *copy, const Track *track)
+{
+    size_t count = track->entries.count;
+    copy->thread_id = track->thread_id;
+    copy->thread_name = Py_XNewRef(track->thread_name);
+    copy->names = (PyObject **)PyMem_Calloc(count, sizeof(PyObject *));
+    if (copy->names == NULL || !columns_init(&copy->keys, "q", count) ||
+        !columns_init(&copy->functions, "qqddqd", count) ||
+        !columns_init(&copy->edges, "qqqqdd", track->subentries.count)) {
+        return false;
+    }
+    Cursor cursor = table_cursor(&track->entries);
+    for (const Entry *entry; (entry = cursor_next(&cursor));) {
+        copy->names[entry->index] = Py_NewRef(entry->name);
+        columns_append(&copy->keys, &(int64_t){(intptr_t)entry->record.key});
+        columns_append(&copy->functions,
+                       (int64_t[]){0, -entry->recursion.recursive_calls, 0,
+                                   (int64_t)entry->recursion.total_time, entry->invocations,
+                                   (int64_t)entry->suspended_time});
+    }
+    /* A function's calls and self time are those of the edges that end in it. */
+    int64_t *calls = copy->functions.cells[0], *primitive_calls = copy->functions.cells[1];
+    Ticks *self_time = (Ticks *)copy->functions.cells[2];
+    cursor = table_cursor(&track->subentries);
+    for (const Subentry *edge; (edge = cursor_next(&cursor));) {
+        const Entry *caller = subentry_caller(edge);
+        int64_t callee = row_of(edge->callee);
+        calls[callee] += edge->calls;
+        primitive_calls[callee] += edge->calls;
+        self_time[callee] += edge->inline_time;
+        if (caller != NULL) {
+            columns_append(&copy->edges, (int64_t[]){row_of(caller), callee, edge->calls,
+                                                     edge->calls - edge->recursion.recursive_calls,
+                                                     (int64_t)edge->inline_time,
+                                                     (int64_t)edge->recursion.total_time});
+        }
+    }
+    return track->tree == NULL || tree_read(track->tree, &copy->tree, row_of);
+}
+
+/* Frees the copy. With an exception set, that is all. */
+static PyObject *
+finish(Copy *copy)
+{
+    PyObject *names = PyErr_Occurred() ? NULL : PyList_New(0);
+    for (size_t i = 0; i < copy->keys.rows; i++) {
+        list_append_new(&names, copy->names[i]);
+    }
+    PyMem_Free((void *)copy->names);
+    PyObject *keys = columns_finish(&copy->keys, 0);
+    PyObject *functions = columns_finish(&copy->functions, copy->unit);
+    PyObject *edges = columns_finish(&copy->edges, copy->unit);
+    return Py_BuildValue("NNNKNNN", names, functions, edges, (unsigned long long)copy->thread_id,
+                         copy->thread_name ? copy->thread_name : Py_NewRef(Py_None), keys,
+                         columns_finish(&copy->tree, copy->unit));
+}
+
+/* Hidden, because an instrumented allocator would add to the track that is being read. */
+static void
+begin_reading(void)
+{
+    PyThreadState_EnterTracing(PyThreadState_Get());
+    world_stop();
+}
+
+static void
+end_reading(void)
+{
+    world_start();
+    PyThreadState_LeaveTracing(PyThreadState_Get());
+}
+
+PyObject *
+readout_tracks(Profiler *profiler)
+{
+    begin_reading();
+    size_t count = 0;
+    for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
+        count++;
+    }
+    double counter_unit = counter_rate_unit(&profiler->rate);
+    Copy *copies = PyMem_Calloc(count, sizeof(Copy)), *copy = copies;
+    bool copied = copies != NULL;
+    for (Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
+        Ticks now = tracks_now(profiler, track), now_for_waits = awaits_now(profiler, track);
+        copy->unit = track->unit > 0 ? track->unit : counter_unit;
+        credit_open(track, now, now_for_waits, +1);
+        copied = copy_track(copy, track);
+        credit_open(track, now, now_for_waits, -1);
+    }
+    end_reading();
+    PyObject *list = copied ? PyList_New(0) : PyErr_NoMemory();
+    for (size_t i = 0; copies != NULL && i < count; i++) {
+        list_append_new(&list, finish(&copies[i]));
+    }
+    PyMem_Free(copies);
+    return list;
+}
+
+PyObject *
+readout_finished(Profiler *profiler)
+{
+    Copy copy = {0};
+    Track *sum = track_new(0, NULL);
+    begin_reading();
+    bool summed = sum != NULL && tracks_sum(profiler, sum);
+    end_reading();
+    bool copied = summed && copy_track(&copy, sum);
+    copy.unit = copied ? sum->unit : 0;
+    track_free(sum);
+    if (!copied) {
+        PyErr_NoMemory();
+    }
+    return finish(&copy);
+}

@@ -1,0 +1,10 @@
+/* Reading a profiler out. _core.pyi has the form of the results. */
+#pragma once
+
+#include "profile/engine/state.h"
+
+/* The tables of each track. Calls that are open count as ending now. */
+PyObject *readout_tracks(Profiler *profiler);
+
+/* The flat tables of all tracks together, with finished calls only. */
+PyObject *readout_finished(Profiler *profiler);

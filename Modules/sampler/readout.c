@@ -1,0 +1,118 @@
+#include "sampler/readout.h"
+
+#include "base/columns.h"
+
+struct StoreCopy {
+    bool complete;
+    Losses losses;
+    ThreadIds threads[SEPARATE_TRACKS + 1]; /* the last is all zeros, and so OTHER_TRACKS */
+    Columns stacks[SEPARATE_TRACKS + 1];
+    size_t blob_bytes;
+    char blobs[];
+};
+
+/* Where a node of the store goes. */
+typedef struct {
+    Index track, row;
+} Home;
+
+StoreCopy *
+store_copy(const Store *store)
+{
+    StoreCopy *copy = calloc(1, sizeof(StoreCopy) + store->blob_bytes);
+    Home *homes = copy ? calloc(store->node_count + 1, sizeof(Home)) : NULL;
+    if (homes == NULL) {
+        return copy;
+    }
+    copy->losses = store->losses;
+    memcpy(copy->threads, store->threads, store->thread_count * sizeof(ThreadIds));
+    memcpy(copy->blobs, store->blobs, copy->blob_bytes = store->blob_bytes);
+    Index sizes[SEPARATE_TRACKS + 1] = {0};
+    for (size_t i = 0; i < store->node_count; i++) {
+        Step step = store->nodes[i].step;
+        Index track = step.parent == NO_INDEX ? step.function : homes[step.parent].track;
+        homes[i] = (Home){track, sizes[track]++};
+    }
+    copy->complete = true;
+    for (size_t i = 0; copy->complete && i < store->node_count; i++) {
+        const StackNode *node = &store->nodes[i];
+        Columns *table = &copy->stacks[homes[i].track];
+        int64_t row[] = {-1, -1, node->step.line, node->captures, (int64_t)node->samples};
+        if (node->step.parent == NO_INDEX) {
+            copy->complete = columns_init(table, "qqqqq", sizes[homes[i].track]);
+        }
+        else {
+            row[0] = homes[node->step.parent].row;
+            row[1] = node->step.function;
+        }
+        if (copy->complete) {
+            columns_append(table, row);
+        }
+    }
+    free(homes);
+    return copy;
+}
+
+static PyObject *
+text_of(const Blob *blob, int field)
+{
+    int width = blob->character_size[field];
+    Py_ssize_t length = blob->field_size[field] / width;
+    Py_UCS4 *characters = PyMem_New(Py_UCS4, length);
+    for (Py_ssize_t i = 0; characters != NULL && i < length; i++) {
+        Py_UCS4 unit; /* the field is not aligned */
+        memcpy(&unit, blob_field(blob, field) + i * width, (size_t)width);
+        Py_UCS4 character = PyUnicode_READ(width, &unit, 0);
+        characters[i] = character > 0x10FFFF ? 0xFFFD : character; /* freed as it was being read */
+    }
+    PyObject *text = characters
+                         ? PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, characters, length)
+                         : PyErr_NoMemory();
+    PyMem_Free(characters);
+    return text;
+}
+
+static PyObject *
+describe(const Blob *blob, size_t start)
+{
+    if (blob->kind != BLOB_PYTHON) {
+        unsigned long long stamp[3] = {0};
+        memcpy(stamp, blob_field(blob, FIELD_QUALIFIED_NAME),
+               blob->field_size[FIELD_QUALIFIED_NAME]);
+        return Py_BuildValue("nI(y#(KKK))", start, blob->kind, blob_field(blob, FIELD_NAME),
+                             (Py_ssize_t)blob->field_size[FIELD_NAME], stamp[0], stamp[1],
+                             stamp[2]);
+    }
+    PyObject *qualified_name = text_of(blob, FIELD_QUALIFIED_NAME);
+    PyObject *file = qualified_name ? text_of(blob, FIELD_FILE) : NULL;
+    PyObject *name = file ? text_of(blob, FIELD_NAME) : NULL;
+    return Py_BuildValue("nI(NNIN)", start, blob->kind, qualified_name, file, blob->first_line,
+                         name);
+}
+
+PyObject *
+store_copy_finish(StoreCopy *copy)
+{
+    if (copy == NULL) {
+        return PyErr_NoMemory();
+    }
+    PyObject *tracks = copy->complete ? PyList_New(0) : PyErr_NoMemory();
+    for (size_t i = 0; i <= SEPARATE_TRACKS; i++) {
+        unsigned long long id = copy->threads[i].id, native_id = copy->threads[i].native_id;
+        if (copy->stacks[i].types != NULL) {
+            list_append_new(
+                &tracks, Py_BuildValue("KKN", id, native_id, columns_finish(&copy->stacks[i], 0)));
+        }
+    }
+    PyObject *functions = tracks ? PyList_New(0) : NULL;
+    for (size_t start = 0; functions != NULL && start < copy->blob_bytes;) {
+        const Blob *blob = (const Blob *)(copy->blobs + start);
+        list_append_new(&functions, describe(blob, start));
+        start += blob->size;
+    }
+    Losses losses = copy->losses;
+    free(copy);
+    return Py_BuildValue("NNKKKN", functions, tracks, (unsigned long long)losses.no_room,
+                         (unsigned long long)losses.unreadable, (unsigned long long)losses.late,
+                         PyBool_FromLong(losses.signal_taken));
+}
