@@ -14,7 +14,8 @@ enum {
     TEXT = 'u',
     REFERENCE = 'r',
     REMEMBER = 0x80,
-    LARGEST_ITEM = 96 /* bytes in a row or a caller, apart from its texts */
+    LARGEST_ITEM = 96, /* bytes in a row or a caller, apart from its texts */
+    LONG_TEXT = 256    /* many rows may share one, so it is written once, and gets its room then */
 };
 
 typedef struct {
@@ -37,8 +38,9 @@ typedef struct {
     Row *rows;
     Py_ssize_t *row_of; /* each function's, or -1 */
     size_t row_count, *edge_order;
-    PyObject *known; /* maps each label to its row, and each file to its reference */
+    PyObject *known; /* maps each label to its row, and each shared text to its reference */
     uint32_t references;
+    PyObject *bytes; /* owned */
     unsigned char *next;
 } Writer;
 
@@ -81,14 +83,30 @@ put_figures(Writer *writer, uint64_t first, uint64_t second, const Figures *figu
 }
 
 static bool
+grow(Writer *writer, size_t more)
+{
+    Py_ssize_t used = (char *)writer->next - PyBytes_AS_STRING(writer->bytes);
+    if (_PyBytes_Resize(&writer->bytes, PyBytes_GET_SIZE(writer->bytes) + (Py_ssize_t)more) < 0) {
+        return false;
+    }
+    writer->next = (unsigned char *)PyBytes_AS_STRING(writer->bytes) + used;
+    return true;
+}
+
+static bool
 put_text(Writer *writer, PyObject *text, int flag)
 {
-    bool is_short = PyUnicode_IS_ASCII(text) && PyUnicode_GET_LENGTH(text) < 256;
+    bool is_long = PyUnicode_GET_LENGTH(text) >= LONG_TEXT;
+    bool is_short = PyUnicode_IS_ASCII(text) && !is_long;
     PyObject *bytes = is_short ? NULL : PyUnicode_AsEncodedString(text, "utf-8", "surrogatepass");
     if (!is_short && bytes == NULL) {
         return false;
     }
     size_t size = (size_t)(is_short ? PyUnicode_GET_LENGTH(text) : PyBytes_GET_SIZE(bytes));
+    if (is_long && !grow(writer, size)) {
+        Py_DECREF(bytes);
+        return false;
+    }
     put(writer, (is_short ? SHORT_ASCII : TEXT) | flag, size, is_short ? 1 : 4);
     memcpy(writer->next, is_short ? PyUnicode_DATA(text) : PyBytes_AS_STRING(bytes), size);
     writer->next += size;
@@ -108,6 +126,19 @@ know(Writer *writer, PyObject *key, size_t fresh)
 }
 
 static bool
+put_shared_text(Writer *writer, PyObject *text)
+{
+    Py_ssize_t reference = know(writer, text, writer->references);
+    if (reference == (Py_ssize_t)writer->references) {
+        writer->references++;
+        return put_text(writer, text, REMEMBER);
+    }
+    put(writer, REFERENCE, (uint64_t)reference, 4);
+    return reference >= 0;
+}
+
+/* After a failure, nothing more may be written. */
+static bool
 put_label(Writer *writer, Row *row)
 {
     if (row->reference != 0) {
@@ -116,17 +147,14 @@ put_label(Writer *writer, Row *row)
     }
     row->reference = ++writer->references;
     put(writer, TUPLE | REMEMBER, 3, 1);
-    PyObject *file = PyTuple_GET_ITEM(row->label, 0);
-    Py_ssize_t reference = know(writer, file, writer->references);
-    if (reference == (Py_ssize_t)writer->references) {
-        writer->references++;
-        reference = put_text(writer, file, REMEMBER) ? reference : -1;
+    if (!put_shared_text(writer, PyTuple_GET_ITEM(row->label, 0))) {
+        return false;
     }
-    else {
-        put(writer, REFERENCE, (uint64_t)reference, 4);
-    }
-    put_integer(writer, reference < 0 ? 0 : PyLong_AsLongLong(PyTuple_GET_ITEM(row->label, 1)));
-    return !PyErr_Occurred() && put_text(writer, PyTuple_GET_ITEM(row->label, 2), 0);
+    put_integer(writer, PyLong_AsLongLong(PyTuple_GET_ITEM(row->label, 1)));
+    PyObject *name = PyTuple_GET_ITEM(row->label, 2);
+    bool is_long = PyUnicode_GET_LENGTH(name) >= LONG_TEXT;
+    return !PyErr_Occurred() &&
+           (is_long ? put_shared_text(writer, name) : put_text(writer, name, 0));
 }
 
 static void
@@ -138,7 +166,7 @@ add_figures(Figures *sum, const Column *columns, size_t row)
     sum->total_time += columns[3].times[row];
 }
 
-/* Returns the most bytes that the rows can take without their callers, or 0 with an exception. */
+/* The most bytes that the rows can take without callers and long texts, or 0 with an exception. */
 static size_t
 gather_rows(Writer *writer, PyObject *labels)
 {
@@ -155,7 +183,8 @@ gather_rows(Writer *writer, PyObject *labels)
         }
         if (row == (Py_ssize_t)writer->row_count) {
             writer->rows[writer->row_count++].label = label;
-            size += LARGEST_ITEM + 4 * (PyUnicode_GET_LENGTH(file) + PyUnicode_GET_LENGTH(name));
+            size += LARGEST_ITEM + 4 * Py_MIN(PyUnicode_GET_LENGTH(file), LONG_TEXT) +
+                    4 * Py_MIN(PyUnicode_GET_LENGTH(name), LONG_TEXT);
         }
         add_figures(&writer->rows[row].figures, writer->functions, function);
     }
@@ -201,7 +230,9 @@ sort_by_callee(Writer *writer)
 static bool
 put_row(Writer *writer, Row *row, size_t edges_start)
 {
-    bool fine = put_label(writer, row);
+    if (!put_label(writer, row)) {
+        return false;
+    }
     put(writer, TUPLE, 5, 1);
     put_figures(writer, row->figures.primitive_calls, row->figures.calls, &row->figures);
     put(writer, DICT, 0, 0);
@@ -210,11 +241,13 @@ put_row(Writer *writer, Row *row, size_t edges_start)
         add_figures(&caller->as_caller, &writer->edges[2], writer->edge_order[i]);
         caller->is_caller = true;
     }
-    for (size_t i = edges_start; fine && i < row->edges_end; i++) {
+    for (size_t i = edges_start; i < row->edges_end; i++) {
         Row *caller = end_of(writer, writer->edge_order[i], CALLER);
         if (caller->is_caller) {
             const Figures *figures = &caller->as_caller;
-            fine = put_label(writer, caller);
+            if (!put_label(writer, caller)) {
+                return false;
+            }
             put(writer, TUPLE, 4, 1);
             put_figures(writer, figures->calls, figures->primitive_calls, figures);
             caller->as_caller = (Figures){0};
@@ -222,7 +255,7 @@ put_row(Writer *writer, Row *row, size_t edges_start)
         }
     }
     put(writer, DICT_END, 0, 0);
-    return fine;
+    return true;
 }
 
 static PyObject *
@@ -230,22 +263,22 @@ write_table(Writer *writer, PyObject *labels)
 {
     size_t size = gather_rows(writer, labels);
     size_t room = size + writer->edges[0].rows * LARGEST_ITEM;
-    PyObject *bytes = size ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room) : NULL;
-    if (bytes == NULL) {
+    writer->bytes = size ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room) : NULL;
+    if (writer->bytes == NULL) {
         return NULL;
     }
     sort_by_callee(writer);
-    writer->next = (unsigned char *)PyBytes_AS_STRING(bytes);
+    writer->next = (unsigned char *)PyBytes_AS_STRING(writer->bytes);
     put(writer, DICT, 0, 0);
     for (size_t row = 0; row < writer->row_count; row++) {
         if (!put_row(writer, &writer->rows[row], row ? writer->rows[row - 1].edges_end : 0)) {
-            Py_DECREF(bytes);
+            Py_XDECREF(writer->bytes);
             return NULL;
         }
     }
     put(writer, DICT_END, 0, 0);
-    _PyBytes_Resize(&bytes, (char *)writer->next - PyBytes_AS_STRING(bytes));
-    return bytes;
+    _PyBytes_Resize(&writer->bytes, (char *)writer->next - PyBytes_AS_STRING(writer->bytes));
+    return writer->bytes;
 }
 
 PyObject *

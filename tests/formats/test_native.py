@@ -309,3 +309,22 @@ def test_the_suffix_picks_the_format(tmp_path):
     with pytest.raises(ValueError, match="unknown format 'svg': choose from pstats, "):
         recording_of([], Info()).save(tmp_path / "out", "svg")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("length", [255, 256, 20_000])
+@pytest.mark.parametrize("letter", ["x", "\U0001f40d"])
+def test_texts_that_many_functions_share_do_not_multiply_in_a_saved_file(file, letter, length):
+    path, name = letter * length, "f" + letter * (length - 1)
+    callers = {(name, 0, path): (1, 1, 0.0, 0.0)}
+    table = {(path, line, name): (1, 1, 0.0, 0.0, callers) for line in range(1000)}
+    table[name, 0, path] = 1, 1, 0.0, 0.0, {}
+    saved = file(marshal.dumps(table))
+    recording = load(saved)
+    tracemalloc.start()
+    try:
+        recording.save(saved)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 10_000_000
+    assert marshal.loads(saved.read_bytes()) == table
