@@ -1,7 +1,7 @@
 #include "capsule.h"
 
-#include "profile/hooks/hooks.h"
 #include "profile/engine/c_names.h"
+#include "profile/hooks/hooks.h"
 #include "scopes/session.h"
 
 #define FASTLSPROF_DISABLE /* only its types are wanted */

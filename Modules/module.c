@@ -60,10 +60,7 @@ core_exec(PyObject *module)
     State *state = PyModule_GetState(module);
     state->module = module;
     if (control_init(state) < 0 || thread_namer_init(&state->namer) < 0 ||
-        add_profiler_type(module, state) < 0) {
-        return -1;
-    }
-    if (add_type(module, "scope", &scope_spec) < 0 ||
+        add_profiler_type(module, state) < 0 || add_type(module, "scope", &scope_spec) < 0 ||
         add_type(module, "ScopedFunction", &scoped_function_spec) < 0 ||
         PyModule_AddFunctions(module, scopes_functions) < 0 ||
         PyModule_AddFunctions(module, arithmetic_functions) < 0 ||

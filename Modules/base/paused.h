@@ -2,8 +2,8 @@
  * greenlets that are switched out. Unlike a Table, it lets go of its items. */
 #pragma once
 
-#include "os/clock.h"
 #include "base/heap.h"
+#include "os/clock.h"
 
 typedef struct {
     const void *key; /* NULL in a free slot */

@@ -149,7 +149,6 @@ thread_state_is_clearing(PyThreadState *tstate)
 #if PY_VERSION_HEX >= 0x030C0000
     return tstate->_status.finalizing;
 #else
-    (void)tstate;
     return false;
 #endif
 }
@@ -217,8 +216,7 @@ type_dict(PyTypeObject *type)
 #endif
 }
 
-/* Sends the pending exception to sys.unraisablehook in the form that this version's cProfile uses.
- */
+/* Sends the pending exception to sys.unraisablehook, in the form of this version's cProfile. */
 static inline void
 report_timer_error(PyObject *timer)
 {

@@ -71,9 +71,7 @@ sampler_dealloc(PyObject *op)
 static PyObject *
 start(Sampler *self)
 {
-    int error = ticker_is_running(&self->ticker)
-                    ? 0
-                    : ticker_start(&self->ticker, self->plan, &self->store);
+    int error = ticker_start(&self->ticker, self->plan, &self->store);
     if (error != 0) {
         errno = error;
         return PyErr_SetFromErrno(PyExc_OSError);

@@ -29,12 +29,8 @@ store_init(Store *store, size_t capacity)
         .blobs = malloc(blob_room),
         .blob_room = blob_room,
     };
-    if (store->nodes && store->blobs && set_init(&store->node_set, capacity) &&
-        set_init(&store->blob_set, capacity)) {
-        return true;
-    }
-    store_free(store);
-    return false;
+    return store->nodes && store->blobs && set_init(&store->node_set, capacity) &&
+           set_init(&store->blob_set, capacity);
 }
 
 void
@@ -44,7 +40,6 @@ store_free(Store *store)
     free(store->node_set.slots);
     free(store->blobs);
     free(store->blob_set.slots);
-    *store = (Store){0};
 }
 
 /* Fresh memory takes no time to zero, however large it is. */

@@ -75,6 +75,7 @@ typedef struct {
     uint64_t generation; /* changes when indices become void */
 } Store;
 
+/* Even if this fails, store_free must follow. */
 bool store_init(Store *store, size_t capacity);
 void store_free(Store *store);
 void store_clear(Store *store);

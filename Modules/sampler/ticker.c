@@ -42,11 +42,9 @@ keep_time(Ticker *ticker, Watch *watch)
         uint64_t due = Py_MAX((now - start) / interval, done + 1);
         watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
         done = due;
-        while (ticker->waiting) { /* a ticker that never gets to sleep would starve them */
+        /* A ticker that never gets to sleep would starve those who wait. */
+        while (ticker->waiting && ticker->phase == TICKER_RUNNING) {
             sleep_until(ticker, clock_monotonic() + SECOND / 10000);
-            if (ticker->phase != TICKER_RUNNING) {
-                return;
-            }
         }
     }
 }
@@ -76,7 +74,8 @@ run(void *argument)
     return NULL;
 }
 
-bool
+/* Not so in the child of a fork, which has the store but not the thread. */
+static bool
 ticker_is_running(const Ticker *ticker)
 {
     return ticker->pid == getpid();
@@ -103,6 +102,9 @@ create_thread(Ticker *ticker)
 int
 ticker_start(Ticker *ticker, Plan plan, Store *store)
 {
+    if (ticker_is_running(ticker)) {
+        return 0;
+    }
     *ticker = (Ticker){.plan = plan, .store = store, .mutex = PTHREAD_MUTEX_INITIALIZER};
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);

@@ -26,10 +26,7 @@ typedef struct {
     atomic_bool waiting; /* someone wants the mutex */
 } Ticker;
 
-/* Not so in the child of a fork, which has the store but not the thread. */
-bool ticker_is_running(const Ticker *ticker);
-
-/* Returns 0, or an errno value. */
+/* Returns 0, also if it is running already, or an errno value. */
 int ticker_start(Ticker *ticker, Plan plan, Store *store);
 void ticker_stop(Ticker *ticker);
 

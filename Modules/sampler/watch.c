@@ -1,7 +1,8 @@
 #include "sampler/watch.h"
 
-#include "sampler/fold.h"
 #include "os/linux/thread.h"
+#include "sampler/codes.h"
+#include "sampler/unwind.h"
 
 enum {
     ATTEMPTS = 24,
@@ -42,32 +43,6 @@ struct Watch {
     CStack waiting_stack;
 };
 
-static void take_baselines(Watch *watch);
-
-Watch *
-watch_new(const Plan *plan, Store *store)
-{
-    Watch *watch = calloc(1, sizeof(Watch));
-    if (watch == NULL || !memory_open(&watch->reader)) {
-        free(watch);
-        return NULL;
-    }
-    watch->plan = *plan;
-    watch->store = store;
-    if (plan->native != NATIVE_NONE) {
-        watch->unwinder = unwinder_new(&plan->libdw, plan->gate, plan->native != NATIVE_ALL);
-        if (watch->unwinder == NULL) {
-            watch_free(watch);
-            return NULL;
-        }
-        watch->walk.wants_anchors = true;
-        watch->may_signal = watch->reader.file < 0; /* the handler cannot use this thread's files */
-        capture_install();
-    }
-    take_baselines(watch);
-    return watch;
-}
-
 static void
 drop_probe(Watched *watched)
 {
@@ -81,19 +56,6 @@ drop_probes(Watch *watch)
     for (size_t i = 0; i < watch->thread_count; i++) {
         drop_probe(&watch->threads[i]);
     }
-}
-
-void
-watch_free(Watch *watch)
-{
-    if (watch->unwinder != NULL) {
-        drop_probes(watch);
-        capture_uninstall();
-        unwinder_free(watch->unwinder);
-    }
-    memory_close(&watch->reader);
-    free(watch->threads);
-    free(watch);
 }
 
 static bool
@@ -187,14 +149,44 @@ update_threads(Watch *watch)
     }
 }
 
-static void
-take_baselines(Watch *watch)
+Watch *
+watch_new(const Plan *plan, Store *store)
 {
+    Watch *watch = calloc(1, sizeof(Watch));
+    if (watch == NULL || !memory_open(&watch->reader)) {
+        free(watch);
+        return NULL;
+    }
+    watch->plan = *plan;
+    watch->store = store;
+    if (plan->native != NATIVE_NONE) {
+        watch->unwinder = unwinder_new(&plan->libdw, plan->gate, plan->native != NATIVE_ALL);
+        if (watch->unwinder == NULL) {
+            watch_free(watch);
+            return NULL;
+        }
+        watch->walk.wants_anchors = true;
+        watch->may_signal = watch->reader.file < 0; /* the handler cannot use this thread's files */
+        capture_install();
+    }
     update_threads(watch);
     for (size_t i = 0; i < watch->thread_count; i++) {
-        Watched *watched = &watch->threads[i];
-        watched->cpu_time = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id));
+        watch->threads[i].cpu_time = os_thread_cpu_time(watch->threads[i].ids.native_id);
     }
+    return watch;
+}
+
+void
+watch_free(Watch *watch)
+{
+    if (watch->unwinder != NULL) {
+        drop_probes(watch);
+        capture_uninstall();
+        unwinder_free(watch->unwinder);
+    }
+    memory_close(&watch->reader);
+    free(watch->threads);
+    free(watch);
 }
 
 typedef enum {
@@ -217,8 +209,7 @@ take_stack(Watch *watch, Watched *watched)
             watch->rounds_until_listing = 0;
             return STACK_EMPTY;
         }
-        if (thread.native_id !=
-            watched->ids.native_id) { /* it had not started when it was listed */
+        if (thread.native_id != watched->ids.native_id) { /* it was listed before it started */
             drop_probe(watched);
             *watched = new_watched(watch, watched->state, &thread);
         }
@@ -237,8 +228,47 @@ take_stack(Watch *watch, Watched *watched)
     }
     /* What is left of a thread that has ended makes no sense either. */
     watch->rounds_until_listing = 0;
-    bool alive = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id)) != 0;
+    bool alive = os_thread_cpu_time(watched->ids.native_id) != 0;
     return alive ? STACK_UNREADABLE : STACK_EMPTY;
+}
+
+/* Adds the outermost of the C frames, as far as they lie above an address on the stack. */
+static Index
+fold_c_frames(Store *store, Index node, CFrames *c, Address above)
+{
+    for (; c->depth > 0 && c->frames[c->depth - 1].top > above; c->depth--) {
+        const CFrame *frame = &c->frames[c->depth - 1];
+        if (!frame->hidden) {
+            Index library = store_blob(store, frame->library);
+            node = store_node(store, (Step){node, library, frame->address});
+        }
+    }
+    return node;
+}
+
+/* Puts a stack into the store, with its C frames among its Python frames. `places` are those of the
+ * walk's frames. Returns the innermost node, or NO_INDEX if full. */
+static Index
+fold_stack(Store *store, ThreadIds thread, const Walk *walk, const Place *places, CFrames c)
+{
+    Index node = store_root(store, thread);
+    if (walk->too_deep) {
+        Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = BLOB_DEEPER_FRAMES});
+        node = store_node(store, (Step){node, marker, 0});
+    }
+    while (c.depth > 0 && c.frames[c.depth - 1].top > walk_outermost_anchor(walk)) {
+        c.depth--; /* what started Python */
+    }
+    for (size_t i = walk->depth; i-- > 0;) {
+        const Place *place = &places[i];
+        if (walk->frames[i].anchor != 0) {
+            node = fold_c_frames(store, node, &c, walk->frames[i].anchor);
+        }
+        if (place->started) {
+            node = store_node(store, (Step){node, place->function, place->line});
+        }
+    }
+    return fold_c_frames(store, node, &c, 0);
 }
 
 /* The C frames under the stack just taken, if the thread has been waiting since before that. */
@@ -252,7 +282,7 @@ c_frames_if_waiting(Watch *watch, const Watched *watched)
         return (CFrames){0};
     }
     capture_stack(stack, &watch->reader, &watch->walk);
-    if (cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id)) != watched->cpu_time) {
+    if (os_thread_cpu_time(watched->ids.native_id) != watched->cpu_time) {
         return (CFrames){0};
     }
     return unwind(watch->unwinder, stack, walk_outermost_anchor(&watch->walk));
@@ -321,9 +351,8 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
     Store *store = watch->store;
     Ticks before = watched->cpu_time;
-    Ticks now = watched->cpu_time = cpu_clock_read(os_thread_cpu_clock(watched->ids.native_id));
-    if (now != before || now == 0 ||
-        watched->look_again) { /* else it has not run, and is where it was */
+    Ticks now = watched->cpu_time = os_thread_cpu_time(watched->ids.native_id);
+    if (now != before || now == 0 || watched->look_again) { /* else it is where it was */
         watched->last_stack = NO_INDEX;
     }
     uint64_t samples = intervals;

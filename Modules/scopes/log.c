@@ -1,7 +1,6 @@
 #include "scopes/log.h"
 
-/* Far more than any real nesting. It bounds the memory of scopes that are opened and never closed.
- */
+/* Far more than any real nesting. It bounds the memory of scopes that are never closed. */
 enum {
     DEEPEST = 1 << 20
 };

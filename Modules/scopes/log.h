@@ -37,8 +37,7 @@ typedef struct Log {
     bool thread_ended;
     struct Log *next;
 
-    /* What `task` was last checked against. Used by the thread itself only; see session_task_log.
-     */
+    /* What `task` was last checked against. For the thread itself only; see session_task_log. */
     const void *checked_thread;
     uint64_t checked_version;
 } Log;

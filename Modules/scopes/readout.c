@@ -1,5 +1,5 @@
-#include "scopes/readout.h"
-
+/* Reading the session out. _core.pyi has the form of the result. */
+#include "scopes/scopes.h"
 #include "scopes/session.h"
 
 /* These copies are made while the session is frozen, when Python may not even allocate. */

@@ -1,5 +1,4 @@
 /* The functions behind the Scopes class. */
-#include "scopes/readout.h"
 #include "scopes/scopes.h"
 #include "scopes/session.h"
 

@@ -23,7 +23,7 @@ read_about(unsigned long native_id, const char *name, char *text, size_t room)
 bool
 os_thread_is_runnable(unsigned long native_id, Ticks cpu_time)
 {
-    if (cpu_clock_read(os_thread_cpu_clock(native_id)) != cpu_time) {
+    if (os_thread_cpu_time(native_id) != cpu_time) {
         return true;
     }
     char text[128];

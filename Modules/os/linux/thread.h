@@ -14,6 +14,12 @@ os_thread_cpu_clock(unsigned long native_id)
     return (int32_t)(~(uint32_t)native_id << 3 | PER_THREAD | SCHEDULER_TIME);
 }
 
+static inline Ticks
+os_thread_cpu_time(unsigned long native_id)
+{
+    return cpu_clock_read(os_thread_cpu_clock(native_id));
+}
+
 /* Whether it is running, or waiting only for a CPU. `cpu_time` is a reading that was just taken. */
 bool os_thread_is_runnable(unsigned long native_id, Ticks cpu_time);
 
