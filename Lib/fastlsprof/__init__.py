@@ -38,7 +38,7 @@ def load_ipython_extension(shell: object) -> None:
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._model.layers import Schema as Schema
+    from ._model.layers.schema import Schema as Schema
     from ._readout.entries import label as label
     from ._readout.entries import profiler_entry as profiler_entry
     from ._readout.entries import profiler_subentry as profiler_subentry
@@ -50,7 +50,7 @@ if TYPE_CHECKING:
     from ._recording import load as load
 else:
     _HOMES = {
-        "Schema": "_model.layers",
+        "Schema": "_model.layers.schema",
         **dict.fromkeys(["label", "profiler_entry", "profiler_subentry"], "_readout.entries"),
         "Sampler": "_recorders.sampler",
         "Scopes": "_recorders.scopes",

@@ -16,7 +16,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
 
-    from ._model.layers import Layers, SchemaLike
+    from ._model.layers.accounting import Layers
+    from ._model.layers.schema import SchemaLike
 
 
 class Edge(NamedTuple):

@@ -7,7 +7,7 @@ import os
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fastlsprof._model.data import ProfileData
-    from fastlsprof._model.layers import SchemaLike
+    from fastlsprof._model.layers.schema import SchemaLike
     from fastlsprof._os.files import AnyPath
 
 # For each, a module that has encode(profile) -> bytes, and the suffixes that ask for it.

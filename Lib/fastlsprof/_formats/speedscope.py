@@ -3,6 +3,7 @@
 import json
 
 from fastlsprof._model.data import ProfileData
+from fastlsprof._model.tables import Track
 from fastlsprof._reports.measures import measure_of
 from fastlsprof._reports.names import clean
 from fastlsprof._version import __version__
@@ -15,22 +16,15 @@ SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 def encode(profile: ProfileData) -> bytes:
     info = profile.info
     frames, threads, pruned = stacks_of(profile.tracks, info)
-    profiles = [
-        _profile(track.name, stacks) for track, stacks in zip(profile.tracks, threads, strict=True)
-    ]
     measure = measure_of(info)
     clock = filter(None, [measure.basis or measure.kind])
+    name = [info.title or "profile", *clock, *(note.text for note in info.notes), *pruned]
     document = {
         "$schema": SCHEMA,
         "exporter": f"fastlsprof {__version__}",
-        # The format has no other place for notes.
-        "name": clean(
-            " - ".join(
-                [info.title or "profile", *clock, *(note.text for note in info.notes), *pruned]
-            )
-        ),
+        "name": clean(" - ".join(name)),  # the format has no other place for notes
         "shared": {"frames": [_frame(frame) for frame in frames]},
-        "profiles": profiles,
+        "profiles": list(map(_profile, profile.tracks, threads)),
     }
     return json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
 
@@ -40,12 +34,12 @@ def _frame(frame: Frame) -> dict[str, object]:
     return {"name": frame.name + frame.twin, **place}
 
 
-def _profile(name: str, stacks: list[Stack]) -> dict[str, object]:
+def _profile(track: Track, stacks: list[Stack]) -> dict[str, object]:
     stacks = [stack for stack in stacks if stack.nanoseconds]
     weights = [stack.nanoseconds for stack in stacks]
     return {
         "type": "sampled",
-        "name": clean(name),
+        "name": clean(track.name),
         "unit": "nanoseconds",
         "startValue": 0,
         "endValue": sum(weights),

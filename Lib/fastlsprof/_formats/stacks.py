@@ -40,7 +40,7 @@ class Stack(NamedTuple):
 
 class Stacks(NamedTuple):
     frames: list[Frame]  # only those that are used
-    threads: list[list[Stack]]  # for each part, depth first
+    threads: list[list[Stack]]  # for each track, depth first
     notes: list[str]  # what was left out
 
 
@@ -59,22 +59,20 @@ def stacks_of(
     lines: bool = False,
 ) -> Stacks:
     """Keep the heaviest paths, as many as the *cost* of all their frames fits in *budget*."""
+    if not (tracks or info.kind == SAMPLED):
+        raise ValueError(why_no_tree(info))
     frames = _frames(tracks)
     trees = []
     for track in tracks:
-        if track.tree is not None:
-            table, listed = (
-                track.tree,
-                [frames[symbol.identity] for symbol in track.functions.symbol],
-            )
-            if lines and track.lines is not None:
-                places, table = tree_of_lines(track.lines)
-                listed = [listed[row]._replace(running=max(line, 0)) for row, line in places]
-            if info.kind == SAMPLED:
-                table = table._replace(calls=self_samples(table))
-            trees.append(_Tree(table, dict(enumerate(listed)) | {TRUNCATED: _TRUNCATED}, cost))
-    if not (trees or info.kind == SAMPLED) or len(trees) < len(tracks):
-        raise ValueError(why_no_tree(info))
+        if (table := track.tree) is None:
+            raise ValueError(why_no_tree(info))
+        listed = [frames[symbol.identity] for symbol in track.functions.symbol]
+        if lines and track.lines is not None:
+            places, table = tree_of_lines(track.lines)
+            listed = [listed[row]._replace(running=max(line, 0)) for row, line in places]
+        if info.kind == SAMPLED:
+            table = table._replace(calls=self_samples(table))
+        trees.append(_Tree(table, dict(enumerate(listed)) | {TRUNCATED: _TRUNCATED}, cost))
     _keep_heaviest(trees, budget)
 
     used: dict[Frame, int] = {}

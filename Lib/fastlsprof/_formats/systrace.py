@@ -12,6 +12,7 @@ from fastlsprof._model.tables import ROOT, Track, TreeTable
 from fastlsprof._model.trees import track_from_tree
 
 from .checks import BadFile, require
+from .text import bad_line
 
 MAX_DEPTH = 10_000
 MAX_NODES = 1_000_000
@@ -59,7 +60,7 @@ def read(lines: Iterable[tuple[int, str]]) -> ProfileData:
         try:
             trace.take(line.strip())
         except BadFile as error:
-            raise BadFile(f"line {number}: {error}") from None
+            raise bad_line(number, str(error)) from None
     return trace.finish()
 
 
@@ -113,7 +114,7 @@ class _Thread:
 class _Trace:
     def __init__(self) -> None:
         self._threads: dict[int, _Thread] = {}
-        self._sites: dict[Symbol, Symbol] = {}
+        self._symbols: dict[Symbol, Symbol] = {}
         self._oddities = Counter[str]()
         self._latest = self._nodes = self._characters = 0
 
@@ -164,15 +165,15 @@ class _Trace:
         require(not name.startswith("[NN_"), "expected a tag of the form [NN_layer_phase]")
         name = name or tags[0] or "<unnamed>"
         symbol = Symbol(name, SCOPE_FILE, 0, name, "", layer, phase, int(action == "SUB"))
-        if symbol not in self._sites:
-            self._sites[symbol] = symbol
+        if symbol not in self._symbols:
+            self._symbols[symbol] = symbol
             self._characters += len(name)
             require(self._characters <= MAX_NAMES, _over(MAX_NAMES, "characters of names"))
         if len(thread.stack) >= MAX_DEPTH:
             raise BadFile(_over(MAX_DEPTH, "regions inside each other"))
         if action == "SW":
             thread.end_early()
-        if thread.begin(self._sites[symbol]):
+        if thread.begin(self._symbols[symbol]):
             self._nodes += 1
             require(self._nodes <= MAX_NODES, _over(MAX_NODES, "different paths of regions"))
 

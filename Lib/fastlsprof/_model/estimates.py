@@ -64,8 +64,8 @@ def estimate(
     return functions, edges, in_cycles
 
 
-def _ratio(track: float, whole: int) -> float:
-    return track / whole if whole else 0.0
+def _ratio(part: float, whole: int) -> float:
+    return part / whole if whole else 0.0
 
 
 def _groups(callees: Sequence[Sequence[int]]) -> Iterator[list[int]]:

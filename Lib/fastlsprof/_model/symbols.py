@@ -53,7 +53,7 @@ def kept_apart(symbols: Iterable[Symbol]) -> list[Symbol]:
     for symbol in symbols:
         identity = symbol.identity
         count = seen[identity] = seen.get(identity, 0) + 1
-        distinct.append(
-            symbol._replace(variant=f"{symbol.variant}#{count}") if count > 1 else symbol
-        )
+        if count > 1:
+            symbol = symbol._replace(variant=f"{symbol.variant}#{count}")
+        distinct.append(symbol)
     return distinct

@@ -1,1 +1,1 @@
-"""Files and terminals."""
+"""Files, terminals and executables."""

@@ -1,23 +1,16 @@
 """What a recorder other than Profile can do, given that it makes a Recording."""
 
-from __future__ import annotations
-
 import marshal
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ParamSpec, Self, TypeVar
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any, ParamSpec, Self, TypeVar
+from fastlsprof._os.files import AnyPath
+from fastlsprof._recording import Recording
 
-    from _typeshed import StrOrBytesPath
-
-    from fastlsprof._recorders.profile import Sort
-    from fastlsprof._recording import Recording
-
-    P = ParamSpec("P")
-    T = TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Recorder(ABC):
@@ -54,12 +47,12 @@ class Recorder(ABC):
 
         self.stats = marshal.loads(pstats_table(self.recording()._data))
 
-    def dump_stats(self, file: StrOrBytesPath) -> None:
+    def dump_stats(self, file: AnyPath) -> None:
         """Stop recording and write a pstats file. An existing file is replaced atomically."""
         self.disable()
         self.recording().save(file, "pstats")
 
-    def print_stats(self, sort: Sort = -1) -> None:
+    def print_stats(self, sort: str | int | tuple[str | int, ...] = -1) -> None:
         """Stop recording and print the flat view, ordered by a pstats key."""
         self.disable()
         from fastlsprof._os.terminal import encodable, terminal_style

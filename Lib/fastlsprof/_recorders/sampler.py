@@ -6,19 +6,17 @@ import atexit
 import operator
 import os
 import sys
+import warnings
 from _thread import RLock
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Literal
 
 from fastlsprof import _core
+from fastlsprof._model.data import SAMPLES_DROPPED, Info, Note, ProfileData
+from fastlsprof._readout.samples import read
 from fastlsprof._recorders.recorder import Recorder
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Literal
-
-    from fastlsprof._model.data import ProfileData
-    from fastlsprof._recording import Recording
+from fastlsprof._recording import Recording
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
 LARGEST_CAPACITY = 100_000_000
@@ -111,11 +109,6 @@ class Sampler(Recorder):
 
     def recording(self) -> Recording:
         """Return a Recording of all so far. Warns if samples were dropped."""
-        import warnings
-
-        from fastlsprof._model.data import SAMPLES_DROPPED
-        from fastlsprof._recording import Recording
-
         profile, worth_a_warning = self._read()
         for code, text in profile.info.notes:
             if code == SAMPLES_DROPPED and worth_a_warning:
@@ -125,9 +118,6 @@ class Sampler(Recorder):
     def _read(self) -> tuple[ProfileData, bool]:
         samples = self._engine.export()
         self._note_thread_names()
-        from fastlsprof._model.data import Info, Note
-        from fastlsprof._readout.samples import read
-
         notes = tuple(Note("sampling-ended", text) for text in self._notes)
         info = Info(notes=notes, clock=self._clock, interval=self._interval)
         return read(samples, self._thread_names, info, self._capacity, bool(self._native))
@@ -145,9 +135,7 @@ class Sampler(Recorder):
 def _check_system_for_c_frames() -> None:
     """Elsewhere, the signal of a CPU timer can interrupt a system call."""
     system = os.uname()
-    version = [
-        int(part) for part in system.release.replace("-", ".").split(".")[:2] if part.isdigit()
-    ]
+    version = [int(n) for n in system.release.replace("-", ".").split(".")[:2] if n.isdigit()]
     if system.machine != "x86_64" or version < [5, 10]:
         raise NotImplementedError(
             f"C frames need Linux 5.10 or newer on x86-64, not {system.release} on {system.machine}"

@@ -1,7 +1,5 @@
 """Scopes: the recorder of marked regions."""
 
-from __future__ import annotations
-
 import operator
 import os
 import sys

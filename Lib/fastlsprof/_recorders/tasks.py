@@ -8,16 +8,14 @@ from fastlsprof import _core
 from fastlsprof._readout.tracks import MAIN_THREAD, track_name
 
 _numbers: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # addresses would be used again
-_next_number = itertools.count(1)
+_counter = itertools.count(1)
 
 
 @_core.set_callback
 def running(thread: int) -> tuple[int, bytes]:
     """Return a number for the running task, or 0 outside any, and the thread's name, if any."""
     task = _asyncio_task() or _trio_task() or _greenlet()
-    number = (
-        0 if task is None else _numbers.get(task) or _numbers.setdefault(task, next(_next_number))
-    )
+    number = 0 if task is None else _numbers.get(task) or _numbers.setdefault(task, next(_counter))
     name = _core.thread_name() or (track_name(thread, None) if thread == MAIN_THREAD else "")
     return number, name.replace("\0", "").encode(errors="backslashreplace")
 

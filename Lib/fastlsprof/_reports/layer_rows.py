@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.layers import Layers, SchemaLike, account, default_schema, resolve_schema
+from fastlsprof._model.layers.accounting import Layers, account
+from fastlsprof._model.layers.schema import SchemaLike, default_schema, resolve_schema
 from fastlsprof._model.symbols import OVERHEAD, SCOPE_FILE, overhead_row
 from fastlsprof._reports.measures import why_no_tree
 from fastlsprof._reports.names import clean

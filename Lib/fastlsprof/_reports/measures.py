@@ -1,4 +1,4 @@
-"""What a recording's count is called and what its amounts are, for every report and export."""
+"""What a profile's count is called and what its amounts are, for every report and export."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Measure(NamedTuple):
     row: str  # what a row of the function table is
     kind: str  # what the amounts are, if that is not plain time
     basis: str  # how the figures came about, if they are not exact
-    advice: str  # for an empty recording
+    advice: str  # for an empty profile
     subject: str = "function"  # the title of the column of names
 
     @property

@@ -50,10 +50,8 @@ def has_source(symbol: Symbol) -> bool:
 
 def region_tag(symbol: Symbol) -> str:
     """What stands in for the place of a marked region, such as [orm / query]."""
-    words = [
-        " / ".join(filter(None, [symbol.layer, symbol.phase])),
-        "subtract" * bool(symbol.subtract),
-    ]
+    bucket = " / ".join(filter(None, [symbol.layer, symbol.phase]))
+    words = bucket, "subtract" if symbol.subtract else ""
     return clean(f"[{', '.join(filter(None, words))}]") if any(words) else ""
 
 

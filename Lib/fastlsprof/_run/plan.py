@@ -91,7 +91,7 @@ class Output:
             raise ValueError("--schema is for --view layers, or for an HTML page")
         self.schema = None
         if schema is not None:
-            from fastlsprof._model.layers import resolve_schema
+            from fastlsprof._model.layers.schema import resolve_schema
 
             self.schema = self._shape["schema"] = resolve_schema(schema)
         if format is None:

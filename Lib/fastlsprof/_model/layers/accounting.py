@@ -30,7 +30,7 @@ class BadNesting:
 
     def __init__(self, track: Track, node: int, reason: str) -> None:
         assert track.tree is not None
-        self._sites, self._tree, self._node = track.functions.symbol, track.tree, node
+        self._symbols, self._tree, self._node = track.functions.symbol, track.tree, node
         self.reason = reason
         self.calls = track.tree.calls[node]
 
@@ -40,7 +40,7 @@ class BadNesting:
         names, node = [], self._node
         while node:
             index = self._tree.function[node]
-            names.append((self._sites[index] if index >= 0 else TRUNCATED_SYMBOL).name)
+            names.append((self._symbols[index] if index >= 0 else TRUNCATED_SYMBOL).name)
             node = self._tree.parent[node]
         return tuple(reversed(names))
 
@@ -98,11 +98,8 @@ class _Ledger:
         if symbol.layer in schema._transparent or not (symbol.layer or symbol.phase):
             return around, ""
         layer = symbol.layer or around.layer
-        phase = (
-            symbol.phase
-            if symbol.phase and symbol.phase not in schema._inheriting
-            else around.phase
-        )
+        inherits = not symbol.phase or symbol.phase in schema._inheriting
+        phase = around.phase if inherits else symbol.phase
         fault = self._layer_fault(symbol, around.layer)
         if symbol.subtract:
             around = self._called_back(around, layer)

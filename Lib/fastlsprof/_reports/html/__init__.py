@@ -8,7 +8,7 @@ from importlib.resources import files
 from string import Template
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.layers import SchemaLike, resolve_schema
+from fastlsprof._model.layers.schema import SchemaLike, resolve_schema
 from fastlsprof._reports.measures import measure_of
 from fastlsprof._reports.names import clean
 

@@ -72,7 +72,8 @@ function pruningNotes({ functions, edges, tree, sizes, time, programTime }) {
   }
   if (functions.symbol.length < sizes.functions) {
     const rest = amount(Math.max(0, time - sum(functions.self_time)));
-    lost.push(`${some(functions.symbol.length, sizes.functions)} ${DATA.measure.subject}s (${rest})`);
+    const count = some(functions.symbol.length, sizes.functions);
+    lost.push(`${count} ${DATA.measure.subject}s (${rest})`);
   }
   if (edges.caller.length < sizes.edges) {
     lost.push(`${some(edges.caller.length, sizes.edges)} caller–callee pairs`);

@@ -15,7 +15,7 @@ from functools import cache
 from typing import NamedTuple
 
 from fastlsprof._model.data import SAMPLED, TICKS, ProfileData
-from fastlsprof._model.layers import SchemaLike
+from fastlsprof._model.layers.schema import SchemaLike
 from fastlsprof._model.symbols import BUILTIN_FILE, OVERHEAD, Symbol, overhead_row
 from fastlsprof._model.tables import EdgeTable, FunctionTable, Track, TreeTable, count_of
 from fastlsprof._model.trees import split_by_line, tree_of_lines
@@ -58,36 +58,28 @@ class Limits(NamedTuple):
     edges: int
     nodes: int
 
-    @classmethod
-    def shared_by(cls, tracks: Sequence[Track], rows: int) -> "Limits":
-        return cls(
-            fair_share((len(track.functions.symbol) for track in tracks), rows),
-            fair_share((len(track.edges.caller) for track in tracks), rows),
-            fair_share((len(track.tree.parent) for track in tracks if track.tree), rows),
-        )
-
 
 class Symbols:
     """Numbers the functions that the page mentions, alike on every thread."""
 
     def __init__(self) -> None:
         self._numbers: dict[Hashable, int] = {}
-        self._sites: list[Symbol] = []
+        self._symbols: list[Symbol] = []
 
     def number(self, symbol: Symbol) -> int:
-        number = self._numbers.setdefault(symbol.identity, len(self._sites))
-        if number == len(self._sites):
-            self._sites.append(symbol)
+        number = self._numbers.setdefault(symbol.identity, len(self._symbols))
+        if number == len(self._symbols):
+            self._symbols.append(symbol)
         return number
 
     def pack(self) -> str:
-        paths = {symbol.file for symbol in self._sites if has_source(symbol)}
+        paths = {symbol.file for symbol in self._symbols if has_source(symbol)}
         short = short_paths(paths)
         files = {path: number for number, path in enumerate(sorted(paths))}
         content = {
             "files": [[short[path], clean(path), is_library(path)] for path in files],
             "symbols": [
-                [short_name(s), files.get(s.file), s.line, *_sourceless(s)] for s in self._sites
+                [short_name(s), files.get(s.file), s.line, *_sourceless(s)] for s in self._symbols
             ],
         }
         return _compress(json.dumps(content, separators=(",", ":")).encode())
@@ -106,7 +98,11 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
     symbols = Symbols()
     tracks = [_track(profile.whole, Limits(rows, rows, rows), symbols)]
     if len(profile.tracks) > 1:
-        limits = Limits.shared_by(profile.tracks, rows)
+        limits = Limits(
+            fair_share((len(track.functions.symbol) for track in profile.tracks), rows),
+            fair_share((len(track.edges.caller) for track in profile.tracks), rows),
+            fair_share((len(track.tree.parent) for track in profile.tracks if track.tree), rows),
+        )
         tracks += [_track(track, limits, symbols) for track in profile.tracks]
     threads = profile.each_track if len(tracks) > 1 else ()
     for packed, shown in zip(tracks, (profile, *threads), strict=True):
@@ -196,10 +192,8 @@ def _lines(
     """The heaviest lines of the functions that are listed."""
     if track.lines is None:
         return None
-    places, table = (
-        tree_of_lines(track.lines)[0],
-        split_by_line(track, sampled=track.functions.self_samples is not None).functions,
-    )
+    places, _ = tree_of_lines(track.lines)
+    table = split_by_line(track, sampled=track.functions.self_samples is not None).functions
     listed = set(functions)
     rows = [row for row in keep_functions(table, limit) if places[row][0] in listed]
     return {

@@ -68,7 +68,8 @@ function filter() {
   state.matches = null;
   if (query) {
     const isMatch = (symbol) => `${symbol.name} ${symbol.place}`.toLowerCase().includes(query);
-    state.matches = new Set([...new Set(functions.symbol.concat(tree?.symbol ?? []))].filter(isMatch));
+    const symbols = new Set(functions.symbol.concat(tree?.symbol ?? []));
+    state.matches = new Set([...symbols].filter(isMatch));
     state.matches.delete(ROOT);
     rows = rows.filter((row) => state.matches.has(functions.symbol[row]));
     const inProgram = rows.filter((row) => !isOverhead(functions.symbol[row]));

@@ -22,7 +22,7 @@ function ownCauses(tree, symbols) {
 }
 
 function showHottest(track, select) {
-  const { symbol: symbols, calls, self_samples: counts = calls, self_time: times } = track.functions;
+  const { symbol: symbols, calls, self_samples = calls, self_time: times } = track.functions;
   const rows = hottestRows(track);
   const causes = ownCauses(track.tree, rows.map((row) => symbols[row]).filter(isLibrary));
   const lines = rows.map((row) => {
@@ -32,7 +32,7 @@ function showHottest(track, select) {
       "line",
       () => select(symbol),
       nameCell(symbol, cause ? `mainly under ${cause.name}` : symbol.place),
-      element("span", "count", counted(counts[row])),
+      element("span", "count", counted(self_samples[row])),
       shareCell(times[row], track.programTime),
     );
   });

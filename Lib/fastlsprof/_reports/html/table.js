@@ -58,11 +58,12 @@ class Table {
   #cell(column, row) {
     const { track } = this.#state;
     const { functions } = track;
-    if (column === Table.NAME) return nameCell(functions.symbol[row]);
+    const symbol = functions.symbol[row];
+    if (column === Table.NAME) return nameCell(symbol);
     if (column.only && !functions[column.only]?.[row]) return element("span", column.kind);
     const value = this.#value(column, row);
     const mark = column.field === "total_time" && Number.isFinite(value) ? DATA.estimate : "";
-    if (column.kind === "share") return shareCell(value, wholeFor(functions.symbol[row], track), mark);
+    if (column.kind === "share") return shareCell(value, wholeFor(symbol, track), mark);
     if (column.kind !== "count") return element("span", column.kind, mark + formatTime(value));
     const outermost = functions[column.outermost]?.[row] ?? value;
     const cell = element("span", "count", (outermost < value ? "↻ " : "") + formatCount(value));
@@ -76,17 +77,18 @@ class Table {
     const first = Math.floor(scrollTop / Table.ROW_HEIGHT);
     const last = Math.ceil((scrollTop + clientHeight) / Table.ROW_HEIGHT);
     this.#view.removeAttribute("aria-activedescendant");
+    const { track, selected } = this.#state;
     const lines = this.#rows.slice(first, last).map((row, i) => {
-      const symbol = this.#state.track.functions.symbol[row];
+      const symbol = track.functions.symbol[row];
       const line = element("div", "row", ...this.#columns.map((c) => this.#cell(c, row)));
       for (const cell of line.children) cell.role = "gridcell";
       line.id = `row-${row}`;
       line.role = "row";
       line.ariaRowIndex = first + i + 2;
-      line.ariaSelected = symbol === this.#state.selected;
+      line.ariaSelected = symbol === selected;
       line.style.top = `${(first + i) * Table.ROW_HEIGHT}px`;
       line.onclick = () => this.select(symbol);
-      if (symbol === this.#state.selected) this.#view.setAttribute("aria-activedescendant", line.id);
+      if (symbol === selected) this.#view.setAttribute("aria-activedescendant", line.id);
       return line;
     });
     sheet.replaceChildren(...lines);

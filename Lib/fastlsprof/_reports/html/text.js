@@ -14,10 +14,7 @@ function button(className, action, ...children) {
 }
 
 const formatCount = new Intl.NumberFormat("en").format;
-
-function plural(count, one, many = `${one}s`) {
-  return `${formatCount(count)} ${count === 1 ? one : many}`;
-}
+const plural = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 function formatTime(seconds) {
   if (!Number.isFinite(seconds)) return "–";

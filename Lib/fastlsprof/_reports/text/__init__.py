@@ -1,4 +1,4 @@
-"""Recordings as text.
+"""Profiles as text.
 
 Nothing here imports while it renders: by then a profiled program may have shadowed any module.
 """
@@ -6,7 +6,7 @@ Nothing here imports while it renders: by then a profiled program may have shado
 from collections.abc import Callable, Iterator
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.layers import SchemaLike
+from fastlsprof._model.layers.schema import SchemaLike
 from fastlsprof._os.terminal import Style
 from fastlsprof._reports.measures import NO_LINES
 
@@ -82,7 +82,7 @@ def render_diff(
     width: int | None = None,
     color: bool = False,
 ) -> str:
-    """Return what changed between two recordings. The limit holds for each of its lists."""
+    """Return what changed between two profiles. The limit holds for each of its lists."""
     _check_limit(limit)
     return "\n".join(diff.lines(old, new, limit, Style(width, color))) + "\n"
 

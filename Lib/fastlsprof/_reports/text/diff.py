@@ -1,6 +1,6 @@
-"""What changed between two recordings."""
+"""What changed between two profiles."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,11 +11,11 @@ from fastlsprof._os.terminal import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Style
 from fastlsprof._reports.measures import measure_of
 from fastlsprof._reports.names import clean
 
-from .heading import basis, threads, totals
+from .heading import remarks, totals
 from .labels import Label, labels_for
 from .matching import match
 from .table import Column, Table
-from .units import Amount, amounts, counted, duration, growth, signed
+from .units import Amount, amounts, counted, duration, growth, left_out, signed
 
 _OVERHEAD = Label(OVERHEAD.name)
 
@@ -60,11 +60,7 @@ def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -
     for side, profile in ("Old", old), ("New", new):
         title = clean(profile.info.title)
         yield from style.prose(f"{side}: {totals(profile)}" + (title and f" ({title})"))
-        yield from basis(profile, style)
-        if len(profile.tracks) > 1:
-            yield from style.prose(threads(profile), DIM)
-        for note in profile.info.notes:
-            yield from style.prose(clean(note.text), YELLOW)
+        yield from remarks(profile, style, DIM)
     was, now = measure_of(old.info), measure_of(new.info)
     exact = SAMPLED not in (old.info.kind, new.info.kind)
     if was.noun != now.noun:
@@ -96,14 +92,11 @@ def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -
     waits.sort(key=lambda c: -abs(c.suspended_time))
     appeared = [c for c in changes if not c.old.present]
     vanished = [c for c in changes if not c.new.present]
-    lists: list[tuple[str, list[Change], Callable[[Sequence[Change]], list[Column]]]] = [
-        (
-            "Changes in self time",
-            [c for c in changes if c.time or c.total_time],
-            partial(_time_columns, own, total),
-        ),
-        ("Changes in suspended time", waits, _wait_columns),
-        ("Changes in calls", recounted, _call_columns),
+    retimed = [c for c in changes if c.time or c.total_time]
+    lists = [
+        ("Changes in self time", retimed, partial(_time_columns, own, total)),
+        ("Changes in suspended time", waits, partial(_columns_of, "suspended_time", duration)),
+        ("Changes in calls", recounted, partial(_columns_of, "calls", "{:,}".format)),
         (f"New {now.row}s", appeared, partial(_lone_columns, own, total, now.counts)),
         (f"Vanished {was.row}s", vanished, partial(_lone_columns, own, total, was.counts)),
     ]
@@ -119,7 +112,7 @@ def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -
         for change, figures in zip(shown, table.figures, strict=True):
             yield figures + table.function(change.label)
         if rest := len(every) - len(shown):
-            yield from style.prose(f"The limit left out {counted(rest, now.row)}.", DIM)
+            yield from style.prose(left_out(rest, now.row), DIM)
     if not any(every for _, every, _ in lists):
         yield from style.prose(f"No {now.row} changed in time{' or in calls' if exact else ''}.")
 
@@ -134,15 +127,11 @@ def _changes(old: FunctionTable, new: FunctionTable) -> list[Change]:
     moved = {old.symbol[was[0]].file: new.symbol[now[0]].file for was, now in pairs if was and now}
     symbols = []
     for was, now in pairs:
+        symbol = new.symbol[now[0]] if now else old.symbol[was[0]]
         if not now:  # under its file's new name, or the two paths would both be shown in full
-            symbol = old.symbol[was[0]]
             symbol = symbol._replace(file=moved.get(symbol.file, symbol.file))
-        elif was and new.symbol[now[0]].name == new.symbol[now[0]].plain_name:
-            symbol = new.symbol[now[0]]._replace(
-                name=old.symbol[was[0]].name
-            )  # it may be qualified
-        else:
-            symbol = new.symbol[now[0]]
+        elif was and symbol.name == symbol.plain_name:  # the old name may be qualified
+            symbol = symbol._replace(name=old.symbol[was[0]].name)
         symbols.append(symbol)
     return [
         Change(label, _figures(old, was), _figures(new, now))
@@ -180,23 +169,14 @@ def _time_columns(own: Amount, total: Amount, changes: Sequence[Change]) -> list
     ]
 
 
-def _wait_columns(changes: Sequence[Change]) -> list[Column]:
-    times = [c.suspended_time for c in changes]
+def _columns_of(field: str, amount: Amount, changes: Sequence[Change]) -> list[Column]:
+    olds, news = [getattr(c.old, field) for c in changes], [getattr(c.new, field) for c in changes]
+    differences = [getattr(c, field) for c in changes]
     return [
-        Column("change", [signed(duration, time) for time in times], 0, _tints(times)),
-        Column("%", [growth(c.old.suspended_time, c.new.suspended_time) for c in changes], 1),
-        Column("old", [duration(c.old.suspended_time) for c in changes], 3),
-        Column("new", [duration(c.new.suspended_time) for c in changes], 2),
-    ]
-
-
-def _call_columns(changes: Sequence[Change]) -> list[Column]:
-    calls = [c.calls for c in changes]
-    return [
-        Column("change", [f"{number:+,}" for number in calls], 0, _tints(calls)),
-        Column("%", [growth(c.old.calls, c.new.calls) for c in changes], 1),
-        Column("old", [f"{c.old.calls:,}" for c in changes], 3),
-        Column("new", [f"{c.new.calls:,}" for c in changes], 2),
+        Column("change", [signed(amount, each) for each in differences], 0, _tints(differences)),
+        Column("%", list(map(growth, olds, news)), 1),
+        Column("old", list(map(amount, olds)), 3),
+        Column("new", list(map(amount, news)), 2),
     ]
 
 

@@ -13,7 +13,7 @@ from .heading import heading
 from .labels import labels_for
 from .sorting import shown_rows, wording
 from .table import RECURSIVE, Column, Table
-from .units import amounts, counted
+from .units import amounts, counted, left_out
 
 NEIGHBOURS = 10  # of each kind, where there is a limit
 CALLER, CALLEE = "  ← ", "  → "
@@ -27,7 +27,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     if not functions.symbol:
         return
     labels = [label._replace(own=False) for label in labels_for(functions.symbol)]  # bold is taken
-    rows, left_out = shown_rows(functions, labels, order, limit)
+    rows, rest = shown_rows(functions, labels, order, limit)
     own, derived = amounts(profile.info)
     callers, callees = _edges_at(edges.callee, rows, edges), _edges_at(edges.caller, rows, edges)
     most = limit and NEIGHBOURS
@@ -87,12 +87,8 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         name = table.function(labels[row], mark=mark, tint=BOLD)
         block.append(style.paint(table.figures[position], BOLD) + name)
         yield "\n".join(block + side(callees[row], edges.callee, CALLEE, "callee"))
-    rest = len(left_out)
-    yield from table.footnotes(
-        f"The limit left out {counted(rest, measure.row)}." if rest else "",
-        LEGEND.format(measure.subject),
-        awaits.LEGEND if waits else "",
-    )
+    legends = LEGEND.format(measure.subject), awaits.LEGEND if waits else ""
+    yield from table.footnotes(left_out(len(rest), measure.row), *legends)
 
 
 def _edges_at(ends: Sequence[int], rows: list[int], edges: EdgeTable) -> dict[int, list[int]]:

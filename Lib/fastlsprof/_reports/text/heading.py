@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fastlsprof._model.data import ALL_TRACKS, TICKS, ProfileData
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._model.tables import count_of
-from fastlsprof._os.terminal import BOLD, YELLOW, Style
+from fastlsprof._os.terminal import BOLD, PLAIN, YELLOW, Style
 from fastlsprof._reports.measures import ESTIMATES, measure_of
 from fastlsprof._reports.names import clean
 
@@ -26,7 +26,7 @@ def totals(profile: ProfileData) -> str:
     return f"{amount(profile.total_time)}{kind} in {count} of {rows}"
 
 
-def basis(profile: ProfileData, style: Style) -> Iterator[str]:
+def _basis(profile: ProfileData, style: Style) -> Iterator[str]:
     """How the figures came about, or else what to do about having none."""
     measure = measure_of(profile.info)
     if not profile.whole.functions.symbol:
@@ -43,14 +43,18 @@ def heading(profile: ProfileData, order: str, style: Style) -> Iterator[str]:
     title = clean(", ".join(filter(None, subject)))
     text = totals(profile) + (f", {order}" if profile.whole.functions.symbol else "")
     yield from style.prose(f"{title}: {text}" if title else text[0].upper() + text[1:], BOLD)
-    yield from basis(profile, style)
+    yield from remarks(profile, style)
+
+
+def remarks(profile: ProfileData, style: Style, threads_tint: str = PLAIN) -> Iterator[str]:
+    yield from _basis(profile, style)
     if len(profile.tracks) > 1:
-        yield from style.prose(threads(profile))
+        yield from style.prose(_threads(profile), threads_tint)
     for note in profile.info.notes:
         yield from style.prose(clean(note.text), YELLOW)
 
 
-def threads(profile: ProfileData) -> str:
+def _threads(profile: ProfileData) -> str:
     times = {track.name: math.fsum(track.functions.self_time) for track in profile.tracks}
     busiest = sorted(times, key=times.__getitem__, reverse=True)[:NAMED_THREADS]
     amount, _ = amounts(profile.info)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.layers import SchemaLike
+from fastlsprof._model.layers.schema import SchemaLike
 from fastlsprof._os.terminal import BOLD, DIM, YELLOW, Style
 from fastlsprof._reports.layer_rows import NO_LAYERS, layer_rows
 from fastlsprof._reports.measures import program_time
@@ -11,7 +11,7 @@ from fastlsprof._reports.measures import program_time
 from .heading import heading
 from .labels import Label
 from .table import Column, Table, percent_column
-from .units import counted, duration
+from .units import counted, duration, left_out
 
 WORDING = {"layer": "by layer", "total": "by total time", "self": "by self time", "name": "by name"}
 LEGEND = "Self times never overlap. A total also has the layers and subphases below."
@@ -48,10 +48,7 @@ def lines(
     yield table.header
     for row, figures in zip(rows, table.figures, strict=True):
         yield figures + table.function(Label(row.name))
-    rest = len(every[limit or len(every) :])
-    yield from table.footnotes(
-        f"The limit left out {counted(rest, 'row')}." if rest else "", LEGEND
-    )
+    yield from table.footnotes(left_out(len(every) - len(shown), "row"), LEGEND)
 
     if faults:
         yield ""
@@ -61,4 +58,4 @@ def lines(
         indented = style._replace(width=style.width and style.width - 2)
         yield from (f"  {line}" for line in indented.prose(fault.path))
     if rest := len(faults[limit or len(faults) :]):
-        yield from style.prose(f"The limit left out {counted(rest, 'path')}.", DIM)
+        yield from style.prose(left_out(rest, "path"), DIM)

@@ -1,4 +1,4 @@
-"""Which function of one recording is which of another, when files and lines have moved."""
+"""Which function of one profile is which of another, when files and lines have moved."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -62,10 +62,7 @@ def _namesakes(
 ) -> dict[Hashable, list[Rows]]:
     """Group functions by file and name, in the order of their lines."""
     groups = defaultdict[Hashable, dict[Hashable, Rows]](dict)
-    for row in sorted(
-        range(len(symbols)), key=lambda row: (symbols[row].line, symbols[row].variant)
-    ):
-        symbol = symbols[row]
+    for row, symbol in sorted(enumerate(symbols), key=lambda pair: (pair[1].line, pair[1].variant)):
         if symbol.file == BUILTIN_FILE:
             groups[display_name(symbol)].setdefault(0, []).append(row)
         elif symbol.file == SCOPE_FILE:

@@ -6,7 +6,6 @@ from typing import Any
 from fastlsprof._model.data import SAMPLED, ProfileData
 from fastlsprof._model.symbols import overhead_row
 from fastlsprof._model.tables import FunctionTable
-from fastlsprof._reports.measures import measure_of
 
 from . import awaits
 from .labels import Label
@@ -39,12 +38,12 @@ _PSTATS_NUMBERS = {"-1": "file", "0": "calls", "1": "self", "2": "total"}
 
 def wording(profile: ProfileData, order: str) -> str:
     if profile.info.kind == SAMPLED and order in ("calls", "pcalls"):
-        return f"by total {measure_of(profile.info).counts}"
+        return "by total samples"
     return f"by {WORDING[order]}"
 
 
 def obstacle(profile: ProfileData, order: str) -> str:
-    """Why a recording cannot be put in an order, if it cannot."""
+    """Why a profile cannot be put in an order, if it cannot."""
     if profile.info.kind == SAMPLED and order in ("per-call", *awaits.ORDERS):
         return "Samples cannot be sorted that way, so they are in the default order."
     if order in awaits.ORDERS and awaits.figures(profile.whole.functions, order) is None:
@@ -69,11 +68,11 @@ def shown_rows(
 ) -> tuple[list[int], list[int]]:
     """The rows within the limit, followed by any overhead, and the rows that it leaves out."""
     overhead = overhead_row(functions.symbol)
-    every = [row for row in sorted_rows(functions, labels, order) if row != overhead]
+    every = [row for row in _sorted_rows(functions, labels, order) if row != overhead]
     return every[:limit] + ([] if overhead is None else [overhead]), every[limit or len(every) :]
 
 
-def sorted_rows(functions: FunctionTable, labels: Sequence[Label], order: str) -> list[int]:
+def _sorted_rows(functions: FunctionTable, labels: Sequence[Label], order: str) -> list[int]:
     """Figures go from the largest down, and equal ones by name."""
     rows = sorted(range(len(labels)), key=lambda row: (labels[row].name.casefold(), labels[row]))
     keys: Sequence[Any]

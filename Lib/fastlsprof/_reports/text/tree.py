@@ -43,16 +43,13 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     measure = measure_of(profile.info)
     branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
     times = [None if row.subject in outline.pinned else row.time for row in rows]
+    counts = [f"{b.calls:,}" if b and b.function != overhead else "" for b in branches]
     table = Table(
         [
             Column("total", [duration(row.time) for row in rows], 0),
             percent_column(times, outline.whole, 1),
             Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
-            Column(
-                measure.counts,
-                [f"{b.calls:,}" if b and b.function != overhead else "" for b in branches],
-                2,
-            ),
+            Column(measure.counts, counts, 2),
         ],
         style,
         measure.subject,

@@ -33,7 +33,7 @@ def ticks(number: float) -> str:
 
 
 def amounts(info: Info) -> tuple[Amount, Amount]:
-    """How to write a recording's self times, and how its totals and the times of its edges."""
+    """How to write a profile's self times, and how its totals and the times of its edges."""
     plain: Amount = ticks if info.unit == TICKS else duration
     return plain, (lambda time: ESTIMATE + plain(time)) if info.kind == TICKS else plain
 
@@ -42,8 +42,8 @@ def signed(amount: Amount, change: float) -> str:
     return ("+" if change > 0 else "") + amount(change)
 
 
-def share(track: float, whole: float) -> float:
-    return track / whole if whole > 0 else 0.0
+def share(part: float, whole: float) -> float:
+    return part / whole if whole > 0 else 0.0
 
 
 def percent(fraction: float) -> str:
@@ -61,3 +61,7 @@ def growth(old: float, new: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def left_out(number: int, noun: str) -> str:
+    return f"The limit left out {counted(number, noun)}." if number else ""

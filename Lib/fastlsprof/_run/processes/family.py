@@ -68,7 +68,7 @@ class Family:
         return ending
 
     def profile(self) -> ProfileData:
-        """The recordings of this process and of all the children that have ended."""
+        """The profiles of this process and of all the children that have ended."""
         own = in_process(profile_of(self._recorder), FIRST_PROCESS)
         try:
             children, missed = self._spool.collect()

@@ -1,4 +1,4 @@
-"""The temporary folder through which children get the recipe and hand back their recordings.
+"""The temporary folder through which children get the recipe and hand back their profiles.
 
 A child makes an empty file when it starts, and fills and renames it when it ends. So a file that
 was never renamed stands for a child that was missed.
@@ -13,7 +13,7 @@ from fastlsprof._formats.checks import BadFile
 from fastlsprof._model.data import ProfileData
 from fastlsprof._run.plan import Recipe
 
-# A child that has just been told to end gets this long to hand in its recording.
+# A child that has just been told to end gets this long to hand in its profile.
 PATIENCE_SECONDS = 0.5
 
 _RECIPE, _PENDING, _DONE = "recipe.json", ".pending", ".done"  # sitecustomize.py knows _PENDING
@@ -44,7 +44,7 @@ class Spool:
         os.rename(ticket + _PENDING, ticket + _DONE)
 
     def collect(self) -> tuple[list[ProfileData], int]:
-        """Return the recordings, and the number of children that have handed in none."""
+        """Return the profiles, and the number of children that have handed in none."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self._tickets(_PENDING) and time.monotonic() < deadline:
             time.sleep(0.01)
