@@ -1,6 +1,6 @@
 /* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
-#include "base/arithmetic.h"
 #include "base/callbacks.h"
+#include "base/columns.h"
 #include "base/pstats.h"
 #include "capsule.h"
 #include "os/sigterm.h"

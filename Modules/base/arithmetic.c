@@ -1,5 +1,4 @@
-#include "base/arithmetic.h"
-
+/* Loops over whole columns, for the model and its files. _core.pyi says what each does. */
 #include "base/columns.h"
 
 #include <math.h>

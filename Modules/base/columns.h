@@ -50,3 +50,5 @@ typedef struct {
  * type. After a success, columns_close must follow. */
 bool columns_open(Column *columns, PyObject *tuple, const char *types);
 void columns_close(Column *columns, size_t count);
+
+extern PyMethodDef arithmetic_functions[];

@@ -1,6 +1,6 @@
-#include "sampler/readout.h"
-
+/* Reading the store out. _core.pyi has the form of the result. */
 #include "base/columns.h"
+#include "sampler/store.h"
 
 struct StoreCopy {
     bool complete;

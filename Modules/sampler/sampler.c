@@ -1,7 +1,6 @@
 #include "sampler/sampler.h"
 
 #include "sampler/capture.h"
-#include "sampler/readout.h"
 #include "sampler/ticker.h"
 
 /* Once past the gate, no method lets go of the GIL, or of the object's lock, so each is atomic.

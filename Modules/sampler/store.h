@@ -85,6 +85,14 @@ Index store_root(Store *store, ThreadIds thread);
 Index store_node(Store *store, Step step);
 Index store_blob(Store *store, const Blob *blob);
 
+typedef struct StoreCopy StoreCopy;
+
+/* With the store locked, and so without Python. NULL for lack of memory. */
+StoreCopy *store_copy(const Store *store);
+
+/* Frees the copy, which may be NULL. */
+PyObject *store_copy_finish(StoreCopy *copy);
+
 static inline const Blob *
 store_blob_at(const Store *store, Index index)
 {
