@@ -1,8 +1,9 @@
 """Tables of named, typed columns as bytes. docs/internals/native-file.rst has the layout."""
 
 import sys
+from array import array
 from collections.abc import Iterator, Mapping
-from itertools import count
+from itertools import islice, repeat
 
 from fastlsprof import _core
 from fastlsprof._model.columns import floats, integers
@@ -19,31 +20,32 @@ Table = tuple[str, dict[str, tuple[str, Any]]]  # its name, and the type and val
 
 class Writer:
     def __init__(self) -> None:
-        self.chunks: list[bytes] = []
+        self.chunks: list[bytes | memoryview] = []
         self._texts: dict[str, int] = {}  # each is written once, and then known by its number
 
     def table(self, name: str, columns: Mapping[str, tuple[str, Any]]) -> None:
-        words, chunks, rows = [], list[bytes](), 0
+        words, chunks, rows = [], list[bytes | memoryview](), 0
         for column, (kind, values) in columns.items():
             rows, texts = len(values), b""
             if kind == TEXT:
-                new = [text for text in dict.fromkeys(values) if text not in self._texts]
-                self._texts.update(zip(new, count(len(self._texts))))
-                texts = b"".join([t.encode("utf-8", "surrogatepass") + END_OF_TEXT for t in new])
-                values = map(self._texts.__getitem__, values)
-            if kind == FLOAT:
-                data = little_endian(floats(values)).tobytes()
-            else:
-                data = _core.narrow((integers(values),))
+                known, before = self._texts, len(self._texts)
+                values = [known.setdefault(text, len(known)) for text in values]
+                new = [*islice(reversed(known), len(known) - before)][::-1]
+                encoded = map(str.encode, new, repeat("utf-8"), repeat("surrogatepass"))
+                texts = END_OF_TEXT.join([*encoded, b""])
+            if not isinstance(values, array):
+                values = (floats if kind == FLOAT else integers)(values)
+            data = little_endian(values) if kind == FLOAT else _core.narrow((values,))
             words.append(f"{column}:{kind}:{len(data) // rows if rows else 8}:{len(texts)}")
             chunks += texts, data
         self.chunks += f"{name} {rows} {' '.join(words)}\n".encode(), *chunks
 
 
-def little_endian(numbers: Any) -> Any:
+def little_endian(numbers: Any) -> memoryview:
     if sys.byteorder == "big":
+        numbers = floats(numbers)
         numbers.byteswap()
-    return numbers
+    return memoryview(numbers).cast("B")
 
 
 class Reader:
@@ -59,8 +61,8 @@ class Reader:
         if kind != FLOAT:
             return integers(_core.widen(self.take(rows * width), width))
         numbers = floats()
-        numbers.frombytes(self.take(rows * 8))
-        return little_endian(numbers)
+        numbers.frombytes(little_endian(self.take(rows * 8).cast("d")))
+        return numbers
 
     def tables(self) -> Iterator[Table]:
         texts: list[str] = []

@@ -93,7 +93,7 @@ def _rows(profile: ProfileData) -> int:
 def _read(
     name: str, read_text: Callable[[Any, tscprof.Lines], ProfileData]
 ) -> tuple[ProfileData, str | None]:
-    """Never seeks, so that a pipe will do. A foreign file is refused on its first bytes."""
+    """A pipe will do. A foreign file is refused on its first bytes."""
     with open(name, "rb") as file:
         start = file.read(text.HEAD)
         require(start, "it is empty")
@@ -109,7 +109,10 @@ def _read(
 
 def _content(file: IO[bytes], start: bytes) -> bytes:
     too_large = f"it is larger than the limit of {MAX_FILE >> 20:,} MiB"
-    require(os.fstat(file.fileno()).st_size <= MAX_FILE, too_large)
+    require((size := os.fstat(file.fileno()).st_size) <= MAX_FILE, too_large)
+    if size and file.seekable():
+        file.seek(0)
+        return file.read(size)
     content, chunk = io.BytesIO(), start
     while chunk:
         content.write(chunk)

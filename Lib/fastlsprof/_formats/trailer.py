@@ -1,8 +1,9 @@
 """All that pstats cannot hold, placed after its table. See docs/internals/native-file.rst."""
 
 from binascii import crc32
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, repeat
+from operator import itemgetter
 
 from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._model.symbols import Symbol
@@ -48,35 +49,45 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
     """Return the content of a native file that begins with *pstats*."""
     writer = Writer()
 
-    def write(name: str, by_field: Mapping[str, Any]) -> None:
-        declared = COLUMNS[name].items()
+    def write(name: str, fields: Iterable[str], columns: Iterable[Any]) -> None:
+        declared = COLUMNS[name]
+        pairs = zip(fields, columns, strict=True)
         writer.table(
-            name, {c: (kind, by_field[c]) for c, kind in declared if by_field[c] is not None}
+            name, {f: (declared[f], c) for f, c in pairs if c is not None and f in declared}
         )
 
-    def write_rows(name: str, row: Any, rows: Any) -> None:
-        """A column that holds nothing but its default is left out."""
-        columns = zip(row._fields, zip(*rows, strict=True) if rows else repeat(()), strict=False)
-        default = row._field_defaults.get
-        write(name, {f: None if c and c.count(default(f)) == len(c) else c for f, c in columns})
+    def write_rows(name: str, row: Any, rows: Sequence[Any]) -> None:
+        """An optional column with nothing in it is left out."""
+        columns = [
+            [*map(get, rows)] if field not in row._field_defaults or any(map(get, rows)) else None
+            for field, get in zip(row._fields, map(itemgetter, count()), strict=False)
+        ]
+        write(name, row._fields, columns)
 
-    symbols = dict(
-        zip(dict.fromkeys(s for t in profile.tracks for s in t.functions.symbol), count())
-    )
-    write("info", {field: [value] for field, value in profile.info._asdict().items()})
+    write("info", Info._fields, zip(profile.info))
     write_rows("notes", Note, profile.info.notes)
+    symbols, rows_of_tracks = _shared_symbols(profile.tracks)
     write_rows("symbols", Symbol, symbols)
-    for track in profile.tracks:
-        write("track", {"name": [track.name]})
-        rows = [*map(symbols.__getitem__, track.functions.symbol)]
-        for name in _OF_A_TRACK:
-            if (table := getattr(track, name)) is not None:
-                write(name, {**table._asdict(), "symbol": rows})
+    for track, rows in zip(profile.tracks, rows_of_tracks, strict=True):
+        write("track", ["name"], [[track.name]])
+        for name, table in zip(_OF_A_TRACK, track[1:], strict=True):
+            if table is not None:
+                write(name, table._fields, (rows, *table[1:]) if name == "functions" else table)
     chunks = [*writer.chunks, len(pstats).to_bytes(8, "little"), VERSION.to_bytes(4, "little")]
     checksum = 0
     for chunk in chunks:
         checksum = crc32(chunk, checksum)
     return b"".join([pstats, *chunks, checksum.to_bytes(4, "little"), MAGIC])
+
+
+def _shared_symbols(tracks: Sequence[Track]) -> tuple[Sequence[Symbol], list[Sequence[int]]]:
+    """Each symbol once, and for each track the rows of its own among those."""
+    each = [track.functions.symbol for track in tracks]
+    if len(each) == 1:
+        return each[0], [range(len(each[0]))]
+    rows: dict[Symbol, int] = {}
+    places: list[Sequence[int]] = [[rows.setdefault(s, len(rows)) for s in own] for own in each]
+    return list(rows), places
 
 
 def decode(data: bytes) -> ProfileData:

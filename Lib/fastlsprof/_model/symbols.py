@@ -48,12 +48,12 @@ def overhead_row(symbols: Sequence[Symbol]) -> int | None:
 
 def kept_apart(symbols: Iterable[Symbol]) -> list[Symbol]:
     """Number the variants of different functions that nothing else tells apart."""
-    seen: dict[Hashable, int] = {}
-    distinct = []
-    for symbol in symbols:
-        identity = symbol.identity
-        count = seen[identity] = seen.get(identity, 0) + 1
-        if count > 1:
-            symbol = symbol._replace(variant=f"{symbol.variant}#{count}")
-        distinct.append(symbol)
+    distinct = list(symbols)
+    identities = [s.identity if s.file == BUILTIN_FILE else s[1:] for s in distinct]  # saves a call
+    if len(set(identities)) < len(identities):
+        seen: dict[Hashable, int] = {}
+        for row, identity in enumerate(identities):
+            seen[identity] = count = seen.get(identity, 0) + 1
+            if count > 1:
+                distinct[row] = distinct[row]._replace(variant=f"{distinct[row].variant}#{count}")
     return distinct

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from types import CodeType
 
-from fastlsprof._model.columns import from_bytes
+from fastlsprof._model.columns import from_bytes, integers
 from fastlsprof._model.data import Info, Note, ProfileData
-from fastlsprof._model.sums import add_tracks
 from fastlsprof._model.symbols import Symbol, kept_apart, without_source
 from fastlsprof._model.tables import TRUNCATED, EdgeTable, FunctionTable, Track, TreeTable
 from fastlsprof._model.types import Any
@@ -17,38 +15,21 @@ from .tracks import profile_of, track_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import CodeType
+
     from fastlsprof._core import _CallTrack, _Settings
 
 ANONYMOUS = frozenset({"<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"})
 
 
-def read(tracks: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
-    return _read(tracks, settings)[0]
-
-
-def read_compensated(tracks: Sequence[_CallTrack], settings: _Settings) -> Sequence[Any]:
-    """The flat tables of all tracks together, in the form that C gives them uncompensated."""
-    profile, codes = _read(tracks, settings)
-    _, functions, edges, *_ = add_tracks("", profile.tracks)
-    return [codes.get(symbol, symbol.name) for symbol in functions.symbol], functions[1:], edges
-
-
-def _read(
-    copies: Sequence[_CallTrack], settings: _Settings
-) -> tuple[ProfileData, dict[Symbol, CodeType | str]]:
-    """Each function gets a symbol of its own, and the same one on every track."""
-    keys = [memoryview(copy[5][0]).cast("q").tolist() for copy in copies]
-    codes: dict[int, CodeType | str] = {}
-    for own_keys, copy in zip(keys, copies, strict=True):
-        codes.update(zip(own_keys, with_c_names(copy[0]), strict=True))
-    symbols = dict(zip(codes, kept_apart(map(_symbol, codes.values())), strict=True))
-
+def read(copies: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
     tracks, truncated = [], False
-    for own_keys, (_, functions, edges, number, name, _, tree) in zip(keys, copies, strict=True):
+    for copy, symbols in zip(copies, _symbols_of(copies), strict=True):
+        codes, functions, edges, number, name, _, tree = copy
         figures = from_bytes("qqddqd", functions)[: 6 if settings["awaits"] else 4]
         track = Track(
             track_name(number, name),
-            FunctionTable(list(map(symbols.__getitem__, own_keys)), *figures),
+            FunctionTable(symbols, *figures),
             EdgeTable(*from_bytes("qqqqdd", edges)),
             TreeTable(*from_bytes("qqqdd", tree)) if tree else None,
         )
@@ -56,13 +37,31 @@ def _read(
         if settings["costs"] is not None:
             from .compensate import compensate
 
-            track = compensate(track, [codes[key] for key in own_keys], settings)
-        tracks += [track] if own_keys else []
+            track = compensate(track, codes, settings)
+        tracks += [track] if codes else []
     notes = (_about_truncation(settings),) if truncated else ()
-    profile = profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
-    return profile, dict(zip(symbols.values(), codes.values(), strict=True)) if settings[
-        "costs"
-    ] else {}
+    return profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
+
+
+def read_compensated(copies: Sequence[_CallTrack], settings: _Settings) -> Sequence[Any]:
+    """The flat tables of all tracks together, in the form that C gives them uncompensated."""
+    codes: dict[Symbol, object] = {}
+    for copy, symbols in zip(copies, _symbols_of(copies), strict=True):
+        codes.update(zip(symbols, copy[0], strict=True))
+    _, functions, edges, *_ = read(copies, settings).whole
+    return [codes.get(symbol, symbol.name) for symbol in functions.symbol], functions[1:], edges
+
+
+def _symbols_of(copies: Sequence[_CallTrack]) -> list[list[Symbol]]:
+    """Each function gets a symbol of its own, and the same one on every track."""
+    if len(copies) == 1:
+        return [kept_apart(map(_symbol, with_c_names(copies[0][0])))]
+    keys = [integers(*copy[5]) for copy in copies]
+    codes: dict[int, CodeType | str] = {}
+    for own, copy in zip(keys, copies, strict=True):
+        codes.update(zip(own, with_c_names(copy[0]), strict=True))
+    symbols = dict(zip(codes, kept_apart(map(_symbol, codes.values())), strict=True))
+    return [[symbols[key] for key in own] for own in keys]
 
 
 def _about_truncation(settings: _Settings) -> Note:

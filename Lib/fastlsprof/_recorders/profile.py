@@ -24,6 +24,15 @@ if TYPE_CHECKING:
     Sort: TypeAlias = str | int | tuple[str | int, ...]
 
 
+class _StatsOfDump:
+    """dump_stats() sets `stats` too, but few look, so they are unpacked on first use."""
+
+    def __get__(self, profile: object, owner: type) -> object:
+        if "_dumped" not in vars(owner if profile is None else profile):
+            raise AttributeError(f"{owner.__name__!r} object has no attribute 'stats'")
+        return vars(profile).setdefault("stats", marshal.loads(vars(profile).pop("_dumped")))
+
+
 class Profile(Profiler):
     """Counts and times every call, and hands the result to pstats.
 
@@ -41,7 +50,7 @@ class Profile(Profiler):
 
     __module__ = "fastlsprof"
 
-    stats: "dict[Label, Row]"
+    stats: "dict[Label, Row]" = _StatsOfDump()  # type: ignore[assignment]
     recording: "Callable[[], Recording]"
 
     def __enter__(self) -> "Self":
@@ -98,11 +107,11 @@ class Profile(Profiler):
         from fastlsprof._formats import native, trailer
         from fastlsprof._os.files import write_atomically
 
-        profile = self.recording()._data
-        if overridden:
-            table = marshal.dumps(self.stats)
-        else:  # one reading serves both
-            self.stats = marshal.loads(table := native.pstats_table(profile))
+        profile = self.recording()._data  # one reading serves both parts of the file
+        table = marshal.dumps(self.stats) if overridden else native.pstats_table(profile)
+        if not overridden:
+            vars(self).pop("stats", None)
+            self._dumped = table
         write_atomically(file, trailer.append(table, profile))
 
     def print_stats(self, sort: "Sort" = -1) -> None:
