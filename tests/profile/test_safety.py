@@ -293,3 +293,25 @@ def test_init_from_another_thread_does_not_enable_the_profiler_there(new_profile
         len("")
     assert "leaf" not in counts(profile)
     assert LEN in counts(profile)
+
+
+@pytest.mark.parametrize(
+    ("holder", "methods"),
+    [("sys", "getstats create_stats"), ("sys.local", "getstats")],
+)
+def test_a_finalizer_gets_the_figures_after_shutdown_has_emptied_the_modules(holder, methods):
+    source = f"""
+        import fastlsprof, marshal, os, threading
+        class Late:
+            def __del__(self, write=os.write):
+                for method in self.methods:
+                    figures = method() or self.profile.stats
+                    write(1, b"%d " % figures.__len__())
+        sys.local, sys.kept = threading.local(), (fastlsprof, marshal)
+        late = {holder}.late = Late()
+        late.profile = fastlsprof.Profile(builtins=False)
+        late.profile.runcall(lambda: None)
+        late.methods = [getattr(late.profile, name) for name in {methods!r}.split()]
+        del late
+    """
+    assert run_isolated(source).split() == ["1"] * len(methods.split())

@@ -3,10 +3,15 @@
 The first Profile loads this, as its figures may be asked for too late in shutdown for an import.
 """
 
-import marshal
+import builtins
 from collections import namedtuple
+from marshal import loads
 
-from fastlsprof import _core
+from fastlsprof._core import marshal_pstats, set_callback
+
+# Shutdown empties every module that is still referred to, and finalizers run after that. So the
+# functions here use no other module's namespace, and load_entries saves this one's.
+globals()["__builtins__"] = dict(vars(builtins))
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +44,7 @@ def with_c_names(codes: "Sequence[Any]") -> "Sequence[CodeType | str]":
 
 
 def _typed(types: str, columns: "Sequence[Any]") -> "tuple[Any, ...]":
-    views: Any = (memoryview(column).cast("B") for column in columns)
+    views: Any = [memoryview(column).cast("B") for column in columns]
     return tuple([view.cast(code) for code, view in zip(types, views, strict=False)])
 
 
@@ -48,7 +53,7 @@ def _is_listed(code: object, calls: int) -> bool:
     return calls > 0 or code == "OVERHEAD"
 
 
-@_core.set_callback
+@set_callback
 def entries(tables: "Sequence[Any]") -> "list[profiler_entry]":
     codes, functions, edges = tables[:3]
     codes, new = with_c_names(codes), tuple.__new__
@@ -64,12 +69,12 @@ def entries(tables: "Sequence[Any]") -> "list[profiler_entry]":
     ]
 
 
-@_core.set_callback
+@set_callback
 def stats(tables: "Sequence[Any]") -> "Any":
     codes, functions, edges = tables[0], _typed("qqdd", tables[1]), _typed("qqqqdd", tables[2])
     rows = zip(with_c_names(codes), functions[0], strict=True)
     labels = tuple([label(code) if _is_listed(code, calls) else None for code, calls in rows])
-    return marshal.loads(_core.marshal_pstats(labels, functions, edges))
+    return loads(marshal_pstats(labels, functions, edges))
 
 
 def stats_of_entries(given: "Sequence[Any]") -> "Any":

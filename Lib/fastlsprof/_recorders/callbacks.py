@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 @set_callback
 def load_entries() -> None:
-    import fastlsprof._readout.entries  # noqa: F401
+    import fastlsprof._readout.entries
+
+    # Shutdown leaves a module's globals alone if only sys.modules refers to the module.
+    vars(fastlsprof._readout).pop("entries", None)
 
 
 @set_callback
