@@ -132,7 +132,7 @@ outermost(const Column *columns, size_t Py_UNUSED(width), size_t key_count)
     }
     int64_t *child = PyMem_Calloc(2 * (size_t)rows + key_count, sizeof(int64_t));
     PyObject *result = child ? new_column((size_t)rows, (void **)&kept) : PyErr_NoMemory();
-    if (result != NULL && rows > 0) {
+    if (kept != NULL && rows > 0) {
         int64_t *sibling = child + rows, *inside = sibling + rows;
         for (int64_t row = 1; row < rows; row++) {
             sibling[row] = child[parents[row]];
@@ -202,7 +202,7 @@ arithmetic_widen(PyObject *Py_UNUSED(module), PyObject *args)
     PyObject *result = size < 1 || size > 8
                            ? PyErr_Format(PyExc_ValueError, "an integer has from 1 to 8 bytes")
                            : new_column((size_t)(data.len / size), (void **)&cells);
-    for (Py_ssize_t row = 0, rows = result ? data.len / size : 0; row < rows; row++) {
+    for (Py_ssize_t row = 0, rows = cells ? data.len / size : 0; row < rows; row++) {
         const unsigned char *bytes = (unsigned char *)data.buf + row * size;
         uint64_t value = bytes[size - 1] >= 0x80 ? UINT64_MAX : 0;
         for (Py_ssize_t i = size; i-- > 0;) {

@@ -97,7 +97,8 @@ scopes_read(PyObject *Py_UNUSED(module), PyObject *stop)
     session_thaw();
 
     PyObject *logs = copied ? PyList_New(0) : PyErr_NoMemory();
-    for (LogCopy *log = copy.logs; log != NULL && log < copy.logs + copy.log_count; log++) {
+    for (size_t i = 0; i < copy.log_count; i++) {
+        LogCopy *log = &copy.logs[i];
         list_append_new(&logs, Py_BuildValue("KyN", (unsigned long long)log->serial, log->name,
                                              columns_finish(&log->tree, session.unit)));
     }

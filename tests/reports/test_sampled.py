@@ -192,6 +192,7 @@ def test_without_its_trailer_it_is_still_samples(tmp_path):
         ("function", 3, "not there"),
         ("line", -7, "line number"),
         ("calls", 101, "more samples"),
+        ("calls", 2**63 - 1, "too large"),
         ("self_time", float("nan"), "time is out of range"),
         ("interval", -1.0, "interval is out of range"),
         ("interval", 0.0, "interval"),

@@ -12,6 +12,7 @@ from fastlsprof._model.tables import ROOT, TRUNCATED, LineTable, Track, TreeTabl
 from fastlsprof._model.types import Any
 
 MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
+MAX_COUNT = 9e18  # a little under 2**63
 MIN_INTERVAL = 1e-12
 
 
@@ -48,6 +49,7 @@ def check_profile(profile: ProfileData) -> None:
 
     info, sampled = profile.info, profile.info.kind == SAMPLED
     check_tracks(profile.tracks)
+    require(not sampled or sum_of_counts(profile.tracks) < MAX_COUNT, "its counts are too large")
     require(info.kind in KINDS, "its kind is unknown")
     require(info.unit in (SECONDS, TICKS), "its unit is unknown")
     in_range = MIN_INTERVAL <= info.interval < MAX_TIME if sampled else info.interval == 0

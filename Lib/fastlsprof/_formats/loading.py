@@ -10,13 +10,12 @@ from fastlsprof._model.merge import merge
 from fastlsprof._os.files import AnyPath
 
 from . import pstats_reader, systrace, text, tscprof, unmarshal
-from .checks import BadFile, require, sum_of_counts
+from .checks import MAX_COUNT, BadFile, require, sum_of_counts
 
 # Modules with recognises(head: str) -> bool and read(numbered lines) -> ProfileData.
 TEXT_READERS: list[Any] = [tscprof, systrace]
 
 MAX_FILE = 2**30
-MAX_COUNT = 9e18  # a little under 2**63
 _CHUNK = 2**20
 _OTHER_FILES = {
     b"\x1f\x8b": "it is compressed with gzip: unpack a pstats file first; pprof files do not load",
