@@ -215,11 +215,13 @@ class Recording(_ReadOnly):
 
         A schema is for the layers on the HTML page.
         """
-        from ._formats import encode, format_for
+        from ._formats import encode, format_for, native
         from ._os.files import write_atomically
 
         format = format_for(path) if format is None else format
         write_atomically(path, encode(self._data, format, schema))
+        if format == "pstats":
+            native.warn_unless_loadable(self._data)
 
     def __repr__(self) -> str:
         rows = "scopes" if self._data.info.kind == SCOPES else "functions"

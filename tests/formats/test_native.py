@@ -180,9 +180,20 @@ def test_a_bad_file_is_named_with_its_cause(file, content, cause):
 
 
 def test_a_file_over_the_limit_is_refused(file, monkeypatch):
-    monkeypatch.setattr(loading, "MAX_FILE", len(NATIVE) - 1)
+    monkeypatch.setattr(loading, "MAX_FILE", len(PSTATS) - 1)
     with pytest.raises(ValueError, match="larger than the limit"):
-        load(file(NATIVE))
+        load(file(PSTATS))
+
+
+def test_a_file_that_we_saved_can_have_any_size(file, monkeypatch):
+    monkeypatch.setattr(loading, "MAX_FILE", 100)
+    assert load(file(NATIVE))._data.tracks == two_threads()._data.tracks
+
+
+def test_a_header_of_version_1_can_have_any_size(file):
+    name = "x" * (2**24 + 1)
+    recording = load(file(with_header(lambda header: header["parts"][1].update(name=name))))
+    assert [len(thread.name) for thread in recording.threads] == [len("MainThread"), len(name)]
 
 
 def test_every_cut_in_the_pstats_part_is_an_error(file):

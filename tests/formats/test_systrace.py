@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tracemalloc
+import zlib
 
 import pytest
 
@@ -15,6 +16,16 @@ from support.model import notes_of
 
 HEADER = "# tracer: nop\n#\n#   TASK-PID    TGID   CPU#  ||||    TIMESTAMP  FUNCTION\n"
 TRACE = HEADER + trace_of("LA_PP(LR_PP)")
+OPENING = '  <script class="trace-data" type="application/text">\n'
+
+
+def page(*sections):
+    """Laid out as systrace does it. Only the viewer is made up."""
+    viewer = f"<script>\n{'var a=1;' * 40_000}\nshow('{OPENING.strip()}');\n</script>\n"
+    data = "".join(f"{OPENING}{section}  </script>\n" for section in sections)
+    return f"<!DOCTYPE HTML>\n<html>\n{viewer}<!-- BEGIN TRACE -->\n{data}</body>\n</html>\n"
+
+
 FIGURES = {"LA_PP": (7, 5), "LR_PP": (2, 2)}
 
 
@@ -61,13 +72,61 @@ def test_forms_of_a_line(load, start, thread):
         "capturing trace... done\nTRACE:\n" + TRACE,
         TRACE.encode("utf-8-sig"),
         TRACE.replace("\n", "\r\n").encode("utf-16"),
+        " done\nTRACE:\n" + TRACE,
+        TRACE.replace("tracing_mark_write", "0"),
+        TRACE.replace("tracing_mark_write", "print"),
+        TRACE.replace("tracing_mark_write", "print:        tracing_mark_write"),
+        TRACE.replace("]LR_PP\n", "]LR_PP\nFROM b\n\n  WHERE c-1 > 2\n"),
+        TRACE + "app-1 [000] d..2 0.5: <stack trace>\n" + " => schedule\n" * 900,
+        page(TRACE),
+        page(TRACE.removeprefix(HEADER).rstrip()),
+        page("PROCESS DUMP\nUSER PID\n", TRACE, '{"traceEvents": [' + "{}," * 50_000 + "{}]}"),
+        page(TRACE).replace("\n", "\r\n").encode("utf-16"),
     ],
-    ids=range(8),
+    ids=range(18),
 )
 def test_files_as_people_save_them(load, content):
     recording = load(content)
     assert rows(recording) == rows(load(TRACE))
     assert (figures(recording.layers()), recording._data.info.notes) == (FIGURES, ())
+
+
+def test_a_tag_in_a_name_does_not_end_the_trace_in_a_page(load):
+    recording = load(page(event(1, "B|1|<script>a</script>") + event(3, "E")))
+    assert rows(recording) == {"<script>a</script>": (1, 2, 2)}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (page("PROCESS DUMP\n", "{}"), "it is a page, not a profile"),
+        (page(HEADER + "what?\n"), "line 12: expected an event"),
+        (page(HEADER + "x" * 70_000), "line 12: it is longer than the limit"),
+        ('<html>\n<script id="viewer-data" type="text/plain">\nH4sI\n', "is compressed"),
+        (b"TRACE:\n" + zlib.compress(TRACE.encode()), "without -z"),
+        ("done\nand dusted\n", "it is not a profile"),
+        (event(1, "B|1|a") + "app-632 [005] ...1 14", "line 2: expected an event"),
+        (event(1, "B|1|a") + "2.0: tracing_mark_write: E", "line 2: expected an event"),
+        (event(1, "B|1|a") + "garbage!\n" * 600, "line 514: expected an event"),
+        (event(1, "B|1|a") + event(10**11, "E"), "line 2: its time is out of range"),
+    ],
+    ids=range(10),
+)
+def test_what_only_resembles_a_trace_is_refused(load, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        load(content)
+
+
+def test_our_own_page_is_no_trace(load, tmp_path):
+    load(event(1, f"B|1|{OPENING}") + event(2, "E")).save(tmp_path / "out.html")
+    with pytest.raises(ValueError, match="it is a page, not a profile: save one as a pstats file"):
+        fastlsprof.load(tmp_path / "out.html")
+
+
+def test_further_lines_of_other_events_are_counted(load):
+    recording = load(TRACE + "app-1 [000] 0.5: console: one\ntwo\nthree\n")
+    assert rows(recording) == rows(load(TRACE))
+    assert list(notes_of(recording)) == ["Skipped 2 further lines after the kernel's own events."]
 
 
 def test_odd_bytes_in_names(load):

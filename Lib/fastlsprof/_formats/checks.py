@@ -36,12 +36,22 @@ def check_tracks(tracks: Sequence[Track]) -> None:
         for tree in track.tree, track.lines:
             if tree is not None:
                 _check_tree(tree, functions)
-    for column in _figures(tracks):
+
+
+def check_ranges(profile: ProfileData) -> None:
+    """The only limits that a recorder or a sum can exceed. Quick enough for every save."""
+    info, counts = profile.info, 0.0
+    for column in _figures(profile.tracks):
         least, _, magnitude = _core.bounds((column,))
         if column.typecode == "q":
             require(least >= 0, "a count is negative")
+            counts += magnitude
         else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
             require(magnitude < MAX_TIME, "a time is out of range")
+    require(counts < MAX_COUNT, "its counts are too large to add up")
+    sampled = info.kind == SAMPLED
+    in_range = MIN_INTERVAL <= info.interval < MAX_TIME if sampled else info.interval == 0
+    require(in_range, "its interval is out of range")
 
 
 def check_profile(profile: ProfileData) -> None:
@@ -49,11 +59,9 @@ def check_profile(profile: ProfileData) -> None:
 
     info, sampled = profile.info, profile.info.kind == SAMPLED
     check_tracks(profile.tracks)
-    require(not sampled or sum_of_counts(profile.tracks) < MAX_COUNT, "its counts are too large")
+    check_ranges(profile)
     require(info.kind in KINDS, "its kind is unknown")
     require(info.unit in (SECONDS, TICKS), "its unit is unknown")
-    in_range = MIN_INTERVAL <= info.interval < MAX_TIME if sampled else info.interval == 0
-    require(in_range, "its interval is out of range")
     for track in profile.tracks:
         require(info.unit == SECONDS or not (sampled or track.tree), "it has a tree in ticks")
         has_samples = track.functions.self_samples is not None

@@ -9,17 +9,16 @@ from fastlsprof._model.data import SAMPLED, Info, ProfileData
 from fastlsprof._model.merge import merge
 from fastlsprof._os.files import AnyPath
 
-from . import pstats_reader, systrace, text, tscprof, unmarshal
-from .checks import MAX_COUNT, BadFile, require, sum_of_counts
+from . import pstats_reader, systrace, systrace_page, text, trailer, tscprof, unmarshal
+from .checks import MAX_COUNT, BadFile, check_ranges, require, sum_of_counts
 
 # Modules with recognises(head: str) -> bool and read(numbered lines) -> ProfileData.
-TEXT_READERS: list[Any] = [tscprof, systrace]
+TEXT_READERS: list[Any] = [tscprof, systrace, systrace_page]
 
-MAX_FILE = 2**30
+MAX_FILE = 2**30  # but for a file that we saved, which can have any size
 _CHUNK = 2**20
 _OTHER_FILES = {
     b"\x1f\x8b": "it is compressed with gzip: unpack a pstats file first; pprof files do not load",
-    b"<": "it is a page, not a profile: save one as a pstats file to load it later",
     b'{"': "it is JSON, not a profile: save one as a pstats file to load it later",
 }
 
@@ -68,7 +67,13 @@ def read_files(
             merged_rows, waiting_rows = _rows(profiles[0]), 0
     if unused:
         raise ValueError("symbols and a tick rate are for tscprof dumps, and no file given is one")
-    return merge(profiles) if len(profiles) > 1 else profiles[0], warnings
+    profile = merge(profiles) if len(profiles) > 1 else profiles[0]
+    if len(paths) > 1:
+        try:
+            check_ranges(profile)
+        except BadFile as error:
+            raise ValueError(f"cannot load the sum of these files: {error}") from None
+    return profile, warnings
 
 
 def _check_alike(info: Info, first: Info, first_name: str) -> None:
@@ -101,20 +106,22 @@ def _read(
         head = text.head_of(start)
         for reader in TEXT_READERS:
             if reader.recognises(head):
-                return read_text(reader, text.numbered_lines(file, start)), None
+                lines = text.numbered_lines(file, start, in_pieces=reader is systrace_page)
+                return read_text(reader, lines), None
     causes = (cause for sign, cause in _OTHER_FILES.items() if start.startswith(sign))
     raise BadFile(next(causes, "it is not a profile in the pstats format, nor tscprof or systrace"))
 
 
 def _content(file: IO[bytes], start: bytes) -> bytes:
     too_large = f"it is larger than the limit of {MAX_FILE >> 20:,} MiB"
-    require((size := os.fstat(file.fileno()).st_size) <= MAX_FILE, too_large)
-    if size and file.seekable():
+    if (size := os.fstat(file.fileno()).st_size) and file.seekable():
+        file.seek(max(0, size - len(trailer.MAGIC)))
+        require(size <= MAX_FILE or file.read(len(trailer.MAGIC)) == trailer.MAGIC, too_large)
         file.seek(0)
         return file.read(size)
     content, chunk = io.BytesIO(), start
     while chunk:
         content.write(chunk)
-        require(content.tell() <= MAX_FILE, too_large)
+        require(content.tell() <= MAX_FILE, f"{too_large} for a pipe: load it from a file")
         chunk = file.read(_CHUNK)
     return content.getvalue()

@@ -8,7 +8,7 @@ from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import Track, no_edges, no_functions
 
 from . import trailer, unmarshal
-from .checks import MIN_INTERVAL, BadFile, check_tracks, require
+from .checks import MIN_INTERVAL, BadFile, check_ranges, check_tracks, require
 
 Label = tuple[str, int, str]
 
@@ -39,8 +39,10 @@ def decode(data: bytes) -> tuple[ProfileData, str | None]:
     check_tracks([track])
     info = Info(notes=tuple(notes), by_line=bool(by_pythons_sampler))
     profile = ProfileData([track] if table else [], info)
+    check_ranges(profile)
     if by_pythons_sampler or trailer.kind_in(data[size:]) == SAMPLED:
         profile = _as_samples(profile)
+        check_ranges(profile)
     return profile, damage if size < len(data) else None
 
 

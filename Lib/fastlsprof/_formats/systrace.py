@@ -19,26 +19,32 @@ MAX_NODES = 1_000_000
 MAX_THREADS = 32_768
 MAX_NAMES = 2**26  # characters, in all the different names together
 MAX_TASK_NAME = 256
+MAX_EVENT = 4096  # characters in the further lines of an event, which the kernel keeps in one page
 
 _NANOSECONDS = 10**9
 _MARK = "tracing_mark_write"
+_MARKS = _MARK, "0", "print"  # the second where the kernel hides its own symbols
 
 # A task's name can hold anything, so this finds what follows it. It starts at a hyphen, holds
 # none before its end, and never gives back what it has matched: searching is linear.
+_TASK = r"-(?P<thread>\d{1,10}+)\s++(?:\(\s*+(?:\d{1,10}+|-{1,10}+)\s*+\)\s*+)?\[\d{1,6}+\]"
 _EVENT = re.compile(
-    r"-(?P<thread>\d{1,10}+)\s++(?:\(\s*+(?:\d{1,10}+|-{1,10}+)\s*+\)\s*+)?\[\d{1,6}+\]\s++"
-    r"(?:\S{4,8}+(?<!:)\s++)?(?P<seconds>\d{1,12}+)\.(?P<fraction>\d{1,9}+):\s*+",
+    _TASK + r"\s++(?:\S{4,8}+(?<!:)\s++)?(?P<seconds>\d{1,12}+)\.(?P<fraction>\d{1,9}+):\s*+",
     re.ASCII,
 )
+_BROKEN_EVENT = re.compile(f"{_TASK}|{_MARK}:", re.ASCII)
 _BEGIN = re.compile(r"B\|\d++\|", re.ASCII)
 _TAGS = re.compile(r"(?:\[(SW|SUB)\])?(?:\[NN_([A-Z0-9]{1,8}+)_([A-Z0-9]{1,8}+)\])?")
 _LOST = re.compile(r"CPU:\d++ \[LOST (?:\d++ )?EVENTS\]")
 _BANNERS = ("capturing trace...", "TRACE:")  # what atrace prints before the trace
+_DONE = "done"  # ends the first banner, and stands alone after --async_stop or --async_dump
+_ZLIB = "x\\x9c"  # as the start of such a stream is decoded
 
 _NOTES = {
     "unopened": "The trace starts in the middle of {} region{}, left out for want of a start.",
     "unclosed": "The trace ends in the middle of {} region{}, closed at its last event.",
     "lost": "The kernel lost events in {} place{}, so regions may be paired wrongly.",
+    "skipped": "Skipped {} further line{} after the kernel's own events.",
     "backwards": "Time ran backwards at {} mark{}, which counted as no time passing.",
 }
 
@@ -48,7 +54,7 @@ def recognises(head: str) -> bool:
     for line in map(str.strip, head.splitlines()):
         if line.startswith(("# tracer:", *_BANNERS)):
             return True
-        if line and not line.startswith("#") and not _LOST.match(line):
+        if line not in ("", _DONE) and not line.startswith("#") and not _LOST.match(line):
             return not line.startswith(("{", "<!", "<html")) and bool(_EVENT.search(line))
     return False
 
@@ -117,6 +123,8 @@ class _Trace:
         self._symbols: dict[Symbol, Symbol] = {}
         self._oddities = Counter[str]()
         self._latest = self._nodes = self._characters = 0
+        self._kind = ""  # of the last event
+        self._room = 0  # for further lines of it
 
     def take(self, line: str) -> None:
         event = _EVENT.search(line)
@@ -126,25 +134,41 @@ class _Trace:
         if not event:
             if _LOST.match(line):
                 self._oddities["lost"] += 1
-            elif not line.startswith(_BANNERS):
-                raise BadFile("expected an event, such as 'task-12 [000] 3.456789: name: text'")
+            elif line != _DONE and not line.startswith(_BANNERS):
+                self._skip_further_line(line)
             return
         time = int(event["seconds"]) * _NANOSECONDS + int(event["fraction"].ljust(9, "0"))
+        require(time < 2**63, "its time is out of range")
         self._latest = max(self._latest, time)
         kind, _, text = line[event.end() :].partition(":")
         text = text.lstrip()
+        if kind == "print":  # trace-cmd names both the event and the function that wrote it
+            text = text.removeprefix(f"{_MARK}:").lstrip()
+        self._kind, self._room = kind, MAX_EVENT
         # Counters, asynchronous marks and free text are not regions of a thread.
-        if kind == _MARK and text.partition("|")[0] in ("B", "E"):
+        if kind in _MARKS and text.partition("|")[0] in ("B", "E"):
             thread = self._thread(int(event["thread"]), line[: event.start()])
             if time < thread.now:
                 self._oddities["backwards"] += 1
             thread.advance(time)
             if text[0] == "B":
                 self._begin(thread, text)
-            elif thread.stack:
+                return
+            self._room = 0
+            if thread.stack:
                 thread.stack.pop()
             else:
                 self._oddities["unopened"] += 1
+
+    def _skip_further_line(self, line: str) -> None:
+        """A frame of a stack trace, or what follows a newline in an event's text."""
+        if self._kind and line.startswith("=>"):
+            return
+        require(self._kind or not line.startswith(_ZLIB), "it is compressed: run atrace without -z")
+        self._room -= len(line)
+        if self._room < 0 or _BROKEN_EVENT.search(line):
+            raise BadFile("expected an event, such as 'task-12 [000] 3.456789: name: text'")
+        self._oddities["skipped"] += self._kind not in _MARKS
 
     def _thread(self, identifier: int, name: str) -> _Thread:
         thread = self._threads.get(identifier)

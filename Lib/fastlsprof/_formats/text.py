@@ -26,22 +26,31 @@ def head_of(start: bytes) -> str:
     return _decoded(io.BytesIO(start), start).read()
 
 
-def numbered_lines(stream: IO[bytes], start: bytes) -> Iterator[tuple[int, str]]:
+def check_length(number: int, line: str) -> None:
+    if len(line) > MAX_LINE:
+        raise bad_line(number, f"it is longer than the limit of {MAX_LINE:,} characters")
+
+
+def numbered_lines(
+    stream: IO[bytes], start: bytes, *, in_pieces: bool = False
+) -> Iterator[tuple[int, str]]:
     """Yield each line that is not blank, without its ending, and with its number from 1.
 
     *start* is what has already been read of the stream. The text is UTF-8 unless a byte order mark
     says otherwise, and a byte that fits no character becomes an escape such as \\xff.
+    With *in_pieces*, a line that is too long is no error, but comes in parts of the same number.
     """
     text = _decoded(io.BufferedReader(_Resumed(start, stream)), start)
-    number = size = 0
+    number, size, ended = 0, 0, True
     while line := text.readline(MAX_LINE + 1):
-        number += 1
+        number += ended
+        ended = line[-1] == "\n"
         size += len(line)
         if size > MAX_TEXT:
             raise BadFile(f"it is larger than the limit of {MAX_TEXT >> 20:,} MiB")
         line = line.removesuffix("\n")
-        if len(line) > MAX_LINE:
-            raise bad_line(number, f"it is longer than the limit of {MAX_LINE:,} characters")
+        if not in_pieces:
+            check_length(number, line)
         line = line.removeprefix("\ufeff")  # on any line, as files get joined
         if line and not line.isspace():
             yield number, line

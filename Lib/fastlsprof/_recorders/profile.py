@@ -113,6 +113,7 @@ class Profile(Profiler):
             vars(self).pop("stats", None)
             self._dumped = table
         write_atomically(file, trailer.append(table, profile))
+        native.warn_unless_loadable(profile)
 
     def print_stats(self, sort: "Sort" = -1) -> None:
         """Stop recording and print the pstats table, ordered by a key or a tuple of keys."""
