@@ -1,13 +1,18 @@
 """The option ``pytest --fastlsprof[=FILE]``.
 
 pytest imports this module in every run, so it stands outside the package, and loads the rest of
-the plugin (fastlsprof._integrations.pytest) only when asked.
+the plugin (fastlsprof._integrations.pytest) only when asked. For the same reason it must work
+with any version of pytest, even one that lacks the names in its annotations.
 """
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
 
 import pytest
 
 FLAG = "--fastlsprof"
-ARGUMENTS = pytest.StashKey[list[str]]()
+_arguments: WeakKeyDictionary[pytest.Config, list[str]] = WeakKeyDictionary()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -29,7 +34,7 @@ def pytest_load_initial_conftests(
         args[:] = [f"{FLAG}=" if argument == FLAG else argument for argument in args]
         # The first conftest files are looked for along these paths.
         early_config.known_args_namespace.file_or_dir = parser.parse_known_args(args).file_or_dir
-    early_config.stash[ARGUMENTS] = args
+    _arguments[early_config] = args
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -39,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     if file and not hasattr(config, "workerinput"):  # xdist's controller has checked already
         # The hook above does not see into an @file, nor run if a conftest loads this plugin.
-        if f"{FLAG}={file}" not in config.stash.get(ARGUMENTS, config.invocation_params.args):
+        if f"{FLAG}={file}" not in _arguments.get(config, config.invocation_params.args):
             raise pytest.UsageError(f"put {FLAG} last, or write {FLAG}=FILE on the command line")
         if file.lower().endswith((".py", ".pyw")):
             raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")

@@ -137,3 +137,20 @@ def test_sampling_starts_at_the_cell(cells):
 def test_scopes_in_a_cell(cells):
     assert "1 call of 1 scope" in cells["scopes"]["text"]
     assert "marked" in cells["scopes"]["text"].partition("per call")[2]
+
+
+def test_an_ipython_that_cannot_silence_magics(folder):
+    need("IPython")
+    source = """
+        import os
+        os.environ["IPYTHONDIR"] = os.getcwd()
+        from IPython.core import interactiveshell, magic
+        shell = interactiveshell.InteractiveShell.instance()
+        vars(magic).pop("output_can_be_silenced", None)
+        shell.run_line_magic("load_ext", "fastlsprof")
+        print(shell.run_line_magic("fastlsprof", "abs(-7)"))
+    """
+    folder.write(source, "old.py")
+    status, output, errors = folder.python("old.py")
+    assert (status, output.split()[-1:]) == (0, ["7"]), errors
+    assert "by self time" in output

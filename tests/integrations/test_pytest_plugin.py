@@ -97,3 +97,29 @@ def test_it_costs_nothing_when_not_asked_for(folder):
     folder.write(source, "test_x.py")
     status, output, _ = run(folder)
     assert status == 0, output
+
+
+@pytest.mark.parametrize("patched_by", ["conftest", "launcher"])
+def test_a_test_can_run_its_own_profiler_under_gevent(folder, patched_by):
+    need("gevent")
+    folder.write("from gevent import monkey; monkey.patch_all()", "conftest.py")
+    launcher = ["-m", "gevent.monkey", "--module"] if patched_by == "launcher" else ["-m"]
+    _, output, _ = folder.python(*launcher, "pytest", "-p_fastlsprof_pytest", "--fastlsprof=out")
+    assert "1 failed, 4 passed" in output
+    recording = fastlsprof.load(folder.path / "out")
+    assert [thread.name for thread in recording.threads] == ["MainThread"]
+    assert [f.calls for f in recording.functions if f.name == "work"] == [2]
+
+
+def test_it_imports_without_the_names_that_came_with_pytest_7(folder):
+    source = """
+        import pytest, sys
+        hidden = {name: vars(pytest).pop(name) for name in ("StashKey", "Config", "Parser")}
+        import _fastlsprof_pytest, fastlsprof._integrations.pytest
+        vars(pytest).update(hidden)  # its own plugins need them
+        sys.exit(pytest.main(["-p_fastlsprof_pytest", "--fastlsprof=out", "-k", "passes"]))
+    """
+    folder.write(source)
+    status, output, errors = folder.python("app.py")
+    assert status == 0, output + errors
+    assert "work" in [f.name for f in fastlsprof.load(folder.path / "out").functions]

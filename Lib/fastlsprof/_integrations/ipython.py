@@ -7,8 +7,8 @@ import re
 from types import CodeType
 from typing import Any
 
+from IPython.core import magic as marks
 from IPython.core.error import UsageError
-from IPython.core.magic import needs_local_scope, no_var_expand, output_can_be_silenced
 from IPython.display import display
 
 from fastlsprof._formats import encode
@@ -49,7 +49,9 @@ def register(shell: Any) -> None:
         return _profile(shell, line, cell, local_ns)
 
     magic.__doc__ = PARSER.layout().format_help()
-    marked = needs_local_scope(no_var_expand(output_can_be_silenced(magic)))
+    marked = marks.needs_local_scope(marks.no_var_expand(magic))
+    if hasattr(marks, "output_can_be_silenced"):  # IPython 8.9 lacks it
+        marked = marks.output_can_be_silenced(marked)
     shell.register_magic_function(marked, "line_cell", "fastlsprof")
 
 

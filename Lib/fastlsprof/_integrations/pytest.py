@@ -1,8 +1,11 @@
 """The part of the pytest plugin that is loaded only for ``--fastlsprof``."""
 
+from __future__ import annotations
+
 import operator
-from _thread import allocate_lock, start_new_thread
 from collections.abc import Callable, Iterator
+from importlib.machinery import BuiltinImporter, ModuleSpec
+from importlib.util import module_from_spec
 from typing import Any
 
 import pytest
@@ -17,15 +20,19 @@ SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames
 WORKER_KEY = "fastlsprof"
 ENABLE_SECONDS = 5
 
+# A copy of our own, since gevent and eventlet patch the shared one to start greenlets.
+_thread = module_from_spec(ModuleSpec("_thread", BuiltinImporter()))
+BuiltinImporter.exec_module(_thread)
+
 
 def _enable_in_background(enable: Callable[[], None]) -> None:
     """Enable from a passing thread, so that a test can still enable a Profile on its own.
 
     That thread runs no Python code, and so leaves nothing in the profile.
     """
-    enabled = allocate_lock()
+    enabled = _thread.allocate_lock()
     enabled.acquire()
-    start_new_thread(list, (map(operator.call, [enable, enabled.release]),))
+    _thread.start_new_thread(list, (map(operator.call, [enable, enabled.release]),))
     enabled.acquire(timeout=ENABLE_SECONDS)  # If enable() fails, the test runs all the same.
 
 
