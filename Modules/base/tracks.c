@@ -6,7 +6,7 @@ int
 thread_namer_init(ThreadNamer *namer)
 {
     namer->sys_modules = Py_NewRef(PyImport_GetModuleDict());
-    namer->path = Py_BuildValue("(sss)", "threading", "_active", "_name");
+    namer->path = Py_BuildValue("(ssss)", "threading", "_active", "_name", "_main_thread");
     return namer->path ? 0 : -1;
 }
 
@@ -33,9 +33,16 @@ thread_name(const ThreadNamer *namer)
 {
     PyObject *path = namer->path;
     PyObject *module = step(Py_XNewRef(namer->sys_modules), PyTuple_GET_ITEM(path, 0));
-    PyObject *active = step(attributes(module), PyTuple_GET_ITEM(path, 1));
+    PyObject *globals = attributes(module);
+    PyObject *active = step(Py_XNewRef(globals), PyTuple_GET_ITEM(path, 1));
     PyObject *ident = active ? PyLong_FromUnsignedLong(PyThread_get_thread_ident()) : NULL;
-    PyObject *name = step(attributes(step(active, ident)), PyTuple_GET_ITEM(path, 2));
+    PyObject *thread = step(active, ident);
+    /* gevent lists the main thread under the address of its greenlet. */
+    if (thread == NULL && !PyErr_Occurred() && PyThreadState_GetID(PyThreadState_Get()) == 1) {
+        thread = step(Py_XNewRef(globals), PyTuple_GET_ITEM(path, 3));
+    }
+    PyObject *name = step(attributes(thread), PyTuple_GET_ITEM(path, 2));
+    Py_XDECREF(globals);
     Py_XDECREF(ident);
     if (name == NULL || !PyUnicode_CheckExact(name)) {
         Py_CLEAR(name);

@@ -124,11 +124,16 @@ class Sampler(Recorder):
 
     def _note_thread_names(self) -> None:
         """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
-        every_thread = getattr(sys.modules.get("threading"), "_dangling", None)
+        threading = sys.modules.get("threading")
+        references = getattr(getattr(threading, "_dangling", None), "data", ())
+        threads = [reference() for reference in list(references)]  # a WeakSet's, safe to copy
+        # Under gevent a Thread is a greenlet, with the id of the real thread that it runs on.
+        green = getattr(sys.modules.get("gevent.threading"), "Thread", ())
+        dummy = getattr(sys.modules.get("gevent.threading"), "_DummyThread", ())
+        threads = [thread for thread in threads if not isinstance(thread, (green, dummy))]
         sampled = self._engine.native_thread_ids()
-        for reference in list(getattr(every_thread, "data", ())):  # a WeakSet's, safe to copy
-            thread = reference()
-            if getattr(thread, "native_id", None) in sampled:
+        for thread in *threads, getattr(threading, "_main_thread", None):
+            if thread is not None and getattr(thread, "native_id", None) in sampled:
                 self._thread_names[thread.native_id] = str(thread.name)
 
 
