@@ -1,8 +1,10 @@
 /* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
 #include "base/callbacks.h"
 #include "base/columns.h"
+#include "base/intercept.h"
 #include "base/pstats.h"
 #include "capsule.h"
+#include "os/shared_page.h"
 #include "os/sigterm.h"
 #include "profile/control.h"
 #include "sampler/sampler.h"
@@ -124,6 +126,9 @@ static PyMethodDef core_methods[] = {
     {"thread_name", core_thread_name, METH_NOARGS, NULL},
     {"slow_events", core_slow_events, METH_NOARGS,
      PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},
+    {"intercept", intercept, METH_VARARGS, NULL},
+    {"call_unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL, NULL},
+    {"shared_page", shared_page, METH_NOARGS, NULL},
     {"limit_sigterm_delay", limit_sigterm_delay, METH_O,
      PyDoc_STR("limit_sigterm_delay(seconds, /)\n--\n\nKeep a handled SIGTERM deadly.")},
     {0},

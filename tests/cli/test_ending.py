@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -20,7 +21,8 @@ work()
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     return Folder(tmp_path)
 
 
@@ -34,7 +36,16 @@ def folder(tmp_path):
         ("sys.excepthook = lambda k, v, tb: print(tb.tb_lineno, tb.tb_next); 1 / 0", 1),
         ("sys.excepthook = lambda *args: [][0]; 1 / 0", 1),
         ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT),
-        ("signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM),
+        ("print('never flushed'); signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM),
+        ("print('never flushed'); os._exit(4)", 4),
+        ("print('never flushed'); os._exit(status=4)", 4),
+        ("os._exit('4')", 1),
+        ("os._exit(2**40)", 1),
+        ("print('never flushed'); os.execlp('sh', 'sh', '-c', 'echo new; exit 5')", 5),
+        ("os.execve('/bin/sh', ['sh', '-c', 'exit 5'], {})", 5),
+        ("os.execv('absent', ['absent'])", 1),
+        ("os.execv('/bin/sh', [])", 1),
+        ("signal.signal(signal.SIGTERM, 'neither')", 1),
         ("os.mkdir(d := str(os.getpid())); os.chdir(d)", 0),
     ],
 )
@@ -94,7 +105,14 @@ def test_sigterm_during_the_report_lets_it_finish(folder):
 
 @pytest.mark.parametrize(
     ("child", "status"),
-    [("pass", 0), ("sys.exit(4)", 4), ("signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM)],
+    [
+        ("pass", 0),
+        ("sys.exit(4)", 4),
+        ("os._exit(4)", 4),
+        ("os.execlp('true', 'true')", 0),
+        ("signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM),
+        ("signal.signal(15, signal.SIG_DFL); signal.raise_signal(15)", -signal.SIGTERM),
+    ],
 )
 def test_a_forked_child_delivers_nothing(folder, child, status):
     folder.write(f"""
@@ -141,3 +159,110 @@ def test_a_destination_that_goes_away(folder):
     folder.write("import os; os.rmdir('gone')")
     message = "fastlsprof: cannot write 'gone/out': No such file or directory\n"
     assert folder.profile("-o", "gone/out", "app.py") == (1, "", message)
+
+
+@pytest.mark.parametrize(
+    "handling",
+    [
+        "signal.signal(15, signal.signal(15, print))",
+        "signal.signal(15, signal.SIG_IGN); signal.signal(15, signal.SIG_DFL)",
+        "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(15, print);"
+        " loop.remove_signal_handler(15)",
+    ],
+)
+def test_sigterm_after_the_default_is_restored(folder, handling):
+    ending = "print(repr(signal.getsignal(15)), flush=True); os.kill(os.getpid(), 15); input()"
+    folder.write(f"{PRELUDE}{handling}\n{ending}")
+    assert folder.run_both_ways("app.py") == (-signal.SIGTERM, "<Handlers.SIG_DFL: 0>\n", "")
+    assert folder.calls()["work"] == 1
+
+
+RECORDERS = [
+    [],
+    ["--subprocesses"],
+    ["--scopes"],
+    pytest.param(["--sample"], marks=pytest.mark.skipif(sys.platform != "linux", reason="Linux")),
+]
+STILL_OPEN = """
+import os, signal, threading, time, fastlsprof
+def on_thread(function, *arguments):
+    threading.Thread(target=function, args=arguments).start()
+    time.sleep(30)
+def still_open():
+    with fastlsprof.scope("still_open"):
+        time.sleep(0.03)
+        {}
+still_open()
+"""
+
+
+@pytest.mark.parametrize("options", RECORDERS)
+@pytest.mark.parametrize(
+    "ending",
+    ["os._exit(7)", "on_thread(os._exit, 7)", "on_thread(os.execlp, 'sh', 'sh', '-c', 'exit 7')"],
+)
+def test_an_abrupt_ending_keeps_open_calls_and_adds_none(folder, options, ending):
+    folder.write(STILL_OPEN.format(ending))
+    assert folder.profile(*options, "-o", "out.prof", "app.py") == (7, "", "")
+    assert "still_open" in folder.calls()
+    assert not [key for key in folder.stats() if "_run" + os.sep in key[0] or "_cli" in key[0]]
+
+
+@pytest.mark.parametrize("ending", ["os._exit(7)", "os.execlp('sh', 'sh', '-c', 'exit 7')"])
+def test_the_table_comes_once_before_an_abrupt_ending(folder, ending):
+    folder.write("raise SystemExit('the program has a module of this name')", "array.py")
+    folder.write(f"import os\ndef still_open(): print('never flushed'); {ending}\nstill_open()")
+    status, output, errors = folder.profile("app.py")
+    assert (status, errors) == (7, "")
+    assert output.count("app.py:2(still_open)") == 1
+    assert output.count("function calls") == 1
+    assert "never flushed" not in output
+
+
+FAILED_EXEC = """
+import os
+def step(): pass
+def main():
+    step()
+    os.close(os.open("junk", os.O_CREAT, 0o755))
+    try:
+        os.execv("junk", ["junk"])
+    except OSError:
+        step()
+main()
+"""
+
+
+def test_a_failed_exec_leaves_the_profile_whole(folder):
+    folder.write(FAILED_EXEC)
+    folder.run_both_ways("app.py")
+    (callers,) = (row[4] for key, row in folder.stats().items() if key[2] == "step")
+    assert {key[2]: edge[0] for key, edge in callers.items()} == {"main": 2}
+    assert folder.calls()["main"] == folder.calls()["<built-in method posix.execv>"] == 1
+    status, output, errors = folder.profile("app.py")
+    assert (status, output.count("function calls")) == (0, 2)
+    assert "exec failed" in errors
+
+
+def test_the_handlers_of_the_program_wait_for_the_delivery(folder):
+    folder.write("""
+        import signal, sys
+        class Output:
+            def flush(self):
+                sys.stdout = sys.__stdout__
+                signal.raise_signal(signal.SIGUSR1)
+        signal.signal(signal.SIGUSR1, lambda *_: sys.exit(6))
+        sys.stdout = Output()
+    """)
+    status, output, _ = folder.profile("app.py")
+    assert (status, output.count("function calls")) == (6, 1)
+
+
+def test_intercepted_builtins_look_the_same(folder):
+    folder.write("""
+        import inspect, os, pickle
+        for builtin in os._exit, os.execve, os.fork:
+            print(builtin, builtin.__module__, builtin.__doc__, inspect.signature(builtin))
+            print(pickle.loads(pickle.dumps(builtin)) is builtin, builtin in os.supports_fd)
+    """)
+    assert folder.run_both_ways("app.py")[0] == 0

@@ -1,6 +1,7 @@
 """--subprocesses: every child is counted once, and none is harmed."""
 
 import os
+import re
 import signal
 from textwrap import dedent
 
@@ -160,6 +161,12 @@ def test_children_that_are_missed_are_counted(project):
     """)
     assert output.splitlines() == ["killed", "outlives", "cannot import"]
     assert project.notes() == ["3 child processes are missing"]
+    text = project.recording()._data.info.notes[0].text
+    assert re.findall(r"python \(pid \d+\): ([^;]*);", text) == [
+        "could not import this copy of fastlsprof",
+        "the program sent it SIGKILL",
+        "still running when the program ended",
+    ]
     assert project.steps() == [("MainProcess", 1)]
 
 
@@ -205,3 +212,87 @@ def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
     """
     project.follow(source, "-o", "out.prof")
     assert project.steps() == [("MainThread", 1)]
+
+
+def test_a_missing_child_is_named_without_its_arguments(project):
+    project.write("import signal; signal.raise_signal(signal.SIGKILL)", "job.py")
+    pid = project.follow("""
+        child = subprocess.Popen([sys.executable, "-m", "job", "secret"])
+        print(child.pid, end="")
+        child.wait()
+    """)
+    (note,) = project.recording()._data.info.notes
+    assert note.text.startswith(f"1 child process is missing: job (pid {pid}): ended with no")
+    assert "secret" not in note.text
+
+
+def test_a_worker_that_gets_sigterm_twice(project):
+    """As Celery's do: the handler restores the default, and starts an exit."""
+    project.follow("""
+        def on_sigterm(*_):
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            sys.exit()
+        if not os.fork():
+            signal.signal(signal.SIGTERM, on_sigterm)
+            work(3)
+            try:
+                signal.raise_signal(signal.SIGTERM)
+            finally:
+                signal.raise_signal(signal.SIGTERM)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGTERM
+    """)
+    assert (project.steps(), project.notes()) == ([("app.py", 3)], [])
+
+
+def test_execs_that_fail_and_succeed(project):
+    project.follow("""
+        def fail():
+            os.close(os.open("junk", os.O_CREAT, 0o755))
+            try:
+                os.execv("junk", ["junk"])
+            except OSError:
+                work(1)
+        if not os.fork():
+            work(1)
+            fail()
+            os.execv(sys.executable, [sys.executable, "-c", "import work; work.work(3)"])
+        os.wait()
+        fail()
+        subprocess.run([sys.executable, "-c", "import work; work.work(4)"])
+        os.execlp("true", "true")
+    """)
+    assert project.steps() == [("MainProcess", 1), ("app.py", 2), ("python", 3), ("python", 4)]
+    assert project.notes() == []
+    assert not [f.name for f in project.recording().functions if "fastlsprof/_" in f.file]
+
+
+def test_the_resource_tracker_of_another_library_is_no_child(project):
+    project.write("def main(): print(flush=True); open(0).read()", "pool/resource_tracker.py")
+    source = """
+        command = [sys.executable, "-c", "from pool.resource_tracker import main; main()"]
+        subprocess.Popen(command, stdin=os.pipe()[0], stdout=-1).stdout.readline()
+    """
+    for options in FOLLOW, FOLLOW[1:]:
+        project.follow(source, *options)
+        assert project.notes() == []
+
+
+@pytest.mark.parametrize(
+    ("start", "is_python"),
+    [
+        ("os.wait() if os.fork() else os._exit(0)", True),
+        ("p = multiprocessing.get_context('spawn').Process(); p.start(); p.join()", True),
+        ("subprocess.run([sys.executable, '-c', ''])", True),
+        ("subprocess.run([sys.executable, '-c', ''], close_fds=False)", True),
+        ("subprocess.run(['true'], preexec_fn=os.getpid)", False),
+        ("subprocess.run('true python', shell=True)", False),
+        ("os.spawnlp(os.P_WAIT, 'true', 'true')", False),
+    ],
+)
+def test_without_the_flag_python_children_bring_a_hint(project, start, is_python):
+    project.follow(f"if __name__ == '__main__': {start}", "-o", "out.prof")
+    codes = [note.code for note in project.recording()._data.info.notes]
+    assert codes == ["children-unrecorded"] * is_python
+    _, output, errors = project.profile("app.py")
+    assert "--subprocesses" not in output
+    assert errors.count("add --subprocesses") == errors.count("\n") == is_python

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import marshal
 import os
 import sys
 
 from fastlsprof._cli.streams import StreamDelivery
 from fastlsprof._recorders.profile import Profile
 from fastlsprof._run.delivery import warning_about
-from fastlsprof._run.ending import TerminationGuard, is_success
-from fastlsprof._run.hints import about_unknown_option
+from fastlsprof._run.ending import BEFORE_EXEC, ORDERLY, TerminationGuard, is_success
+from fastlsprof._run.hints import Workers, about_unknown_option
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
 from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given
@@ -70,20 +71,41 @@ class Run:
         else:
             self.recipe, self.output = plan(recorder, output)
         self.recorder = self.recipe.make()
+        self._search_path = sys.path[:]
 
     def produce(
-        self, recorder: Recorder, stream: object, family: Family | None = None
+        self,
+        recorder: Recorder,
+        stream: object,
+        family: Family | None = None,
+        hint: str = "",
+        occasion: int = ORDERLY,
     ) -> tuple[str | bytes, str]:
         """The report or the content of the file, and a warning."""
         if self.output is None:
             from fastlsprof._reports.cprofile_table import render
 
             assert isinstance(recorder, Profile)
+            if occasion == BEFORE_EXEC:
+                return render(self._stats_with_open_calls(recorder), self._table_sort), hint
             recorder.create_stats()
-            return render(recorder.stats, self._table_sort), ""
+            return render(recorder.stats, self._table_sort), hint
         whole = family.profile() if family else profile_of(recorder)
         profile = whole.replace(title=self.command[0])
+        if hint:
+            profile = profile.noted("children-unrecorded", hint)
         return self.output.produce(profile, stream), warning_about(profile, self.output)
+
+    def _stats_with_open_calls(self, recorder: Profile) -> Any:
+        """Too slow to rehearse at every start, so it imports now, out of the program's folders."""
+        theirs, sys.path = sys.path, self._search_path
+        try:
+            with PrivateImports():
+                from fastlsprof._formats.native import pstats_table
+
+                return marshal.loads(pstats_table(profile_of(recorder)))
+        finally:
+            sys.path = theirs
 
 
 def _is_same_file(one: str, other: str) -> bool:
@@ -118,27 +140,44 @@ def run_program(arguments: list[str]) -> None:
 
             family = Family(run.recipe, run.recorder, imports)
 
-    def deliver() -> int:
+    def deliver(occasion: int) -> int:
         """Return 0, or the exit status for a failure, whatever the program has left behind."""
-        try:  # noqa: SIM105 (contextlib is slow to import)
-            sys.stdout.flush()  # What the program printed comes first.
-        except Exception:
-            pass  # The program may have put anything there.
+        if occasion == ORDERLY:
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                sys.stdout.flush()  # What the program printed comes first.
+            except Exception:
+                pass  # The program may have put anything there.
+        delivery.may_flush = occasion == ORDERLY
+        hint = workers.hint() if workers else ""
         try:
-            content, warning = imports.call(run.produce, run.recorder, delivery.stdout, family)
-        except (ValueError, OSError, MemoryError) as error:
+            content, warning = imports.call(
+                run.produce, run.recorder, delivery.stdout, family, hint, occasion
+            )
+        except Exception as error:  # It must not reach the program, which may go on.
             delivery.complain(f"cannot make the report: {str(error) or 'out of memory'}")
             return 1
         delivery.warn(warning)
         return delivery.write(content)
 
+    def exec_failed() -> None:
+        if run.path is None:
+            delivery.warn("exec failed after that report was printed; the whole one will follow")
+
     target = load_target(run.command, is_module=run.is_module)
+    delivery.keep_descriptors()
+    workers = None if family else Workers()
     if family:
-        error = family.run(target, deliver)
+        error = family.run(target, deliver, exec_failed)
     else:
-        with TerminationGuard(run.recorder.disable, deliver) as guard:
+        guard = TerminationGuard(run.recorder.disable)
+        guard.watch(deliver, exec_failed)
+        try:
             error = run_target(run.recorder, target)
-            status = guard.deliver()
+        except BaseException:
+            guard.stand_down()
+            raise
+        status = guard.finish()
+        delivery.release_descriptors()
         if status and is_success(error):
             raise SystemExit(status)
     if error is not None:

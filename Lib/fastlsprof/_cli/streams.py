@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 import sys
 
 from fastlsprof._run.delivery import Delivery
@@ -13,66 +14,129 @@ if TYPE_CHECKING:
     from typing import TextIO
 
 _STDOUT, _STDERR = 1, 2
+_HIGHEST_COPY = 1023  # far from the numbers that the program gets, yet with a small table
 
 
 class StreamDelivery(Delivery):
     """Keeps the streams as they are before the program runs. A bad path ends the command."""
 
+    may_flush = True  # whether what the program has left in their buffers may be written
+
     def __init__(self, path: str | None) -> None:
-        self.stdout, self._stderr = sys.stdout, sys.stderr
+        self.stdout = sys.stdout
+        # Opening such a path anew would empty a file, and by then perhaps one of the program's.
+        number = _STDOUT if path is None else _descriptor_named(path)
         try:
-            # Opening /dev/stdout anew would empty a file that it is redirected to.
-            super().__init__(None if path == "/dev/stdout" else path)
+            super().__init__(None if number == _STDOUT else path)
         except ValueError as error:
             raise SystemExit(f"fastlsprof: {error}") from None
         if path is not None:
             self._name = repr(path)
+        if number is not None:
+            self._path = None
+        self._report = _Outlet(number or _STDOUT, sys.stdout)
+        self._messages = _Outlet(_STDERR, sys.stderr)
+
+    def keep_descriptors(self) -> None:
+        """Prepare for a program that closes or redirects them."""
+        if hasattr(os, "register_at_fork"):
+            if self._path is None:
+                self._report.keep()
+            if not self._messages.is_awaited():  # A mere message is no reason to hold up a reader.
+                self._messages.keep()
+            os.register_at_fork(after_in_child=self.release_descriptors)
+
+    def release_descriptors(self) -> None:
+        self._report.release()
+        self._messages.release()
 
     def show(self, content: str | bytes) -> None:
-        if isinstance(content, str):
-            _write_text(content, self.stdout, _STDOUT)
-        else:
-            _write_bytes(content, _STDOUT)
+        self._report.write(content, self.may_flush)
 
     def complain(self, message: str) -> None:
         try:
-            _write_text(f"fastlsprof: {message}\n", self._stderr, _STDERR)
+            self._messages.write(f"fastlsprof: {message}\n", self.may_flush)
         except OSError:
-            _discard_output(_STDERR)
+            self._messages.discard(self.may_flush)
 
     def _confirm(self) -> None:
         """Standard output is the program's."""
 
     def _fail(self, error: OSError) -> int:
         if self._path is None:
-            _discard_output(_STDOUT)  # Or Python's last flush would fail as well.
+            self._report.discard(self.may_flush)
         if error.errno == errno.EPIPE:
             return errno.EPIPE  # The reader has seen enough, as with `| head`.
         return super()._fail(error)
 
 
-def _write_text(text: str, stream: TextIO | None, descriptor: int) -> None:
-    """Write to *stream*, or to the descriptor beneath it if the stream is no longer usable."""
-    encoding = getattr(stream, "encoding", None) or "utf-8"
-    data = text.encode(encoding, "backslashreplace")
-    if stream is not None:
-        try:
-            stream.write(data.decode(encoding))
-            stream.flush()
-        except (ValueError, RuntimeError):
-            pass  # Closed, detached, or interrupted in mid-write by the signal that we handle.
-        else:
-            return
-    _write_bytes(data, descriptor)
+class _Outlet:
+    """The file that the user put behind a descriptor, whatever the program puts there later."""
+
+    def __init__(self, number: int, stream: TextIO | None) -> None:
+        self._number, self._stream = number, stream
+        self._status = _status_of(number)
+        self._copy: int | None = None
+
+    def is_awaited(self) -> bool:
+        """Whether another process may be waiting for it to be closed."""
+        mode = self._status.st_mode if self._status else 0
+        return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+    def keep(self) -> None:
+        limit = os.sysconf("SC_OPEN_MAX")
+        numbers = range(limit - 1 if 0 < limit <= _HIGHEST_COPY else _HIGHEST_COPY, _STDERR, -1)
+        free = next((number for number in numbers if not _status_of(number)), None)
+        if self._status and free:
+            self._copy = os.dup2(self._number, free, inheritable=False)
+
+    def release(self) -> None:
+        copy, self._copy = self._copy, None
+        if copy is not None and self._is_at(copy):
+            os.close(copy)
+
+    def write(self, content: str | bytes, may_flush: bool) -> None:
+        if isinstance(content, str):
+            encoding = getattr(self._stream, "encoding", None) or "utf-8"
+            content = content.encode(encoding, "backslashreplace")
+            if may_flush and self._stream is not None and self._is_at(self._number):
+                try:
+                    self._stream.write(content.decode(encoding))
+                    self._stream.flush()
+                except (ValueError, RuntimeError):
+                    pass  # Closed, detached, or in the middle of another write.
+                else:
+                    return
+        # On a terminal, or after 2>&1, either standard descriptor leads to the same place.
+        for number in self._number, self._copy, _STDOUT, _STDERR:
+            if number is not None and self._is_at(number):
+                with open(number, "wb", closefd=False) as raw:
+                    raw.write(content)
+                return
+        closed = f"the program closed or redirected descriptor {self._number}; use -o FILE"
+        raise OSError(errno.EBADF, closed if self._status else os.strerror(errno.EBADF))
+
+    def discard(self, may_flush: bool) -> None:
+        """After a failed write, or Python's last flush would fail as well."""
+        if may_flush and self._is_at(self._number):
+            null = os.open(os.devnull, os.O_WRONLY)
+            os.dup2(null, self._number)
+            os.close(null)
+
+    def _is_at(self, number: int) -> bool:
+        status = _status_of(number)
+        return bool(status and self._status and os.path.samestat(status, self._status))
 
 
-def _write_bytes(data: bytes, descriptor: int) -> None:
-    with open(descriptor, "wb", closefd=False) as raw:
-        raw.write(data)
+def _status_of(descriptor: int) -> os.stat_result | None:
+    try:
+        return os.fstat(descriptor)
+    except OSError:
+        return None
 
 
-def _discard_output(descriptor: int) -> None:
-    null = os.open(os.devnull, os.O_WRONLY)
-    if null != descriptor:
-        os.dup2(null, descriptor)
-        os.close(null)
+def _descriptor_named(path: str) -> int | None:
+    folder, _, name = path.rpartition("/")
+    if folder in ("/dev/fd", "/proc/self/fd") and name.isdecimal() and 0 < int(name) < 2**31:
+        return int(name)
+    return {"/dev/stdout": _STDOUT, "/dev/stderr": _STDERR}.get(path)

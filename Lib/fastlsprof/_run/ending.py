@@ -8,16 +8,23 @@ import _thread
 import os
 import sys
 
-from fastlsprof._core import limit_sigterm_delay
+from fastlsprof._core import call_unseen, intercept, limit_sigterm_delay
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import TracebackType
+    from typing import Any
 
 # How long SIGTERM waits for the main thread to leave a C call, and then for the delivery.
 GRACE_SECONDS = 5
 DELIVERY_SECONDS = 60
+
+# The occasions for a delivery. Only in an orderly ending would Python flush the program's output.
+# An exec may fail, so the recording goes on, and another delivery may follow.
+ORDERLY, ABRUPT, BEFORE_EXEC = range(3)
+
+_set_handler, _exit = _signal.signal, os._exit  # as they are before we intercept them
 
 
 def is_success(ending: BaseException | None) -> bool:
@@ -49,55 +56,175 @@ def hide_our_frames(error: BaseException) -> None:
     sys.excepthook = hook
 
 
-class TerminationGuard:
-    """Delivers the result once, in the original process only, and before SIGTERM ends it."""
+def before_each_call(module: object, name: str, before: Callable[..., object]) -> None:
+    """Have a builtin call *before* with its arguments, and afterwards whatever that returns."""
+    builtin = getattr(module, name, None)
+    if not isinstance(builtin, type(len)):
+        return
+    stand_in = intercept(builtin, before)
+    setattr(module, name, stand_in)
+    if module is os:
+        setattr(sys.modules[os.name], name, stand_in)  # where pickle looks for it
+        if builtin in os.supports_fd:
+            os.supports_fd.add(stand_in)
 
-    def __init__(self, stop: Callable[[], None], deliver: Callable[[], int]) -> None:
+
+class TerminationGuard:
+    """Delivers the result before SIGTERM, os._exit or an exec ends the process that it watches."""
+
+    def __init__(self, stop: Callable[[], None]) -> None:
         self._stop = stop
-        self._deliver = deliver
-        self._pid = os.getpid()
-        self._delivery_begun = _thread.allocate_lock()
+        self._pid: int | None = None
         self._terminated = False
         self._handler = _disguised_as_default(self._on_sigterm)
+        before_each_call(_signal, "signal", self._before_signal)
+        before_each_call(os, "_exit", self._before_exit)
+        before_each_call(os, "execv", self._before_exec)  # The other os.exec* call these two.
+        before_each_call(os, "execve", self._before_exec)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self.stand_down)
 
-    def __enter__(self) -> TerminationGuard:
-        # Process 1 is immune to SIGTERM unless it has a handler.
-        if _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL and self._pid != 1:
+    def watch(self, deliver: Callable[[int], int], exec_failed: Callable[[], None]) -> None:
+        """Watch this process, but not its forks. *deliver* is told the occasion."""
+        self._deliver, self._exec_failed = deliver, exec_failed
+        self._turn = _thread.RLock()  # held by the thread that is ending the process
+        self._delivering = self._delivered = self._terminated = False
+        self._pid = os.getpid()
+        self._take_sigterm()
+
+    def finish(self) -> int:
+        """End in an orderly way. Return 0, or the exit status for a failed delivery."""
+        if self._pid != os.getpid():
+            self._stop()
+            return 0
+        with self._turn:
             try:
-                _signal.signal(_signal.SIGTERM, self._handler)
+                with _HeldSignals():
+                    return self._deliver_once(ORDERLY)
+            finally:
+                self.stand_down()
+                self._die_if_terminated()
+
+    def _deliver_once(self, occasion: int) -> int:
+        if self._delivered:
+            return 0
+        self._delivering = True
+        try:
+            if occasion != BEFORE_EXEC:
+                self._delivered = True
+                self._stop()
+            return self._deliver(occasion)
+        finally:
+            self._delivering = False
+
+    def _before_exit(self, *arguments: Any, **keywords: Any) -> None:
+        status: Any = arguments[0] if arguments else keywords.get("status")
+        if self._pid != os.getpid() or len(arguments) + len(keywords) != 1 or not _is_c_int(status):
+            return  # The builtin raises for a bad status, and the program goes on.
+        with _HeldSignals(), self._turn:
+            try:
+                self._deliver_once(ABRUPT)
+            finally:
+                _exit(status)
+
+    def _before_exec(self, path: Any = None, *_: object, **__: object) -> object:
+        if self._pid != os.getpid() or self._delivered or not _may_run(path):
+            return None
+        self._turn.acquire()
+        try:
+            with _HeldSignals():
+                self._deliver_once(BEFORE_EXEC)
+        except BaseException:
+            self._after_failed_exec()
+            raise
+        self._die_if_terminated()
+        if self._terminated:  # Only the main thread can see to that, and an exec would prevent it.
+            self._turn.release()
+            while True:
+                _signal.pause()
+        return self._after_failed_exec
+
+    def _after_failed_exec(self) -> None:
+        try:
+            self._exec_failed()
+        finally:
+            self._turn.release()
+
+    def _before_signal(self, number: object = None, *_: object, **__: object) -> object:
+        """A server restores the default in order to die of the signal that it has handled."""
+        return self._take_sigterm if number == _signal.SIGTERM else None
+
+    def _take_sigterm(self) -> None:
+        # Process 1 is immune to SIGTERM unless it has a handler.
+        if self._pid == os.getpid() != 1 and _signal.getsignal(_signal.SIGTERM) == _signal.SIG_DFL:
+            try:
+                _set_handler(_signal.SIGTERM, self._handler)
             except ValueError:
-                return self  # Only the main thread can handle signals.
+                return  # Only the main thread can handle signals.
             limit_sigterm_delay(GRACE_SECONDS)
-            if hasattr(os, "register_at_fork"):
-                os.register_at_fork(after_in_child=self._restore_default)
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self._restore_default()
-        if self._terminated:
-            os.kill(os.getpid(), _signal.SIGTERM)
-
-    def deliver(self) -> int:
-        if os.getpid() == self._pid and self._delivery_begun.acquire(blocking=False):
-            return self._deliver()
-        return 0
 
     def _on_sigterm(self, *signal_and_frame: object) -> None:
-        self._stop()
         self._terminated = True
         if hasattr(_signal, "alarm") and _signal.alarm(0):  # limit_sigterm_delay's countdown
             _signal.alarm(DELIVERY_SECONDS)
-        # A delivery that this signal interrupted goes on, and __exit__ follows it.
-        if self._delivery_begun.acquire(blocking=False):
-            try:
-                if os.getpid() == self._pid:
-                    self._deliver()
-            finally:
-                self.__exit__()
+        with self._turn:
+            if self._delivering:
+                return  # The delivery that this signal interrupted goes on, and death follows it.
+            with _HeldSignals():
+                try:
+                    if self._pid == os.getpid():
+                        self._deliver_once(ABRUPT)
+                finally:
+                    self._die_if_terminated()
 
-    def _restore_default(self) -> None:
+    def _die_if_terminated(self) -> None:
+        if self._terminated:
+            self.stand_down()
+            os.kill(os.getpid(), _signal.SIGTERM)
+
+    def stand_down(self) -> None:
+        """Stop watching, with no delivery."""
+        self._pid = None
         if _signal.getsignal(_signal.SIGTERM) is self._handler:
-            _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+            try:
+                _set_handler(_signal.SIGTERM, _signal.SIG_DFL)
+            except ValueError:
+                return  # The main thread runs the handler, and comes here in its turn.
+
+
+class _HeldSignals:
+    """The program's handlers wait until after this block, which they might end by raising."""
+
+    def __enter__(self) -> None:
+        self._handlers: dict[int, object] = {}
+        self._arrived: list[int] = []
+        for number in range(1, _signal.NSIG):
+            handler = _signal.getsignal(number)
+            if handler in (None, _signal.SIG_DFL, _signal.SIG_IGN, _signal.default_int_handler):
+                continue
+            try:
+                _set_handler(number, lambda number, _: self._arrived.append(number))
+            except ValueError:
+                return  # Handlers interrupt only the main thread.
+            self._handlers[number] = handler
+
+    def __exit__(self, *exc_info: object) -> None:
+        for number, handler in self._handlers.items():
+            _set_handler(number, handler)
+        for number in self._arrived:
+            _signal.raise_signal(number)
+
+
+def _is_c_int(value: Any) -> bool:
+    return hasattr(value, "__index__") and -(2**31) <= value.__index__() < 2**31
+
+
+def _may_run(path: Any) -> bool:
+    """False if an exec is bound to fail, as most do on the way through PATH."""
+    try:
+        return os.path.isfile(path) and bool(os.name == "nt" or os.stat(path).st_mode & 0o111)
+    except (TypeError, OSError):
+        return False
 
 
 def _disguised_as_default(handler: Callable[..., None]) -> int:
@@ -107,7 +234,9 @@ def _disguised_as_default(handler: Callable[..., None]) -> int:
     call the previous one.
     """
 
+    bind: Any = type(handler)  # types.MethodType, which adds no frame for a profile to show
+
     class Handler(int):
-        __call__ = staticmethod(handler)
+        __call__ = staticmethod(bind(call_unseen, handler))
 
     return Handler(_signal.SIG_DFL)

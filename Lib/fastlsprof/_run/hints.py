@@ -1,6 +1,17 @@
-"""What the user may have meant by a name or an option that is probably a mistake."""
+"""What the user may have meant by a name or an option, or by leaving one out."""
 
+from __future__ import annotations
+
+import _imp
 import os
+import sys
+
+from fastlsprof._core import shared_page
+from fastlsprof._run.ending import before_each_call
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _TO_SHOW = "to show a saved profile, write fastlsprof report FILE"
 _MARSHALLED_DICT = b"{", b"\xfb"  # as every pstats file starts
@@ -67,6 +78,74 @@ def about_unknown_option(option: str, arguments: list[str]) -> str:
     if len(option) == 2 and option[1] in _PYTHON_FLAGS:
         return "Python's own options go first: python OPTIONS -m fastlsprof ..."
     return ""
+
+
+class Workers:
+    """Notices Python children, for a run without --subprocesses."""
+
+    def __init__(self) -> None:
+        self._pid, self._spawned = os.getpid(), False
+        # A byte for each fork, which the child clears if it turns into another kind of program.
+        self._forks: memoryview | None = None
+        self._slot = self._own_slot = 0
+        for name in "fork", "forkpty":
+            before_each_call(os, name, self._before_fork)
+        for name in "execv", "execve":
+            before_each_call(os, name, self._before_exec)
+        for name in "posix_spawn", "posix_spawnp":
+            before_each_call(os, name, lambda _=None, argv=(), *__, **___: self._before_spawn(argv))
+        # Importing what subprocess and multiprocessing spawn with would slow every start.
+        for name in "exec_builtin", "exec_dynamic":
+            before_each_call(_imp, name, self._before_import)
+        self._before_import(sys.modules.get("_posixsubprocess"))
+
+    def hint(self) -> str:
+        if not self._spawned and not any(self._forks or ()):
+            return ""
+        return (
+            "The program started other Python processes, whose work is not in this profile."
+            " To record them too, add --subprocesses."
+        )
+
+    def _before_import(self, module: object = None, *_: object, **__: object) -> None:
+        if type(module) is type(os) and vars(module).get("__name__") == "_posixsubprocess":
+            before_each_call(module, "fork_exec", self._before_spawn)
+
+    def _before_spawn(self, argv: object = (), *_: object, **__: object) -> None:
+        self._spawned = self._spawned or _is_a_worker(argv)
+
+    def _before_fork(self, *_: object, **__: object) -> None:
+        self._own_slot = 0  # what the child inherits; the first byte is never set
+        if os.getpid() == self._pid:
+            try:
+                self._forks = self._forks or shared_page()
+            except OSError:
+                return
+            self._own_slot = self._slot = self._slot % (len(self._forks) - 1) + 1
+            self._forks[self._slot] = 1
+
+    def _before_exec(self, path: object = None, argv: object = (), *_: Any, **__: Any) -> None:
+        if self._forks and os.getpid() != self._pid and not _is_a_worker(argv):
+            self._forks[self._own_slot] = 0
+
+
+def is_resource_tracker(statement: str) -> bool:
+    """Whether ``python -c`` with this is the helper of multiprocessing, or of a copy like loky."""
+    return any(f".{kind}_tracker import main" in statement for kind in ("resource", "semaphore"))
+
+
+def _is_a_worker(argv: Any) -> bool:
+    if not isinstance(argv, (list, tuple)):
+        return False
+    try:
+        words = [os.fsdecode(word) for word in argv]
+    except (TypeError, ValueError):
+        return False
+    if words[1:2] == ["-c"] and words[2:] and os.path.basename(words[0]) == "sh":
+        words = words[2].split()
+    if not words or any(map(is_resource_tracker, words)):
+        return False
+    return words[0] == sys.executable or _names_python(os.path.basename(words[0]))
 
 
 def _names_python(name: str) -> bool:

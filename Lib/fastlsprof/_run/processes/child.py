@@ -3,6 +3,7 @@
 import os
 import sys
 
+from fastlsprof._run.hints import is_resource_tracker
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.plan import profile_of
 from fastlsprof._run.processes.follower import Follower
@@ -12,7 +13,8 @@ _PROFILERS = ("fastlsprof", "cProfile", "profile", "profiling.tracing")
 
 
 def start(folder: str) -> None:
-    if _runs("multiprocessing.resource_tracker") or _is_a_profiler():
+    statement = sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-c"] else ""
+    if is_resource_tracker(statement) or _is_a_profiler():
         return
     with PrivateImports() as imports:
         from fastlsprof._run.processes.spool import Spool
@@ -21,8 +23,7 @@ def start(folder: str) -> None:
         recorder = spool.read_recipe().make()
         profile_of(recorder)  # imports what the real one will need, while importing is still safe
     follower = Follower(recorder, spool, imports)
-    follower.install()
-    if not _runs("multiprocessing.forkserver"):  # It outlives the program; its forks do the work.
+    if ".forkserver import main" not in statement:  # It outlives the program; its forks work.
         follower.record_as_child()
 
 
@@ -30,8 +31,3 @@ def _is_a_profiler() -> bool:
     if sys.argv[0] == "-m":
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m") in _PROFILERS
     return os.path.basename(sys.argv[0]) == "fastlsprof"
-
-
-def _runs(helper: str) -> bool:
-    """Whether this is one of the helper processes that multiprocessing starts with -c."""
-    return sys.argv[:1] == ["-c"] and f"from {helper} import main" in sys.orig_argv[-len(sys.argv)]

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.merge import merge
-from fastlsprof._run.ending import is_success
+from fastlsprof._run.ending import BEFORE_EXEC, is_success
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.plan import Recipe, profile_of
 from fastlsprof._run.processes.follower import FIRST_PROCESS, Follower, in_process
-from fastlsprof._run.processes.spool import Spool
+from fastlsprof._run.processes.spool import Missing, Spool
 from fastlsprof._run.target import TargetNotFoundError, run_target
 
 TYPE_CHECKING = False
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SPOOL_VARIABLE = "FASTLSPROF_SPOOL"  # read by sitecustomize.py
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+_MOST_NAMED = 5  # of the children that are missing for one cause
 
 
 class Family:
@@ -29,7 +30,9 @@ class Family:
     def __init__(self, recipe: Recipe, recorder: "Recorder", imports: PrivateImports) -> None:
         self._recipe, self._recorder, self._imports = recipe, recorder, imports
 
-    def run(self, target: "Target", deliver: Callable[[], int]) -> BaseException | None:
+    def run(
+        self, target: "Target", deliver: Callable[[int], int], exec_failed: Callable[[], None]
+    ) -> BaseException | None:
         """As run_target. The delivery waits for the end of the process, as the children may."""
         try:
             folder = self._imports.call(lambda: tempfile.mkdtemp(prefix="fastlsprof-"))
@@ -43,13 +46,17 @@ class Family:
 
         found, succeeded, status = True, False, 0
 
-        def deliver_and_tidy() -> int:
+        def deliver_and_tidy(occasion: int) -> int:
             nonlocal status
             try:
-                status = deliver() if found else 0
+                status = deliver(occasion) if found else 0
             finally:
-                self._spool.remove()
+                self._spool.remove(restorable=occasion == BEFORE_EXEC)
             return status
+
+        def go_on() -> None:
+            self._spool.restore()
+            exec_failed()
 
         @atexit.register  # before the follower's, and so it runs last of all
         def fail_if_undelivered() -> None:
@@ -57,8 +64,7 @@ class Family:
                 os._exit(status)  # Nothing else can change the status this late.
 
         follower = Follower(self._recorder, self._spool, self._imports)
-        follower.install()
-        follower.at_end(deliver_and_tidy)
+        follower.guard.watch(deliver_and_tidy, go_on)
         try:
             ending = run_target(self._recorder, target)
         except TargetNotFoundError:
@@ -71,10 +77,20 @@ class Family:
         """The profiles of this process and of all the children that have ended."""
         own = in_process(profile_of(self._recorder), FIRST_PROCESS)
         try:
-            children, missed = self._spool.collect()
+            children, missing = self._spool.collect()
         except OSError as error:
             return own.noted("children-missing", f"Child processes are missing: {error}.")
         whole = merge([own, *children])
-        subject = "1 child process is" if missed == 1 else f"{missed:,} child processes are"
-        causes = "still running, killed, replaced by exec, or unable to import fastlsprof"
-        return whole.noted("children-missing", f"{subject} missing: {causes}.") if missed else whole
+        return whole.noted("children-missing", _about(missing)) if missing else whole
+
+
+def _about(missing: list[Missing]) -> str:
+    by_cause: dict[str, list[str]] = {}
+    for program, pid, cause in missing:
+        by_cause.setdefault(cause, []).append(f"{program} (pid {pid})")
+    sentences = []
+    for cause, names in by_cause.items():
+        others = f" and {len(names) - _MOST_NAMED:,} more" if names[_MOST_NAMED:] else ""
+        sentences.append(f"{', '.join(names[:_MOST_NAMED])}{others}: {cause}.")
+    subject = f"{len(missing):,} child processes are" if missing[1:] else "1 child process is"
+    return f"{subject} missing: {' '.join(sentences)}"

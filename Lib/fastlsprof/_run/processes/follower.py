@@ -6,13 +6,13 @@ import atexit
 import os
 import sys
 
-from fastlsprof._run.ending import TerminationGuard
+from fastlsprof._core import call_unseen
+from fastlsprof._run.ending import TerminationGuard, before_each_call
 from fastlsprof._run.plan import profile_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import NoReturn
+    from typing import Any
 
     from fastlsprof._model.data import ProfileData
     from fastlsprof._run import Recorder
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from fastlsprof._run.processes.spool import Spool
 
 FIRST_PROCESS = "MainProcess"  # as multiprocessing calls it
+_SIGKILL = 9
 
 
 class Follower:
@@ -27,37 +28,27 @@ class Follower:
 
     def __init__(self, recorder: Recorder, spool: Spool, imports: PrivateImports) -> None:
         self._recorder, self._spool, self._imports = recorder, spool, imports
-        self._guard: TerminationGuard | None = None
-
-    def install(self) -> None:
+        self.guard = TerminationGuard(recorder.disable)
         # Registered before the program's handlers, it runs after them: by then multiprocessing
         # has joined or terminated the children that were left.
-        atexit.register(self.finish)
-        os._exit = _Exit(self.finish)
+        atexit.register(call_unseen, self.guard.finish)
+        for name in "kill", "killpg":
+            before_each_call(os, name, self._before_kill)
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._after_fork)
-
-    def at_end(self, deliver: Callable[[], int]) -> None:
-        """Call *deliver* once, when this process ends."""
-        self._guard = TerminationGuard(self._recorder.disable, deliver)
-        self._guard.__enter__()
 
     def record_as_child(self) -> None:
         ticket = self._spool.new_ticket()
         try:
-            self.at_end(lambda: self._hand_in(ticket))
-            self._spool.announce(ticket)
+            self.guard.watch(lambda _: self._hand_in(ticket), lambda: self._spool.take_back(ticket))
+            self._spool.announce(ticket, _program_name())
             self._recorder.enable()
         except Exception:
-            self.finish()  # Most likely the first process has ended. The child runs on unrecorded.
+            self.guard.finish()  # Most likely the first process has ended. The child runs on.
 
-    def finish(self) -> None:
-        self._recorder.disable()
-        if self._guard is not None:
-            try:
-                self._guard.deliver()
-            finally:
-                self._guard.__exit__()
+    def _before_kill(self, pid: object = None, number: object = None, *_: Any, **__: Any) -> None:
+        if isinstance(pid, int) and number == _SIGKILL:
+            self._spool.note_kill(pid)
 
     def _after_fork(self) -> None:
         self._recorder.disable()
@@ -69,11 +60,13 @@ class Follower:
 
     def _hand_in(self, ticket: str) -> int:
         try:
+            self._spool.begin_saving(ticket)
             profile = self._imports.call(profile_of, self._recorder)
             name = f"{_worker_name() or _program_name()} (pid {os.getpid()})"
             self._spool.hand_in(ticket, in_process(profile, name))
-        except Exception:
-            return 1  # The child's output is not ours to write to. The report counts it as missed.
+        except Exception as error:  # The child's output is not ours to write to.
+            self._spool.excuse(ticket, getattr(error, "strerror", "") or type(error).__name__)
+            return 1
         return 0
 
 
@@ -93,26 +86,7 @@ def _program_name() -> str:
     spec = getattr(sys.modules.get("__main__"), "__spec__", None)
     if spec is not None and spec.name != "__main__":
         return str(spec.name).removesuffix(".__main__")
+    if sys.argv[:1] == ["-m"]:  # which Python has yet to find
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
     script = os.path.basename(sys.argv[0]) if sys.argv else ""
-    return "python" if script in ("", "-", "-c", "-m") else script
-
-
-class _Exit:
-    """Stands in for os._exit. Like a builtin, it is pickled by name and binds to no instance."""
-
-    __module__ = "os"
-    __name__ = "_exit"
-
-    def __init__(self, finish: Callable[[], None]) -> None:
-        self._finish, self._exit = finish, os._exit
-
-    def __call__(self, status: int) -> NoReturn:
-        if not hasattr(status, "__index__"):
-            self._exit(status)  # raises TypeError, and the program goes on
-        try:
-            self._finish()
-        finally:
-            self._exit(status)
-
-    def __reduce__(self) -> str:
-        return self.__name__
+    return "python" if script in ("", "-", "-c") else script

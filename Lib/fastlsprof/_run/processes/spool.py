@@ -1,27 +1,51 @@
 """The temporary folder through which children get the recipe and hand back their profiles.
 
-A child makes an empty file when it starts, and fills and renames it when it ends. So a file that
-was never renamed stands for a child that was missed.
+A child has one file there, whose suffix tells how far it has come. So a file that is not done
+stands for a child that is missing, and its name and suffix say which one and why.
 """
 
 import json
 import os
 import time
+from typing import NamedTuple
 
 from fastlsprof._formats import trailer
 from fastlsprof._formats.checks import BadFile
 from fastlsprof._model.data import ProfileData
+from fastlsprof._run.ending import DELIVERY_SECONDS
 from fastlsprof._run.plan import Recipe
 
-# A child that has just been told to end gets this long to hand in its profile.
+# A child that has just been told to end gets this long to begin saving its profile.
 PATIENCE_SECONDS = 0.5
 
-_RECIPE, _PENDING, _DONE = "recipe.json", ".pending", ".done"  # sitecustomize.py knows _PENDING
+_RECIPE = "recipe.json"
+# The file holds the name of the program, and once it is done, the profile.
+_PENDING, _SAVING, _DONE, _FAILED = ".pending", ".saving", ".done", ".failed"
+_FOREIGN = ".foreign"  # written by sitecustomize.py
+_KILLED = ".killed"  # after a bare process id, written by the killer
+
+_STILL_RUNNING = "still running when the program ended; have the program stop it and wait for it"
+_KILLED_BY_PROGRAM = "the program sent it SIGKILL; stop it with SIGTERM if its work should count"
+_CAUSES = {
+    _PENDING: "ended with no chance to save, as after SIGKILL, a crash or a change of user;"
+    " have it return, exit or get SIGTERM, as the same user",
+    _SAVING: "killed while it saved its profile; give it longer to end",
+    _DONE: "its profile cannot be read; check the temporary folder",
+    _FAILED: "could not save its profile ({}); check memory and the temporary folder",
+    _FOREIGN: "could not import this copy of fastlsprof; run it with the same Python",
+}
+
+
+class Missing(NamedTuple):
+    program: str
+    pid: int
+    cause: str  # and what to do
 
 
 class Spool:
     def __init__(self, folder: str) -> None:
         self.folder = folder
+        self._removed: dict[str, bytes] = {}
 
     def write_recipe(self, recipe: Recipe) -> None:
         with open(os.path.join(self.folder, _RECIPE), "wb") as file:
@@ -35,38 +59,115 @@ class Spool:
         """Tickets sort by age, and differ even where process ids are reused."""
         return os.path.join(self.folder, f"{time.time_ns():020}-{os.getpid()}")
 
-    def announce(self, ticket: str) -> None:
-        open(ticket + _PENDING, "xb").close()
+    def announce(self, ticket: str, program: str) -> None:
+        self._program = os.fsencode(program)
+        _write(ticket + _PENDING, self._program)
+
+    def begin_saving(self, ticket: str) -> None:
+        os.rename(ticket + _PENDING, ticket + _SAVING)
 
     def hand_in(self, ticket: str, profile: ProfileData) -> None:
-        with open(ticket + _PENDING, "r+b") as file:
-            file.write(trailer.append(b"", profile))
-        os.rename(ticket + _PENDING, ticket + _DONE)
+        _write(ticket + ".part", trailer.append(b"", profile))
+        os.rename(ticket + ".part", ticket + _DONE)
+        os.unlink(ticket + _SAVING)
 
-    def collect(self) -> tuple[list[ProfileData], int]:
-        """Return the profiles, and the number of children that have handed in none."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while self._tickets(_PENDING) and time.monotonic() < deadline:
+    def excuse(self, ticket: str, reason: str) -> None:
+        try:
+            os.rename(ticket + _SAVING, ticket + _FAILED)
+            _write(ticket + _FAILED, self._program + b"\0" + os.fsencode(reason))
+        except OSError:
+            pass  # The first process has ended, or will have to do without the reason.
+
+    def take_back(self, ticket: str) -> None:
+        """The child goes on after all, and will hand in more."""
+        try:
+            _write(ticket + _PENDING, self._program)
+            os.unlink(ticket + _DONE)
+        except OSError:
+            pass  # The first process has ended.
+
+    def note_kill(self, pid: int) -> None:
+        try:  # noqa: SIM105 (contextlib is slow to import)
+            _write(os.path.join(self.folder, f"{pid}{_KILLED}"), b"")
+        except OSError:
+            pass  # The first process has ended.
+
+    def collect(self) -> tuple[list[ProfileData], list[Missing]]:
+        start = time.monotonic()
+        patience = {_PENDING: PATIENCE_SECONDS, _SAVING: DELIVERY_SECONDS}
+        while True:
+            states, waited = self._states(), time.monotonic() - start
+            if not any(waited < patience.get(s, 0) and _runs(_pid(t)) for t, s in states.items()):
+                break
             time.sleep(0.01)
-        profiles, missed = [], 0
-        for ticket in self._tickets(_PENDING, _DONE):
+        profiles, missing = [], []
+        for ticket, state in states.items():
+            content = b""
             try:
-                with open(ticket + _DONE, "rb") as file:
-                    profiles.append(trailer.decode(file.read()))
+                content = _read(ticket + state)
+                if state == _DONE:
+                    profiles.append(trailer.decode(content))
+                    continue
             except (OSError, BadFile):
-                missed += 1
-        return profiles, missed
+                content = b""
+            program, _, reason = content.decode(errors="replace").partition("\0")
+            cause = _CAUSES[state].format(reason or "no reason given")
+            if state in patience and _runs(_pid(ticket)):
+                cause = _STILL_RUNNING
+            elif state == _PENDING and os.path.exists(f"{self.folder}/{_pid(ticket)}{_KILLED}"):
+                cause = _KILLED_BY_PROGRAM
+            missing.append(Missing(program or "python", _pid(ticket), cause))
+        return profiles, missing
 
-    def remove(self) -> None:
+    def remove(self, *, restorable: bool = False) -> None:
         closed = self.folder + ".closed"
         try:
             os.rename(self.folder, closed)  # so that children that live on can add nothing
             for name in os.listdir(closed):
+                if restorable:
+                    self._removed[name] = _read(os.path.join(closed, name))
                 os.unlink(os.path.join(closed, name))
             os.rmdir(closed)
         except OSError:
             pass  # The program may have emptied the temporary directory itself.
 
-    def _tickets(self, *states: str) -> list[str]:
-        names = map(os.path.splitext, os.listdir(self.folder))
-        return sorted({os.path.join(self.folder, stem) for stem, end in names if end in states})
+    def restore(self) -> None:
+        removed, self._removed = self._removed, {}
+        try:
+            os.mkdir(self.folder, 0o700)
+            for name, content in removed.items():
+                _write(os.path.join(self.folder, name), content)
+        except OSError:
+            pass  # collect() meets the same trouble, and the report names it.
+
+    def _states(self) -> dict[str, str]:
+        """The state of each ticket, oldest first. Of two files, ".done" sorts first and wins."""
+        states: dict[str, str] = {}
+        for ticket, state in sorted(map(os.path.splitext, os.listdir(self.folder))):
+            if state in _CAUSES and ticket.rpartition("-")[2].isdecimal():
+                states.setdefault(os.path.join(self.folder, ticket), state)
+        return states
+
+
+def _pid(ticket: str) -> int:
+    return int(ticket.rpartition("-")[2])
+
+
+def _runs(pid: int) -> bool:
+    if os.name != "posix":
+        return True  # There, os.kill is no way to ask.
+    try:
+        os.kill(pid, 0)
+        return _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] != b"Z"  # dead, but not reaped
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _write(path: str, content: bytes) -> None:
+    with open(path, "wb") as file:
+        file.write(content)

@@ -28,8 +28,10 @@ def _follow(folder):  # type: ignore[no-untyped-def]
         for name in set(sys.modules) - before:
             if name.partition(".")[0] == "fastlsprof":
                 del sys.modules[name]
-        try:  # noqa: SIM105 (contextlib is slow to import)
-            open(os.path.join(folder, str(os.getpid()) + ".pending"), "wb").close()
+        try:
+            with open(os.path.join(folder, "0-" + str(os.getpid()) + ".foreign"), "w") as file:
+                script = os.path.basename(getattr(sys, "argv", [""])[0])
+                file.write("" if script.startswith("-") else script)
         except Exception:
             pass  # The parent has ended, and counts no more missed children.
 
