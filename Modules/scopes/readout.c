@@ -41,13 +41,13 @@ credit_open_scopes(Log *log, Ticks now, int sign)
 static bool
 copy_logs(Copy *copy, const Frozen *session)
 {
-    size_t count = 1;
+    size_t count = 0;
     for (const Log *log = session->logs; log != NULL; log = log->next) {
         count++;
     }
-    copy->logs = calloc(count, sizeof(LogCopy));
+    copy->logs = calloc(count + 1, sizeof(LogCopy));
     bool copied = copy->logs != NULL;
-    for (Log *log = session->logs; copied && log != NULL; log = log->next) {
+    for (Log *log = session->logs; copied && copy->log_count < count; log = log->next) {
         LogCopy *next = &copy->logs[copy->log_count++];
         next->serial = log->serial;
         memcpy(next->name, log->thread_name, THREAD_NAME_SIZE);

@@ -44,8 +44,8 @@ def with_c_names(codes: "Sequence[Any]") -> "Sequence[CodeType | str]":
 
 
 def _typed(types: str, columns: "Sequence[Any]") -> "tuple[Any, ...]":
-    views: Any = [memoryview(column).cast("B") for column in columns]
-    return tuple([view.cast(code) for code, view in zip(types, views, strict=False)])
+    views: Any = [memoryview(column).cast("B") for column in columns[: len(types)]]
+    return tuple([view.cast(code) for code, view in zip(types, views, strict=True)])
 
 
 def _is_listed(code: object, calls: int) -> bool:
