@@ -28,6 +28,14 @@ CELLS = {
     "nothing": "%fastlsprof --tree",
     "sample": "%fastlsprof --sample --tree --lines __import__('time').sleep(0.1)",
     "scopes": "%%fastlsprof --scopes\nfrom fastlsprof import scope\nwith scope('marked'): pass",
+    "helper": "import threading, time\n"
+    "class Helper(threading.Thread):\n"
+    "    __module__ = 'ipykernel.heartbeat'\n"
+    "    def run(self): go.wait(); square(1); done.set(); time.sleep(99)\n"
+    "go, done = threading.Event(), threading.Event()\n"
+    "Helper(daemon=True).start()",
+    "threads": "%%fastlsprof --threads all -n 0\ngo.set(); done.wait()\n"
+    "own = threading.Thread(target=later); own.start(); own.join()",
     "kernel": "get_ipython().kernel = object()",
     "page": "%fastlsprof square(2)",
     "text": "%fastlsprof --view graph square(2)",
@@ -124,6 +132,11 @@ def test_a_notebook_gets_the_page_in_a_sandbox(cells):
 
 def test_a_notebook_gets_text_if_it_asks(cells):
     assert "square" in cells["text"]["text"]
+
+
+def test_the_kernels_threads_are_left_out_and_the_cells_are_not(cells):
+    assert "later" in cells["threads"]["text"]
+    assert "square" not in cells["threads"]["text"]
 
 
 @needs_sampling

@@ -4,6 +4,7 @@ import ast
 import html
 import os
 import re
+import threading
 from types import CodeType
 from typing import Any
 
@@ -31,6 +32,7 @@ FRAME = (
     '<iframe title="fastlsprof" sandbox="allow-scripts" '
     'style="width: 100%; height: 640px; border: 0" srcdoc="{}"></iframe>'
 )
+SHELL_PACKAGES = "IPython.", "ipykernel.", "debugpy.", "_pydev", "google.colab."
 RESULT = "_fastlsprof_result"
 WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 QUOTED = re.compile(r"""(["'])(.*?)\1""")
@@ -82,7 +84,9 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
     names = shell.user_ns if local_names is None else local_names
     ending = launch(recorder, (exec, (code, shell.user_global_ns, names)), with_threads=False)
     result = names.pop(RESULT, None)
-    profile = profile_of(recorder).replace(title=source.strip().partition("\n")[0])
+    profile, idle = profile_of(recorder), _shell_threads()
+    tracks = (track for track in profile.tracks if track.name not in idle)
+    profile = profile.replace(tracks, title=source.strip().partition("\n")[0])
     if inline:
         delivery.warn(warning_about(profile, output))
         frame = FRAME.format(html.escape(encode(profile, "html", output.schema).decode()))
@@ -94,6 +98,16 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
     if ending is not None:
         raise ending
     return result
+
+
+def _shell_threads() -> set[str]:
+    """The names of the threads that serve the shell or the kernel, and do none of a cell's work."""
+    names = set()
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        for maker in (type(thread), getattr(thread, "_target", None)):
+            if str(getattr(maker, "__module__", "")).startswith(SHELL_PACKAGES):
+                names.add(thread.name)
+    return names
 
 
 def _compile(shell: Any, source: str) -> CodeType:
