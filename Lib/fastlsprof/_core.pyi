@@ -45,6 +45,7 @@ class _Settings(TypedDict):
     max_nodes: int
     awaits: bool
     tree: bool
+    unseen: int
     hid_builtins: bool
     costs: Any
 
@@ -113,6 +114,8 @@ class Profiler:
     def disable(self) -> None: ...
     def clear(self) -> None: ...
     def getstats(self) -> list[profiler_entry]: ...
+    @property
+    def _in_trace_function(self) -> bool: ...
     def _stats(self) -> dict[Any, Any]: ...
     def recording(self) -> Any: ...  # a Recording
 

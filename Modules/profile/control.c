@@ -291,6 +291,7 @@ control_clear(Profiler *profiler)
         Track *tracks = profiler->tracks;
         profiler->tracks = NULL;
         profiler->node_budget.used = 0;
+        profiler->unseen = false;
         profiler->hid_builtins = profiler_is_running(profiler) && !profiler->options.builtins;
         world_start();
         track_free(tracks);

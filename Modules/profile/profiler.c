@@ -210,6 +210,8 @@ profiler_enable(PyObject *op, PyObject *args, PyObject *kwargs)
         calibrate(self, builtins) < 0) {
         return NULL;
     }
+    atomic_store_explicit(&self->enabled_unseen, thread_state_is_tracing(PyThreadState_Get()),
+                          memory_order_relaxed);
     return none_unless_failed(control_enable(self, subcalls, builtins));
 }
 
@@ -217,9 +219,14 @@ PyDoc_STRVAR(disable_doc, "disable($self, /)\n--\n\n"
                           "Stop recording. Calls that are still open end now.");
 
 static PyObject *
-profiler_disable(PyObject *self, PyObject *Py_UNUSED(args))
+profiler_disable(PyObject *op, PyObject *Py_UNUSED(args))
 {
-    return none_unless_failed(control_disable((Profiler *)self));
+    Profiler *self = (Profiler *)op;
+    if (self->enabled_unseen && atomic_exchange(&self->enabled_unseen, false) &&
+        thread_state_is_tracing(PyThreadState_Get())) {
+        self->unseen = true;
+    }
+    return none_unless_failed(control_disable(self));
 }
 
 PyDoc_STRVAR(clear_doc, "clear($self, /)\n--\n\n"
@@ -241,9 +248,10 @@ shape_tracks(Profiler *self, const char *callback)
     const char *clock = self->timer ? "timer" : options.cpu_clock ? "cpu" : "wall";
     PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
     world_start();
-    return callback_call(callback, "(N{sssnsisisisN})", readout_tracks(self), "clock", clock,
+    return callback_call(callback, "(N{sssnsisisisisN})", readout_tracks(self), "clock", clock,
                          "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
-                         options.tree, "hid_builtins", hid_builtins, "costs", costs);
+                         options.tree, "hid_builtins", hid_builtins, "unseen", self->unseen,
+                         "costs", costs);
 }
 
 /* Returns what the callback makes of the flat tables of all tracks together. */
@@ -335,12 +343,25 @@ PyDoc_STRVAR(profiler_doc,
              "compensate=False, time_unit=None)\n--\n\n"
              "Counts and times every call. The recording half of Profile.");
 
+/* An attribute, as a call would be recorded. */
+static PyObject *
+profiler_in_trace_function(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure))
+{
+    return PyBool_FromLong(thread_state_is_tracing(PyThreadState_Get()));
+}
+
+static PyGetSetDef profiler_getset[] = {
+    {"_in_trace_function", profiler_in_trace_function, NULL, NULL, NULL},
+    {0},
+};
+
 static PyType_Slot profiler_slots[] = {
     {Py_tp_doc, (void *)profiler_doc},
     {Py_tp_new, profiler_new},
     {Py_tp_init, profiler_init},
     {Py_tp_call, setprofile_call},
     {Py_tp_methods, profiler_methods},
+    {Py_tp_getset, profiler_getset},
     {Py_tp_traverse, profiler_gc_traverse},
     {Py_tp_clear, profiler_gc_clear},
     {Py_tp_dealloc, profiler_dealloc},

@@ -24,6 +24,16 @@ def add_tracks(name: str, tracks: Sequence[Track]) -> Track:
         return tracks[0]._replace(name=name)
     if not tracks:
         return Track(name, no_functions(), no_edges(), None)
+    return _sum(name, tracks)
+
+
+def with_one_row_each(track: Track) -> Track:
+    """Add up the rows that have the very same symbol."""
+    symbols = track.functions.symbol
+    return track if len(set(map(id, symbols))) == len(symbols) else _sum(track.name, [track])
+
+
+def _sum(name: str, tracks: Sequence[Track]) -> Track:
     functions, places = _add_functions([track.functions for track in tracks])
     others: Any = zip(*(track[2:] for track in tracks), strict=True)
     edges, tree, lines = (_add(each, places) if all(each) else None for each in others)

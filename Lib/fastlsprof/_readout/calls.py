@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fastlsprof._model.columns import from_bytes, integers
 from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.sums import with_one_row_each
 from fastlsprof._model.symbols import Symbol, kept_apart, without_source
 from fastlsprof._model.tables import TRUNCATED, EdgeTable, FunctionTable, Track, TreeTable
 from fastlsprof._model.types import Any
@@ -20,11 +21,18 @@ if TYPE_CHECKING:
     from fastlsprof._core import _CallTrack, _Settings
 
 ANONYMOUS = frozenset({"<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"})
+UNSEEN = Note(
+    "unseen",
+    "The profiler was enabled and disabled inside a trace function, as at a debugger's prompt,"
+    " where Python reports no calls. Use runcall(), run() or runctx() there.",
+)
 
 
-def read(copies: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
+def read(
+    copies: Sequence[_CallTrack], settings: _Settings, join_copies: bool = True
+) -> ProfileData:
     tracks, truncated = [], False
-    for copy, symbols in zip(copies, _symbols_of(copies), strict=True):
+    for copy, symbols in zip(copies, _symbols_of(copies, join_copies), strict=True):
         codes, functions, edges, number, name, _, tree = copy
         figures = from_bytes("qqddqd", functions)[: 6 if settings["awaits"] else 4]
         track = Track(
@@ -39,29 +47,50 @@ def read(copies: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
 
             track = compensate(track, codes, settings)
         tracks += [track] if codes else []
-    notes = (_about_truncation(settings),) if truncated else ()
+    if join_copies:
+        tracks = [with_one_row_each(track) for track in tracks]
+    notes = (_about_truncation(settings),) * truncated + (UNSEEN,) * settings["unseen"]
     return profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
 
 
 def read_compensated(copies: Sequence[_CallTrack], settings: _Settings) -> Sequence[Any]:
     """The flat tables of all tracks together, in the form that C gives them uncompensated."""
     codes: dict[Symbol, object] = {}
-    for copy, symbols in zip(copies, _symbols_of(copies), strict=True):
+    for copy, symbols in zip(copies, _symbols_of(copies, False), strict=True):
         codes.update(zip(symbols, copy[0], strict=True))
-    _, functions, edges, *_ = read(copies, settings).whole
+    _, functions, edges, *_ = read(copies, settings, False).whole
     return [codes.get(symbol, symbol.name) for symbol in functions.symbol], functions[1:], edges
 
 
-def _symbols_of(copies: Sequence[_CallTrack]) -> list[list[Symbol]]:
-    """Each function gets a symbol of its own, and the same one on every track."""
-    if len(copies) == 1:
-        return [kept_apart(map(_symbol, with_c_names(copies[0][0])))]
+def _symbols_of(copies: Sequence[_CallTrack], join_copies: bool) -> list[list[Symbol]]:
+    """A function has the same symbol on every track, and only its copies share it."""
     keys = [integers(*copy[5]) for copy in copies]
-    codes: dict[int, CodeType | str] = {}
+    found: dict[int, CodeType | str] = {}
     for own, copy in zip(keys, copies, strict=True):
-        codes.update(zip(own, with_c_names(copy[0]), strict=True))
-    symbols = dict(zip(codes, kept_apart(map(_symbol, codes.values())), strict=True))
-    return [[symbols[key] for key in own] for own in keys]
+        found.update(zip(own, with_c_names(copy[0]), strict=True))
+    codes = list(found.values())
+    symbols = list(map(_symbol, codes))
+    if any(s.file == "<string>" and s.name != "<module>" for s in symbols):
+        from .copies import name_generated_methods
+
+        name_generated_methods(codes, symbols)
+    if (distinct := kept_apart(symbols)) != symbols and join_copies:
+        from .copies import originals
+
+        rows = {key: row for row, key in enumerate(found)}
+        calls = (
+            (rows[own[caller]], rows[own[callee]])
+            for own, copy in zip(keys, copies, strict=True)
+            for caller, callee in zip(*from_bytes("qq", copy[2][:2]), strict=True)
+        )
+        firsts = originals(codes, symbols, calls)
+        unique = {row: symbols[row] for row in firsts}
+        unique = dict(zip(unique, kept_apart(unique.values()), strict=True))
+        distinct = [unique[row] for row in firsts]
+    if len(copies) == 1:
+        return [distinct]
+    by_key = dict(zip(found, distinct, strict=True))
+    return [[by_key[key] for key in own] for own in keys]
 
 
 def _about_truncation(settings: _Settings) -> Note:

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
     Sort: TypeAlias = str | int | tuple[str | int, ...]
 
 
+def _with_events(function: "Callable[..., Any]", /, *args: "Any", **kwargs: "Any") -> "Any":
+    from .untraced import call_with_events
+
+    return call_with_events(lambda: function(*args, **kwargs))
+
+
 class _StatsOfDump:
     """dump_stats() sets `stats` too, but few look, so they are unpacked on first use."""
 
@@ -62,6 +68,9 @@ class Profile(Profiler):
 
     def runcall(self, func: "Callable[P, T]", /, *args: "P.args", **kwargs: "P.kwargs") -> "T":
         """Profile one call and return its result."""
+        if self._in_trace_function:
+            result: T = _with_events(Profile.runcall, self, func, *args, **kwargs)
+            return result
         self.enable()
         try:
             return func(*args, **kwargs)
@@ -77,6 +86,9 @@ class Profile(Profiler):
         self, cmd: "str | CodeType", globals: "dict[str, Any]", locals: "Mapping[str, Any] | None"
     ) -> "Self":
         """Profile a statement in the given namespaces."""
+        if self._in_trace_function:
+            _with_events(Profile.runctx, self, cmd, globals, locals)
+            return self
         self.enable()
         try:
             exec(cmd, globals, locals)
@@ -119,7 +131,7 @@ class Profile(Profiler):
         """Stop recording and print the pstats table, ordered by a key or a tuple of keys."""
         self.disable()
         if not self.getstats():
-            print("No calls were recorded.")
+            print("No calls were recorded.", *(n.text for n in self.recording()._data.info.notes))
             return
         import pstats
 
@@ -145,6 +157,9 @@ def runctx(
 ) -> None:
     """Profile a statement in the given namespaces; print the result or write it to a file."""
     profile = Profile()
+    if profile._in_trace_function:
+        _with_events(runctx, statement, globals, locals, filename, sort)
+        return
     profile.enable()  # a refusal leaves nothing to report
     try:
         exec(statement, globals, locals)

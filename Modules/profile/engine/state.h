@@ -53,6 +53,8 @@ typedef struct Profiler {
     PyObject *costs; /* owned; what the calibration found, once enabled with `compensate` */
 
     bool hid_builtins; /* at any time since it was cleared */
+    /* Inside a trace function there are no events. The second: it was disabled inside one too. */
+    atomic_bool enabled_unseen, unseen;
 
     ProfilerPhase phase;
     Hook hook;              /* this and the next two: while it is running */
