@@ -21,7 +21,7 @@ import fastlsprof
 from fastlsprof import _formats, load
 from fastlsprof._formats import loading, trailer
 from fastlsprof._model.columns import integers
-from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
 from support.model import recording_of
 from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
@@ -268,9 +268,9 @@ def test_unknown_tables_and_columns_are_passed_over(file):
 
 def test_every_column_of_the_model_is_declared_and_documented():
     manual = (Path(__file__).parents[2] / "docs/internals/native-file.rst").read_text()
-    rows = {"info": Info, "notes": Note, "symbols": Symbol, **trailer._OF_A_TRACK}
+    rows = {"info": Info, "symbols": Symbol, **trailer._OF_THE_INFO, **trailer._OF_A_TRACK}
     for name, row in rows.items():
-        assert set(trailer.COLUMNS[name]) == set(row._fields) - {"notes"}
+        assert set(trailer.COLUMNS[name]) == set(row._fields) - set(trailer._OF_THE_INFO)
     for name, declared in trailer.COLUMNS.items():
         assert not [word for word in (name, *declared) if f"``{word}``" not in manual]
 

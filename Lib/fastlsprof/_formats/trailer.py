@@ -5,9 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, repeat
 from operator import itemgetter
 
-from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.data import Folder, Info, Note, ProfileData, Source
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._model.tables import EdgeTable, FunctionTable, LineTable, Track, TreeTable
+from fastlsprof._model.tables import (
+    EdgeTable,
+    FunctionTable,
+    HitTable,
+    LineCallTable,
+    LineTable,
+    Track,
+    TreeTable,
+)
 from fastlsprof._model.types import Any
 
 from .checks import BadFile, check_profile, require
@@ -23,6 +31,8 @@ COLUMNS = {
     "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
     | {"schema": TEXT, "unit": TEXT},
     "notes": {"code": TEXT, "text": TEXT},
+    "folders": {"path": TEXT, "library": INT},
+    "sources": {"file": TEXT, "digest": TEXT, "text": TEXT},
     "symbols": {"name": TEXT, "file": TEXT, "line": INT, "plain_name": TEXT, "variant": TEXT}
     | {"layer": TEXT, "phase": TEXT, "subtract": INT},
     "track": {"name": TEXT},
@@ -31,12 +41,17 @@ COLUMNS = {
     "edges": {"caller": INT, "callee": INT, **_FIGURES},
     "tree": _NODE,
     "lines": {**_NODE, "line": INT},
+    "hits": {"function": INT, "line": INT, "calls": INT, "self_time": FLOAT, "total_time": FLOAT},
+    "line_calls": {"function": INT, "line": INT, "callee": INT, "calls": INT, "total_time": FLOAT},
 }
+_OF_THE_INFO = {"notes": Note, "folders": Folder, "sources": Source}
 _OF_A_TRACK = {
     "functions": FunctionTable,
     "edges": EdgeTable,
     "tree": TreeTable,
     "lines": LineTable,
+    "hits": HitTable,
+    "line_calls": LineCallTable,
 }
 _FOOTER = 8 + 4 + 4 + len(MAGIC)  # where the trailer starts, its version, and the checksum
 
@@ -65,7 +80,9 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
         write(name, row._fields, columns)
 
     write("info", Info._fields, zip(profile.info))
-    write_rows("notes", Note, profile.info.notes)
+    for name, row in _OF_THE_INFO.items():
+        if listed := getattr(profile.info, name):
+            write_rows(name, row, listed)
     symbols, rows_of_tracks = _shared_symbols(profile.tracks)
     write_rows("symbols", Symbol, symbols)
     for track, rows in zip(profile.tracks, rows_of_tracks, strict=True):
@@ -154,8 +171,9 @@ def _assemble(tables: Iterator[tuple[str, dict[str, Any]]]) -> ProfileData:
             if name == "functions":
                 columns["symbol"] = [shared["symbols"][row] for row in columns["symbol"]]
             tracks[-1][name] = _OF_A_TRACK[name](**columns)
-        elif row := {"info": Info, "notes": Note, "symbols": Symbol}.get(name):
+        elif row := {"info": Info, "symbols": Symbol, **_OF_THE_INFO}.get(name):
             shared[name] = _rows(row, columns)
     (info,) = shared["info"]
-    info = info._replace(notes=tuple(shared["notes"]), by_line=bool(info.by_line))
+    listed: Any = {name: tuple(shared.get(name, ())) for name in _OF_THE_INFO}
+    info = info._replace(by_line=bool(info.by_line), **listed)
     return ProfileData([Track(**tables) for tables in tracks], info)

@@ -31,6 +31,21 @@ class Note(NamedTuple):
 SAMPLES_DROPPED = "samples-dropped"
 
 
+class Folder(NamedTuple):
+    """A place from which the recorded interpreter imported modules."""
+
+    path: str
+    library: int  # whether it holds the standard library or installed packages
+
+
+class Source(NamedTuple):
+    """What a file held when it was recorded."""
+
+    file: str
+    digest: str
+    text: str = ""  # only of code that has no file, such as a cell
+
+
 class Info(NamedTuple):
     kind: str = EXACT
     title: str = ""  # such as the command that was run
@@ -40,6 +55,8 @@ class Info(NamedTuple):
     by_line: bool = False  # each line of a function stands as a function of its own
     schema: str = ""  # the name of the built-in schema that its layers follow by default
     unit: str = SECONDS
+    folders: tuple[Folder, ...] = ()
+    sources: tuple[Source, ...] = ()
 
 
 class ProfileData:

@@ -55,5 +55,7 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         by_line=by_line == {True},
         schema=max((info.schema for info in infos), default=""),
         unit=max(units, default=SECONDS),
+        folders=tuple(dict.fromkeys(folder for info in infos for folder in info.folders)),
+        sources=tuple(dict.fromkeys(source for info in infos for source in info.sources)),
     )
     return ProfileData(tracks, info)

@@ -7,14 +7,16 @@ from collections.abc import Hashable, Sequence
 
 from .columns import add_up, integers, number, take
 from .symbols import Symbol
-from .tables import EdgeTable, FunctionTable, LineTable, Track, TreeTable, no_edges, no_functions
+from .tables import FunctionTable, Track, no_edges, no_functions
 from .types import Any
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeVar
 
-    Table = TypeVar("Table", EdgeTable, TreeTable, LineTable)
+    from .tables import EdgeTable, HitTable, LineCallTable, LineTable, TreeTable
+
+    Table = TypeVar("Table", EdgeTable, TreeTable, LineTable, HitTable, LineCallTable)
     Places = list[array[int]]  # for each track, the row of the sum that each function goes to
 
 
@@ -36,13 +38,13 @@ def with_one_row_each(track: Track) -> Track:
 def _sum(name: str, tracks: Sequence[Track]) -> Track:
     functions, places = _add_functions([track.functions for track in tracks])
     others: Any = zip(*(track[2:] for track in tracks), strict=True)
-    edges, tree, lines = (_add(each, places) if all(each) else None for each in others)
-    return Track(name, functions, edges or no_edges(), tree, lines)
+    edges, *rest = (_add(each, places) if all(each) else None for each in others)
+    return Track(name, functions, edges or no_edges(), *rest)
 
 
 def combine(table: Table) -> Table:
     """Rows that are about the same thing become one. So do nodes whose parents are alike."""
-    split, nested = table._fields.index("calls"), not isinstance(table, EdgeTable)
+    split, nested = table._fields.index("calls"), "parent" in table._fields
     columns: Any = table
     places, firsts = number(*columns[:split], nested=nested)
     keys: list[Any] = [take(column, firsts) for column in columns[:split]]

@@ -60,6 +60,26 @@ class LineTable(NamedTuple):
     total_time: array[float]
 
 
+class HitTable(NamedTuple):
+    """Each line that ran. Its self time leaves out the calls that have a row of their own."""
+
+    function: array[int]
+    line: array[int]
+    calls: array[int]  # how often it was hit
+    self_time: array[float]
+    total_time: array[float]
+
+
+class LineCallTable(NamedTuple):
+    """The calls from one line to one function."""
+
+    function: array[int]
+    line: array[int]
+    callee: array[int]
+    calls: array[int]
+    total_time: array[float]
+
+
 class Track(NamedTuple):
     """The figures of one thread, task or greenlet, or of several added up."""
 
@@ -67,7 +87,9 @@ class Track(NamedTuple):
     functions: FunctionTable
     edges: EdgeTable
     tree: TreeTable | None
-    lines: LineTable | None = None
+    lines: LineTable | None = None  # of samples
+    hits: HitTable | None = None  # this and the next: with lines=True
+    line_calls: LineCallTable | None = None
 
 
 def no_functions() -> FunctionTable:

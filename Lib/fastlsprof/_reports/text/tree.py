@@ -81,7 +81,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
 
 def _source_order(profile: ProfileData) -> Callable[[Branch], Any]:
     """Samples come in no order, but they know their lines."""
-    _, functions, _, tree, by_line = profile.whole
+    _, functions, _, tree, by_line, *_ = profile.whole
     if profile.info.by_line:
         places = {row: (symbol.file, symbol.line) for row, symbol in enumerate(functions.symbol)}
         return lambda branch: places.get(branch.function, ("", 0))
