@@ -129,6 +129,8 @@ static PyMethodDef core_methods[] = {
     {"intercept", intercept, METH_VARARGS, NULL},
     {"call_unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL, NULL},
     {"shared_page", shared_page, METH_NOARGS, NULL},
+    {"dies_with_parent", dies_with_parent, METH_NOARGS, NULL},
+    {"delay_death_with_parent", delay_death_with_parent, METH_VARARGS, NULL},
     {"limit_sigterm_delay", limit_sigterm_delay, METH_O,
      PyDoc_STR("limit_sigterm_delay(seconds, /)\n--\n\nKeep a handled SIGTERM deadly.")},
     {0},

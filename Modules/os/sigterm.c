@@ -12,18 +12,22 @@
 #include <signal.h>
 #include <sys/time.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 /* Signal handlers belong to the process, so this is not module state. */
 static void (*python_handler)(int);
 static pid_t owner;
 static unsigned int grace_seconds;
 static volatile Ticks deadline; /* 0 until the signal has come */
+static volatile sig_atomic_t fatal_signal = SIGTERM;
 
 static void
 terminate_now(int Py_UNUSED(signal_number))
 {
     (void)signal(SIGTERM, SIG_DFL);
-    (void)kill(getpid(), SIGTERM);
+    (void)kill(getpid(), fatal_signal);
 }
 
 /* A SIGTERM that arrives just before the main thread blocks interrupts nothing, and Python's
@@ -39,6 +43,9 @@ on_tick(int signal_number)
 static void
 on_sigterm(int signal_number)
 {
+    if (signal_number != SIGTERM) {
+        fatal_signal = SIGKILL; /* for which the other signal stands */
+    }
     if (getpid() != owner) {
         terminate_now(signal_number);
         return;
@@ -54,6 +61,25 @@ on_sigterm(int signal_number)
     }
     python_handler(signal_number);
 }
+
+/* Puts on_sigterm in front of the handler that Python has installed for a signal. */
+static int
+stand_in_front(int signal_number, unsigned int grace)
+{
+    struct sigaction action;
+    if (sigaction(signal_number, NULL, &action) < 0) {
+        return -1;
+    }
+    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+        action.sa_handler == on_sigterm || (action.sa_flags & SA_SIGINFO)) {
+        return 0;
+    }
+    python_handler = action.sa_handler;
+    owner = getpid();
+    grace_seconds = grace;
+    action.sa_handler = on_sigterm;
+    return sigaction(signal_number, &action, NULL);
+}
 #endif
 
 PyObject *
@@ -61,23 +87,39 @@ limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
 {
 #ifndef MS_WINDOWS /* where no handler can delay the termination of a process */
     unsigned int grace;
-    struct sigaction action;
     if (!PyArg_Parse(seconds, "I", &grace)) {
         return NULL;
     }
-    if (sigaction(SIGTERM, NULL, &action) < 0) {
+    if (stand_in_front(SIGTERM, grace) < 0) {
         return PyErr_SetFromErrno(PyExc_OSError);
     }
-    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
-        action.sa_handler == on_sigterm || (action.sa_flags & SA_SIGINFO)) {
-        Py_RETURN_NONE;
+#endif
+    Py_RETURN_NONE;
+}
+
+PyObject *
+dies_with_parent(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+#ifdef __linux__
+    int signal_number = 0;
+    if (prctl(PR_GET_PDEATHSIG, &signal_number) == 0 && signal_number == SIGKILL) {
+        Py_RETURN_TRUE;
     }
-    python_handler = action.sa_handler;
-    owner = getpid();
-    grace_seconds = grace;
-    action.sa_handler = on_sigterm;
-    if (sigaction(SIGTERM, &action, NULL) < 0) {
-        return PyErr_SetFromErrno(PyExc_OSError);
+#endif
+    Py_RETURN_FALSE;
+}
+
+PyObject *
+delay_death_with_parent(PyObject *Py_UNUSED(module), PyObject *args)
+{
+#ifdef __linux__
+    int signal_number;
+    unsigned int grace;
+    if (!PyArg_ParseTuple(args, "iI", &signal_number, &grace)) {
+        return NULL;
+    }
+    if (stand_in_front(signal_number, grace) == 0) {
+        (void)prctl(PR_SET_PDEATHSIG, (unsigned long)signal_number); /* or SIGKILL it remains */
     }
 #endif
     Py_RETURN_NONE;

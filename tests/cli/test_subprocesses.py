@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import sys
 from textwrap import dedent
 
 import pytest
@@ -242,6 +243,38 @@ def test_a_worker_that_gets_sigterm_twice(project):
         assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGTERM
     """)
     assert (project.steps(), project.notes()) == ([("app.py", 3)], [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs PR_SET_PDEATHSIG")
+@pytest.mark.parametrize(
+    ("wait", "steps"),
+    [
+        ("os.write(writer, b'.'); time.sleep(30)", [("app.py", 3)]),
+        # One C call that never lets a Python handler run.
+        ("sum(chain(map(os.write, [writer], [b'.']), repeat(0)))", []),
+    ],
+)
+def test_a_worker_that_is_killed_with_the_thread_that_forked_it(project, wait, steps):
+    """As Celery's recycled workers are."""
+    project.follow(f"""
+        import ctypes, threading, warnings
+        from itertools import chain, repeat
+        warnings.simplefilter("ignore")
+        sys.modules["fastlsprof._run.ending"].GRACE_SECONDS = {5 if steps else 0}
+        reader, writer = os.pipe()
+        def supervise():
+            if not os.fork():
+                ctypes.CDLL(None).prctl(1, ctypes.c_ulong(signal.SIGKILL))  # PR_SET_PDEATHSIG
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                work(3)
+                {wait}
+            os.read(reader, 1)
+        supervisor = threading.Thread(target=supervise)
+        supervisor.start()
+        supervisor.join()
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == -signal.SIGKILL
+    """)
+    assert project.steps() == steps
 
 
 def test_execs_that_fail_and_succeed(project):

@@ -8,7 +8,13 @@ import _thread
 import os
 import sys
 
-from fastlsprof._core import call_unseen, intercept, limit_sigterm_delay
+from fastlsprof._core import (
+    call_unseen,
+    delay_death_with_parent,
+    dies_with_parent,
+    intercept,
+    limit_sigterm_delay,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +81,7 @@ class TerminationGuard:
     def __init__(self, stop: Callable[[], None]) -> None:
         self._stop = stop
         self._pid: int | None = None
-        self._terminated = False
+        self._fatal_signal = 0  # the one to die of, once it has come
         self._handler = _disguised_as_default(self._on_sigterm)
         before_each_call(_signal, "signal", self._before_signal)
         before_each_call(os, "_exit", self._before_exit)
@@ -88,7 +94,8 @@ class TerminationGuard:
         """Watch this process, but not its forks. *deliver* is told the occasion."""
         self._deliver, self._exec_failed = deliver, exec_failed
         self._turn = _thread.RLock()  # held by the thread that is ending the process
-        self._delivering = self._delivered = self._terminated = False
+        self._delivering = self._delivered = False
+        self._fatal_signal = 0
         self._pid = os.getpid()
         self._take_sigterm()
 
@@ -138,7 +145,7 @@ class TerminationGuard:
             self._after_failed_exec()
             raise
         self._die_if_terminated()
-        if self._terminated:  # Only the main thread can see to that, and an exec would prevent it.
+        if self._fatal_signal:  # Only the main thread can see to that, and an exec would stop it.
             self._turn.release()
             while True:
                 _signal.pause()
@@ -163,8 +170,21 @@ class TerminationGuard:
                 return  # Only the main thread can handle signals.
             limit_sigterm_delay(GRACE_SECONDS)
 
-    def _on_sigterm(self, *signal_and_frame: object) -> None:
-        self._terminated = True
+    def take_death_with_parent(self) -> None:
+        """If SIGKILL is to come when the forking thread ends, get a signal to deliver on first."""
+        if self._pid != os.getpid() or not dies_with_parent():
+            return
+        spare = _signal.SIGRTMAX - 3  # Programs count up from SIGRTMIN.
+        blocked = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+        if _signal.getsignal(spare) == _signal.SIG_DFL and spare not in blocked:
+            try:
+                _set_handler(spare, self._handler)
+            except ValueError:
+                return  # Only the main thread can handle signals.
+            delay_death_with_parent(spare, GRACE_SECONDS)
+
+    def _on_sigterm(self, number: int, frame: object) -> None:
+        self._fatal_signal = number if number == _signal.SIGTERM else _signal.SIGKILL
         if hasattr(_signal, "alarm") and _signal.alarm(0):  # limit_sigterm_delay's countdown
             _signal.alarm(DELIVERY_SECONDS)
         with self._turn:
@@ -178,9 +198,9 @@ class TerminationGuard:
                     self._die_if_terminated()
 
     def _die_if_terminated(self) -> None:
-        if self._terminated:
+        if self._fatal_signal:
             self.stand_down()
-            os.kill(os.getpid(), _signal.SIGTERM)
+            os.kill(os.getpid(), self._fatal_signal)
 
     def stand_down(self) -> None:
         """Stop watching, with no delivery."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import atexit
 import os
 import sys
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from fastlsprof._run.processes.spool import Spool
 
 FIRST_PROCESS = "MainProcess"  # as multiprocessing calls it
-_SIGKILL = 9
 
 
 class Follower:
@@ -32,6 +32,8 @@ class Follower:
         # Registered before the program's handlers, it runs after them: by then multiprocessing
         # has joined or terminated the children that were left.
         atexit.register(call_unseen, self.guard.finish)
+        # The request for such a death goes unseen, but a worker goes on to set up its signals.
+        before_each_call(_signal, "signal", lambda *_, **__: self.guard.take_death_with_parent)
         for name in "kill", "killpg":
             before_each_call(os, name, self._before_kill)
         if hasattr(os, "register_at_fork"):
@@ -47,7 +49,7 @@ class Follower:
             self.guard.finish()  # Most likely the first process has ended. The child runs on.
 
     def _before_kill(self, pid: object = None, number: object = None, *_: Any, **__: Any) -> None:
-        if isinstance(pid, int) and number == _SIGKILL:
+        if isinstance(pid, int) and os.name == "posix" and number == _signal.SIGKILL:
             self._spool.note_kill(pid)
 
     def _after_fork(self) -> None:
