@@ -39,6 +39,7 @@ def load_ipython_extension(shell: object) -> None:
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._model.layers.schema import Schema as Schema
+    from ._model.selection import MINE as MINE
     from ._readout.entries import label as label
     from ._readout.entries import profiler_entry as profiler_entry
     from ._readout.entries import profiler_subentry as profiler_subentry
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "Schema": "_model.layers.schema",
+        "MINE": "_model.selection",
         **dict.fromkeys(["label", "profiler_entry", "profiler_subentry"], "_readout.entries"),
         "Sampler": "_recorders.sampler",
         "Scopes": "_recorders.scopes",

@@ -35,7 +35,10 @@ class Folder(NamedTuple):
     """A place from which the recorded interpreter imported modules."""
 
     path: str
-    library: int  # whether it holds the standard library or installed packages
+    library: int  # whether it holds the standard library or installed packages, or PACKAGE
+
+
+PACKAGE = 2  # the folder is itself a library's package, wherever it may be installed
 
 
 class Source(NamedTuple):

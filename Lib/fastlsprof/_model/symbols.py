@@ -40,6 +40,7 @@ def without_source(name: str) -> Symbol:
 
 TRUNCATED_SYMBOL = without_source("<truncated>")
 OVERHEAD = without_source("OVERHEAD")
+GARBAGE_COLLECTION = without_source("<garbage collection>")
 
 
 def overhead_row(symbols: Sequence[Symbol]) -> int | None:

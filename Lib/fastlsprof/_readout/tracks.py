@@ -7,6 +7,8 @@ from fastlsprof._core import OTHER_TRACKS
 from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.tables import Track
 
+from .folders import folders_now
+
 MAIN_THREAD = 1  # as Python numbers its threads
 
 
@@ -29,4 +31,4 @@ def profile_of(tracks: Iterable[Track], info: Info) -> ProfileData:
             name = f"{track.name} ({repeats[track.name]})"
         named[name] = track._replace(name=name)
     program = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
-    return ProfileData(named.values(), info._replace(title=program))
+    return ProfileData(named.values(), info._replace(title=program, folders=folders_now()))

@@ -1,0 +1,45 @@
+"""Where this interpreter imports modules from, and which of those places hold libraries."""
+
+import os
+import site
+import sys
+from functools import cache, lru_cache
+
+from fastlsprof._model.data import PACKAGE, Folder
+from fastlsprof._model.selection import OUR_PACKAGE, STANDARD_LIBRARY
+
+_VERSION = "{}{}{}".format(*sys.version_info[:2], "t" * ("t" in getattr(sys, "abiflags", "")))
+# An environment can be laid over another, so sys.path may have more of these than `site` knows.
+_MADE_BY_PYTHON = "site-packages", "dist-packages", "lib-dynload", f"python{_VERSION}.zip"
+
+
+def folders_now() -> tuple[Folder, ...]:
+    try:
+        here = os.getcwd()
+    except OSError:
+        here = ""
+    return _folders(here, *[entry for entry in getattr(sys, "path", ()) if type(entry) is str])
+
+
+@lru_cache(maxsize=1)
+def _folders(here: str, *entries: str) -> tuple[Folder, ...]:
+    folders = dict(_of_the_installation())
+    for entry in entries:
+        paths = _spellings(os.path.join(here, entry))
+        library = any(folders.get(p) or os.path.basename(p) in _MADE_BY_PYTHON for p in paths)
+        folders = dict.fromkeys(paths, int(library)) | folders
+    return tuple(Folder(*folder) for folder in sorted(folders.items()))
+
+
+@cache
+def _of_the_installation() -> dict[str, int]:
+    prefixes = [sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix]
+    launchers = os.path.join(sys.prefix, "Scripts" if os.name == "nt" else "bin")
+    libraries = STANDARD_LIBRARY, *site.getsitepackages(prefixes), site.USER_SITE or "", launchers
+    folders = {path: 1 for library in libraries for path in _spellings(library)}
+    return folders | dict.fromkeys(_spellings(OUR_PACKAGE.path), PACKAGE)
+
+
+def _spellings(path: str) -> tuple[str, ...]:
+    usable = os.path.isabs(path) and "\0" not in path
+    return (os.path.normpath(path), os.path.realpath(path)) if usable else ()
