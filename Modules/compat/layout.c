@@ -2,6 +2,7 @@
 #include "compat/layout.h"
 
 #include <internal/pycore_interp.h>
+#include <internal/pycore_runtime.h>
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe_structs.h>
 #else
@@ -24,6 +25,7 @@ layout_thread(const PyThreadState *copy, Address original)
     return (ThreadLayout){
         .id = copy->id,
         .native_id = copy->native_thread_id,
+        .handle = copy->thread_id,
         .interpreter = (Address)copy->interp,
         .next = (Address)copy->next,
 #if PY_VERSION_HEX >= 0x030D0000
@@ -135,4 +137,124 @@ layout_code(const PyCodeObject *copy, Address original, CodeLayout *code)
 #endif
     };
     return copy->ob_base.ob_base.ob_type == &PyCode_Type && is_alive(&copy->ob_base.ob_base);
+}
+
+/* From 3.13, the interpreter publishes most of the offsets. */
+static bool
+published_offsets_agree(void)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    const _Py_DebugOffsets *offsets = &_PyRuntime.debug_offsets;
+#define AGREES(published, type, field) (offsets->published == offsetof(type, field))
+    return AGREES(interpreter_state.threads_head, PyInterpreterState, threads.head) &&
+           AGREES(thread_state.next, PyThreadState, next) &&
+           AGREES(thread_state.interp, PyThreadState, interp) &&
+           AGREES(thread_state.current_frame, PyThreadState, current_frame) &&
+           AGREES(thread_state.thread_id, PyThreadState, thread_id) &&
+           AGREES(thread_state.native_thread_id, PyThreadState, native_thread_id) &&
+           AGREES(thread_state.datastack_chunk, PyThreadState, datastack_chunk) &&
+           AGREES(interpreter_frame.previous, _PyInterpreterFrame, previous) &&
+           AGREES(interpreter_frame.executable, _PyInterpreterFrame, f_executable) &&
+           AGREES(interpreter_frame.instr_ptr, _PyInterpreterFrame, instr_ptr) &&
+           AGREES(interpreter_frame.owner, _PyInterpreterFrame, owner) &&
+           AGREES(interpreter_frame.localsplus, _PyInterpreterFrame, localsplus) &&
+           AGREES(code_object.name, PyCodeObject, co_name) &&
+           AGREES(code_object.qualname, PyCodeObject, co_qualname) &&
+           AGREES(code_object.filename, PyCodeObject, co_filename) &&
+           AGREES(code_object.linetable, PyCodeObject, co_linetable) &&
+           AGREES(code_object.firstlineno, PyCodeObject, co_firstlineno) &&
+           AGREES(code_object.co_code_adaptive, PyCodeObject, co_code_adaptive);
+#else
+    return true;
+#endif
+}
+
+static bool
+thread_agrees(PyThreadState *state)
+{
+    const int attempts = 100; /* threads come and go without the GIL */
+    PyInterpreterState *interpreter = PyThreadState_GetInterpreter(state);
+    bool listed = false;
+    for (int i = 0; !listed && i < attempts; i++) {
+        listed = interpreter->threads.head == PyInterpreterState_ThreadHead(interpreter) &&
+                 state->next == PyThreadState_Next(state);
+    }
+    return listed && state->interp == interpreter && state->id == PyThreadState_GetID(state) &&
+           state->id <= interpreter->threads.next_unique_id;
+}
+
+static bool
+attribute_is(PyCodeObject *code, const char *name, Address expected)
+{
+    PyObject *value = PyObject_GetAttrString((PyObject *)code, name);
+    bool same = (Address)value == expected;
+    Py_XDECREF(value);
+    return same;
+}
+
+static bool
+frame_agrees(PyThreadState *state, PyFrameObject *object)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    const _PyInterpreterFrame *current = state->current_frame;
+#else
+    const _PyInterpreterFrame *current = state->cframe->current_frame;
+#endif
+    ThreadLayout thread = layout_thread(state, (Address)state);
+    if ((Address)current < thread.chunk || (Address)current >= thread.chunk_top) {
+        return false;
+    }
+    FrameLayout frame = layout_frame(current);
+    PyCodeObject *original = PyFrame_GetCode(object);
+    CodeLayout code;
+    bool agrees = frame.kind == FRAME_ORDINARY && frame.code == (Address)original &&
+                  layout_code(original, frame.code, &code) &&
+                  (frame.bytecode_copy != 0 ||
+                   frame.instruction == code.bytecode + (Address)PyFrame_GetLasti(object)) &&
+                  attribute_is(original, "co_name", code.name) &&
+                  attribute_is(original, "co_qualname", code.qualified_name) &&
+                  attribute_is(original, "co_filename", code.file) &&
+                  attribute_is(original, "co_linetable", code.line_table);
+    Py_DECREF(original);
+    return agrees;
+}
+
+int
+layout_check(void)
+{
+    PyThreadState *state = PyThreadState_Get();
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (published_offsets_agree() && thread_agrees(state) &&
+        (frame == NULL || frame_agrees(state, frame))) {
+        return 0;
+    }
+    if (!PyErr_Occurred()) {
+        PyErr_Format(PyExc_NotImplementedError,
+                     "cannot sample: fastlsprof was built for Python " PY_VERSION
+                     ", and this Python %lu.%lu.%lu lays out its threads or frames differently."
+                     " Build it again: pip install --force-reinstall --no-cache-dir"
+                     " --no-binary fastlsprof fastlsprof",
+                     Py_Version >> 24, Py_Version >> 16 & 0xFF, Py_Version >> 8 & 0xFF);
+    }
+    return -1;
+}
+
+#if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030E0000 && defined(HAVE_SAMPLER)
+#pragma weak _Py_GetOptimizer /* only a build with the JIT has it */
+#endif
+
+PyObject *
+layout_jit_is_on(void)
+{
+#if PY_VERSION_HEX >= 0x030E0000
+    PyObject *jit = PySys_GetObject("_jit");
+    return jit ? PyObject_CallMethod(jit, "is_enabled", NULL) : Py_NewRef(Py_False);
+#elif PY_VERSION_HEX >= 0x030D0000 && defined(HAVE_SAMPLER)
+    PyObject *optimizer = _Py_GetOptimizer ? (PyObject *)_Py_GetOptimizer() : NULL;
+    bool is_on = optimizer != NULL;
+    Py_XDECREF(optimizer);
+    return PyBool_FromLong(is_on);
+#else
+    Py_RETURN_FALSE;
+#endif
 }

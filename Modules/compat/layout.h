@@ -1,5 +1,5 @@
 /* The part of compat.h that needs CPython's internal headers: where the interpreter keeps its
- * threads and frames. These functions only decode bytes that someone else has copied. */
+ * threads and frames. All but the last two only decode bytes that someone else has copied. */
 #pragma once
 
 #include "compat/compat.h"
@@ -14,7 +14,8 @@ InterpreterLayout layout_interpreter(const PyInterpreterState *interpreter);
 
 typedef struct {
     uint64_t id;
-    unsigned long native_id;
+    unsigned long native_id; /* the parent's, after a fork that Python was not told of */
+    uintptr_t handle;        /* its pthread_t */
     Address interpreter, next;
     Address current_frame_field;
     Address c_frame; /* on 3.11, the innermost evaluation loop's mark on the C stack */
@@ -63,3 +64,10 @@ enum {
 
 /* Returns false if the copy is not of a live code object. */
 bool layout_code(const PyCodeObject *copy, Address original, CodeLayout *code);
+
+/* Returns -1, with an exception, unless the running Python is laid out as the headers said.
+ * The caller must be an ordinary Python function, not a generator. */
+int layout_check(void);
+
+/* A bool. Code that the JIT compiled does not keep its frame's instruction up to date. */
+PyObject *layout_jit_is_on(void);

@@ -151,6 +151,18 @@ capture_uninstall(void)
     pthread_mutex_unlock(&installation.mutex);
 }
 
+void
+capture_forget_users(void)
+{
+    if (installation.users > 0) {
+        installation.users = 1;
+        capture_uninstall();
+        for (Slot *slot = slots; slot < slots + SLOTS; slot++) {
+            slot->state = SLOT_FREE;
+        }
+    }
+}
+
 static Slot *
 claim_slot(void)
 {

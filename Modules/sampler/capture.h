@@ -43,6 +43,9 @@ void capture_install(void);
 void capture_uninstall(void);
 bool capture_is_installed(void);
 
+/* For the child of a fork, which has neither the tickers nor their timers. */
+void capture_forget_users(void);
+
 /* A thread's timer, and room for one capture. */
 typedef struct Probe Probe;
 

@@ -12,7 +12,8 @@ libdw_load(Libdw *libdw)
                     FIND(linux_proc_find_elf) && FIND(report_end) && FIND(getmodules) &&
                     FIND(addrmodule) && FIND(module_info) && FIND(module_getelf) &&
                     FIND(attach_state) && FIND(thread_state_registers) && FIND(getthread_frames) &&
-                    FIND(frame_pc) && FIND(frame_reg);
+                    FIND(frame_pc) && FIND(frame_reg) && FIND(linux_proc_maps_report) &&
+                    dlinfo(library, RTLD_DI_LINKMAP, &libdw->link) == 0;
     if (complete) {
         return NULL;
     }

@@ -27,11 +27,14 @@ typedef struct {
     void *unused[2];
 } DwflThreadCallbacks;
 
-/* Each has "dwfl_" before its name in the library. */
 typedef struct {
+    Address link; /* its own entry in the loader's list of libraries */
+
+    /* Each has "dwfl_" before its name in the library. */
     Dwfl *(*begin)(const DwflFileCallbacks *);
     void (*end)(Dwfl *);
     int (*linux_proc_report)(Dwfl *, int pid);
+    int (*linux_proc_maps_report)(Dwfl *, FILE *maps);
     FindElf *linux_proc_find_elf;
     int (*report_end)(Dwfl *, void *, void *);
     ptrdiff_t (*getmodules)(Dwfl *, int (*)(DwflModule *, void **, const char *, Address, void *),

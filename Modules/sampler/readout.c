@@ -112,7 +112,7 @@ store_copy_finish(StoreCopy *copy)
     }
     Losses losses = copy->losses;
     free(copy);
-    return Py_BuildValue("NNKKKN", functions, tracks, (unsigned long long)losses.no_room,
+    return Py_BuildValue("NNKKKI", functions, tracks, (unsigned long long)losses.no_room,
                          (unsigned long long)losses.unreadable, (unsigned long long)losses.late,
-                         PyBool_FromLong(losses.signal_taken));
+                         losses.obstacles);
 }

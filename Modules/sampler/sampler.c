@@ -3,14 +3,13 @@
 #include "sampler/capture.h"
 #include "sampler/ticker.h"
 
-/* Once past the gate, no method lets go of the GIL, or of the object's lock, so each is atomic.
+/* No method lets go of the GIL, or of the object's lock, so each is atomic.
  * None waits for longer than one round of sampling. */
 typedef struct {
     PyObject_HEAD
     Plan plan;
     Store store;
     Ticker ticker;
-    Gate gate;
     Ticks stopped; /* when it last was */
 } Sampler;
 
@@ -27,6 +26,9 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
         PyErr_SetString(PyExc_ValueError, "the interval or the capacity is out of range");
         return NULL;
     }
+    if (layout_check() < 0) {
+        return NULL;
+    }
     Sampler *self = (Sampler *)type->tp_alloc(type, 0);
     if (self == NULL) {
         return NULL;
@@ -34,12 +36,10 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     self->plan = (Plan){.interval = (Ticks)interval,
                         .cpu_clock = cpu_clock,
                         .native = (Native)native,
-                        .gate = &self->gate,
                         .interpreter = PyInterpreterState_Get()};
-    self->gate.pid = getpid();
     const char *problem = NULL;
     if (native != NATIVE_NONE) {
-        PyThreadState *thread = PyEval_SaveThread(); /* gate.h says why */
+        PyThreadState *thread = PyEval_SaveThread(); /* whoever has the loader's lock may need it */
         problem = libdw_load(&self->plan.libdw);
         PyEval_RestoreThread(thread);
     }
@@ -60,7 +60,6 @@ sampler_dealloc(PyObject *op)
 {
     Sampler *self = (Sampler *)op;
     PyTypeObject *type = Py_TYPE(self);
-    gate_close(&self->gate);
     ticker_stop(&self->ticker);
     store_free(&self->store);
     type->tp_free(self);
@@ -72,8 +71,18 @@ start(Sampler *self)
 {
     int error = ticker_start(&self->ticker, self->plan, &self->store);
     if (error != 0) {
-        errno = error;
-        return PyErr_SetFromErrno(PyExc_OSError);
+        const char *why = self->ticker.plan.filtered && (error == EACCES || error == ENOENT)
+                              ? "/proc/self/mem cannot be opened, and a seccomp filter might kill"
+                                " the process for process_vm_readv. If it would not, set"
+                                " FASTLSPROF_SECCOMP=ignore"
+                              : strerror(error);
+        PyObject *arguments =
+            Py_BuildValue("iN", error, PyUnicode_DecodeLocale(why, "surrogateescape"));
+        if (arguments != NULL) {
+            PyErr_SetObject(PyExc_OSError, arguments);
+            Py_DECREF(arguments);
+        }
+        return NULL;
     }
     Py_RETURN_NONE;
 }
@@ -93,6 +102,12 @@ static PyObject *
 signal_is_free(Sampler *self)
 {
     return PyBool_FromLong(capture_signal_is_free());
+}
+
+static PyObject *
+jit_is_on(Sampler *self)
+{
+    return layout_jit_is_on();
 }
 
 static PyObject *
@@ -151,11 +166,9 @@ export(Sampler *self)
     static PyObject *sampler_##name(PyObject *self, PyObject *Py_UNUSED(args)) \
     {                                                                          \
         PyObject *result;                                                      \
-        gate_close(&((Sampler *)self)->gate);                                  \
         Py_BEGIN_CRITICAL_SECTION(self);                                       \
         result = name((Sampler *)self);                                        \
         Py_END_CRITICAL_SECTION();                                             \
-        gate_open(&((Sampler *)self)->gate);                                   \
         return result;                                                         \
     }
 
@@ -163,6 +176,7 @@ EXCLUSIVE_METHOD(start)
 EXCLUSIVE_METHOD(watch_this_thread_only)
 EXCLUSIVE_METHOD(resume)
 EXCLUSIVE_METHOD(signal_is_free)
+EXCLUSIVE_METHOD(jit_is_on)
 EXCLUSIVE_METHOD(stop)
 EXCLUSIVE_METHOD(clear)
 EXCLUSIVE_METHOD(native_thread_ids)
@@ -173,6 +187,7 @@ static PyMethodDef sampler_methods[] = {
     {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
     {"resume", sampler_resume, METH_NOARGS, NULL},
     {"signal_is_free", sampler_signal_is_free, METH_NOARGS, NULL},
+    {"jit_is_on", sampler_jit_is_on, METH_NOARGS, NULL},
     {"stop", sampler_stop, METH_NOARGS, NULL},
     {"clear", sampler_clear, METH_NOARGS, NULL},
     {"native_thread_ids", sampler_native_thread_ids, METH_NOARGS, NULL},

@@ -53,11 +53,19 @@ typedef struct {
     uint64_t id, native_id;
 } ThreadIds;
 
+/* What kept the sampler from part of its work. _readout/samples.py has the same bits. */
+enum {
+    OBSTACLE_SIGNAL_TAKEN = 1, /* by the program, so that captures ended */
+    OBSTACLE_FILTER = 2,       /* no captures, because of a seccomp filter */
+    OBSTACLE_NOT_DUMPABLE = 4, /* no registers of waiting threads */
+    OBSTACLE_NO_PROC = 8
+};
+
 typedef struct {
     uint64_t no_room;    /* samples of a stack that did not fit */
     uint64_t unreadable; /* samples of a stack that would not keep still */
     uint64_t late;       /* samples that were counted, but taken after their time */
-    bool signal_taken;   /* by the program, so that captures ended */
+    unsigned obstacles;
 } Losses;
 
 typedef struct {

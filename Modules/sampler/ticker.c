@@ -1,6 +1,7 @@
 #include "sampler/ticker.h"
 
 #include "os/linux/thread.h"
+#include "sampler/gate.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -38,9 +39,11 @@ keep_time(Ticker *ticker, Watch *watch)
         if (ticker->phase != TICKER_RUNNING) {
             return;
         }
+        gate_enter();
         Ticks now = clock_monotonic();
         uint64_t due = Py_MAX((now - start) / interval, done + 1);
         watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
+        gate_leave();
         done = due;
         /* A ticker that never gets to sleep would starve those who wait. */
         while (ticker->waiting && ticker->phase == TICKER_RUNNING) {
@@ -53,22 +56,28 @@ static void *
 run(void *argument)
 {
     Ticker *ticker = argument;
-    os_thread_stand_aside();
+    os_thread_stand_aside(ticker->plan.filtered);
+    gate_enter();
     Watch *watch = watch_new(&ticker->plan, ticker->store);
     int error = watch ? 0 : errno;
+    gate_leave();
     pthread_mutex_lock(&ticker->mutex);
     ticker->native_id = PyThread_get_thread_native_id();
     ticker->error = error;
     uint64_t random = clock_monotonic(), interval = ticker->plan.interval;
     uint64_t missed = (ticker->plan.missed + next_random(&random) % interval) / interval;
     if (watch != NULL && missed > 0) {
+        gate_enter();
         watch_round(watch, missed, false);
+        gate_leave();
     }
     ticker->phase = TICKER_RUNNING;
     pthread_cond_signal(&ticker->changed);
     if (watch != NULL) {
         keep_time(ticker, watch);
+        gate_enter();
         watch_free(watch);
+        gate_leave();
     }
     pthread_mutex_unlock(&ticker->mutex);
     return NULL;
@@ -105,12 +114,15 @@ ticker_start(Ticker *ticker, Plan plan, Store *store)
     if (ticker_is_running(ticker)) {
         return 0;
     }
+    plan.filtered = os_filter_may_kill();
+    plan.leader = os_thread_leader();
     *ticker = (Ticker){.plan = plan, .store = store, .mutex = PTHREAD_MUTEX_INITIALIZER};
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     int error = pthread_cond_init(&ticker->changed, &attributes);
     pthread_condattr_destroy(&attributes);
+    error = error ? error : gate_init();
     error = error ? error : create_thread(ticker);
     if (error != 0) {
         return error;

@@ -1,8 +1,17 @@
+/* Nothing here takes the dynamic loader's lock, as dl_iterate_phdr() would: whoever holds it may be
+ * waiting for the GIL, or for the ticker. A library that comes shows at the end of the loader's
+ * list, and one that has gone shows in what lies at its address. */
 #include "sampler/unwind.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    HEAD_SIZE = 1024, /* takes in a library's headers and its build id */
+    MOST_LINKS = 1 << 16
+};
 
 /* Tells a file from one that takes its place. All zeros if there is none. */
 typedef struct {
@@ -13,22 +22,23 @@ typedef struct Library {
     struct Library *next;
     const Libdw *libdw;
     Stamp stamp;
+    uint64_t checked; /* in which unwinding it was last compared with memory, or 0 */
+    char head[HEAD_SIZE];
     Blob blob; /* its name is the path, and its qualified name the stamp */
 } Library;
 
-typedef struct {
-    unsigned long long loads, unloads;
-} LoaderCounts;
-
 struct Unwinder {
     Libdw libdw;
-    Gate *gate;
+    const MemoryReader *reader;
     bool hide_interpreter;
     Dwfl *session; /* NULL if the libraries have to be listed */
     Library *libraries;
-    LoaderCounts counts;
-    Ticks last_unload; /* when it was noticed */
+    Ticks listed;
+    Address last_link; /* of the loader's list, as it was then */
+    struct link_map last_entry;
 
+    uint64_t unwindings;
+    bool outdated; /* the list proved so in this unwinding */
     const CStack *stack;
     Address limit;
     CFrame frames[MOST_C_FRAMES];
@@ -138,6 +148,36 @@ forget_libraries(Unwinder *unwinder)
 }
 
 static bool
+find_last_link(Unwinder *unwinder)
+{
+    Address link = unwinder->libdw.link;
+    for (int i = 0; link != 0 && i < MOST_LINKS; i++) {
+        if (!memory_read(unwinder->reader, &unwinder->last_entry, link, sizeof(struct link_map))) {
+            return false;
+        }
+        unwinder->last_link = link;
+        link = (Address)unwinder->last_entry.l_next;
+    }
+    return link == 0;
+}
+
+static bool
+report_mappings(const Libdw *libdw, Dwfl *session)
+{
+    if (libdw->linux_proc_report(session, getpid()) == 0) {
+        return true;
+    }
+    /* That reads /proc/self/auxv to find the vDSO, which a process that changed user may not. */
+    FILE *maps = fopen("/proc/self/maps", "re");
+    if (maps == NULL) {
+        return false;
+    }
+    bool reported = libdw->linux_proc_maps_report(session, maps) == 0;
+    (void)fclose(maps);
+    return reported;
+}
+
+static bool
 list_libraries(Unwinder *unwinder)
 {
     static const DwflFileCallbacks files = {find_elf, find_no_debug_file, {0}};
@@ -145,56 +185,76 @@ list_libraries(Unwinder *unwinder)
         next_thread, get_thread, read_word, set_registers, {0}};
     const Libdw *libdw = &unwinder->libdw;
     Dwfl *session = unwinder->session = libdw->begin(&files);
-    if (session != NULL && libdw->linux_proc_report(session, getpid()) == 0 &&
+    if (session != NULL && find_last_link(unwinder) && report_mappings(libdw, session) &&
         libdw->report_end(session, NULL, NULL) == 0 &&
         libdw->getmodules(session, add_library, unwinder, 0) == 0 &&
         libdw->attach_state(session, NULL, getpid(), &threads, unwinder)) {
+        unwinder->listed = clock_monotonic();
         return true;
     }
     forget_libraries(unwinder);
     return false;
 }
 
-static int
-read_counts(struct dl_phdr_info *info, size_t size, void *counts)
+static bool
+list_is_current(const Unwinder *unwinder)
 {
-    *(LoaderCounts *)counts = (LoaderCounts){info->dlpi_adds, info->dlpi_subs};
-    return 1;
+    struct link_map entry;
+    return memory_read(unwinder->reader, &entry, unwinder->last_link, sizeof entry) &&
+           memcmp(&entry, &unwinder->last_entry, sizeof entry) == 0;
 }
 
-/* Returns false if the loader cannot be asked just now. */
-static bool
-follow_loader(Unwinder *unwinder)
+bool
+unwinder_prepare(Unwinder *unwinder)
 {
-    LoaderCounts before = unwinder->counts;
-    if (!gate_enter(unwinder->gate)) {
-        return false;
+    return unwinder->session != NULL || list_libraries(unwinder);
+}
+
+/* Leaves zeros if the file is not to be had. */
+static void
+read_head(Library *library, const char *path)
+{
+    Stamp now = stamp_of(path);
+    bool same = now.size >= HEAD_SIZE && memcmp(&now, &library->stamp, sizeof now) == 0;
+    int file = same ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file >= 0) {
+        if (read(file, library->head, HEAD_SIZE) != HEAD_SIZE) {
+            library->head[0] = 0;
+        }
+        close(file);
     }
-    dl_iterate_phdr(read_counts, &unwinder->counts);
-    gate_leave(unwinder->gate);
-    if (unwinder->counts.unloads != before.unloads) {
-        unwinder->last_unload = clock_monotonic();
+}
+
+static void
+check_library(Unwinder *unwinder, Library *library, const char *path, Address start)
+{
+    if (library->checked == 0) {
+        read_head(library, path);
     }
-    if (memcmp(&before, &unwinder->counts, sizeof before) != 0) {
-        forget_libraries(unwinder);
+    if (library->checked != unwinder->unwindings && memcmp(library->head, ELFMAG, SELFMAG) == 0) {
+        char head[HEAD_SIZE];
+        unwinder->outdated |= !memory_read(unwinder->reader, head, start, HEAD_SIZE) ||
+                              memcmp(head, library->head, HEAD_SIZE) != 0;
     }
-    return true;
+    library->checked = unwinder->unwindings;
 }
 
 static CFrame
-frame_at(const Unwinder *unwinder, Address pc)
+frame_at(Unwinder *unwinder, Address pc)
 {
     static const Blob nowhere = {.size = sizeof(Blob), .kind = BLOB_LIBRARY};
     const Libdw *libdw = &unwinder->libdw;
     DwflModule *module = libdw->addrmodule(unwinder->session, pc);
     void **library = NULL;
+    const char *path = NULL;
     Address start = 0, end = 0, bias = 0, interpreter = (Address)PyEval_EvalCode;
     if (module != NULL) {
-        libdw->module_info(module, &library, &start, &end, NULL, NULL, NULL, NULL);
+        path = libdw->module_info(module, &library, &start, &end, NULL, NULL, NULL, NULL);
     }
     if (pc < start || pc >= end || *library == NULL) {
         return (CFrame){.library = &nowhere};
     }
+    check_library(unwinder, *library, path, start);
     if (libdw->module_getelf(module, &bias) == NULL) {
         bias = start;
     }
@@ -238,28 +298,29 @@ unwind(Unwinder *unwinder, const CStack *stack, Address limit)
     unwinder->stack = stack;
     unwinder->limit = limit;
     unwinder->depth = 0;
-    if (!follow_loader(unwinder)) {
+    unwinder->unwindings++;
+    /* Another library may have been at the addresses in a copy that is older than the list. */
+    if (unwinder->session == NULL || stack->time < unwinder->listed) {
         return (CFrames){.put_off = true};
     }
-    if (unwinder->session == NULL && !list_libraries(unwinder)) {
-        return (CFrames){0};
+    unwinder->outdated = !list_is_current(unwinder);
+    if (!unwinder->outdated) {
+        unwinder->libdw.getthread_frames(unwinder->session, getpid(), add_frame, unwinder);
     }
-    /* After an unloading, another library may be at the addresses in an older copy. */
-    if (!follow_loader(unwinder) || unwinder->session == NULL ||
-        stack->time <= unwinder->last_unload) {
+    if (unwinder->outdated) {
+        forget_libraries(unwinder);
         return (CFrames){.put_off = true};
     }
-    unwinder->libdw.getthread_frames(unwinder->session, getpid(), add_frame, unwinder);
     return (CFrames){.frames = unwinder->frames, .depth = unwinder->depth};
 }
 
 Unwinder *
-unwinder_new(const Libdw *libdw, Gate *gate, bool hide_interpreter)
+unwinder_new(const Libdw *libdw, const MemoryReader *reader, bool hide_interpreter)
 {
     Unwinder *unwinder = calloc(1, sizeof(Unwinder));
     if (unwinder != NULL) {
         unwinder->libdw = *libdw;
-        unwinder->gate = gate;
+        unwinder->reader = reader;
         unwinder->hide_interpreter = hide_interpreter;
     }
     return unwinder;

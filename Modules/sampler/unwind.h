@@ -2,7 +2,6 @@
 #pragma once
 
 #include "sampler/capture.h"
-#include "sampler/gate.h"
 #include "sampler/libdw.h"
 
 enum {
@@ -18,8 +17,11 @@ typedef struct {
 
 typedef struct Unwinder Unwinder;
 
-Unwinder *unwinder_new(const Libdw *libdw, Gate *gate, bool hide_interpreter);
+Unwinder *unwinder_new(const Libdw *libdw, const MemoryReader *reader, bool hide_interpreter);
 void unwinder_free(Unwinder *unwinder);
+
+/* Lists the libraries, if need be. Only a stack copied after that can be unwound. */
+bool unwinder_prepare(Unwinder *unwinder);
 
 typedef struct {
     const CFrame *frames; /* innermost first; valid until the next unwinding */

@@ -7,6 +7,7 @@
 enum {
     ATTEMPTS = 24,
     MOST_PUT_OFF = 200,
+    MOST_OWED_UNSEEN = 10,
     ATTEMPTS_BETWEEN_PAUSES = 6,
     ROUNDS_BETWEEN_LISTINGS = 100
 };
@@ -33,6 +34,7 @@ struct Watch {
     size_t thread_count;
     uint64_t next_thread_id; /* when they were listed */
     int rounds_until_listing;
+    bool forked_from_c; /* so the interpreter still lists the threads of the parent */
 
     Walk walk;
     Place places[MOST_FRAMES];
@@ -59,14 +61,22 @@ drop_probes(Watch *watch)
 }
 
 static bool
-read_thread(const Watch *watch, Address address, ThreadLayout *thread)
+read_thread(Watch *watch, Address address, ThreadLayout *thread)
 {
     PyThreadState copy;
     if (!memory_read(&watch->reader, &copy, address, sizeof copy)) {
         return false;
     }
     *thread = layout_thread(&copy, address);
-    return thread->interpreter == (Address)watch->plan.interpreter;
+    if (thread->interpreter != (Address)watch->plan.interpreter) {
+        return false;
+    }
+    unsigned long pid = (unsigned long)watch->reader.pid;
+    if (thread->handle != 0 && thread->handle == watch->plan.leader && thread->native_id != pid) {
+        thread->native_id = pid;
+        watch->forked_from_c = true;
+    }
+    return true;
 }
 
 /* It starts by owing a random part of an interval, so that short lives are not all rounded down. */
@@ -153,14 +163,14 @@ Watch *
 watch_new(const Plan *plan, Store *store)
 {
     Watch *watch = calloc(1, sizeof(Watch));
-    if (watch == NULL || !memory_open(&watch->reader)) {
+    if (watch == NULL || !memory_open(&watch->reader, plan->filtered)) {
         free(watch);
         return NULL;
     }
     watch->plan = *plan;
     watch->store = store;
     if (plan->native != NATIVE_NONE) {
-        watch->unwinder = unwinder_new(&plan->libdw, plan->gate, plan->native != NATIVE_ALL);
+        watch->unwinder = unwinder_new(&plan->libdw, &watch->reader, plan->native != NATIVE_ALL);
         if (watch->unwinder == NULL) {
             watch_free(watch);
             return NULL;
@@ -212,6 +222,9 @@ take_stack(Watch *watch, Watched *watched)
         if (thread.native_id != watched->ids.native_id) { /* it was listed before it started */
             drop_probe(watched);
             *watched = new_watched(watch, watched->state, &thread);
+        }
+        if (watch->forked_from_c && os_thread_cpu_time(thread.native_id) == 0) {
+            return STACK_EMPTY;
         }
         if (!walk_stack(walk, &watch->reader, &thread)) {
             continue;
@@ -276,9 +289,15 @@ static CFrames
 c_frames_if_waiting(Watch *watch, const Watched *watched)
 {
     CStack *stack = &watch->waiting_stack;
-    if (watch->unwinder == NULL || watch->plan.cpu_clock ||
-        !os_thread_is_waiting(watched->ids.native_id, &stack->registers[REGISTER_SP],
-                              &stack->registers[REGISTER_PC])) {
+    if (watch->unwinder == NULL || watch->plan.cpu_clock) {
+        return (CFrames){0};
+    }
+    Answer waiting = os_thread_is_waiting(watched->ids.native_id, &stack->registers[REGISTER_SP],
+                                          &stack->registers[REGISTER_PC]);
+    if (waiting == ANSWER_DENIED) {
+        watch->store->losses.obstacles |= OBSTACLE_NOT_DUMPABLE;
+    }
+    if (waiting != ANSWER_YES) {
         return (CFrames){0};
     }
     capture_stack(stack, &watch->reader, &watch->walk);
@@ -320,14 +339,21 @@ request_capture(Watch *watch, Watched *watched)
 }
 
 /* On the CPU clock, time is owed until the thread is next found at work. Charged at once, the time
- * before a sleep would land on the sleep. */
+ * before a sleep would land on the sleep. Without /proc, a thread that shares our CPU is never
+ * found at work, so there is a limit to what it may owe. */
 static uint64_t
 cpu_samples_due(const Watch *watch, Watched *watched, Ticks used)
 {
     watched->cpu_owed += used;
     uint64_t due = watched->cpu_owed / watch->plan.interval;
-    if (due == 0 || used == 0 ||
-        !os_thread_is_runnable(watched->ids.native_id, watched->cpu_time)) {
+    if (due == 0 || used == 0) {
+        return 0;
+    }
+    Answer runnable = os_thread_is_runnable(watched->ids.native_id, watched->cpu_time);
+    if (runnable == ANSWER_NO_PROC) {
+        watch->store->losses.obstacles |= OBSTACLE_NO_PROC;
+    }
+    if (runnable == ANSWER_NO || (runnable == ANSWER_NO_PROC && due < MOST_OWED_UNSEEN)) {
         return 0;
     }
     watched->cpu_owed %= watch->plan.interval;
@@ -391,14 +417,28 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
     }
 }
 
+static void
+prepare_for_c_frames(Watch *watch)
+{
+    unsigned *obstacles = &watch->store->losses.obstacles;
+    if (watch->may_signal && !capture_is_installed()) {
+        watch->may_signal = false;
+        drop_probes(watch);
+    }
+    if (!watch->may_signal) {
+        *obstacles |= watch->reader.file < 0 ? OBSTACLE_SIGNAL_TAKEN : OBSTACLE_FILTER;
+    }
+    if (!unwinder_prepare(watch->unwinder) && !os_has_proc()) {
+        *obstacles |= OBSTACLE_NO_PROC;
+    }
+}
+
 void
 watch_round(Watch *watch, uint64_t intervals, bool on_time)
 {
     update_threads(watch);
-    if (watch->may_signal && !capture_is_installed()) {
-        watch->may_signal = false;
-        watch->store->losses.signal_taken = true;
-        drop_probes(watch);
+    if (watch->unwinder != NULL) {
+        prepare_for_c_frames(watch);
     }
     bool cleared = watch->generation != watch->store->generation;
     watch->generation = watch->store->generation;

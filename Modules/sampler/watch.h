@@ -2,7 +2,6 @@
 #pragma once
 
 #include "os/clock.h"
-#include "sampler/gate.h"
 #include "sampler/libdw.h"
 #include "sampler/store.h"
 
@@ -20,7 +19,8 @@ typedef struct {
     Ticks missed; /* time before the start that the first stacks are to stand for */
     Native native;
     Libdw libdw;
-    Gate *gate;
+    bool filtered;    /* see os_filter_may_kill */
+    uintptr_t leader; /* see os_thread_leader */
 } Plan;
 
 typedef struct Watch Watch;

@@ -192,6 +192,7 @@ needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="number
 def test_sampling_works_where_process_vm_readv_is_forbidden():
     source = """
         forbid(PROCESS_VM_READV)
+        os.environ["FASTLSPROF_SECCOMP"] = "ignore"  # so that it is tried
         print(ctypes.CDLL(None).syscall(PROCESS_VM_READV, os.getpid(), *[ctypes.c_long(0)] * 5))
         with Sampler() as sampler: until_seen(sampler, one)
         print("one" in names(sampler))

@@ -17,6 +17,20 @@ if TYPE_CHECKING:
 
 PYTHON, LIBRARY, DEEPER_FRAMES = range(3)  # what a frame is in
 
+SIGNAL_TAKEN, FILTER, NOT_DUMPABLE, NO_PROC = 1, 2, 4, 8  # as in store.h
+WHY_NO_C_FRAMES = {
+    SIGNAL_TAKEN: "The program took over SIGURG, so running threads gave no more C frames.",
+    FILTER: (
+        "Running threads gave no C frames, because a seccomp filter may forbid process_vm_readv"
+        " or timer_create. If it allows them and kills for nothing, set FASTLSPROF_SECCOMP=ignore."
+    ),
+    NOT_DUMPABLE: (
+        "Waiting threads gave no C frames: Linux hides their registers once a process has changed"
+        " its user or group, or is otherwise not dumpable. Start it as the user that it runs as."
+    ),
+    NO_PROC: "There are no C frames without /proc, which lists the libraries. Mount it.",
+}
+
 
 def read(
     samples: "_Samples", names: Mapping[int, str], info: Info, capacity: int, native: bool
@@ -25,7 +39,7 @@ def read(
 
     *names* are those of the threads, by their native ids.
     """
-    functions, threads, no_room, unreadable, late, signal_taken = samples
+    functions, threads, no_room, unreadable, late, obstacles = samples
     python = {key: Symbol(*fields) for key, kind, fields in functions if kind == PYTHON}
     symbols = dict(zip(python, kept_apart(python.values()), strict=True))
     symbols |= {
@@ -65,10 +79,17 @@ def read(
             " moved on. The machine was busy, or the interval is too short for it."
         )
         notes.append(Note("samples-late", text))
-    if signal_taken:
-        text = "The program took over SIGURG, so running threads gave no more C frames."
-        notes.append(Note("no-c-frames", text))
-    if python_only > kept / 10:
+    if obstacles & NO_PROC and info.clock == "cpu":
+        text = (
+            "Without /proc, a thread that waits for a CPU looks like one that sleeps, so CPU time"
+            " may have gone to the wait that followed it. Mount /proc."
+        )
+        notes.append(Note("no-proc", text))
+    if native and obstacles:
+        notes += [
+            Note("no-c-frames", why) for bit, why in WHY_NO_C_FRAMES.items() if obstacles & bit
+        ]
+    elif python_only > kept / 10:
         text = (
             f"{python_only:,} of {kept:,} samples have no C frames, and count as their Python"
             " line's own time. Lines that run for longer get theirs, unless the thread"

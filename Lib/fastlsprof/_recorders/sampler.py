@@ -22,6 +22,16 @@ SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
 LARGEST_CAPACITY = 100_000_000
 NATIVE_CHOICES = (False, True, "all")  # in the order of the C enumeration
 
+JIT_IS_ON = Note(
+    "jit",
+    "Python's JIT is on, and the code that it compiles does not say which line it is at. Time may"
+    " be shown on another line of the same function. For exact lines, run with PYTHON_JIT=0.",
+)
+FORKED_FROM_C = (
+    "Sampling did not go on in this process, which was forked from C without Python's hooks. Call"
+    " enable() after the fork, or give uWSGI --py-call-uwsgi-fork-hooks or --lazy-apps."
+)
+
 
 class Sampler(Recorder):
     """Takes the stack of each thread at intervals, down to the line, and counts equal stacks.
@@ -66,6 +76,7 @@ class Sampler(Recorder):
         self._clock, self._threads = clock, threads
         self._thread_names: dict[int, str] = {}
         self._notes: tuple[str, ...] = ()
+        self._lost_at_fork = False  # and not enabled since
         try:
             self._engine = _core.Sampler(
                 round(interval * 1e9), capacity, clock == "cpu", NATIVE_CHOICES.index(native)
@@ -78,6 +89,7 @@ class Sampler(Recorder):
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
+        _running.notice_fork()
         with _running.lock:
             if self in _running.samplers:
                 return
@@ -94,9 +106,11 @@ class Sampler(Recorder):
             except OSError as error:
                 _running.samplers.remove(self)
                 raise OSError(error.errno, f"cannot start sampling: {error.strerror}") from None
+            self._lost_at_fork = False
 
     def disable(self) -> None:
         """Stop sampling, on every thread."""
+        _running.notice_fork()
         with _running.lock:
             self._engine.stop()
             _running.samplers.discard(self)
@@ -104,8 +118,11 @@ class Sampler(Recorder):
 
     def clear(self) -> None:
         """Forget all samples. A running sampler goes on running."""
+        _running.notice_fork()
         self._engine.clear()
-        self._thread_names, self._notes = {}, ()
+        self._thread_names = {}
+        if not self._lost_at_fork:
+            self._notes = ()
 
     def recording(self) -> Recording:
         """Return a Recording of all so far. Warns if samples were dropped."""
@@ -116,9 +133,12 @@ class Sampler(Recorder):
         return Recording(profile)
 
     def _read(self) -> tuple[ProfileData, bool]:
+        _running.notice_fork()
         samples = self._engine.export()
         self._note_thread_names()
         notes = tuple(Note("sampling-ended", text) for text in self._notes)
+        if self._engine.jit_is_on():
+            notes += (JIT_IS_ON,)
         info = Info(notes=notes, clock=self._clock, interval=self._interval)
         return read(samples, self._thread_names, info, self._capacity, bool(self._native))
 
@@ -153,17 +173,29 @@ class _Running:
     def __init__(self) -> None:
         self.samplers: set[Sampler] = set()
         self.lock = RLock()
+        self._pid = os.getpid()
+        self._forking = False  # between Python's hooks
+
+    def notice_fork(self) -> None:
+        """A fork from C runs no hook. Its child has no sampling thread, and maybe a held lock."""
+        if self._pid != os.getpid() and not self._forking:
+            self._pid, self.lock = os.getpid(), RLock()
+            for sampler in list(self.samplers):
+                self._lose(sampler, FORKED_FROM_C)
 
     def stop_all(self) -> None:
         for sampler in list(self.samplers):
             sampler.disable()
 
     def before_fork(self) -> None:
+        self.notice_fork()
         self.lock.acquire()  # or another thread could start a sampler again before the fork
+        self._forking = True
         for sampler in list(self.samplers):
             sampler._engine.stop()
 
     def after_fork(self) -> None:
+        self._forking = False
         try:
             self._restart(_core.Sampler.resume)
         finally:
@@ -171,7 +203,7 @@ class _Running:
                 self.lock.release()
 
     def in_child(self) -> None:
-        self.lock = RLock()
+        self._pid, self.lock, self._forking = os.getpid(), RLock(), False
         self._restart(_core.Sampler.start)
 
     def _restart(self, start: Callable[[_core.Sampler], None]) -> None:
@@ -179,8 +211,11 @@ class _Running:
             try:
                 start(sampler._engine)
             except OSError as error:
-                self.samplers.discard(sampler)
-                sampler._notes = (f"Sampling could not go on after a fork: {error.strerror}.",)
+                self._lose(sampler, f"Sampling could not go on after a fork: {error.strerror}.")
+
+    def _lose(self, sampler: Sampler, why: str) -> None:
+        self.samplers.discard(sampler)
+        sampler._notes, sampler._lost_at_fork = (why,), True
 
 
 _running = _Running()

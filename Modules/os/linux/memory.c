@@ -18,10 +18,10 @@ reader_works(const MemoryReader *reader)
 }
 
 bool
-memory_open(MemoryReader *reader)
+memory_open(MemoryReader *reader, bool filtered)
 {
     *reader = (MemoryReader){.pid = getpid(), .file = -1};
-    if (reader_works(reader)) {
+    if (!filtered && reader_works(reader)) {
         return true;
     }
     reader->file = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);

@@ -8,11 +8,11 @@
 
 typedef struct {
     int pid;
-    int file; /* /proc/self/mem, where a seccomp filter forbids process_vm_readv; else -1 */
+    int file; /* /proc/self/mem, where a seccomp filter may forbid process_vm_readv; else -1 */
 } MemoryReader;
 
 /* Returns false, with errno set, if neither way is open to the calling thread. */
-bool memory_open(MemoryReader *reader);
+bool memory_open(MemoryReader *reader, bool filtered);
 void memory_close(MemoryReader *reader);
 
 typedef struct {

@@ -1,62 +1,133 @@
 #include "os/linux/thread.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Leaves the text empty if the file cannot be read. */
-static void
-read_about(unsigned long native_id, const char *name, char *text, size_t room)
+/* Returns false, with errno set and the text empty, if the file cannot be opened. */
+static bool
+read_file(const char *path, char *text, size_t room)
 {
-    (void)snprintf(text, room, "/proc/self/task/%lu/%s", native_id, name);
-    int file = open(text, O_RDONLY | O_CLOEXEC);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = 0;
     if (file >= 0) {
         size = read(file, text, room - 1);
         close(file);
     }
     text[Py_MAX(size, 0)] = '\0';
+    return file >= 0;
+}
+
+static bool
+read_about(unsigned long native_id, const char *name, char *text, size_t room)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/self/task/%lu/%s", native_id, name);
+    return read_file(path, text, room);
+}
+
+/* A field of a status file. All ones if it is not there. */
+static uint64_t
+status_field(const char *status, const char *label, int base)
+{
+    const char *line = strstr(status, label);
+    return line == NULL ? UINT64_MAX : strtoull(line + strlen(label), NULL, base);
 }
 
 bool
+os_has_proc(void)
+{
+    char text[2];
+    return read_about(PyThread_get_thread_native_id(), "stat", text, sizeof text);
+}
+
+Answer
 os_thread_is_runnable(unsigned long native_id, Ticks cpu_time)
 {
     if (os_thread_cpu_time(native_id) != cpu_time) {
-        return true;
+        return ANSWER_YES;
     }
     char text[128];
     read_about(native_id, "stat", text, sizeof text);
     const char *name_end = strrchr(text, ')'); /* "id (name) state ..." */
-    return name_end == NULL || strncmp(name_end, ") R", 3) == 0;
+    if (name_end == NULL) {
+        return os_has_proc() ? ANSWER_NO : ANSWER_NO_PROC;
+    }
+    return strncmp(name_end, ") R", 3) == 0 ? ANSWER_YES : ANSWER_NO;
 }
 
-bool
+Answer
 os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc)
 {
-    char text[256];
-    read_about(native_id, "syscall", text, sizeof text); /* "running", or "number ... sp pc" */
+    char text[256]; /* "running", or "number ... sp pc" */
+    if (!read_about(native_id, "syscall", text, sizeof text)) {
+        return errno == EACCES && prctl(PR_GET_DUMPABLE) != 1 ? ANSWER_DENIED : ANSWER_NO;
+    }
     uint64_t *from_the_end[] = {pc, sp};
     for (size_t i = 0; i < Py_ARRAY_LENGTH(from_the_end); i++) {
         char *space = strrchr(text, ' ');
         if (space == NULL) {
-            return false;
+            return ANSWER_NO;
         }
         *from_the_end[i] = strtoull(space, NULL, 16);
         *space = '\0';
     }
-    return *pc != 0;
+    return *pc != 0 ? ANSWER_YES : ANSWER_NO;
 }
 
 bool
 os_thread_blocks(unsigned long native_id, int signal)
 {
-    static const char label[] = "\nSigBlk:";
     char text[8192];
     read_about(native_id, "status", text, sizeof text);
-    const char *line = strstr(text, label);
-    return line == NULL || (strtoull(line + strlen(label), NULL, 16) >> (signal - 1) & 1) != 0;
+    return (status_field(text, "\nSigBlk:", 16) >> (signal - 1) & 1) != 0;
+}
+
+static uintptr_t
+robust_list_of(int native_id)
+{
+    uintptr_t head = 0;
+    size_t size;
+    syscall(SYS_get_robust_list, native_id, &head, &size);
+    return head;
+}
+
+uintptr_t
+os_thread_leader(void)
+{
+    if (syscall(SYS_gettid) == getpid()) {
+        return (uintptr_t)pthread_self();
+    }
+    /* The C library keeps that list at the same place in the record of every thread. */
+    uintptr_t own = robust_list_of(0), leaders = robust_list_of(getpid());
+    return own != 0 && leaders != 0 ? (uintptr_t)pthread_self() - own + leaders : 0;
+}
+
+/* A container's filter is on its first process too, and the usual ones only return errors. A
+ * service of systemd, which has INVOCATION_ID, can be a first process as well. */
+static bool
+filter_is_a_containers(void)
+{
+    static const char count[] = "\nSeccomp_filters:";
+    char own[8192], first[8192];
+    return getenv("INVOCATION_ID") == NULL && read_file("/proc/1/status", first, sizeof first) &&
+           status_field(first, "\nSeccomp:", 10) == 2 &&
+           read_about(PyThread_get_thread_native_id(), "status", own, sizeof own) &&
+           status_field(own, count, 10) == status_field(first, count, 10);
+}
+
+bool
+os_filter_may_kill(void)
+{
+    int mode = prctl(PR_GET_SECCOMP);
+    if (mode == 0 || (mode < 0 && errno == EINVAL)) { /* the second: a kernel without seccomp */
+        return false;
+    }
+    const char *choice = getenv("FASTLSPROF_SECCOMP");
+    return !(choice != NULL && strcmp(choice, "ignore") == 0) && !filter_is_a_containers();
 }
 
 void
@@ -87,9 +158,11 @@ ask_for_short_slices(void)
 }
 
 void
-os_thread_stand_aside(void)
+os_thread_stand_aside(bool filtered)
 {
-    ask_for_short_slices();
+    if (!filtered) {
+        ask_for_short_slices();
+    }
     prctl(PR_SET_NAME, "fastlsprof");
     prctl(PR_SET_TIMERSLACK, 1UL); /* or it would wake together with the program's timers */
 #ifdef SYS_close_range

@@ -20,11 +20,28 @@ os_thread_cpu_time(unsigned long native_id)
     return cpu_clock_read(os_thread_cpu_clock(native_id));
 }
 
+typedef enum {
+    ANSWER_NO,
+    ANSWER_YES,
+    ANSWER_NO_PROC, /* there is no /proc, or it is that of another namespace */
+    ANSWER_DENIED   /* the process is not dumpable, as after a change of user */
+} Answer;
+
 /* Whether it is running, or waiting only for a CPU. `cpu_time` is a reading that was just taken. */
-bool os_thread_is_runnable(unsigned long native_id, Ticks cpu_time);
+Answer os_thread_is_runnable(unsigned long native_id, Ticks cpu_time);
 
 /* Whether it is waiting in the kernel, and if so with what stack pointer and program counter. */
-bool os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc);
+Answer os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc);
+
+bool os_has_proc(void);
+
+/* The thread whose native id is the process's: in the child of a fork, the one that forked.
+ * 0 if there is no telling. */
+uintptr_t os_thread_leader(void);
+
+/* Whether a seccomp filter might kill the process for a call that it forbids. If so, the calling
+ * thread must keep out of systemd's sets @resources, @ipc and @timer, which services often deny. */
+bool os_filter_may_kill(void);
 
 /* Also true if there is no telling. */
 bool os_thread_blocks(unsigned long native_id, int signal);
@@ -33,4 +50,4 @@ bool os_thread_blocks(unsigned long native_id, int signal);
 void os_thread_await_removal(unsigned long native_id);
 
 /* Sets up the calling thread to keep out of the program's way. */
-void os_thread_stand_aside(void);
+void os_thread_stand_aside(bool filtered);
