@@ -191,7 +191,7 @@ class Recording(_ReadOnly):
         lines: bool = False,
         schema: SchemaLike = None,
     ) -> str:
-        """Return a view as text: "flat", "graph", "tree" or "layers".
+        """Return a view as text: "flat", "graph", "tree", "layers" or "imports".
 
         Samples can be shown by line, and layers by a schema.
         """

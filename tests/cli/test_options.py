@@ -208,7 +208,7 @@ def test_a_profile_sent_to_redirected_output_follows_what_is_there(folder):
     assert result == (0, None, "")
     text = (folder.path / "log").read_text()
     assert text.startswith("earlier\nran\n")
-    assert "<module>" in text
+    assert "<module app>" in text
 
 
 def test_the_help_names_every_view_and_format():
@@ -274,11 +274,11 @@ HOSTILE = """
     ("option", "holds_the_profile"),
     [
         ("-stime", lambda data: b"app.py:1(<module>)" in data),
-        ("--view=tree", lambda data: b"<module>" in data),
+        ("--view=tree", lambda data: b"<module app>" in data),
         ("-oout.prof", lambda data: "caf\xe9" in {key[2] for key in marshal.loads(data)}),
         ("-oout.html", lambda data: data.rstrip().endswith(b"</html>")),
         ("-oout.speedscope.json", lambda data: "caf\xe9" in str(json.loads(data)["shared"])),
-        ("-oout.folded", lambda data: b"<module>" in data),
+        ("-oout.folded", lambda data: b"<module app>" in data),
         ("-oout.pb.gz", lambda data: b"caf" in gzip.decompress(data)),
     ],
 )

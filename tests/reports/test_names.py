@@ -4,8 +4,13 @@ import json
 
 import pytest
 
+from fastlsprof._model.data import Folder
+from fastlsprof._model.selection import is_library
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._reports.names import clean, display_name, is_library, short_paths
+from fastlsprof._os.terminal import Style
+from fastlsprof._reports.names import clean, display_name, short_paths
+from fastlsprof._reports.text.labels import labels_for
+from fastlsprof._reports.text.table import Column, Table
 
 
 def test_clean_escapes_all_that_is_not_text():
@@ -44,9 +49,51 @@ def test_paths_are_short_and_unambiguous():
 
 
 def test_libraries_are_known_from_any_machine():
-    assert is_library(json.__file__)
-    assert is_library("<frozen os>")
-    assert is_library("/srv/env/lib/python3.14t/site-packages/a.py")
-    assert is_library("C:\\Python312\\Lib\\os.py")
-    assert not is_library("/home/me/lib/app.py")
-    assert not is_library("<string>")
+    assert is_library(json.__file__, ())
+    assert is_library("<frozen os>", ())
+    assert is_library("/srv/env/lib/python3.14t/site-packages/a.py", ())
+    assert is_library("C:\\Python312\\Lib\\os.py", ())
+    assert not is_library("/home/me/lib/app.py", ())
+    assert not is_library("<string>", ())
+
+
+FOLDERS = Folder("/env", True), Folder("/src", False)
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("/env/zmq/sugar/socket.py", "<module zmq.sugar.socket>"),
+        ("/src/shop/__init__.py", "<module shop>"),
+        ("/src/app.py", "<module app>"),
+        ("<frozen importlib.util>", "<module importlib.util>"),
+        ("/elsewhere/tool/__init__.py", "<module tool>"),
+        ("C:\\tool\\__main__.py", "<module tool.__main__>"),
+        ("/elsewhere/run-it", "<module run-it>"),
+        ("/tmp/ipykernel_7/123.py", "<module>"),
+        ("<string>", "<module>"),
+    ],
+)
+def test_a_body_names_its_module(file, name):
+    assert display_name(Symbol("<module>", file, 1, "<module>"), FOLDERS) == name
+
+
+def test_paths_start_at_their_package():
+    paths = ["/env/zmq/sugar/socket.py", "/src/shop/cart/views.py", "/src/app.py"]
+    assert short_paths(paths, FOLDERS) == {path: path[5:] for path in paths}
+
+
+@pytest.mark.parametrize(
+    ("files", "width", "place"),
+    [
+        (["zmq/sugar/socket.py"], 40, "zmq/sugar/socket.py:7"),
+        (["zmq/sugar/socket.py"], 24, "zmq/…/socket.py:7"),
+        (["zmq/a_long_name/sugar/__init__.py"], 34, "zmq/…/sugar/__init__.py:7"),
+        (["zmq/sugar/socket.py", "zmq/green/socket.py"], 24, "zmq/sugar/socket.py:7"),
+        (["zmq/sugar/a_very_long_name.py"], 20, "zmq/…_long_name.py:7"),
+    ],
+)
+def test_a_narrow_terminal_keeps_the_package(files, width, place):
+    label, *_ = labels_for([Symbol("f", f"/env/{file}", 7, "f") for file in files], FOLDERS)
+    table = Table([Column("n", ["1"], 0)], Style(width, False))
+    assert table.function(label).split() == ["f", place]

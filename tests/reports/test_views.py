@@ -34,6 +34,15 @@ def test_flat():
     ]
 
 
+@pytest.mark.parametrize("sort", ["total", "cumulative"])
+def test_the_share_is_of_total_time_in_that_order(sort):
+    assert record().report(sort=sort, limit=2).splitlines()[2:5] == [
+        "   self   total      %  calls  per call  function",
+        "8.00 ms  1.00 s   100%      1    1.00 s  main  app.py:6",
+        " 900 ms  920 ms  92.0%      1    920 ms  heavy  app.py:3",
+    ]
+
+
 @pytest.mark.parametrize(
     ("sorts", "expected"),
     [

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from fastlsprof._model.data import SAMPLED, Info
+from fastlsprof._model.data import SAMPLED, Folder, Info
 from fastlsprof._model.symbols import OVERHEAD, TRUNCATED_SYMBOL, Symbol
 from fastlsprof._model.tables import ROOT, TRUNCATED, Track, TreeTable
 from fastlsprof._model.trees import self_samples, tree_of_lines
@@ -61,7 +61,7 @@ def stacks_of(
     """Keep the heaviest paths, as many as the *cost* of all their frames fits in *budget*."""
     if not (tracks or info.kind == SAMPLED):
         raise ValueError(why_no_tree(info))
-    frames = _frames(tracks)
+    frames = _frames(tracks, info.folders)
     trees = []
     for track in tracks:
         if (table := track.tree) is None:
@@ -89,19 +89,19 @@ def stacks_of(
     return Stacks(list(used), threads, notes)
 
 
-def _frames(tracks: Sequence[Track]) -> dict[Hashable, Frame]:
+def _frames(tracks: Sequence[Track], folders: Sequence[Folder]) -> dict[Hashable, Frame]:
     symbols = {symbol.identity: symbol for track in tracks for symbol in track.functions.symbol}
     taken = Counter[Frame]()
     frames = {}
     for identity, symbol in symbols.items():
-        frame = _frame(symbol)
+        frame = _frame(symbol, folders)
         taken[frame] += 1
         frames[identity] = frame._replace(twin=f" #{taken[frame]}") if taken[frame] > 1 else frame
     return frames
 
 
-def _frame(symbol: Symbol) -> Frame:
-    name = display_name(symbol) or "<unnamed>"
+def _frame(symbol: Symbol, folders: Sequence[Folder]) -> Frame:
+    name = display_name(symbol, folders) or "<unnamed>"
     if not has_source(symbol):
         return Frame(f"{name} {tag}" if (tag := region_tag(symbol)) else name)
     return Frame(name, clean(symbol.file), max(symbol.line, 0))

@@ -138,12 +138,16 @@ def module_of(file: str, folders: Sequence[Folder]) -> str | None:
     """The dotted name by which a file is imported from the nearest folder."""
     if file.startswith(_FROZEN):
         return file[len(_FROZEN) : -1]
-    path = min((path for _, path in _homes(file, folders)), key=len, default="")
-    stem, suffix = os.path.splitext(path)
+    stem, suffix = os.path.splitext(import_path(file, folders))
     *packages, name = stem.split("/")
     if suffix not in (".py", ".pyw", ".pyc") or not all(map(is_module_name, packages)):
         return None
     return ".".join(packages if packages and name == "__init__" else [*packages, name])
+
+
+def import_path(file: str, folders: Sequence[Folder]) -> str:
+    """A file's path below the nearest folder, with forward slashes. Empty if it is in none."""
+    return min((path for _, path in _homes(file, folders)), key=len, default="")
 
 
 def _homes(file: str, folders: Sequence[Folder]) -> list[tuple[Folder, str]]:

@@ -43,6 +43,12 @@ OVERHEAD = without_source("OVERHEAD")
 GARBAGE_COLLECTION = without_source("<garbage collection>")
 
 
+def is_module(symbol: Symbol) -> bool:
+    """Whether it is the body of a module or script, as opposed to a string that was run."""
+    file = symbol.file
+    return symbol.plain_name == "<module>" and (file[:1] != "<" or file.startswith("<frozen "))
+
+
 def overhead_row(symbols: Sequence[Symbol]) -> int | None:
     return symbols.index(OVERHEAD) if OVERHEAD in symbols else None
 

@@ -1,23 +1,19 @@
 """The one place that makes the names of functions and files fit to show."""
 
-import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from fastlsprof._model.symbols import BUILTIN_FILE, DUMP_FILE, SCOPE_FILE, Symbol
+from fastlsprof._model.data import Folder
+from fastlsprof._model.selection import import_path, module_of
+from fastlsprof._model.symbols import BUILTIN_FILE, DUMP_FILE, SCOPE_FILE, Symbol, is_module
 
 _METHOD = re.compile(r"<(?:method|slot wrapper) '([^']+)' of '([^']+)' objects>")
 _CLASS_METHOD = re.compile(r"<built-in method (\S+) of (\S+) object at 0x[0-9a-fA-F]+>")
 _FUNCTION = re.compile(r"<built-in (?:method|function) (?:builtins\.)?(\S+)>|<(\w+\.[\w.]+)>")
 
+_IN_EVERY_PACKAGE = "__init__", "__main__"
 _SEPARATOR = re.compile(r"[/\\]")
-_LIBRARY_FOLDER = re.compile(
-    r"[/\\](?:(?:site|dist)-packages|lib(?:64)?[/\\]python3\.\d+t?|python3\d+t?\.zip"
-    r"|python ?3[\d.]*(?:-\w+)?[/\\]lib)[/\\]",
-    re.IGNORECASE,
-)
-_STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", ""))
 
 
 def clean(text: str) -> str:
@@ -27,20 +23,37 @@ def clean(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def display_name(symbol: Symbol) -> str:
-    """A function's name, cleaned. Builtins read as in source: len, list.append, math.sqrt."""
+def display_name(symbol: Symbol, folders: Sequence[Folder] = ()) -> str:
+    """A function's name, cleaned. Builtins read as in source: len, list.append, math.sqrt.
+
+    The body of a module says which: <module json.decoder>.
+    """
     name = symbol.name
     if symbol.file == BUILTIN_FILE:
         if match := _METHOD.fullmatch(name) or _CLASS_METHOD.fullmatch(name):
             name = f"{match[2]}.{match[1]}"
         elif match := _FUNCTION.fullmatch(name):
             name = match[1] or match[2]
+    elif name == "<module>" and (module := module_name(symbol, folders)):
+        name = f"<module {module}>"
     return clean(name)
 
 
-def short_name(symbol: Symbol) -> str:
+def module_name(symbol: Symbol, folders: Sequence[Folder]) -> str:
+    """The module that a symbol is the body of. Outside all folders, its file's name has to do."""
+    if not (is_module(symbol) and has_source(symbol)):
+        return ""
+    if module := module_of(symbol.file, folders):
+        return module
+    *above, name = path_parts(symbol.file.removesuffix(".py"))
+    if name in _IN_EVERY_PACKAGE and above and above[-1].isidentifier():
+        return f"{above[-1]}.{name}".removesuffix(".__init__")
+    return "" if name.isdecimal() else name  # a notebook's cell has a number for a file name
+
+
+def short_name(symbol: Symbol, folders: Sequence[Folder] = ()) -> str:
     """A display name without the scopes that nobody wrote, for where room is scarce."""
-    return display_name(symbol).replace(".<locals>.", ".").removeprefix("__create_fn__.")
+    return display_name(symbol, folders).replace(".<locals>.", ".").removeprefix("__create_fn__.")
 
 
 def has_source(symbol: Symbol) -> bool:
@@ -60,12 +73,13 @@ def path_parts(file: str) -> list[str]:
     return [file] if file.startswith("<") and file.endswith(">") else _SEPARATOR.split(file)
 
 
-def short_paths(files: Iterable[str]) -> dict[str, str]:
+def short_paths(files: Iterable[str], folders: Sequence[Folder] = ()) -> dict[str, str]:
     """Map each file to the shortest end of its path that no other one has, cleaned.
 
-    A package's __init__.py, and a module of a library's package, keep at least their folder.
+    A file in a package keeps at least its path from the outermost one: zmq/sugar/socket.py.
     """
     pending = {file: path_parts(file) for file in files}
+    least = {file: _least_parts(file, folders) for file in pending}
     short = dict.fromkeys(pending, "")
     length = 0
     while pending:
@@ -75,7 +89,7 @@ def short_paths(files: Iterable[str]) -> dict[str, str]:
         for file, end in ends.items():
             if length >= len(pending[file]):
                 short[file] = clean(file)
-            elif sharing[end] == 1 and (length > 1 or not _needs_folder(file, end)):
+            elif sharing[end] == 1 and length >= least[file]:
                 short[file] = clean(end)
             else:
                 continue
@@ -83,21 +97,6 @@ def short_paths(files: Iterable[str]) -> dict[str, str]:
     return short
 
 
-def _needs_folder(file: str, name: str) -> bool:
-    if name in ("__init__.py", "__main__.py"):
-        return True
-    within = library_path(file)
-    return within is not None and within != name
-
-
-def is_library(file: str) -> bool:
-    """Whether a file is frozen, or in the standard library or site-packages of any machine."""
-    return file.startswith("<frozen ") or library_path(file) is not None
-
-
-def library_path(file: str) -> str | None:
-    """The part of a path below the folder that libraries are installed in."""
-    *folders, rest = _LIBRARY_FOLDER.split(file)
-    if _STANDARD_LIBRARY and not folders and file.startswith(_STANDARD_LIBRARY + os.sep):
-        return file[len(_STANDARD_LIBRARY) + 1 :]
-    return re.sub(r"^(?:site|dist)-packages[/\\]", "", rest) if folders else None
+def _least_parts(file: str, folders: Sequence[Folder]) -> int:
+    common = path_parts(file)[-1].removesuffix(".py") in _IN_EVERY_PACKAGE
+    return max(import_path(file, folders).count("/") + 1, 2 if common else 1)

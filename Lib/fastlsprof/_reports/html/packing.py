@@ -14,8 +14,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from fastlsprof._model.data import SAMPLED, TICKS, ProfileData
+from fastlsprof._model.data import SAMPLED, TICKS, Folder, ProfileData
 from fastlsprof._model.layers.schema import SchemaLike
+from fastlsprof._model.selection import is_library
 from fastlsprof._model.symbols import BUILTIN_FILE, OVERHEAD, Symbol, overhead_row
 from fastlsprof._model.tables import EdgeTable, FunctionTable, Track, TreeTable, count_of
 from fastlsprof._model.trees import split_by_line, tree_of_lines
@@ -24,7 +25,6 @@ from fastlsprof._reports.measures import ESTIMATE, ESTIMATES, measure_of, progra
 from fastlsprof._reports.names import (
     clean,
     has_source,
-    is_library,
     region_tag,
     short_name,
     short_paths,
@@ -72,14 +72,15 @@ class Symbols:
             self._symbols.append(symbol)
         return number
 
-    def pack(self) -> str:
+    def pack(self, folders: Sequence[Folder]) -> str:
         paths = {symbol.file for symbol in self._symbols if has_source(symbol)}
-        short = short_paths(paths)
+        short = short_paths(paths, folders)
         files = {path: number for number, path in enumerate(sorted(paths))}
         content = {
-            "files": [[short[path], clean(path), is_library(path)] for path in files],
+            "files": [[short[path], clean(path), is_library(path, folders)] for path in files],
             "symbols": [
-                [short_name(s), files.get(s.file), s.line, *_sourceless(s)] for s in self._symbols
+                [short_name(s, folders), files.get(s.file), s.line, *_sourceless(s)]
+                for s in self._symbols
             ],
         }
         return _compress(json.dumps(content, separators=(",", ":")).encode())
@@ -122,7 +123,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "estimate": ESTIMATE if info.kind == TICKS else "",
         "noTree": why_no_tree(info),
         "columns": columns,
-        "symbols": symbols.pack(),
+        "symbols": symbols.pack(info.folders),
         "tracks": tracks,
     }
 

@@ -10,7 +10,7 @@ from fastlsprof._model.layers.schema import SchemaLike
 from fastlsprof._os.terminal import Style
 from fastlsprof._reports.measures import NO_LINES
 
-from . import awaits, diff, flat, graph, layers, sorting, tree
+from . import awaits, diff, flat, graph, imports, layers, sorting, tree
 
 _OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS)
 
@@ -20,13 +20,15 @@ _VIEWS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "graph": (graph.lines, ("total", "self", *_OTHER_ORDERS)),
     "tree": (tree.lines, ("total", "source")),
     "layers": (layers.lines, ("layer", "total", "self", "name")),
+    "imports": (imports.lines, ("total",)),
 }
 VIEWS = tuple(_VIEWS)
+_OF_TREES = "tree", "layers", "imports"
 
 
 def needs_tree(view: str) -> bool:
     _check_view(view)
-    return view in ("tree", "layers")
+    return view in _OF_TREES
 
 
 def check_sort(view: str, sort: str | int | None) -> str:
@@ -38,7 +40,7 @@ def check_sort(view: str, sort: str | int | None) -> str:
     if sort == "samples" and "calls" in orders:
         return "calls"
     order = str(sort) if sort in orders else sorting.from_pstats(sort)
-    if order is None or (view in ("tree", "layers") and order not in orders):
+    if order is None or (view in _OF_TREES and order not in orders):
         raise ValueError(
             f"cannot sort the {view} view by {sort!r}: choose from {', '.join(orders)}"
         )

@@ -42,7 +42,7 @@ class Outline:
     def __init__(
         self, tree: TreeTable, limit: int | None, sampled: bool, pinned: int | None
     ) -> None:
-        self._tree, self._sampled = tree, sampled
+        self._tree, self._sampled, self.limit = tree, sampled, limit
         self._children = children_of(tree)
         self.root = Branch(tree, [0])
         tops = list(self._open(self.root))

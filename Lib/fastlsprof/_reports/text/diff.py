@@ -74,7 +74,7 @@ def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -
     with_awaits = sum(side.whole.functions.suspended_time is not None for side in (old, new))
     if with_awaits == 1:
         yield from style.prose("Only one has suspended times, so those are not compared.", YELLOW)
-    changes = _changes(old.whole.functions, new.whole.functions)
+    changes = _changes(old, new)
     time = _difference(old.total_time, new.total_time)
     relative = growth(old.total_time, new.total_time) if time else ""
     summary = signed(own, time) + (relative and f" ({relative})")
@@ -122,8 +122,10 @@ def _difference(old: float, new: float) -> float:
     return 0.0 if abs(new - old) <= 1e-12 * abs(old) else new - old
 
 
-def _changes(old: FunctionTable, new: FunctionTable) -> list[Change]:
-    pairs = match(old.symbol, new.symbol)
+def _changes(before: ProfileData, after: ProfileData) -> list[Change]:
+    old, new = before.whole.functions, after.whole.functions
+    pairs = match(old.symbol, new.symbol, before.info.folders, after.info.folders)
+    folders = after.info.folders and after.info.folders + before.info.folders
     moved = {old.symbol[was[0]].file: new.symbol[now[0]].file for was, now in pairs if was and now}
     symbols = []
     for was, now in pairs:
@@ -135,7 +137,7 @@ def _changes(old: FunctionTable, new: FunctionTable) -> list[Change]:
         symbols.append(symbol)
     return [
         Change(label, _figures(old, was), _figures(new, now))
-        for label, (was, now) in zip(labels_for(symbols), pairs, strict=True)
+        for label, (was, now) in zip(labels_for(symbols, folders), pairs, strict=True)
     ]
 
 

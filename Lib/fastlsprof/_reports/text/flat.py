@@ -21,7 +21,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     functions = profile.whole.functions
     if not functions.symbol:
         return
-    labels = labels_for(functions.symbol)
+    labels = labels_for(functions.symbol, profile.info.folders)
     rows, rest = shown_rows(functions, labels, order, limit)
     own, total = amounts(profile.info)
     overhead, whole = overhead_row(functions.symbol), program_time(functions)
@@ -45,18 +45,15 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
             Column(f"per {measure.noun}", per_call, rank("per-call", 4)),
         ]
     waits = awaits.columns(functions, rows, order)
-    own_times = [None if row == overhead else functions.self_time[row] for row in rows]
-    table = Table(
-        [
-            Column("self", [own(functions.self_time[row]) for row in rows], 0),
-            percent_column(own_times, whole, 3),
-            Column("total", [total(functions.total_time[row]) for row in rows], rank("total", 1)),
-            *counts,
-            *waits,
-        ],
-        style,
-        measure.subject,
-    )
+    times = [
+        Column("self", [own(functions.self_time[row]) for row in rows], 0),
+        Column("total", [total(functions.total_time[row]) for row in rows], rank("total", 1)),
+    ]
+    # The share follows the time that it is a share of.
+    place, shared = (2, functions.total_time) if order == "total" else (1, functions.self_time)
+    shares = [None if row == overhead else shared[row] for row in rows]
+    times.insert(place, percent_column(shares, whole, 3))
+    table = Table([*times, *counts, *waits], style, measure.subject)
     yield ""
     yield table.header
     recursive = {row for row in rows if functions.calls[row] != functions.primitive_calls[row]}

@@ -26,7 +26,8 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     measure = measure_of(profile.info)
     if not functions.symbol:
         return
-    labels = [label._replace(own=False) for label in labels_for(functions.symbol)]  # bold is taken
+    labels = labels_for(functions.symbol, profile.info.folders)
+    labels = [label._replace(own=False) for label in labels]  # bold is taken
     rows, rest = shown_rows(functions, labels, order, limit)
     own, derived = amounts(profile.info)
     callers, callees = _edges_at(edges.callee, rows, edges), _edges_at(edges.caller, rows, edges)

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fastlsprof._model.data import Folder
+from fastlsprof._model.selection import import_path, is_library
 from fastlsprof._model.symbols import BUILTIN_FILE, Symbol
 from fastlsprof._reports.names import (
     clean,
     has_source,
-    is_library,
-    path_parts,
     region_tag,
     short_name,
     short_paths,
@@ -20,28 +20,24 @@ class Label(NamedTuple):
     name: str
     place: str = ""
     own: bool = False  # the user's code, as opposed to a library's or a builtin
-    folder: str = ""  # the start of the place, if that is unambiguous without it
+    package: str = ""  # the start of the place, such as "zmq/", which is the last to be cut
+    inner: str = ""  # the folders after that, if the place is unambiguous without them
     unique: bool = True  # no other function has this name
 
 
-def labels_for(symbols: Sequence[Symbol]) -> list[Label]:
-    paths = short_paths({symbol.file for symbol in symbols})
-    own = {file for file in paths if file != BUILTIN_FILE and not is_library(file)}
-    namesakes = Counter(path_parts(file)[-1] for file in paths)
-    folders = {}
-    for file, path in paths.items():
-        name = path_parts(file)[-1]
-        if namesakes[name] == 1 and not name.startswith("__"):
-            folders[file] = path.removesuffix(clean(name))
-    names = [short_name(symbol) for symbol in symbols]
+def labels_for(symbols: Sequence[Symbol], folders: Sequence[Folder] = ()) -> list[Label]:
+    paths = short_paths({symbol.file for symbol in symbols}, folders)
+    own = {file for file in paths if file != BUILTIN_FILE and not is_library(file, folders)}
+    starts = _starts(paths, folders)
+    names = [short_name(symbol, folders) for symbol in symbols]
     uses = Counter(names)
     labels = []
     alike = defaultdict(list)
     for row, (symbol, name) in enumerate(zip(symbols, names, strict=True)):
         line = f":{symbol.line}" if symbol.line else ""  # a C function has none
         place = paths[symbol.file] + line if has_source(symbol) else region_tag(symbol)
-        folder = folders.get(symbol.file, "")
-        labels.append(Label(name, place, symbol.file in own, folder, uses[name] == 1))
+        package, inner = starts.get(symbol.file, ("", ""))
+        labels.append(Label(name, place, symbol.file in own, package, inner, uses[name] == 1))
         # Where there is a place, a narrow terminal may show only the last part of the name.
         alike[name.rpartition(".")[2] if place else name, place].append(row)
     for rows in alike.values():
@@ -53,6 +49,21 @@ def labels_for(symbols: Sequence[Symbol]) -> list[Label]:
             for row, hint in zip(rows, hints, strict=True):
                 labels[row] = labels[row]._replace(place=(labels[row].place + hint).strip())
     return labels
+
+
+def _starts(paths: dict[str, str], folders: Sequence[Folder]) -> dict[str, tuple[str, str]]:
+    """The `package` and `inner` of each file whose short path begins with its package."""
+    pieces = {}
+    for file, path in paths.items():
+        if "/" in path and path == clean(import_path(file, folders)):
+            package, *rest = path.split("/")
+            kept = 2 if rest[-1].startswith("__") else 1
+            pieces[file] = f"{package}/", "/".join(rest[:-kept]), "/".join(rest[-kept:])
+    alike = Counter((package, end) for package, _, end in pieces.values())
+    return {
+        file: (package, inner if alike[package, end] == 1 else "")
+        for file, (package, inner, end) in pieces.items()
+    }
 
 
 def _hint(symbol: Symbol) -> str:

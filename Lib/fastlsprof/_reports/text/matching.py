@@ -4,15 +4,22 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from fastlsprof._model.data import Folder
+from fastlsprof._model.selection import import_path, is_library
 from fastlsprof._model.symbols import BUILTIN_FILE, SCOPE_FILE, Symbol
-from fastlsprof._reports.names import display_name, is_library, library_path, path_parts
+from fastlsprof._reports.names import display_name, path_parts
 
 Rows = list[int]  # that count as one function
 
 
-def match(old: Sequence[Symbol], new: Sequence[Symbol]) -> list[tuple[Rows, Rows]]:
+def match(
+    old: Sequence[Symbol],
+    new: Sequence[Symbol],
+    old_folders: Sequence[Folder] = (),
+    new_folders: Sequence[Folder] = (),
+) -> list[tuple[Rows, Rows]]:
     """Pair up all rows. A function that only one side has is paired with no rows."""
-    moved = _match_files(old, new)
+    moved = _match_files(old, new, old_folders, new_folders)
     qualified = all(any(s.name != s.plain_name for s in symbols) for symbols in (old, new))
     before, after = _namesakes(old, moved, qualified), _namesakes(new, {}, qualified)
 
@@ -76,18 +83,27 @@ def _namesakes(
     return {key: list(group.values()) for key, group in groups.items()}
 
 
-def _match_files(old: Sequence[Symbol], new: Sequence[Symbol]) -> dict[str, str]:
+def _match_files(
+    old: Sequence[Symbol],
+    new: Sequence[Symbol],
+    old_folders: Sequence[Folder],
+    new_folders: Sequence[Folder],
+) -> dict[str, str]:
     """Map old files to the new ones whose paths end most alike."""
     names = defaultdict(set)
     for symbol in (*old, *new):
         names[symbol.file].add(symbol.plain_name)
     before, after = {symbol.file for symbol in old}, {symbol.file for symbol in new}
-    unmatched = [{f: _parts(f) for f in files} for files in (before - after, after - before)]
+    unmatched = [
+        {file: _parts(file, old_folders) for file in before - after},
+        {file: _parts(file, new_folders) for file in after - before},
+    ]
 
     def plausible(was: str, now: str, length: int) -> bool:
-        if is_library(was) and is_library(now):
+        libraries = is_library(was, old_folders), is_library(now, new_folders)
+        if all(libraries):
             return unmatched[0][was] == unmatched[1][now]
-        if length == 1 and (is_library(was) or is_library(now) or was.endswith("__init__.py")):
+        if length == 1 and (any(libraries) or was.endswith("__init__.py")):
             return bool(names[was] & names[now] - {"<module>"})
         return True
 
@@ -105,12 +121,12 @@ def _match_files(old: Sequence[Symbol], new: Sequence[Symbol]) -> dict[str, str]
     return moved
 
 
-def _parts(file: str) -> tuple[str, ...]:
+def _parts(file: str, folders: Sequence[Folder]) -> tuple[str, ...]:
     """A library's file is known by its path within the installation, frozen or not."""
     if file.startswith("<frozen "):
         file = file.removeprefix("<frozen ").removesuffix(">").replace(".", "/") + ".py"
-    elif (within := library_path(file)) is not None:
-        file = within
+    elif is_library(file, folders):
+        file = import_path(file, folders)
     else:
         return (".", *path_parts(file))  # never equal to the whole of a library's path
     return tuple(path_parts(file))

@@ -69,8 +69,8 @@ class Table:
         mark = mark and f" {mark}"
         room = self.room - len(before) - len(mark)
         spare = room - width_of(name)
-        if width_of(place) > spare - len(GAP):
-            place = place.removeprefix(label.folder)
+        if label.inner and width_of(place) > spare - len(GAP):
+            place = f"{label.package}…{place.removeprefix(label.package + label.inner)}"
         if not place or width_of(place) <= spare - len(GAP):
             place = place and GAP + paint(place, DIM)
         elif before and label.unique and spare >= 0:
@@ -78,7 +78,8 @@ class Table:
             self.left_out[self._places] = None
         else:
             below = self.no_figures + before.translate(_CONTINUED) + GAP
-            place = keep_end(place, self._width)
+            start = label.package if width_of(label.package) <= self._width // 2 else ""
+            place = start + keep_end(place.removeprefix(start), self._width - width_of(start))
             place = "\n" + paint(below[: self._width - width_of(place)] + place, DIM)
         name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
         return paint(before, DIM) + name + paint(mark, YELLOW) + place

@@ -1,6 +1,6 @@
 """The tree view: paths of calls, indented."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastlsprof._model.data import SAMPLED, ProfileData
@@ -35,24 +35,41 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     yield from heading(profile, WORDING[order], style)
     if tree is None or not functions.symbol:
         return
-    labels = dict(enumerate(labels_for(functions.symbol)))
-    labels[TRUNCATED] = Label(TRUNCATED_SYMBOL.name)
-    overhead = overhead_row(functions.symbol)
-    outline = Outline(tree, limit, profile.info.kind == SAMPLED, overhead)
-    rows = list(_walk(outline, _source_order(profile) if order == "source" else None, labels))
+    labels = labels_for(functions.symbol, profile.info.folders)
+    outline = Outline(tree, limit, profile.info.kind == SAMPLED, overhead_row(functions.symbol))
+    key = _source_order(profile) if order == "source" else None
     measure = measure_of(profile.info)
+    yield from draw(outline, labels, style, measure.subject, counts=measure.counts, key=key)
+
+
+def draw(
+    outline: Outline,
+    names: Sequence[Label],
+    style: Style,
+    title: str,
+    *,
+    counts: str = "",
+    key: Callable[[Branch], Any] | None = None,
+    legends: Mapping[int, str] = {},
+) -> Iterator[str]:
+    """The table and its footnotes, with the legend of each function that is shown.
+
+    *title* heads the names, and *counts* the column of calls, if there is to be one.
+    """
+    labels = dict(enumerate(names)) | {TRUNCATED: Label(TRUNCATED_SYMBOL.name)}
+    rows = list(_walk(outline, key, labels))
     branches = [row.subject if isinstance(row.subject, Branch) else None for row in rows]
     times = [None if row.subject in outline.pinned else row.time for row in rows]
-    counts = [f"{b.calls:,}" if b and b.function != overhead else "" for b in branches]
+    calls = [f"{b.calls:,}" if b and b not in outline.pinned else "" for b in branches]
     table = Table(
         [
             Column("total", [duration(row.time) for row in rows], 0),
             percent_column(times, outline.whole, 1),
             Column("self", [duration(b.self_time) if b else "" for b in branches], 3),
-            Column(measure.counts, counts, 2),
+            *([Column(counts, calls, 2)] if counts else []),
         ],
         style,
-        measure.subject,
+        title,
     )
     span = max(2, min(MOST_INDENTS, (table.room - 14) // 4 + 2))
     yield ""
@@ -67,15 +84,17 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
             yield figures + table.function(labels[subject.function], guide, mark)
 
     folded = f"{outline.folded:,} {'branch' if outline.folded == 1 else 'branches'}"
-    if limit:
+    if outline.limit:
         folded = f"The limit left out {folded}."
     else:
         folded = f"Folded: {folded} under {SMALL:.1%}. A limit of N shows the N heaviest."
     recursive = any(branch and branch.depth > 1 for branch in branches)
+    shown = {branch.function for branch in branches if branch}
     yield from table.footnotes(
         folded if outline.folded else "",
         f"{RECURSIVE} recursive: all levels on one line." if recursive else "",
         "+N stands for N levels of indentation." if any(r.level > span for r in rows) else "",
+        *(legend for function, legend in legends.items() if function in shown),
     )
 
 
