@@ -126,7 +126,12 @@ def test_a_loader_that_the_program_calls(imported):
 
 
 def test_nothing_imported(imported):
-    for recording in record(), imported(lambda: importlib.import_module("sys")):
+    again = (
+        lambda: importlib.import_module("sys"),
+        lambda: __import__("sys"),
+        lambda: exec("from importlib import util", {}),
+    )
+    for recording in record(), *map(imported, again):
         assert "No imports were recorded." in recording.report("imports")
     with pytest.raises(ValueError, match="no call tree"):
         record(tree=False).report("imports")

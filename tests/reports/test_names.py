@@ -9,7 +9,7 @@ from fastlsprof._model.selection import is_library
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._os.terminal import Style
 from fastlsprof._reports.names import clean, display_name, short_paths
-from fastlsprof._reports.text.labels import labels_for
+from fastlsprof._reports.text.labels import Label, labels_for
 from fastlsprof._reports.text.table import Column, Table
 
 
@@ -97,3 +97,8 @@ def test_a_narrow_terminal_keeps_the_package(files, width, place):
     label, *_ = labels_for([Symbol("f", f"/env/{file}", 7, "f") for file in files], FOLDERS)
     table = Table([Column("n", ["1"], 0)], Style(width, False))
     assert table.function(label).split() == ["f", place]
+
+
+def test_a_narrow_terminal_cuts_the_word_module_first():
+    table = Table([Column("n", ["1"], 0)], Style(22, False))
+    assert table.function(Label("<module zmq.sugar.socket>")) == "<zmq.sugar.socket>"

@@ -24,6 +24,8 @@ _IMPORTLIB = (
     "<frozen zipimport>",
 )
 _LOADERS = "_load_unlocked", "_exec", "exec_module"  # a program may also call these by itself
+# These call nothing for a module that is there already, so they look folded in any profile.
+_OFTEN_IDLE = "_handle_fromlist", "<built-in method builtins.__import__>"
 _EXTENSION_LOADERS = {
     f"{loader}.{method}"
     for loader in ("ExtensionFileLoader", "BuiltinImporter")
@@ -121,23 +123,24 @@ def _roles(frames: Sequence[Symbol], tree: TreeTable) -> _Roles:
 def _folded_roles(frames: Sequence[Symbol], tree: TreeTable, sampled: bool) -> _Roles:
     """An import leaves one frame there, or none where only the chosen code raised events."""
     starts = {node for node, frame in enumerate(frames) if _starts_import(frame)}
+    certain = any(frames[node].plain_name not in _OFTEN_IDLE for node in starts)
     modules = set()
     in_body = [False]
     for node in range(1, len(frames)):
         parent = tree.parent[node]
         caller = frames[parent]
-        direct = not sampled and in_body[parent] and _may_import(caller)
+        direct = (certain or not sampled) and in_body[parent] and _may_import(caller)
         if is_module(frames[node]) and (parent in starts or direct):
             modules.add(node)
         in_body.append(in_body[parent] or is_module(frames[node]))
-    return _Roles(starts, modules)
+    return _Roles(starts if certain or modules else set(), modules)
 
 
 def _starts_import(frame: Symbol) -> bool:
     if frame.file in _IMPORTLIB:
-        return frame.plain_name in ("_find_and_load", "_handle_fromlist", *_LOADERS)
+        return frame.plain_name in ("_find_and_load", *_OFTEN_IDLE, *_LOADERS)
     if frame.file == BUILTIN_FILE:
-        return frame.name == "<built-in method builtins.__import__>"
+        return frame.plain_name in _OFTEN_IDLE
     return frame.name == "import_module" and frame.file.replace("\\", "/").endswith(
         "/importlib/__init__.py"
     )

@@ -68,6 +68,8 @@ class Table:
         name, place = label.name, label.place
         mark = mark and f" {mark}"
         room = self.room - len(before) - len(mark)
+        if width_of(name) > room and name.startswith("<module "):
+            name = "<" + keep_end(name.removeprefix("<module "), max(room - 1, 2))
         spare = room - width_of(name)
         if label.inner and width_of(place) > spare - len(GAP):
             place = f"{label.package}…{place.removeprefix(label.package + label.inner)}"
