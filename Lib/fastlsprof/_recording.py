@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from ._model.layers.accounting import Layers
     from ._model.layers.schema import SchemaLike
+    from ._model.selection import What
 
 
 class Edge(NamedTuple):
@@ -198,6 +199,16 @@ class Recording(_ReadOnly):
         from ._reports.text import render
 
         return render(self._data, view, sort=sort, limit=limit, lines=lines, schema=schema)
+
+    def only(self, *what: What) -> Recording:
+        """Fold all other code into the calls that entered it. This needs a call tree.
+
+        what: MINE, which is the default, names of packages and modules, and paths.
+        """
+        from ._model.fold import fold
+        from ._model.selection import MINE
+
+        return Recording(fold(self._data, what[0] if len(what) == 1 else what or MINE))  # type: ignore[arg-type]
 
     def layers(self, schema: SchemaLike = None) -> Layers:
         """Return total and self time for each (layer, phase) of the marked regions.

@@ -1,0 +1,225 @@
+"""Folding into own code, focusing on a function, and leaving out idle waits."""
+
+import pytest
+
+import fastlsprof
+from fastlsprof import Recording
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.data import SAMPLED, Folder, Info, ProfileData
+from fastlsprof._model.focus import focus
+from fastlsprof._model.idle import without_idle
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol, without_source
+from fastlsprof._model.tables import HitTable, LineCallTable
+from support.model import notes_of
+from support.sampled_recordings import track_of
+
+FOLDERS = Folder("/std", 1), Folder("/app", 0)
+LIBRARY = """\
+def inner(): now[0] += 5
+def helper(): now[0] += 2; inner(); made()
+def each(f): now[0] += 1; again(f); again(f)
+def again(f): inner(); f()
+def serve(f): now[0] += 100; inner(); f()
+async def pause(): now[0] += 1
+"""
+APP = """\
+def leaf(): now[0] += 10; helper()
+async def task(): await pause()
+def main(): now[0] += 3; made(); each(leaf); leaf(); [*task().__await__()]
+"""
+
+
+def record(**options):
+    now = [0]
+    names = {"now": now}
+    sources = {"/std/lib.py": LIBRARY, "/app/app.py": APP, "<string>": "def made(): now[0] += 1"}
+    for file, source in sources.items():
+        exec(compile(source, file, "exec"), names)
+    profile = fastlsprof.Profile(lambda: now[0], 1.0, builtins=False, **{"tree": True, **options})
+    profile.runcall(names["serve"], names["main"])
+    return Recording(profile.recording()._data.replace(folders=FOLDERS))
+
+
+def paths(node, above=""):
+    """The calls and the self time of each path."""
+    found = {}
+    for child in node.children:
+        path = f"{above} {child.function.name}".strip()
+        found |= {path: (child.calls, child.self_time)} | paths(child, path)
+    return found
+
+
+def symbol(frame):
+    """module:name is the standard library's, a bare name is own, and anything else is as it is."""
+    if not isinstance(frame, str):
+        return frame
+    module, _, name = frame.rpartition(":")
+    file = f"/std/{module.replace('.', '/')}.py" if module else "/app/app.py"
+    return Symbol(name, file, 1, name)
+
+
+def samples(*threads):
+    """Each thread maps stacks to their samples, which last a second each."""
+    tracks = []
+    for stacks in threads:
+        frames = (stack.split() if isinstance(stack, str) else stack for stack in stacks)
+        keys = (tuple((symbol(frame), 7) for frame in stack) for stack in frames)
+        counts = dict(zip(keys, stacks.values(), strict=True))
+        tracks.append(track_of(counts, 1.0, f"thread {len(tracks)}"))
+    return ProfileData(tracks, Info(SAMPLED, interval=1.0, folders=FOLDERS))
+
+
+def test_fold():
+    whole = record()
+    mine = whole.only()
+    assert paths(mine.tree) == {
+        "serve": (1, 105),
+        "main": (1, 3),
+        "main made": (1, 1),
+        "main each": (1, 11),
+        "main each leaf": (2, 20),
+        "main each leaf helper": (2, 16),
+        "main leaf": (1, 10),
+        "main leaf helper": (1, 8),
+        "main task": (1, 0),
+        "main task pause": (1, 1),
+    }
+    assert mine.total_time == whole.total_time == 175
+    before, after = (
+        {
+            f.name: (f.calls, f.primitive_calls, f.self_time, f.total_time)
+            for f in recording.functions
+            if f.file == "/app/app.py"
+        }
+        for recording in (whole, mine)
+    )
+    assert before == after
+    assert paths(mine.only().tree) == paths(mine.tree)
+
+
+def test_fold_by_name_and_after_loading(tmp_path):
+    record().save(tmp_path / "x.prof")
+    loaded = fastlsprof.load(tmp_path / "x.prof")
+    assert paths(loaded.only().tree) == paths(record().only("app").tree)
+    assert paths(loaded.only(fastlsprof.MINE, "lib").tree) == paths(loaded.tree)
+    nothing = loaded.only(["nope"])
+    assert paths(nothing.tree) == {"serve": (1, 175)}
+    assert notes_of(nothing) == ["No code that ran is in a package or module named 'nope'."]
+
+
+def test_a_tree_is_needed():
+    flat = record(tree=False)
+    for transform in flat.only, lambda: focus(flat._data, "f"), lambda: without_idle(flat._data):
+        with pytest.raises(ValueError, match=r"needs a call tree.*tree=True"):
+            transform()
+
+
+def test_a_truncated_tree_keeps_its_total(tmp_path):
+    mine = record(max_nodes=6).only()
+    assert mine.total_time == 175
+    assert "<truncated>" in [function.name for function in mine.functions]
+    (note,) = notes_of(mine)
+    assert "The call tree was full" in note
+    mine.save(tmp_path / "x.prof")
+    assert fastlsprof.load(tmp_path / "x.prof").only().total_time == 175
+
+
+def test_invocations_are_kept():
+    mine = record(awaits=True).only()
+    assert {f.name: f.invocations for f in mine.functions if f.invocations} == {
+        "task": 1,
+        "pause": 1,
+    }
+
+
+def test_exact_lines_are_kept_where_they_hold():
+    data = record()._data
+    (track,) = data.tracks
+    main, leaf, each = map([s.name for s in track.functions.symbol].index, ["main", "leaf", "each"])
+    ones, lines = integers([1, 1, 1]), integers([3, 1, 3])
+    hits = HitTable(integers([main, leaf, each]), lines, ones, floats(ones), floats(ones))
+    calls = LineCallTable(*(integers([n]) for n in (main, 3, each, 1)), floats([47]))
+    data = data.replace([track._replace(hits=hits, line_calls=calls)])
+
+    def names(profile, table, column="function"):
+        (track,) = profile.tracks
+        return [track.functions.symbol[row].name for row in getattr(getattr(track, table), column)]
+
+    mine = Recording(data).only()._data
+    assert names(mine, "hits") == ["main", "leaf"]
+    assert names(mine, "line_calls", "callee") == ["each"]
+    focused = focus(data, "each")
+    assert names(focused, "hits") == ["each"]
+    assert "have no lines" in focused.info.notes[0].text
+
+
+def test_fold_samples():
+    c_frame = Symbol("memcpy", "/usr/libc.so", 0, "memcpy")
+    stacks = {
+        "t:boot t:run work": 1,
+        "t:boot t:run work j:dumps j:encode": 2,
+        ("t:boot", "work", "j:dumps", "j:encode", c_frame): 4,
+        ("t:boot", "work", "j:dumps", "j:encode", GARBAGE_COLLECTION): 8,
+    }
+    mine = Recording(samples(stacks)).only()
+    assert paths(mine.tree) == {
+        "work": (15, 1),
+        "work dumps": (14, 6),
+        "work dumps <garbage collection>": (8, 8),
+    }
+    lines = {(f.name, f.line): f.self_samples for f in mine.lines.functions}
+    assert lines == {("work", 7): 1, ("dumps", 1): 6, ("<garbage collection>", 0): 8}
+
+
+@pytest.mark.parametrize("name", ["leaf", "app.leaf", "app.py:leaf", "/app/app.py:leaf"])
+def test_focus(name):
+    focused = Recording(focus(record().only()._data, name))
+    assert paths(focused.tree) == {"leaf": (3, 30), "leaf helper": (3, 24)}
+    assert "69.1% of the recorded time is left out" in notes_of(focused)[0]
+
+
+def test_focus_on_recursion_and_builtins():
+    append = without_source("<method 'append' of 'list' objects>")
+    data = samples({"main f g f": 2, ("main", append): 1}, {"other": 4})
+    assert paths(Recording(focus(data, "f")).tree) == {"f": (2, 0), "f g": (2, 0), "f g f": (2, 2)}
+    assert focus(data, "list.append").total_time == 1
+
+
+@pytest.mark.parametrize("name", ["laef", "eaf", "lib.py:leaf", "pp.py:leaf"])
+def test_focus_lists_near_misses(name):
+    with pytest.raises(ValueError, match=r"no function named .* the nearest: app\.leaf"):
+        focus(record()._data, name)
+
+
+POOL = "threading:_bootstrap concurrent.futures.thread:_worker"
+LOOP = "main asyncio.runners:run asyncio.base_events:_run_once"
+
+
+@pytest.mark.parametrize(
+    ("stack", "idle"),
+    [
+        (POOL, True),
+        (f"{LOOP} selectors:select", True),
+        ("main socketserver:serve_forever selectors:select", True),
+        ("threading:_bootstrap other:loop queue:get threading:wait", True),
+        ("threading:_shutdown threading:join", True),
+        (LOOP, False),
+        (f"{LOOP} asyncio.events:_run handler queue:get", False),
+        (f"{POOL} concurrent.futures.thread:run subprocess:run selectors:select", False),
+        (f"{POOL} finalizer", False),
+        ("threading:_bootstrap consume queue:get", False),
+        ("threading:_bootstrap other:compress", False),
+        ("main threading:join", False),
+        ("queue:get", False),
+    ],
+)
+def test_idle(stack, idle):
+    assert without_idle(samples({stack: 3, "main": 1})).total_time == (1 if idle else 4)
+
+
+def test_a_thread_that_only_waits_is_left_out():
+    busy = without_idle(samples({"main": 100}, {POOL: 299, "threading:_bootstrap": 1}))
+    assert [track.name for track in busy.tracks] == ["thread 0"]
+    assert notes_of(Recording(busy)) == [
+        "Idle waits are left out: 75.0% of the recorded time, with 1 thread that only waited."
+    ]
