@@ -107,7 +107,7 @@ def test_dropped_samples_are_one_line_even_if_warnings_are_errors(folder):
     [
         ("--interval 1", "--interval needs --sample"),
         ("--native", "--native needs --sample"),
-        ("--lines", "--lines needs --sample"),
+        ("--lines --no-idle", "--no-idle needs --sample"),
         ("--sample --compensate", "--compensate cannot go with --sample"),
         ("--sample --awaits", "--awaits cannot go with --sample"),
         ("--sample --no-builtins", "--no-builtins cannot go with --sample"),

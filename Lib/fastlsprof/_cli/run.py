@@ -91,7 +91,7 @@ class Run:
             recorder.create_stats()
             return render(recorder.stats, self._table_sort), hint
         whole = family.profile() if family else profile_of(recorder)
-        profile = whole.replace(title=self.command[0])
+        profile = self.output.trim(whole).replace(title=self.command[0])
         if hint:
             profile = profile.noted("children-unrecorded", hint)
         return self.output.produce(profile, stream), warning_about(profile, self.output)

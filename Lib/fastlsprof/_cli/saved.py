@@ -10,9 +10,10 @@ from fastlsprof._model.data import ProfileData
 from fastlsprof._os.terminal import encodable, terminal_style
 from fastlsprof._reports.names import clean
 from fastlsprof._reports.text import render_diff
-from fastlsprof._run.options import LIMIT, OUTPUT_OPTIONS
+from fastlsprof._run.options import LIMIT, OUTPUT_OPTIONS, SELECTION_OPTIONS
 from fastlsprof._run.parser import HELP, Option, Parser, given
 from fastlsprof._run.plan import Output, resolve_limit
+from fastlsprof._run.trimming import Trimming
 
 BINARY_FORMATS = ("pstats", "pprof")
 THREADS_LISTED = 10
@@ -30,6 +31,7 @@ REPORT = Parser(
 DIFF = Parser(
     HELP,
     LIMIT,
+    *SELECTION_OPTIONS,
     prog="fastlsprof diff",
     usage="%prog [options] OLD NEW",
     description="Show what changed between two saved profiles, largest changes first.",
@@ -73,7 +75,7 @@ def _report(arguments: list[str]) -> int:
     )
     if "thread" in values:
         profile = _thread_of(profile, values["thread"])
-    return delivery.write(output.produce(profile, sys.stdout))
+    return delivery.write(output.produce(output.trim(profile, forgiving=False), sys.stdout))
 
 
 def _diff(arguments: list[str]) -> int:
@@ -84,11 +86,12 @@ def _diff(arguments: list[str]) -> int:
                 "name two profiles to compare (to run a script named diff, write ./diff)"
             )
         limit = resolve_limit(values.get("limit"))
+        trimming = Trimming(**given(values, SELECTION_OPTIONS))
     except ValueError as error:
         DIFF.layout().error(str(error))
 
     delivery = StreamDelivery(None)
-    old, new = (_load([path], delivery) for path in paths)
+    old, new = (trimming.apply(_load([path], delivery)) for path in paths)
     width, color = terminal_style(sys.stdout)
     text = render_diff(old, new, limit=limit, width=width, color=color)
     return delivery.write(encodable(text, sys.stdout))

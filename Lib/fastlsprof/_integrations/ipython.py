@@ -14,7 +14,7 @@ from IPython.display import display
 
 from fastlsprof._formats import encode
 from fastlsprof._run.delivery import Delivery, warning_about
-from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
+from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS, TRIMMING_OPTIONS
 from fastlsprof._run.parser import Option, Parser, given
 from fastlsprof._run.plan import Output, plan, profile_of
 from fastlsprof._run.target import launch
@@ -32,6 +32,7 @@ FRAME = (
     '<iframe title="fastlsprof" sandbox="allow-scripts" '
     'style="width: 100%; height: 640px; border: 0" srcdoc="{}"></iframe>'
 )
+FOR_THE_PAGE = {"schema", "no_source", *(option.key for option in TRIMMING_OPTIONS)}
 SHELL_PACKAGES = "IPython.", "ipykernel.", "debugpy.", "_pydev", "google.colab."
 RESULT = "_fastlsprof_result"
 WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
@@ -70,7 +71,7 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
         keywords, wishes = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
         if "sample" in keywords:  # The shell's own threads would fill the report with their waits.
             keywords.setdefault("threads", "current")
-        inline = wishes.keys() <= {"schema"} and getattr(shell, "kernel", None) is not None
+        inline = wishes.keys() <= FOR_THE_PAGE and getattr(shell, "kernel", None) is not None
         recipe, output = plan({**keywords, "tree": True} if inline else keywords, wishes)
         recorder = recipe.make()
         delivery = Delivery(
@@ -86,7 +87,7 @@ def _profile(shell: Any, line: str, cell: str | None, local_names: dict[str, Any
     result = names.pop(RESULT, None)
     profile, idle = profile_of(recorder), _shell_threads()
     tracks = (track for track in profile.tracks if track.name not in idle)
-    profile = profile.replace(tracks, title=source.strip().partition("\n")[0])
+    profile = output.trim(profile.replace(tracks, title=source.strip().partition("\n")[0]))
     if inline:
         delivery.warn(warning_about(profile, output))
         frame = FRAME.format(html.escape(encode(profile, "html", output.schema).decode()))

@@ -71,6 +71,8 @@ def warning_about(profile: ProfileData, output: Output) -> str:
 
     if losses := [text for code, text in profile.info.notes if code == SAMPLES_DROPPED]:
         return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
+    if output.path and (misses := [t for code, t in profile.info.notes if code == "unmatched"]):
+        return " ".join(misses)
     if profile.info.kind not in (SAMPLED, SCOPES):
         return ""
     from fastlsprof._reports.measures import measure_of  # here, so that a rehearsal imports it

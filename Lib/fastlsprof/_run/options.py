@@ -23,6 +23,7 @@ RECORDER_OPTIONS = (
     Option(
         "--compensate", "take the profiler's own cost out of the times, and show it as OVERHEAD"
     ),
+    Option("--gc", "show garbage collection as a row of its own, as samples always do"),
     Option(
         "--sample", "take samples of the stack, down to the line, instead of counting every call"
     ),
@@ -41,6 +42,26 @@ ONLY_SAMPLED = "interval", "capacity", "native"
 ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate"
 WITH_SCOPES = "scopes", "tree", "max_nodes"
 
+# Each key is a keyword of Trimming.
+SELECTION_OPTIONS = (
+    Option(
+        "--mine",
+        "only your own code; a call into a library is one row, with all the time below it",
+        yields=True,
+    ),
+    Option(
+        "--only=NAME",
+        "like --mine, for a package, a module or a path; may be repeated",
+        list,
+        yields=True,
+    ),
+)
+TRIMMING_OPTIONS = (
+    *SELECTION_OPTIONS,
+    Option("--no-idle", "leave out threads and stacks that only wait for work", yields=True),
+    Option("--focus=FUNCTION", "only what runs below that function", yields=True),
+)
+
 # Each key is a keyword of Output.
 LIMIT = Option("-n --limit=N", "show at most N entries; 0 shows all", int)
 OUTPUT_OPTIONS = (
@@ -58,5 +79,11 @@ OUTPUT_OPTIONS = (
     Option("--schema=FILE", "the TOML file of layers and phases, for the layers view or the page"),
     Option("-s --sort=KEY", "the order of the report, such as tottime, cumulative, calls or name"),
     LIMIT,
-    Option("--lines", "show samples by line, instead of by function"),
+    Option(
+        "--lines",
+        "count and time each line of your own code; "
+        "for samples or a saved profile, show lines instead of functions",
+    ),
+    *TRIMMING_OPTIONS,
+    Option("--no-source", "keep your source code out of the HTML page", yields=True),
 )

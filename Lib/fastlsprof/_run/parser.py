@@ -12,15 +12,22 @@ if TYPE_CHECKING:
 class Option:
     """A switch, "-q --quiet", or an option, "-n --limit=N", with a value of a type or of a tuple.
 
-    Its *key* among the values is by default its last flag, as an identifier.
+    Its *key* among the values is by default its last flag, as an identifier. The type `list`
+    collects every value. An option that *yields* leaves a shared abbreviation to one that does not,
+    so that adding it breaks nobody's command.
     """
 
-    def __init__(self, spelling: str, help: str, kind: Any = str, key: str = "") -> None:
+    def __init__(
+        self, spelling: str, help: str, kind: Any = str, key: str = "", *, yields: bool = False
+    ) -> None:
+        self.yields = yields
         flags, _, self.metavar = spelling.partition("=")
         self.flags, self.help, self._kind = flags.split(), help, kind
         self.key = key or self.flags[-1].lstrip("-").replace("-", "_")
 
-    def read(self, flag: str, text: str) -> object:
+    def read(self, flag: str, text: str, earlier: Any) -> object:
+        if self._kind is list:
+            return [*(earlier or ()), text]
         if isinstance(self._kind, tuple):
             return check_choice(flag, text, self._kind, repr)
         try:
@@ -66,7 +73,8 @@ class Parser:
                         if not words:
                             raise ValueError(f"{flag} option requires 1 argument")
                         value = unquote(words.pop(0))
-                    values[option.key] = True if value is None else option.read(flag, value)
+                    key = option.key
+                    values[key] = value is None or option.read(flag, value, values.get(key))
             elif mixed:
                 others.append(words.pop(0))
             else:
@@ -94,6 +102,9 @@ class Parser:
         flags = sorted(flag for flag in self._by_flag if flag.startswith(start))
         if not flags:
             raise ValueError(f"no such option: {start}")
+        firm = [flag for flag in flags if not self._by_flag[flag].yields]
+        if len(firm) == 1 and start not in flags:
+            return firm[0]
         if flags[1:] and start not in flags:
             raise ValueError(f"ambiguous option: {start} ({', '.join(flags)}?)")
         return flags[0]

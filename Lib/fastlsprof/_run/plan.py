@@ -40,6 +40,10 @@ class Recipe:
 
                 return Scopes(**self.keywords)
             keywords = dict(self.keywords)
+            if keywords.pop("mine", False):
+                from fastlsprof._model.selection import MINE
+
+                keywords["only"] = [MINE, *keywords.get("only", ())]
             return Profile(builtins=not keywords.pop("no_builtins", False), **keywords)
         except OverflowError:
             raise ValueError(_TOO_MANY_NODES) from None
@@ -68,6 +72,8 @@ class Output:
         limit: int | None = None,
         lines: bool | None = None,
         schema: str | None = None,
+        no_source: bool = False,
+        **trimming: Any,
     ) -> None:
         from fastlsprof._formats import FORMATS, format_for, needs_tree
 
@@ -89,6 +95,13 @@ class Output:
         self._shape: Any = {"sort": sort, "limit": resolve_limit(limit), "lines": bool(lines)}
         if schema is not None and (self.view != "layers" or format not in (None, "html")):
             raise ValueError("--schema is for --view layers, or for an HTML page")
+        if no_source and self.view == "source":
+            raise ValueError("--no-source cannot go with the source view")
+        self._no_source, self._trimming = no_source, None
+        if trimming:
+            from fastlsprof._run.trimming import Trimming
+
+            self._trimming = Trimming(**trimming)
         self.schema = None
         if schema is not None:
             from fastlsprof._model.layers.schema import resolve_schema
@@ -99,14 +112,20 @@ class Output:
 
             check_choice("--view", self.view, views.VIEWS)
             views.check_sort(self.view, sort)
-            self.needs_tree = views.needs_tree(self.view)
+            self.needs_tree = views.needs_tree(self.view) or bool(trimming)
             return
         check_choice("--format", format, FORMATS)
         for flag, value in ("--view", view), ("-s", sort), ("-n", limit), ("--lines", lines):
             if value is not None:
                 other = "--format" if path is None else "-o"
                 raise ValueError(f"{flag} is for a printed report, and cannot go with {other}")
-        self.needs_tree = needs_tree(format)
+        self.needs_tree = needs_tree(format) or bool(trimming)
+
+    def trim(self, profile: ProfileData, *, forgiving: bool = True) -> ProfileData:
+        """What is to be shown of a profile. Be *forgiving* if it is all that is kept of a run."""
+        if self._trimming is not None:
+            profile = self._trimming.apply(profile, forgiving=forgiving)
+        return profile.replace(sources=()) if self._no_source else profile
 
     def produce(self, profile: ProfileData, stream: Any) -> str | bytes:
         """The content of the file, or else the view, styled for *stream*."""
@@ -126,11 +145,13 @@ def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Outp
     """Choose a recorder that keeps all that the output needs, or raise ValueError."""
     if "format" in output and "path" not in output:
         raise ValueError("--format needs -o FILE")
+    if "only" in output:
+        output = {**output, "only": list(map(_anchored, output["only"]))}
     wishes = {**recorder, **output}
     if "scopes" in recorder:
         kind = "Scopes"
         others = [key for key in recorder if key not in WITH_SCOPES]
-        _refuse([*others, "lines"], wishes, "cannot go with --scopes")
+        _refuse([*others, "lines", "mine", "only", "no_idle"], wishes, "cannot go with --scopes")
         if recorder.get("max_nodes", 0) > sys.maxsize:  # Scopes would object only once enabled
             raise ValueError(_TOO_MANY_NODES)
     elif "schema" in output or output.get("view") == "layers":
@@ -138,9 +159,11 @@ def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Outp
     elif "sample" in recorder:
         kind = "Sampler"
         _refuse(ONLY_EXACT, wishes, "cannot go with --sample")
+        recorder = {key: value for key, value in recorder.items() if key != "gc"}
     else:
         kind = "Profile"
-        _refuse([*ONLY_SAMPLED, "lines"], wishes, "needs --sample")
+        _refuse(ONLY_SAMPLED, wishes, "needs --sample")
+        recorder, output = _for_exact_run(dict(recorder), dict(output))
     wants_tree = "tree" in recorder or "max_nodes" in recorder
     if wants_tree and not output.keys() & {"path", "schema"}:
         output = {"view": "tree", **output}
@@ -149,6 +172,28 @@ def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Outp
     if kind == "Profile" and (wants_tree or planned.needs_tree):  # The others always keep it.
         keywords["tree"] = True
     return Recipe(kind, keywords), planned
+
+
+def _for_exact_run(
+    recorder: dict[str, Any], output: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Move to the recorder what it can do as it records."""
+    if output.pop("lines", False) or output.get("view") == "source":
+        _refuse(["no_idle"], output, "needs --sample to go with lines")
+        recorder["lines"] = True
+        if "path" not in output:
+            output.setdefault("view", "source")
+    if "no_idle" not in output:  # which has to see the libraries' calls before they are folded
+        recorder |= {key: output.pop(key) for key in ("mine", "only") if key in output}
+    return recorder, output
+
+
+def _anchored(choice: str) -> str:
+    """A name, or a path that holds in any working folder."""
+    from fastlsprof._model.selection import is_module_name
+
+    is_path = choice and not is_module_name(choice)
+    return os.path.abspath(os.path.expanduser(choice)) if is_path else choice
 
 
 def _refuse(keys: Iterable[str], wishes: dict[str, Any], reason: str) -> None:
