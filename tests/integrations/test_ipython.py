@@ -36,6 +36,7 @@ CELLS = {
     "Helper(daemon=True).start()",
     "threads": "%%fastlsprof --threads all -n 0\ngo.set(); done.wait()\n"
     "own = threading.Thread(target=later); own.start(); own.join()",
+    "focus": "%fastlsprof --no-idle --mine --focus square square(7), later()",
     "kernel": "get_ipython().kernel = object()",
     "page": "%fastlsprof square(2)",
     "text": "%fastlsprof --view graph square(2)",
@@ -88,6 +89,11 @@ def test_the_code_runs_as_written_and_gives_its_value(cells, cell, value):
 def test_long_options_can_be_shortened_as_on_the_command_line(cells):
     assert (cells["shortened"]["value"], cells["shortened"]["error"]) == (36, None)
     assert "by calls" in cells["shortened"]["text"]
+
+
+def test_parts_can_be_left_out(cells):
+    assert cells["focus"]["value"] == [49, 16]
+    assert "in 1 call of 1 function" in cells["focus"]["text"]
 
 
 def test_only_the_users_names_stay(cells):

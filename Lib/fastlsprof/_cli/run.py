@@ -15,7 +15,7 @@ from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
 from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given
 from fastlsprof._run.plan import Recipe, plan, profile_of
-from fastlsprof._run.target import load_target, run_target
+from fastlsprof._run.target import launch, load_target, run_target
 from fastlsprof._version import __version__
 
 TYPE_CHECKING = False
@@ -132,8 +132,9 @@ def run_program(arguments: list[str]) -> None:
         # A rehearsal imports all that the real delivery will need, while importing is still safe.
         stand_in = run.recorder
         if isinstance(stand_in, Profile):
-            stand_in = Profile(tree=True)
-            stand_in.runcall(len, "")
+            lines = {"lines": True} if "lines" in run.recipe.keywords else {}
+            stand_in = Recipe("Profile", {"tree": True, **lines}).make()
+            launch(stand_in, (exec, (compile("0", "<stdin>", "exec"), {})), with_threads=False)
         run.produce(stand_in, delivery.stdout)
         if run.subprocesses:
             from fastlsprof._run.processes.family import Family

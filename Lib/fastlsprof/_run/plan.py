@@ -178,11 +178,13 @@ def _for_exact_run(
     recorder: dict[str, Any], output: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Move to the recorder what it can do as it records."""
-    if output.pop("lines", False) or output.get("view") == "source":
+    if "lines" in output or output.get("view") == "source":
         _refuse(["no_idle"], output, "needs --sample to go with lines")
         recorder["lines"] = True
         if "path" not in output:
             output.setdefault("view", "source")
+        if output.get("view") != "flat":  # Exact lines form no tree or graph.
+            output.pop("lines", None)
     if "no_idle" not in output:  # which has to see the libraries' calls before they are folded
         recorder |= {key: output.pop(key) for key in ("mine", "only") if key in output}
     return recorder, output
