@@ -37,7 +37,8 @@ def counts(recording):
 @pytest.mark.parametrize("view", VIEWS)
 def test_views_speak_of_samples(view, lines):
     report = sampled().report(view, lines=lines)
-    assert f"200 ms in 100 samples of {'6 lines' if lines else '3 functions'}" in report
+    rows = "6 lines" if lines and view != "source" else "3 functions"
+    assert f"200 ms in 100 samples of {rows}" in report
     assert BASIS in report
     assert not CALLS.search(report)
     assert "2 ms of CPU time" in sampled(clock="cpu").report(view, lines=lines)

@@ -36,6 +36,7 @@ def check_tracks(tracks: Sequence[Track]) -> None:
         for tree in track.tree, track.lines:
             if tree is not None:
                 _check_tree(tree, functions)
+        _check_exact_lines(track)
 
 
 def check_ranges(profile: ProfileData) -> None:
@@ -66,6 +67,7 @@ def check_profile(profile: ProfileData) -> None:
         require(info.unit == SECONDS or not (sampled or track.tree), "it has a tree in ticks")
         has_samples = track.functions.self_samples is not None
         require(has_samples == sampled, "it has only one of samples and an interval")
+        require(not (sampled and track.hits), "it has both samples and exact lines")
         require(not track.lines or min(track.lines.line) >= -1, "a line number is negative")
         for tree in track.tree, track.lines:
             if sampled and tree is not None:
@@ -82,7 +84,7 @@ def sum_of_counts(tracks: Iterable[Track]) -> float:
 
 def _figures(tracks: Iterable[Track]) -> Iterator["array[Any]"]:
     for track in tracks:
-        for table in track.functions, track.edges, track.tree, track.lines:
+        for table in track.functions, *track[2:]:
             if table is not None:
                 columns = table[table._fields.index("calls") :]
                 yield from (column for column in columns if isinstance(column, array))
@@ -99,6 +101,20 @@ def _check_tree(tree: TreeTable | LineTable, functions: int) -> None:
         _within(tree.function, TRUNCATED, functions) and ROOT not in tree.function[1:],
         "a node refers to a function that is not there",
     )
+
+
+def _check_exact_lines(track: Track) -> None:
+    hits, calls = track.hits, track.line_calls
+    if hits is None or calls is None:
+        require(not (hits or calls), "it has only one of lines and their calls")
+        return
+    for column in hits.function, calls.function, calls.callee:
+        within = _within(column, 0, len(track.functions.symbol))
+        require(within, "a line refers to a function that is not there")
+    for column in hits.line, calls.line:
+        require(_within(column, -1, 2**31), "a line number is out of range")
+    for keys in hits[:2], calls[:3]:
+        require(len(number(*keys)[1]) == len(keys[0]), "a line is listed twice")
 
 
 def _within(column: "array[int]", start: int, stop: int) -> bool:

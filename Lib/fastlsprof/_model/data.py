@@ -45,8 +45,12 @@ class Source(NamedTuple):
     """What a file held when it was recorded."""
 
     file: str
-    digest: str
+    digest: str  # or one of the two below
     text: str = ""  # only of code that has no file, such as a cell
+
+
+CHANGED = "changed"  # while the program was running
+UNKNOWN = "unknown"  # to one of the profiles that were merged
 
 
 class Info(NamedTuple):
@@ -81,14 +85,17 @@ class ProfileData:
     @cached_property
     def by_line(self) -> ProfileData | None:
         """The same profile with each line as a function of its own, if it has lines."""
+        from .lines import has_lines, split_hits
         from .trees import split_by_line
 
         sampled = self.info.kind == SAMPLED
         if self.info.by_line:
             return self
-        if not (sampled or self.tracks) or not all(track.lines for track in self.tracks):
+        if not (sampled or self.tracks) or not all(map(has_lines, self.tracks)):
             return None
-        tracks = (split_by_line(track, sampled=sampled) for track in self.tracks)
+        tracks = (
+            split_by_line(t, sampled=sampled) if t.lines else split_hits(t) for t in self.tracks
+        )
         return self.replace(tracks, by_line=True)
 
     def replace(self, tracks: Iterable[Track] | None = None, **info: Any) -> ProfileData:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from .data import EXACT, SAMPLED, SECONDS, TICKS, Info, Note, ProfileData
+from .data import EXACT, SAMPLED, SECONDS, TICKS, UNKNOWN, Info, Note, ProfileData, Source
+from .lines import files_with_lines, has_lines
 from .sums import add_tracks
 from .tables import Track, count_of
 
@@ -36,6 +37,9 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         "Only some of the merged profiles have a call tree, so their sum has none.": {
             track.tree is None for track in every
         },
+        "Only some of the merged profiles have lines, so their sum has none.": {
+            has_lines(track) for track in every
+        },
         "Invocations and suspended times cover only some of the merged profiles.": {
             track.functions.suspended_time is None for track in every
         },
@@ -56,6 +60,17 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         schema=max((info.schema for info in infos), default=""),
         unit=max(units, default=SECONDS),
         folders=tuple(dict.fromkeys(folder for info in infos for folder in info.folders)),
-        sources=tuple(dict.fromkeys(source for info in infos for source in info.sources)),
+        sources=_sources(profiles),
     )
     return ProfileData(tracks, info)
+
+
+def _sources(profiles: Sequence[ProfileData]) -> tuple[Source, ...]:
+    """One profile's digest does not vouch for the lines of another."""
+    sources = [source for profile in profiles for source in profile.info.sources]
+    listed = {source.file for source in sources}
+    for profile in profiles if listed else ():
+        files = listed - {source.file for source in profile.info.sources}
+        for track in profile.tracks:
+            sources += [Source(file, UNKNOWN) for file in sorted(files & files_with_lines(track))]
+    return tuple(dict.fromkeys(sources))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import math
 import operator
 import os
 import sys
+import time
 import warnings
 from _thread import RLock
 from collections.abc import Callable
@@ -15,6 +17,7 @@ from typing import Literal
 from fastlsprof import _core
 from fastlsprof._model.data import SAMPLES_DROPPED, Info, Note, ProfileData
 from fastlsprof._readout.samples import read
+from fastlsprof._readout.sources import with_sources
 from fastlsprof._recorders.recorder import Recorder
 from fastlsprof._recording import Recording
 
@@ -76,6 +79,7 @@ class Sampler(Recorder):
         self._clock, self._threads = clock, threads
         self._thread_names: dict[int, str] = {}
         self._notes: tuple[str, ...] = ()
+        self._since = math.inf
         self._lost_at_fork = False  # and not enabled since
         try:
             self._engine = _core.Sampler(
@@ -100,6 +104,7 @@ class Sampler(Recorder):
                 )
             if self._threads == "current":
                 self._engine.watch_this_thread_only()
+            self._since = min(self._since, time.time())
             _running.samplers.add(self)
             try:
                 self._engine.start()
@@ -119,6 +124,7 @@ class Sampler(Recorder):
     def clear(self) -> None:
         """Forget all samples. A running sampler goes on running."""
         _running.notice_fork()
+        self._since = time.time() if self in _running.samplers else math.inf
         self._engine.clear()
         self._thread_names = {}
         if not self._lost_at_fork:
@@ -140,7 +146,8 @@ class Sampler(Recorder):
         if self._engine.jit_is_on():
             notes += (JIT_IS_ON,)
         info = Info(notes=notes, clock=self._clock, interval=self._interval)
-        return read(samples, self._thread_names, info, self._capacity, bool(self._native))
+        profile, warn = read(samples, self._thread_names, info, self._capacity, bool(self._native))
+        return with_sources(profile, self._since), warn
 
     def _note_thread_names(self) -> None:
         """The sampling thread cannot ask for names, so take those of all Thread objects alive."""

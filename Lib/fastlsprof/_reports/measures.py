@@ -11,7 +11,10 @@ ESTIMATES = (
     f"{ESTIMATE} marks an estimate: a function's time is shared among its callers by their calls."
 )
 NO_TREE = "this profile has no call tree: record one with fastlsprof --tree or Profile(tree=True)"
-NO_LINES = "this profile has no lines: record one with fastlsprof --sample or Sampler()"
+NO_LINES = (
+    "this profile has no lines: record one with fastlsprof --lines or --sample,"
+    " Profile(lines=True) or Sampler()"
+)
 HOW_TO_MARK = 'Mark a region with fastlsprof.scope("name"), in a with statement or as a decorator.'
 
 
@@ -39,6 +42,8 @@ def program_time(functions: FunctionTable) -> float:
 
 
 def why_no_tree(info: Info) -> str:
+    if info.by_line and info.kind != SAMPLED:
+        return "exact lines have no call tree: show it by function, or use the source view"
     if info.kind == SCOPES:
         return "this profile of scopes has lost its tree, as by merging with one that has none"
     return "a tscprof dump has no call tree, only callers" if info.kind == TICKS else NO_TREE
@@ -50,7 +55,7 @@ def measure_of(info: Info) -> Measure:
     if info.kind == SCOPES:
         return Measure("call", "scope", kind, "", HOW_TO_MARK, "scope")
     if info.kind != SAMPLED:
-        return Measure("call", row, kind, "", "")
+        return Measure("hit" if info.by_line else "call", row, kind, "", "")
     every = f"{info.interval:.4g} s" if info.interval >= 1 else f"{info.interval * 1e3:.4g} ms"
     clock = {"wall": " of wall time", "cpu": " of CPU time"}.get(info.clock, "")
     advice = "Run longer, or shorten the interval."

@@ -10,7 +10,7 @@ from fastlsprof._model.layers.schema import SchemaLike
 from fastlsprof._os.terminal import Style
 from fastlsprof._reports.measures import NO_LINES
 
-from . import awaits, diff, flat, graph, imports, layers, sorting, tree
+from . import awaits, diff, flat, graph, imports, layers, sorting, source, tree
 
 _OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS)
 
@@ -19,6 +19,7 @@ _VIEWS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "flat": (flat.lines, ("self", "total", *_OTHER_ORDERS)),
     "graph": (graph.lines, ("total", "self", *_OTHER_ORDERS)),
     "tree": (tree.lines, ("total", "source")),
+    "source": (source.lines, tuple(source.WORDING)),
     "layers": (layers.lines, ("layer", "total", "self", "name")),
     "imports": (imports.lines, ("total",)),
 }
@@ -40,7 +41,7 @@ def check_sort(view: str, sort: str | int | None) -> str:
     if sort == "samples" and "calls" in orders:
         return "calls"
     order = str(sort) if sort in orders else sorting.from_pstats(sort)
-    if order is None or (view in _OF_TREES and order not in orders):
+    if order is None or (view not in ("flat", "graph") and order not in orders):
         raise ValueError(
             f"cannot sort the {view} view by {sort!r}: choose from {', '.join(orders)}"
         )
@@ -63,7 +64,7 @@ def render(
     _check_limit(limit)
     if schema is not None and view != "layers":
         raise ValueError(f"a schema is for the layers view, and the {view} view has no use for it")
-    if lines:
+    if lines and view != "source":
         if profile.by_line is None:
             raise ValueError(NO_LINES)
         profile = profile.by_line

@@ -1,0 +1,273 @@
+"""The source view: the heaviest functions, with figures beside their lines."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from fastlsprof._model.data import SAMPLED, Info, ProfileData
+from fastlsprof._model.lines import has_lines, line_tables
+from fastlsprof._model.selection import is_library, module_of
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import Track
+from fastlsprof._os.terminal import BOLD, DIM, PLAIN, YELLOW, Style, keep_end, width_of
+from fastlsprof._reports.measures import NO_LINES, measure_of, program_time
+from fastlsprof._reports.names import clean
+from fastlsprof._reports.sources import Sources, Text, is_own
+
+from .heading import heading
+from .labels import Label, labels_for
+from .table import GAP, RECURSIVE, Column, Table, percent_column
+from .units import counted, duration, percent, share
+
+WORDING = {
+    "self": "by self time with libraries",
+    "total": "by total time",
+    "calls": "by {}",
+    "name": "by name",
+    "file": "by file",
+}
+
+SMALL = 0.01  # of the program's time: a lighter function is not listed, unless there is a limit
+WARM, HOT = 0.01, 0.05  # of a function's time: a line that is shown, and one with its callees
+CALLEES = 3  # for each line
+CONTEXT = 2  # lines before and after a warm one
+SHORT = 12  # lines of a function that is shown whole
+SHORTEST_GAP = 3
+WIDEST = 160  # characters of a line, where the output has no width
+
+_DEFINITION = re.compile(r"\s*(async\s+def|def|class)\s")
+
+
+class Call(NamedTuple):
+    time: float
+    calls: int
+    callee: int
+
+
+class Line(NamedTuple):
+    hits: int
+    time: float
+    calls: list[Call]
+
+
+class Row(NamedTuple):
+    number: str
+    text: str
+    hits: int | None = None
+    time: float | None = None
+    tint: str = DIM
+    tail: str = ""  # stays whole where the text is cut
+
+
+def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    track, measure = profile.whole, measure_of(profile.info)
+    functions, sampled = track.functions, profile.info.kind == SAMPLED
+    if functions.symbol and profile.info.by_line:
+        raise ValueError("the source view needs a profile of functions, not one split into lines")
+    if functions.symbol and not has_lines(track):
+        raise ValueError(NO_LINES)
+    yield from heading(profile, WORDING[order].format(measure.counts), style)
+    if not functions.symbol:
+        return
+    figures = _lines_of_functions(track)
+    if sampled:
+        own = {f: each for f, each in figures.items() if is_own(functions.symbol[f], profile.info)}
+        figures = own or figures
+    if not figures:
+        yield from style.prose("None of the functions that ran has lines.", YELLOW)
+        return
+    labels, whole = labels_for(functions.symbol, profile.info.folders), program_time(functions)
+    shown, left_out = _choose(track, list(figures), labels, order, limit)
+    sources = Sources(profile.info)
+
+    def name_of(row: int) -> str:
+        return _called_name(functions.symbol[row], labels[row], profile.info)
+
+    texts = [sources.text_of(functions.symbol[f].file) for f in shown]
+    listings = [
+        list(_listing(functions.symbol[f], figures[f], text, name_of, measure.noun, whole))
+        for f, text in zip(shown, texts, strict=True)
+    ]
+    rows = [row for listing in listings for row in listing]
+    counts = ["" if row.hits is None else f"{row.hits:,}" for row in rows]
+    table = Table(
+        [
+            Column("samples" if sampled else "hits", counts, 1),
+            Column("time", ["" if row.time is None else duration(row.time) for row in rows], 0),
+            percent_column([row.time for row in rows], whole, 2),
+            Column("line", [row.number for row in rows], 0, [DIM] * len(rows)),
+        ],
+        style,
+        "",
+    )
+    cells = iter(table.figures)
+    for function, text, listing in zip(shown, texts, listings, strict=True):
+        time, calls = functions.total_time[function], functions.calls[function]
+        facts = (
+            f"{duration(time)} ({percent(share(time, whole))}) in {counted(calls, measure.noun)}"
+        )
+        if calls != functions.primitive_calls[function]:
+            facts += f" {RECURSIVE}"
+        yield ""
+        yield from _title(labels[function], facts, style)
+        if text.problem:
+            yield from style.prose(f"No source: {text.problem}.", YELLOW)
+        yield table.header.replace(f"line{GAP}", "line")
+        for row in listing:
+            yield (next(cells) + _fitted(row, min(table.room, WIDEST), style)).rstrip()
+    yield from table.footnotes(left_out)
+
+
+def _lines_of_functions(track: Track) -> dict[int, dict[int, Line]]:
+    hits, line_calls = line_tables(track)
+    figures = defaultdict[int, dict[int, Line]](dict)
+    for function, number, count, _, time in zip(*hits, strict=True):
+        if number > 0:
+            figures[function][number] = Line(count, time, [])
+    for function, number, callee, count, time in zip(*line_calls, strict=True):
+        if number in figures.get(function, ()):
+            figures[function][number].calls.append(Call(time, count, callee))
+    return figures
+
+
+def _choose(
+    track: Track, candidates: list[int], labels: Sequence[Label], order: str, limit: int | None
+) -> tuple[list[int], str]:
+    """The functions to list, and a sentence on the rest."""
+    functions, whole = track.functions, program_time(track.functions)
+    own_times = _self_times_with_libraries(track, candidates)
+    times = functions.total_time if order == "total" else own_times
+    rows = sorted(candidates, key=lambda row: (labels[row].name.casefold(), labels[row]))
+    if order == "file":
+        rows.sort(key=lambda row: (functions.symbol[row].file, functions.symbol[row].line))
+    elif order != "name":
+        rows.sort(key=(functions.calls if order == "calls" else times).__getitem__, reverse=True)
+    least = min(SMALL * whole, max(times[row] for row in rows))
+    shown = rows[:limit] if limit else [row for row in rows if times[row] >= least]
+    if len(shown) == len(rows):
+        return shown, ""
+    time = sum(own_times[row] for row in set(rows) - set(shown))
+    rest = counted(len(rows) - len(shown), "function")
+    amount = f"with {duration(time)} ({percent(share(time, whole))})"
+    if limit:
+        return shown, f"The limit left out {rest}, {amount}."
+    return shown, f"Left out: {rest} under {SMALL:.0%}, {amount}. A limit of N shows the first N."
+
+
+def _self_times_with_libraries(track: Track, candidates: list[int]) -> Mapping[int, float]:
+    """The time that shows in a function's listing and in none further down."""
+    times = dict.fromkeys(candidates, 0.0)
+    if (tree := track.lines) is not None:
+        nearest: list[int] = []
+        for parent, function, time in zip(tree.parent, tree.function, tree.self_time, strict=True):
+            nearest.append(function if function in times or parent < 0 else nearest[parent])
+            if nearest[-1] in times:
+                times[nearest[-1]] += time
+        return times
+    for function in candidates:
+        times[function] = track.functions.self_time[function]
+    edges = track.edges
+    for caller, callee, time in zip(edges.caller, edges.callee, edges.self_time, strict=True):
+        if caller in times and callee not in times:
+            times[caller] += time
+    return times
+
+
+def _listing(
+    symbol: Symbol,
+    figures: Mapping[int, Line],
+    text: Text,
+    name_of: Callable[[int], str],
+    noun: str,
+    whole: float,
+) -> Iterator[Row]:
+    total = sum(line.time for line in figures.values())
+    warm = {number for number, line in figures.items() if line.time >= WARM * total}
+    warm.update(sorted(figures, key=lambda number: figures[number].time)[-1:])
+    numbers: Sequence[int] = sorted(figures)
+    wanted = set(warm)
+    if numbers[-1] <= len(text.lines):
+        numbers, definition = _extent(symbol, numbers, text)
+        if definition:  # beside a module's lines are the insides of its functions
+            wanted.update(n + step for n in warm for step in range(-CONTEXT, CONTEXT + 1))
+            wanted.add(definition)
+    if len(numbers) <= SHORT:
+        wanted.update(numbers)
+    stretches = [(keep, list(run)) for keep, run in groupby(numbers, wanted.__contains__)]
+    stretches = [(keep or len(run) < SHORTEST_GAP, run) for keep, run in stretches]
+    source = {number: text.line(number) for keep, run in stretches if keep for number in run}
+    margin = min((_indentation(line) for line in source.values() if line), default=0)
+    for keep, run in stretches:
+        if not keep:
+            times = [figures[number].time for number in run if number in figures]
+            yield Row("⋮", counted(len(run), "line"), time=sum(times) if times else None)
+            continue
+        for number in run:
+            code = source[number][margin:]
+            if (line := figures.get(number)) is None:
+                yield Row(str(number), code)
+                continue
+            hot = line.time >= max(HOT * total, SMALL * whole) or line.time >= total / 2
+            yield Row(str(number), code, line.hits, line.time, BOLD if hot else PLAIN)
+            if hot:
+                yield from _callees(line, " " * _indentation(code), name_of, noun)
+
+
+def _extent(symbol: Symbol, ran: Sequence[int], text: Text) -> tuple[range, int]:
+    """The lines of a function, and the one with its `def`, which may come after decorators."""
+    first, last = max(1, min(symbol.line, ran[0])), ran[-1]
+    if symbol.plain_name == "<module>":
+        return range(1, len(text.lines) + 1), 0
+    if symbol.plain_name.startswith("<"):
+        return range(first, last + 1), first
+    definition = next((n for n in range(first, last + 1) if _DEFINITION.match(text.line(n))), first)
+    depth = _indentation(text.line(definition))
+    for number in range(last + 1, len(text.lines) + 1):
+        if line := text.line(number):
+            if _indentation(line) <= depth:
+                break
+            last = number
+    return range(first, last + 1), definition
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip(" "))
+
+
+def _callees(line: Line, indent: str, name_of: Callable[[int], str], noun: str) -> Iterator[Row]:
+    for time, calls, callee in sorted(line.calls, reverse=True)[:CALLEES]:
+        if time >= HOT * line.time:
+            facts = f"{GAP}{duration(time)} in {counted(calls, noun)}"
+            yield Row("", f"{indent}{GAP}→ {name_of(callee)}", tail=facts)
+
+
+def _called_name(symbol: Symbol, label: Label, info: Info) -> str:
+    """A library's plain function goes by its module too, as in json.dumps."""
+    plain = symbol.name.isidentifier() and is_library(symbol.file, info.folders)
+    module = module_of(symbol.file, info.folders) if plain else None
+    return f"{clean(module)}.{label.name}" if module else label.name
+
+
+def _title(label: Label, facts: str, style: Style) -> Iterator[str]:
+    """On one line, or else on as few as fit."""
+    line, used = list[str](), 0
+    for text, tint in (label.name, BOLD), (label.place, DIM), (facts, PLAIN):
+        text = keep_end(text, style.width) if style.width else text
+        if line and style.width and used + width_of(text) > style.width:
+            yield GAP.join(line)
+            line, used = [], 0
+        line.append(style.paint(text, tint))
+        used += width_of(text) + len(GAP)
+    yield GAP.join(line)
+
+
+def _fitted(row: Row, room: int, style: Style) -> str:
+    """Indentation gives way first, and then the end of the line."""
+    text, room = row.text[: 4 * WIDEST], max(room, 2)
+    tail = row.tail if len(row.tail) + 10 <= room else ""
+    room -= len(tail)
+    if width_of(text) > room:
+        text = text[max(0, _indentation(text) - room // 3) :]
+    return style.paint(keep_end(text[::-1], room)[::-1] + tail, row.tint)
