@@ -1,10 +1,15 @@
 """What the page's writer keeps and leaves out. test_html_browser.py tests the page itself."""
 
+import base64
+import zlib
+
 import pytest
 
 from fastlsprof._model.data import Info
 from fastlsprof._reports import html as _html
+from fastlsprof._reports.html.packing import pack
 from fastlsprof._reports.html.pruning import PRUNED, fair_share, keep_functions, prune_tree
+from support.line_recordings import LIBRARY, counted_lines
 from support.model import recording_of
 from support.page_recordings import random_part, symbol, track_of
 
@@ -51,6 +56,17 @@ def test_a_page_that_is_too_large_is_pruned_until_it_fits(monkeypatch):
     monkeypatch.setattr(_html, "MAX_BYTES", limit)
     monkeypatch.setattr(_html, "MAX_ROWS", 4000)
     assert len(_html.encode(recording._data)) <= limit
+
+
+def test_only_own_source_that_the_profile_lists_is_embedded():
+    def embedded(data, rows=100):
+        return zlib.decompress(base64.b64decode(pack(data, rows)["symbols"])).decode()
+
+    own = counted_lines()._data
+    assert "for row in rows" in embedded(own)
+    assert "for row in rows" not in embedded(own.replace(sources=()))
+    assert "for row in rows" not in embedded(counted_lines(LIBRARY)._data)
+    assert "left out to keep this page small" in embedded(own, rows=1)
 
 
 def test_no_source_ends_the_element_that_it_is_put_in():

@@ -10,8 +10,10 @@ from benchmarks.browser import PAINTED, READY, chromium, find_chromium
 from fastlsprof import load
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info, Note
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, without_source
 from fastlsprof._reports import html as _html
 from fastlsprof._reports.measures import NO_TREE
+from support.line_recordings import TEXT, counted_lines
 from support.model import recording_of
 from support.page_recordings import random_part, symbol, track_of
 from support.sampled_recordings import sampled
@@ -131,6 +133,72 @@ def test_folding_keeps_a_librarys_entry_and_its_callbacks(show):
     assert listed(page) == ["hook", "load", "main", "decode", "save"]
     page.hover(".box:has-text('decode')")
     assert "self 9.00 s" in page.text_content("#frame")
+
+
+FOLDABLE = track_of(
+    [
+        (0, symbol("bootstrap", LIBRARY), 1),
+        (1, symbol("run", LIBRARY), 1),
+        (2, symbol("work"), 2),
+        (3, symbol("made", "<string>"), 1),
+        (4, symbol("decode", LIBRARY), 1),
+        (5, symbol("theirs", "<string>"), 3),
+        (6, GARBAGE_COLLECTION, 2),
+        (3, without_source("sorted"), 1),
+        (8, symbol("compare", LIBRARY), 2),
+        (9, symbol("key"), 6),
+    ]
+)
+
+
+def test_what_started_own_code_is_folded_beside_it(show):
+    page = show(FOLDABLE)
+    page.click("#fold")
+    assert frames(page)[1:] == [
+        ("work", 90),
+        ("bootstrap", 10),
+        ("sorted", 45),
+        ("made", 35),
+        ("key", 30),
+        ("decode", 30),
+        ("<garbage collection>", 10),
+    ]
+    assert set(listed(page)) == {name for name, _ in frames(page)[1:]}
+    assert texts(page, "#path b") == ["work", "sorted", "key"]
+
+
+def test_the_source_follows_the_selection(show):
+    data = counted_lines()._data
+    page = show(*data.tracks, info=data.info)
+    assert page.text_content("#details h2") == "show"  # which calls the hottest
+    assert texts(page, "#source .code:nth-child(8) > *") == [
+        "4",
+        "8.63 s86.3%",
+        "8",
+        "    text = json.dumps(row)→ dumps 6.75 s in 4 calls",
+    ]
+    assert texts(page, "#source .foreign .number") == ["3", "4"]
+    page.click("#table .row:has-text('main.py:1')")
+    assert texts(page, "#source .foreign .number") == ["8", "9"]
+    page.click("#source button")
+    page.click("#source button")
+    assert page.text_content("#source") == "This page has no source for dumps."
+
+
+def test_source_stays_text(show):
+    odd = "</script><!--<img src=x>&amp;$data"
+    data = counted_lines(text=TEXT.replace("@command", odd))._data
+    page = show(*data.tracks, info=data.info)
+    assert texts(page, "#source code")[0] == odd
+    assert page.locator("img").count() == 0
+
+
+def test_a_changed_file_is_not_shown(show, tmp_path):
+    (tmp_path / "a.py").write_text("pass")
+    data = counted_lines(str(tmp_path / "a.py"), held=False)._data
+    page = show(*data.tracks, info=data.info)
+    assert page.text_content("#source") == "No source: the file has changed since it was recorded."
+    assert texts(page, "#lines .count") == ["4 hits"] * 2
 
 
 def test_without_a_tree_the_table_sorts_and_links_to_callers(show):

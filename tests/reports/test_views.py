@@ -12,6 +12,7 @@ from fastlsprof._model.tables import ROOT, TreeTable
 from fastlsprof._os.terminal import encodable, terminal_style, width_of
 from fastlsprof._reports.text import VIEWS, render, render_diff
 from fastlsprof._reports.text.units import duration
+from support.line_recordings import counted_lines
 from support.model import recording_of
 from support.timed_recordings import record
 
@@ -126,7 +127,9 @@ def test_any_name_fits_and_stays_text(width):
         Symbol("計算\x1b[2J" * (n % 9) + f"f{n}", f"/a/{'長' * n}\udc80\n.py", n, "f")
         for n in range(len(track.functions.symbol))
     ]
-    track = track._replace(functions=track.functions._replace(symbol=symbols))
+    hits, line_calls = counted_lines()._data.whole[-2:]
+    functions = track.functions._replace(symbol=symbols)
+    track = track._replace(functions=functions, hits=hits, line_calls=line_calls)
     odd = recording_of(
         [track, track._replace(name="\x1b]0;")], Info(EXACT, "\x1b" * 99, (Note("", "\x07 note"),))
     )

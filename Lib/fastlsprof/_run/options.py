@@ -75,7 +75,7 @@ OUTPUT_OPTIONS = (
         "--format=FORMAT",
         "the format, whatever the suffix: pstats, html, speedscope, collapsed, pprof",
     ),
-    Option("--view=VIEW", "the report to print: flat, graph, tree, layers, imports"),
+    Option("--view=VIEW", "the report to print: flat, graph, tree, source, layers, imports"),
     Option("--schema=FILE", "the TOML file of layers and phases, for the layers view or the page"),
     Option("-s --sort=KEY", "the order of the report, such as tottime, cumulative, calls or name"),
     LIMIT,

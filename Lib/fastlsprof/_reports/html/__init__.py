@@ -32,6 +32,7 @@ SCRIPT = _source(
     "flame.js",
     "table.js",
     "details.js",
+    "source.js",
     "layers.js",
     "page.js",
 )

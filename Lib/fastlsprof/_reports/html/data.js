@@ -4,6 +4,7 @@ const DATA = JSON.parse(byId("data").textContent);
 const ARRAY_TYPES = { i: Int32Array, f: Float32Array, d: Float64Array };
 
 const counted = (count) => plural(count, DATA.measure.noun);
+const LINE_NOUN = DATA.measure.basis ? DATA.measure.noun : "hit";
 
 // Tree nodes that stand for no function, under the numbers that Python gives them.
 const special = (name, place) => ({ name, place, fullPlace: place, kind: "other" });
@@ -25,16 +26,19 @@ function inflate(base64) {
 }
 
 async function loadSymbols() {
-  const { files, symbols } = await inflate(DATA.symbols).json();
+  const { files: packed, symbols } = await inflate(DATA.symbols).json();
+  const files = packed.map(([short, path, library, generated, source]) => {
+    return { short, path, library, generated, source };
+  });
   return symbols.map(([name, file, line, otherKind, place]) => {
     if (file === null) {
       const tag = otherKind === "own" ? place : ""; // a scope's layer and phase
       return { name, tag, place, fullPlace: place, kind: otherKind };
     }
-    const [short, path, library] = files[file];
+    const { short, path, library } = files[file];
     const kind = library ? "library" : "own";
     const at = line ? `:${line}` : ""; // a C function has none
-    return { name, place: short + at, fullPlace: path + at, kind };
+    return { name, place: short + at, fullPlace: path + at, kind, file: files[file], line };
   });
 }
 
@@ -48,16 +52,21 @@ async function loadTable(packed) {
 
 // One thread, or all of them added up.
 async function loadTrack(packed, symbols) {
-  const tables = [packed.functions, packed.edges, packed.tree, packed.lines];
-  const [functions, edges, tree, lines] = await Promise.all(tables.map((t) => t && loadTable(t)));
+  const tables = [packed.functions, packed.edges, packed.tree, packed.lines, packed.lineCalls];
+  const loading = tables.map((table) => table && loadTable(table));
+  const [functions, edges, tree, lines, lineCalls] = await Promise.all(loading);
   const lookUp = (column) => Array.from(column, (n) => (n < 0 ? SPECIAL_SYMBOLS[n] : symbols[n]));
   functions.symbol = lookUp(functions.symbol);
   edges.caller = lookUp(edges.caller);
   edges.callee = lookUp(edges.callee);
   if (tree) tree.symbol = lookUp(tree.symbol);
-  if (lines) lines.symbol = lookUp(lines.symbol);
+  if (lines) {
+    lines.symbol = lookUp(lines.symbol);
+    lineCalls.symbol = lookUp(lineCalls.symbol);
+    lineCalls.callee = lookUp(lineCalls.callee);
+  }
   const rowOf = new Map(functions.symbol.map((symbol, row) => [symbol, row]));
-  return { ...packed, functions, edges, tree, lines, rowOf };
+  return { ...packed, functions, edges, tree, lines, lineCalls, rowOf };
 }
 
 // Sentences on what was left out of a track to keep the page small.

@@ -33,7 +33,7 @@ function showDetails(track, symbol, select, locate) {
       panel.append(element("p", "", `${runs} · suspended ${wait} `, remark));
     }
     panel.append(
-      ...hotLines(track, symbol),
+      ...(symbol.file?.source?.lines ? [] : hotLines(track, symbol)),
       element("h3", "", "Callers"),
       edgeList(track, symbol, "caller", pruned_callers[row], select),
       element("h3", "", "Callees"),
@@ -55,7 +55,7 @@ function hotLines({ lines, functions, rowOf }, symbol) {
     const self = element("small", "", `self ${formatTime(lines.self_time[row])}`);
     const name = element("span", "name", element("strong", "", `line ${lines.line[row]} `), self);
     const share = shareCell(lines.total_time[row], functions.total_time[rowOf.get(symbol)]);
-    const count = element("span", "count", counted(lines.calls[row]));
+    const count = element("span", "count", plural(lines.calls[row], LINE_NOUN));
     list.append(element("div", "line", name, count, share));
   }
   if (rows.length) list.append(element("p", "gap", plural(rows.length, "lighter line")));

@@ -10,16 +10,30 @@ import sys
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
 from fastlsprof._model.data import SAMPLED, TICKS, Folder, ProfileData
 from fastlsprof._model.layers.schema import SchemaLike
-from fastlsprof._model.selection import is_library
-from fastlsprof._model.symbols import BUILTIN_FILE, OVERHEAD, Symbol, overhead_row
-from fastlsprof._model.tables import EdgeTable, FunctionTable, Track, TreeTable, count_of
-from fastlsprof._model.trees import split_by_line, tree_of_lines
+from fastlsprof._model.lines import has_lines, line_tables
+from fastlsprof._model.selection import is_generated, is_library
+from fastlsprof._model.symbols import (
+    BUILTIN_FILE,
+    GARBAGE_COLLECTION,
+    OVERHEAD,
+    Symbol,
+    overhead_row,
+)
+from fastlsprof._model.tables import (
+    EdgeTable,
+    FunctionTable,
+    HitTable,
+    LineCallTable,
+    Track,
+    TreeTable,
+    count_of,
+)
 from fastlsprof._reports.layer_rows import layer_rows
 from fastlsprof._reports.measures import ESTIMATE, ESTIMATES, measure_of, program_time, why_no_tree
 from fastlsprof._reports.names import (
@@ -29,8 +43,9 @@ from fastlsprof._reports.names import (
     short_name,
     short_paths,
 )
+from fastlsprof._reports.sources import Sources, is_own
 
-from .pruning import fair_share, keep_edges, keep_functions, prune_tree
+from .pruning import fair_share, heaviest, keep_edges, keep_functions, prune_tree
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
 # A cell is empty where the column that `only` names is zero.
@@ -51,6 +66,7 @@ SAMPLE_COLUMNS = (
     {"label": "Total samples", "field": "calls", "kind": "count"},
 )
 LAYER_ROWS = 200
+SOURCE_PER_ROW = 100  # characters
 
 
 class Limits(NamedTuple):
@@ -72,12 +88,21 @@ class Symbols:
             self._symbols.append(symbol)
         return number
 
-    def pack(self, folders: Sequence[Folder]) -> str:
+    def pack(self, folders: Sequence[Folder], sources: Mapping[str, object]) -> str:
         paths = {symbol.file for symbol in self._symbols if has_source(symbol)}
         short = short_paths(paths, folders)
         files = {path: number for number, path in enumerate(sorted(paths))}
         content = {
-            "files": [[short[path], clean(path), is_library(path, folders)] for path in files],
+            "files": [
+                [
+                    short[path],
+                    clean(path),
+                    is_library(path, folders),
+                    is_generated(path),
+                    sources.get(path),
+                ]
+                for path in files
+            ],
             "symbols": [
                 [short_name(s, folders), files.get(s.file), s.line, *_sourceless(s)]
                 for s in self._symbols
@@ -92,6 +117,8 @@ def _sourceless(symbol: Symbol) -> tuple[str, ...]:
         return ()
     if symbol == OVERHEAD:
         return "overhead", "the cost of recording"
+    if symbol == GARBAGE_COLLECTION:
+        return "other", ""
     return ("builtin", "built-in") if symbol.file == BUILTIN_FILE else ("own", region_tag(symbol))
 
 
@@ -111,6 +138,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         packed["layers"] = _layers(shown, schema, min(room, LAYER_ROWS))
     info = profile.info
     measure = measure_of(info)
+    sources = _sources(profile, rows * SOURCE_PER_ROW)
     columns = COLUMNS
     if info.kind == SAMPLED:
         columns = (*COLUMNS[:2], *SAMPLE_COLUMNS)
@@ -123,7 +151,8 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "estimate": ESTIMATE if info.kind == TICKS else "",
         "noTree": why_no_tree(info),
         "columns": columns,
-        "symbols": symbols.pack(info.folders),
+        "symbols": symbols.pack(info.folders, sources),
+        "hasSource": bool(sources),
         "tracks": tracks,
     }
 
@@ -173,7 +202,7 @@ def _track(track: Track, limits: Limits, symbols: Symbols) -> dict[str, object]:
             "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
             **_figures(edges, edge_rows),
         },
-        "lines": _lines(track, function_rows, limits.functions, number),
+        **_lines(track, function_rows, limits.functions, number),
         "tree": tree
         and {
             "parent": _column("i", iter(tree.parent)),
@@ -189,19 +218,53 @@ def _finite(time: float) -> float:
 
 def _lines(
     track: Track, functions: Iterable[int], limit: int, number: Callable[[int], int]
-) -> dict[str, str] | None:
-    """The heaviest lines of the functions that are listed."""
-    if track.lines is None:
-        return None
-    places, _ = tree_of_lines(track.lines)
-    table = split_by_line(track, sampled=track.functions.self_samples is not None).functions
+) -> dict[str, dict[str, str]]:
+    """The heaviest lines of the functions that are listed, and the heaviest calls from lines."""
+    if not has_lines(track):
+        return {}
     listed = set(functions)
-    rows = [row for row in keep_functions(table, limit) if places[row][0] in listed]
+
+    def packed(table: HitTable | LineCallTable, **ends: Sequence[int]) -> dict[str, str]:
+        every = (
+            row
+            for row, keys in enumerate(zip(*ends.values(), strict=True))
+            if listed.issuperset(keys)
+        )
+        rows = heaviest(every, table.total_time, limit)
+        return {
+            **{
+                name: _column("i", (number(end[row]) for row in rows)) for name, end in ends.items()
+            },
+            "line": _column("d", (table.line[row] for row in rows)),
+            **_figures(table, rows),
+        }
+
+    hits, calls = line_tables(track)
     return {
-        "symbol": _column("i", (number(places[row][0]) for row in rows)),
-        "line": _column("d", (places[row][1] for row in rows)),
-        **_figures(table, rows),
+        "lines": packed(hits, symbol=hits.function),
+        "lineCalls": packed(calls, symbol=calls.function, callee=calls.callee),
     }
+
+
+def _sources(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
+    """For each own file that the profile lists, its lines or why not. The heaviest get the room."""
+    functions, info = profile.whole.functions, profile.info
+    listed = {source.file for source in info.sources}
+    sources, found = Sources(info), dict[str, dict[str, object]]()
+    for row in heaviest(
+        range(len(functions.symbol) if listed else 0), functions.total_time, sys.maxsize
+    ):
+        symbol = functions.symbol[row]
+        if symbol.file in listed and symbol.file not in found and is_own(symbol, info):
+            text = sources.text_of(symbol.file)
+            if (size := sum(map(len, text.lines)) + len(text.lines)) > room:
+                found[symbol.file] = {"problem": "the file was left out to keep this page small"}
+            elif text.problem:
+                found[symbol.file] = {"problem": text.problem}
+            else:
+                room -= size
+                found[symbol.file] = {"lines": [text.line(n + 1) for n in range(len(text.lines))]}
+    return found
 
 
 def _left_out(ends: Sequence[int], edges: Iterable[int], functions: Iterable[int]) -> str:
@@ -210,7 +273,9 @@ def _left_out(ends: Sequence[int], edges: Iterable[int], functions: Iterable[int
     return _column("i", (every.get(row, 0) - kept.get(row, 0) for row in functions))
 
 
-def _figures(table: FunctionTable | EdgeTable | TreeTable, rows: Sequence[int]) -> dict[str, str]:
+def _figures(
+    table: FunctionTable | EdgeTable | TreeTable | HitTable | LineCallTable, rows: Sequence[int]
+) -> dict[str, str]:
     """Counts stay exact. Times keep seven digits, of which the page shows three."""
     columns = {}
     for field in table._fields[table._fields.index("calls") :]:

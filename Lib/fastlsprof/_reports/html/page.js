@@ -27,14 +27,24 @@ async function showThread() {
   for (const id of ["flame", "frame", "flame-controls", "path-card"]) byId(id).hidden = !track.tree;
   byId("no-tree").hidden = Boolean(track.tree);
   if (!empty) {
-    const [hottest = 0] = hottestRows(track);
-    if (!track.rowOf.has(state.selected)) state.selected = track.functions.symbol[hottest];
+    if (!track.rowOf.has(state.selected)) state.selected = firstSelected(track);
     showHottest(track, follow);
     showWaits(track, follow);
     showLayers(track);
     refold();
   }
   document.body.ariaBusy = false;
+}
+
+// The hottest function. If that has no source on the page, the one that is most to blame for it.
+function firstSelected(track) {
+  const { functions, edges, tree } = track;
+  const hottest = functions.symbol[hottestRows(track)[0] ?? 0];
+  if (!DATA.hasSource || hottest.file?.source) return hottest;
+  const calls = [...edges.callee.keys()].filter((row) => edges.callee[row] === hottest);
+  calls.sort((a, b) => edges.total_time[b] - edges.total_time[a]);
+  const cause = ownCauses(tree, [hottest]).get(hottest) ?? edges.caller[calls[0]];
+  return cause?.file?.source && track.rowOf.has(cause) ? cause : hottest;
 }
 
 function showMessage(text) {
@@ -81,7 +91,7 @@ function filter() {
       remark += ` and ${partial ? "at least " : ""}${share} in total`;
     }
   } else if (isOn("fold")) {
-    const inside = insideLibraries(edges);
+    const inside = insideLibraries(edges, state.nodes);
     rows = rows.filter((row) => !inside.has(functions.symbol[row]));
     remark = `${formatCount(functions.symbol.length - rows.length)} inside libraries folded`;
   }
@@ -90,13 +100,15 @@ function filter() {
   flame.draw();
 }
 
-// Library functions that the user's code calls neither directly nor through a built-in.
-function insideLibraries({ caller, callee }) {
-  const inside = new Set(callee.filter(isLibrary));
-  const release = (isOutside) =>
-    caller.forEach((symbol, row) => isOutside(symbol) && inside.delete(callee[row]));
-  release((symbol) => symbol.kind === "own");
-  release((symbol) => symbol.kind === "builtin" && !inside.has(symbol));
+// The functions that folding leaves no frame of. The edges tell of those that the tree lacks.
+function insideLibraries({ caller, callee }, nodes) {
+  const inside = new Set(callee.filter((symbol) => !standsApart(symbol)));
+  for (const symbol of inside) if (isMine(symbol) && !symbol.file?.generated) inside.delete(symbol);
+  for (const node of nodes ?? []) inside.delete(node.symbol);
+  const release = (isOwn) =>
+    caller.forEach((symbol, row) => isOwn(symbol) && inside.delete(callee[row]));
+  release((symbol) => isMine(symbol) && !symbol.file?.generated);
+  if (!nodes) release((symbol) => symbol.file?.generated && !inside.has(symbol));
   return inside;
 }
 
@@ -121,6 +133,7 @@ function showSelected() {
     if (node.symbol === state.selected && !(heaviest?.total >= node.total)) heaviest = node;
   }
   showDetails(state.track, state.selected, follow, heaviest && (() => reveal(heaviest)));
+  if (DATA.hasSource) showSource(state.track, state.selected, follow);
   flame.draw();
 }
 
@@ -152,6 +165,7 @@ const SHORTCUTS = {
   f: () => byId("flame").focus(),
   t: () => byId("table").focus(),
   c: focusDetails,
+  s: () => byId("source").focus(),
   i: () => byId("invert").click(),
   l: () => byId("fold").click(),
   d: () => byId("theme").click(),
@@ -190,6 +204,9 @@ setDark(prefersDark.matches);
 document.body.classList.toggle("sampled", Boolean(DATA.measure.basis));
 document.body.classList.toggle("ticks", DATA.unit === "ticks");
 document.body.classList.toggle("marked", DATA.measure.subject === "scope");
+document.body.classList.toggle("with-source", DATA.hasSource);
+byId("source-card").hidden = !DATA.hasSource;
+byId("line-noun").textContent = `${LINE_NOUN}s`;
 byId("no-tree").textContent = DATA.noTree;
 for (const { name, time } of DATA.tracks) {
   byId("thread").add(new Option(`${name} · ${formatTime(time)}`));

@@ -24,7 +24,7 @@ def fair_share(sizes: Iterable[int], budget: int) -> int:
     return max(ordered, default=0)
 
 
-def _heaviest(rows: Iterable[int], weights: Sequence[float], limit: int) -> list[int]:
+def heaviest(rows: Iterable[int], weights: Sequence[float], limit: int) -> list[int]:
     return sorted(rows, key=weights.__getitem__, reverse=True)[:limit]
 
 
@@ -33,13 +33,13 @@ def keep_functions(table: FunctionTable, limit: int) -> Sequence[int]:
     rows = range(len(table.symbol))
     if len(rows) <= limit:
         return rows
-    kept = set(_heaviest(rows, table.self_time, limit // 2))
+    kept = set(heaviest(rows, table.self_time, limit // 2))
     if waits := table.suspended_time:
-        kept.update(_heaviest(filter(waits.__getitem__, rows), waits, limit // 4))
+        kept.update(heaviest(filter(waits.__getitem__, rows), waits, limit // 4))
     if (overhead := overhead_row(table.symbol)) is not None:
         kept.add(overhead)
     others = (row for row in rows if row not in kept)
-    return sorted([*kept, *_heaviest(others, table.total_time, max(0, limit - len(kept)))])
+    return sorted([*kept, *heaviest(others, table.total_time, max(0, limit - len(kept)))])
 
 
 def keep_edges(table: EdgeTable, functions: Iterable[int], limit: int) -> list[int]:
@@ -49,7 +49,7 @@ def keep_edges(table: EdgeTable, functions: Iterable[int], limit: int) -> list[i
         for row, (caller, callee) in enumerate(zip(table.caller, table.callee, strict=True))
         if caller in listed and callee in listed
     )
-    return sorted(_heaviest(rows, table.total_time, limit))
+    return sorted(heaviest(rows, table.total_time, limit))
 
 
 def prune_tree(tree: TreeTable, limit: int, pinned: int | None = None) -> TreeTable:
@@ -63,7 +63,7 @@ def prune_tree(tree: TreeTable, limit: int, pinned: int | None = None) -> TreeTa
     if pinned is not None and pinned in tree.function:
         weights[tree.function.index(pinned)] = float("inf")
     place = {0: 0}
-    for node in sorted(_heaviest(range(1, len(weights)), weights, limit - 1)):
+    for node in sorted(heaviest(range(1, len(weights)), weights, limit - 1)):
         if tree.parent[node] in place:
             place[node] = len(place)
 

@@ -17,19 +17,45 @@ class TreeNode {
   }
 }
 
-// Returns the nodes, parents first. Folding keeps the frame by which a library was entered, gives
-// it the self time of the library frames below, and hangs the code that those call back under it.
+// Neither a builtin nor a frame of C code.
+const isPython = ({ file, line }) => Boolean(file) && (line > 0 || /(\.py|>)$/.test(file.path));
+const isMine = (symbol) => symbol.kind === "own" && (!symbol.file || isPython(symbol));
+const standsApart = (symbol) => symbol.kind === "other" || isOverhead(symbol);
+
+// For each row, whether it is the user's. Generated code is on the side of its Python caller.
+function ownRows(table) {
+  const sides = [];
+  return table.symbol.map((symbol, row) => {
+    const caller = sides[table.parent[row]];
+    const own = symbol.file?.generated && caller !== undefined ? caller : isMine(symbol);
+    sides[row] = isPython(symbol) ? own : caller;
+    return own;
+  });
+}
+
+// Returns the nodes, parents first. Folding follows _model/fold.py: it keeps the frame by which a
+// library was entered, gives it the self time of the library frames below, and hangs the code that
+// those call back under it. What merely started the user's code is not its parent.
 function buildTree(table, fold) {
   const nodes = [];
   const nodeOf = [];
   const hoisted = new Map();
+  const own = fold && ownRows(table);
+  const inside = []; // whether the user's code is at a row or above it
   table.symbol.forEach((symbol, row) => {
-    const parent = nodeOf[table.parent[row]];
-    if (fold && isLibrary(symbol) && parent.symbol.kind === "library") {
-      nodeOf[row] = parent;
-      parent.self += table.self_time[row];
-      parent.folded++;
-      return;
+    const above = table.parent[row];
+    let parent = nodeOf[above];
+    if (fold && parent) {
+      inside[row] = own[row] || inside[above];
+      if (!(own[row] || own[above] || above === 0 || standsApart(symbol))) {
+        nodeOf[row] = parent;
+        parent.self += table.self_time[row];
+        parent.folded++;
+        return;
+      }
+      for (; own[row] && !inside[above] && parent.parent; parent = parent.parent) {
+        parent.total = Math.max(0, parent.total - table.total_time[row]);
+      }
     }
     let node = hoisted.get(parent)?.get(symbol);
     if (!node) {
