@@ -1,13 +1,14 @@
 """The page, as a user works it in Chromium."""
 
 import html
+import random
 import re
 from importlib.util import find_spec
 
 import pytest
 
 from benchmarks.browser import PAINTED, READY, chromium, find_chromium
-from fastlsprof import load
+from fastlsprof import MINE, load
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info, Note
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, without_source
@@ -165,6 +166,29 @@ def test_what_started_own_code_is_folded_beside_it(show):
     ]
     assert set(listed(page)) == {name for name, _ in frames(page)[1:]}
     assert texts(page, "#path b") == ["work", "sorted", "key"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_page_folds_as_a_recording_does(show, seed):
+    rng = random.Random(seed)
+    files = "/app/main.py", LIBRARY, LIBRARY, "<string>"
+    symbols = [symbol(f"f{n}", files[n % 4]) for n in range(8)] + [without_source("len")]
+    nodes = []
+    for n in range(25):
+        parent = rng.randrange(max(0, n - 5), n + 1)
+        taken = {each for above, each, _ in nodes if above == parent}
+        nodes.append((parent, rng.choice([s for s in symbols if s not in taken]), 1))
+    track = track_of(nodes)
+    page = show(track)
+    page.click("#fold")
+    folded = recording_of([track], Info()).only(MINE)._data
+    expected = [
+        (folded.whole.functions.symbol[f].name, round(4 * time))
+        for f, time in zip(
+            folded.whole.tree.function[1:], folded.whole.tree.total_time[1:], strict=True
+        )
+    ]
+    assert sorted(frames(page)[1:]) == sorted(expected)
 
 
 def test_the_source_follows_the_selection(show):

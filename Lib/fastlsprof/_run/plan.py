@@ -92,7 +92,9 @@ class Output:
         self.path, self.format = path, format
         default_view = "flat" if schema is None else "layers"
         self.view = default_view if view is None else view
-        self._shape: Any = {"sort": sort, "limit": resolve_limit(limit), "lines": bool(lines)}
+        # Listings are long, and the source view leaves out light functions by itself.
+        most = None if limit is None and self.view == "source" else resolve_limit(limit)
+        self._shape: Any = {"sort": sort, "limit": most, "lines": bool(lines)}
         if schema is not None and (self.view != "layers" or format not in (None, "html")):
             raise ValueError("--schema is for --view layers, or for an HTML page")
         if no_source and self.view == "source":
