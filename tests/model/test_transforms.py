@@ -203,6 +203,8 @@ LOOP = "main asyncio.runners:run asyncio.base_events:_run_once"
         ("main socketserver:serve_forever selectors:select", True),
         ("threading:_bootstrap other:loop queue:get threading:wait", True),
         ("threading:_shutdown threading:join", True),
+        ("threading:run other:loop queue:get", True),
+        ("main threading:run queue:get", False),
         (LOOP, False),
         (f"{LOOP} asyncio.events:_run handler queue:get", False),
         (f"{POOL} concurrent.futures.thread:run subprocess:run selectors:select", False),

@@ -28,7 +28,6 @@ _LOOPS = _WAITING_LOOPS | {
     "socketserver.serve_forever",
     "socketserver.handle_request",
 }
-_POOL_TASK = "concurrent.futures.thread.run"
 _WAITS = {
     *(f"threading.{name}" for name in ("wait", "wait_for", "acquire", "join", "_shutdown")),
     *(f"multiprocessing.connection.{name}" for name in ("wait", "recv", "recv_bytes", "accept")),
@@ -43,6 +42,8 @@ _HOUSEKEEPING = 0.01  # the most of its time that a thread which only waits spen
 
 # What a node is doing.
 _WORKING, _IN_BACKGROUND, _LOOPING, _WAITING = range(4)
+# An exact tree lacks the frames that were open at its start. These roots tell what they were doing.
+_ABOVE = {"concurrent.futures.thread.run": _LOOPING, "threading.run": _IN_BACKGROUND}
 
 
 def without_idle(profile: ProfileData) -> ProfileData:
@@ -67,9 +68,8 @@ def _moves(selection: Selection, symbols: Sequence[Symbol], tree: TreeTable | Li
     in_c = [not is_python(symbol) and symbol.file != BUILTIN_FILE for symbol in symbols]
     nodes = list(enumerate(zip(tree.parent, tree.function, strict=True)))[1:]
 
-    # An exact tree lacks the frames that were open at its start: own code, or else a pool's loop.
-    in_pool = any(parent == 0 and names[function] == _POOL_TASK for _, (parent, function) in nodes)
-    states, idle = [_LOOPING if in_pool else _WORKING], set()
+    roots = (names[function] for _, (parent, function) in nodes if parent == 0)
+    states, idle = [max((_ABOVE.get(name, _WORKING) for name in roots), default=_WORKING)], set()
     for node, (parent, function) in nodes:
         name = names[function]
         state = _IN_BACKGROUND if name in _BACKGROUND else states[parent]
