@@ -1,9 +1,12 @@
 """The source view, and the text that it may show."""
 
 import os
+import runpy
+import time
 
 import pytest
 
+import fastlsprof
 from fastlsprof._model.data import CHANGED, Source
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._os import source_files
@@ -128,6 +131,18 @@ def test_a_file_is_read_as_python_reads_it(path, text, encoding, ending):
     assert "8      text = json.dumps(row)" in counted_lines(str(path), text, held=False).report(
         "source"
     )
+
+
+@pytest.mark.skipif(not hasattr(fastlsprof._core, "Sampler"), reason="needs the sampler")
+def test_a_sampler_vouches_for_what_it_saw(path):
+    path.write_text("import time\nclass A:\n    def nap():\n        time.sleep(0.05)\n")
+    os.utime(path, (time.time() - 5,) * 2)
+    nap = runpy.run_path(str(path))["A"].nap
+    with fastlsprof.Sampler(threads="current") as sampler:
+        nap()
+    assert "4      time.sleep(0.05)" in sampler.recording().report("source")
+    path.write_text("pass")
+    assert "changed while the program was running" in sampler.recording().report("source")
 
 
 def assert_figures_alone(recording, reason):

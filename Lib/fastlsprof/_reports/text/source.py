@@ -35,6 +35,7 @@ CALLEES = 3  # for each line
 CONTEXT = 2  # lines before and after a warm one
 SHORT = 12  # lines of a function that is shown whole
 SHORTEST_GAP = 3
+NAME_ROOM = 16  # characters that a callee keeps, whatever its figures need
 WIDEST = 160  # characters of a line, where the output has no width
 
 _DEFINITION = re.compile(r"\s*(async\s+def|def|class)\s")
@@ -58,7 +59,7 @@ class Row(NamedTuple):
     hits: int | None = None
     time: float | None = None
     tint: str = DIM
-    tail: str = ""  # stays whole where the text is cut
+    tails: Sequence[str] = ()  # the first that fits stays whole where the text is cut
 
 
 def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> Iterator[str]:
@@ -239,8 +240,9 @@ def _indentation(line: str) -> int:
 def _callees(line: Line, indent: str, name_of: Callable[[int], str], noun: str) -> Iterator[Row]:
     for time, calls, callee in sorted(line.calls, reverse=True)[:CALLEES]:
         if time >= HOT * line.time:
-            facts = f"{GAP}{duration(time)} in {counted(calls, noun)}"
-            yield Row("", f"{indent}{GAP}→ {name_of(callee)}", tail=facts)
+            brief = GAP + duration(time)
+            tails = f"{brief} in {counted(calls, noun)}", brief
+            yield Row("", f"{indent}{GAP}→ {name_of(callee)}", tails=tails)
 
 
 def _called_name(symbol: Symbol, label: Label, info: Info) -> str:
@@ -266,7 +268,7 @@ def _title(label: Label, facts: str, style: Style) -> Iterator[str]:
 def _fitted(row: Row, room: int, style: Style) -> str:
     """Indentation gives way first, and then the end of the line."""
     text, room = row.text[: 4 * WIDEST], max(room, 2)
-    tail = row.tail if len(row.tail) + 10 <= room else ""
+    tail = next((tail for tail in row.tails if len(tail) + NAME_ROOM <= room), "")
     room -= len(tail)
     if width_of(text) > room:
         text = text[max(0, _indentation(text) - room // 3) :]
