@@ -17,6 +17,8 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
+from ._model.selection import What
+
 c_api: object
 DOUBLE_TIMER_PRECISION: Final[float]
 SEPARATE_TRACKS: Final[int]
@@ -27,8 +29,10 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # What the recorders hand over. A table has the bytes of each column that _model.tables gives it.
 _Table: TypeAlias = tuple[bytes, ...]
 # Each function's code, the tables of functions and edges, the thread's number and name, a column
-# with a key for each function, and the tree.
-_CallTrack: TypeAlias = tuple[list[Any], _Table, _Table, int, str | None, _Table, _Table | None]
+# with a key for each function, the tree, the hits of lines and their calls.
+_CallTrack: TypeAlias = tuple[
+    list[Any], _Table, _Table, int, str | None, _Table, _Table | None, _Table | None, _Table | None
+]
 # Each region's subtract and its counts of two faults; its name, layer and phase, each ending in a
 # NUL; each thread's number, name and tree; and whether memory ran out.
 _Marks: TypeAlias = tuple[_Table, bytes, list[tuple[int, bytes, _Table]], bool]
@@ -48,6 +52,7 @@ class _Settings(TypedDict):
     unseen: int
     hid_builtins: bool
     costs: Any
+    judge: Any
 
 @type_check_only
 class profiler_subentry(NamedTuple):
@@ -110,6 +115,9 @@ class Profiler:
         awaits: bool = False,
         compensate: bool = False,
         time_unit: float | None = None,
+        only: What | None = None,
+        lines: bool = False,
+        gc: bool = False,
     ) -> None: ...
     def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...
     def enable(self, subcalls: bool = True, builtins: bool = True) -> None: ...

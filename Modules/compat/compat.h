@@ -39,6 +39,8 @@ enum {
     EVENT_PY_RETURN = 1 << 2,
     EVENT_PY_YIELD = 1 << 3,
     EVENT_CALL = 1 << 4,
+    EVENT_LINE = 1 << 5,
+    EVENT_JUMP = 1 << 7,
 #if PY_VERSION_HEX >= 0x030E0000
     EVENT_PY_UNWIND = 1 << 13,
     EVENT_PY_THROW = 1 << 14,
@@ -173,6 +175,24 @@ static inline bool
 thread_state_is_tracing(const PyThreadState *tstate)
 {
     return tstate->tracing != 0;
+}
+
+/* Moves the calling thread's recursion limit, for a while. */
+static inline void
+allow_more_frames(int count)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    PyThreadState_Get()->py_recursion_remaining += count;
+#else
+    PyThreadState_Get()->recursion_remaining += count;
+#endif
+}
+
+/* What a weak reference leads to, only to be compared. NULL for any other object. */
+static inline const PyObject *
+weak_referent(PyObject *reference)
+{
+    return PyWeakref_CheckRefExact(reference) ? ((PyWeakReference *)reference)->wr_object : NULL;
 }
 
 /* Changes whenever the thread enters or leaves a contextvars context, or switches greenlet. */

@@ -1,7 +1,9 @@
-/* The part of compat.h that looks inside 3.11's frames, mostly for the frame-evaluation hook. */
+/* The part of compat.h that is about frames, and above all 3.11's frame-evaluation hook. */
 #pragma once
 
 #include "compat/compat.h"
+
+#include <opcode.h>
 
 #if HAVE_FRAME_HOOK
 #define Py_BUILD_CORE
@@ -66,6 +68,22 @@ has_trace_function(const PyThreadState *tstate)
     return tstate->c_tracefunc != NULL;
 }
 
+static inline Py_tracefunc
+current_trace_function(void)
+{
+    return PyThreadState_Get()->c_tracefunc;
+}
+
+/* Leaves the function's object as it is, and runs no code. */
+static inline void
+replace_trace_function(Py_tracefunc function)
+{
+    PyThreadState *tstate = PyThreadState_Get();
+    tstate->c_tracefunc = function;
+    PyThreadState_EnterTracing(tstate); /* the pair makes the evaluation loop look again */
+    PyThreadState_LeaveTracing(tstate);
+}
+
 static inline bool
 has_profile_function(const PyThreadState *tstate)
 {
@@ -84,4 +102,61 @@ frame_object_code(PyFrameObject *frame)
     Py_DECREF(code);
     return code;
 #endif
+}
+
+/* A new reference to the frame below, or NULL. No exception may be set, and none is left. */
+static inline PyFrameObject *
+frame_caller(PyFrameObject *frame)
+{
+    PyFrameObject *caller = PyFrame_GetBack(frame);
+    if (caller == NULL) {
+        PyErr_Clear();
+    }
+    return caller;
+}
+
+/* The instruction at an offset, as it was compiled, or -1. Leaves no exception set. */
+static inline int
+opcode_at(PyObject *code, Py_ssize_t offset)
+{
+    PyObject *bytecode = PyCode_GetCode((PyCodeObject *)code);
+    if (bytecode == NULL) {
+        PyErr_Clear();
+        return -1;
+    }
+    const unsigned char *bytes = (unsigned char *)PyBytes_AS_STRING(bytecode);
+    bool within = offset >= 0 && offset < PyBytes_GET_SIZE(bytecode);
+    while (within && offset >= 2 && bytes[offset] == CACHE) { /* where a caller rests, up to 3.12 */
+        offset -= 2;
+    }
+    int opcode = within ? bytes[offset] : -1;
+    Py_DECREF(bytecode);
+    return opcode;
+}
+
+/* Whether a frame is in the middle of a call, as against an operator, an import or a loop. */
+static inline bool
+frame_is_calling(PyFrameObject *frame)
+{
+    int opcode = opcode_at(frame_object_code(frame), PyFrame_GetLasti(frame));
+#if PY_VERSION_HEX >= 0x030D0000
+    return opcode == CALL || opcode == CALL_FUNCTION_EX || opcode == CALL_KW;
+#else
+    return opcode == CALL || opcode == CALL_FUNCTION_EX;
+#endif
+}
+
+/* A new reference to the code of a generator or a coroutine, or NULL, with no exception set. */
+static inline PyObject *
+generator_code(PyObject *object)
+{
+    const char *name = PyGen_CheckExact(object)        ? "gi_code"
+                       : PyCoro_CheckExact(object)     ? "cr_code"
+                       : PyAsyncGen_CheckExact(object) ? "ag_code"
+                                                       : NULL;
+    PyObject *code = name ? PyObject_GetAttrString(object, name) : NULL;
+    if (name != NULL && code == NULL) {
+        PyErr_Clear();
+    }
+    return code;
 }

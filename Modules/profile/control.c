@@ -1,13 +1,15 @@
 #include "profile/control.h"
 
+#include "profile/engine/choice.h"
 #include "profile/engine/invariants.h"
 #include "profile/engine/tracks.h"
 
 const HookOperations *const ALL_HOOKS[] = {
+    &collector_hook,
 #if HAVE_FRAME_HOOK
     &frames_hook,
 #else
-    &monitoring_hook,
+    &local_hook,      &monitoring_hook,
 #endif
     &setprofile_hook, &greenlets_hook, &c_calls_hook, NULL,
 };
@@ -323,7 +325,8 @@ start_builtin_events(Profiler *profiler)
 }
 
 int
-control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit)
+control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
+                  PyObject *judge)
 {
     PyObject *old_timer = NULL;
     world_stop();
@@ -334,6 +337,17 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
                         "cannot mix CPU time with another clock's: disable() and clear() first");
         return -1;
     }
+    if ((judge || profiler->judge || options.gc != old->gc) &&
+        (profiler_is_running(profiler) || profiler->tracks != NULL)) {
+        world_start();
+        PyErr_SetString(PyExc_ValueError,
+                        "cannot change only, lines or gc: disable() and clear() first");
+        return -1;
+    }
+    PyObject *old_judge = profiler->judge;
+    Table old_verdicts = verdicts_take(profiler);
+    profiler->judge = Py_XNewRef(judge);
+    profiler->state->has_chosen |= options.chosen;
     if (timer != profiler->timer || timeunit != profiler->timeunit ||
         options.cpu_clock != old->cpu_clock) {
         threads_detach_from(profiler);
@@ -361,6 +375,8 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     assert_invariants(profiler->state, profiler);
     Py_XDECREF(old_timer);
     Py_XDECREF(old_costs);
+    Py_XDECREF(old_judge);
+    verdicts_free(&old_verdicts);
     return needs_events ? start_builtin_events(profiler) : 0;
 }
 

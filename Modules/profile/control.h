@@ -21,7 +21,8 @@ int control_disable(Profiler *profiler);
 int control_clear(Profiler *profiler);
 
 /* Keeps the data. `timer` may be NULL. */
-int control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit);
+int control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
+                      PyObject *judge);
 
 /* Tells sys.unraisablehook, once, if calls went unrecorded for lack of memory. */
 void control_report_loss(Profiler *profiler);

@@ -1,6 +1,7 @@
 /* The Profiler type: arguments in, results out. */
 #include "base/callbacks.h"
 #include "profile/control.h"
+#include "profile/engine/choice.h"
 #include "profile/hooks/hooks.h"
 #include "profile/readout.h"
 
@@ -37,6 +38,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
         self->state = state;
         self->options = DEFAULT_OPTIONS;
         self->source = state->default_source;
+        verdicts_take(self);
     }
     return (PyObject *)self;
 }
@@ -91,19 +93,21 @@ static int
 profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
 {
     if (!has_arguments(args, kwargs)) {
-        return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0);
+        return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0, NULL);
     }
-    static char *keywords[] = {"timer",      "timeunit",  "subcalls",  "builtins", "threads",
-                               "hook",       "tree",      "max_nodes", "clock",    "awaits",
-                               "compensate", "time_unit", NULL};
+    static char *keywords[] = {
+        "timer", "timeunit", "subcalls",   "builtins",  "threads", "hook",  "tree", "max_nodes",
+        "clock", "awaits",   "compensate", "time_unit", "only",    "lines", "gc",   NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
-    PyObject *threads = Py_None, *hook_name = Py_None, *clock = Py_None;
+    PyObject *threads = Py_None, *hook_name = Py_None, *clock = Py_None, *only = Py_None;
     int subcalls = true, builtins = true, tree = false, awaits = false, compensate = false;
+    int lines = false, gc = false;
     Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes;
     double unit;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppO:Profiler", keywords, &timer,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppOOpp:Profiler", keywords, &timer,
                                      &timeunit, &subcalls, &builtins, &threads, &hook_name, &tree,
-                                     &max_nodes, &clock, &awaits, &compensate, &time_unit) ||
+                                     &max_nodes, &clock, &awaits, &compensate, &time_unit, &only,
+                                     &lines, &gc) ||
         parse_timeunit(timeunit, time_unit, &unit) < 0) {
         return -1;
     }
@@ -117,6 +121,10 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
     }
     if (hook == HOOK_MONITORING && !HAVE_MONITORING) {
         PyErr_SetString(PyExc_ValueError, "hook='monitoring' needs Python 3.12 or later");
+        return -1;
+    }
+    if (hook == HOOK_SETPROFILE && lines && HAVE_MONITORING) {
+        PyErr_SetString(PyExc_ValueError, "lines=True cannot go with hook='setprofile' after 3.11");
         return -1;
     }
     int cpu_clock = parse_choice("clock", clock, "wall", "cpu", false);
@@ -141,10 +149,19 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .cpu_clock = cpu_clock,
         .awaits = awaits,
         .compensate = compensate,
+        .lines = lines,
+        .gc = gc,
+        .chosen = lines || only != Py_None,
     };
+    PyObject *judge = options.chosen ? callback_call("judge", "(O)", only) : NULL;
+    if (options.chosen && judge == NULL) {
+        return -1;
+    }
     bool has_timer = timer != Py_None;
-    return control_configure((Profiler *)self, options, has_timer ? timer : NULL,
-                             has_timer ? unit : 0.0);
+    int status = control_configure((Profiler *)self, options, has_timer ? timer : NULL,
+                                   has_timer ? unit : 0.0, judge);
+    Py_XDECREF(judge);
+    return status;
 }
 
 static PyObject *
@@ -247,11 +264,12 @@ shape_tracks(Profiler *self, const char *callback)
     bool hid_builtins = self->hid_builtins;
     const char *clock = self->timer ? "timer" : options.cpu_clock ? "cpu" : "wall";
     PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
+    PyObject *judge = Py_NewRef(self->judge ? self->judge : Py_None);
     world_start();
-    return callback_call(callback, "(N{sssnsisisisisN})", readout_tracks(self), "clock", clock,
+    return callback_call(callback, "(N{sssnsisisisisNsN})", readout_tracks(self), "clock", clock,
                          "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
                          options.tree, "hid_builtins", hid_builtins, "unseen", self->unseen,
-                         "costs", costs);
+                         "costs", costs, "judge", judge);
 }
 
 /* Returns what the callback makes of the flat tables of all tracks together. */
@@ -320,6 +338,8 @@ profiler_dealloc(PyObject *op)
     PyObject_GC_UnTrack(self);
     profiler_gc_clear(op);
     track_free(self->tracks);
+    verdicts_free(&self->verdicts);
+    Py_XDECREF(self->judge);
     Py_XDECREF(self->costs);
     Py_XDECREF(self->module);
     type->tp_free(self);
@@ -340,7 +360,7 @@ static PyMethodDef profiler_methods[] = {
 PyDoc_STRVAR(profiler_doc,
              "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
              "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, "
-             "compensate=False, time_unit=None)\n--\n\n"
+             "compensate=False, time_unit=None, only=None, lines=False, gc=False)\n--\n\n"
              "Counts and times every call. The recording half of Profile.");
 
 /* An attribute, as a call would be recorded. */

@@ -1,6 +1,7 @@
 #include "profile/readout.h"
 
 #include "profile/engine/awaits.h"
+#include "profile/engine/lines.h"
 #include "profile/engine/tracks.h"
 
 /* Made with the world stopped, when creating an object might start a collection. */
@@ -8,7 +9,7 @@ typedef struct {
     uint64_t thread_id;
     PyObject *thread_name; /* owned, or NULL */
     PyObject **names;      /* owned; one for each row of `functions` */
-    Columns keys, functions, edges, tree;
+    Columns keys, functions, edges, tree, hits, line_calls;
     double unit;
 } Copy;
 
@@ -16,7 +17,7 @@ static void
 change_levels(const Track *track, const ProfilerContext *top, int change)
 {
     for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
-        context_change_levels(call->below, change);
+        track_change_levels(track, call->below, change);
     }
 }
 
@@ -35,7 +36,10 @@ credit_stack(Track *track, const ProfilerContext *top, Ticks now, int sign)
         if (track->tree != NULL) {
             tree_credit(call->node, call->below->node, sign, time);
         }
-        context_change_levels(call->below, -1);
+        if (track->lines != NULL) {
+            lines_credit(call, now, above, sign);
+        }
+        track_change_levels(track, call->below, -1);
         above = elapsed;
     }
 }
@@ -62,6 +66,31 @@ static int64_t
 row_of(const void *entry)
 {
     return (int64_t)((const Entry *)entry)->index;
+}
+
+static bool
+copy_lines(Copy *copy, const Lines *lines)
+{
+    if (!columns_init(&copy->hits, "qqqdd", lines->lines.count) ||
+        !columns_init(&copy->line_calls, "qqqqd", lines->calls.count)) {
+        return false;
+    }
+    Cursor cursor = table_cursor(&lines->lines);
+    for (const Line *line; (line = cursor_next(&cursor));) {
+        if (line->hits || line->self_time || line->recursion.total_time) { /* not just assumed */
+            columns_append(&copy->hits, (int64_t[]){row_of(line->record.parent), line->number,
+                                                    line->hits, (int64_t)line->self_time,
+                                                    (int64_t)line->recursion.total_time});
+        }
+    }
+    cursor = table_cursor(&lines->calls);
+    for (const LineCall *call; (call = cursor_next(&cursor));) {
+        const Line *line = call->record.parent;
+        columns_append(&copy->line_calls, (int64_t[]){row_of(line->record.parent), line->number,
+                                                      row_of(call->record.key), call->calls,
+                                                      (int64_t)call->recursion.total_time});
+    }
+    return true;
 }
 
 static bool
@@ -102,7 +131,8 @@ copy_track(Copy *copy, const Track *track)
                                                      (int64_t)edge->recursion.total_time});
         }
     }
-    return track->tree == NULL || tree_read(track->tree, &copy->tree, row_of);
+    return (track->tree == NULL || tree_read(track->tree, &copy->tree, row_of)) &&
+           (track->lines == NULL || copy_lines(copy, track->lines));
 }
 
 /* Frees the copy. With an exception set, that is all. */
@@ -117,9 +147,11 @@ finish(Copy *copy)
     PyObject *keys = columns_finish(&copy->keys, 0);
     PyObject *functions = columns_finish(&copy->functions, copy->unit);
     PyObject *edges = columns_finish(&copy->edges, copy->unit);
-    return Py_BuildValue("NNNKNNN", names, functions, edges, (unsigned long long)copy->thread_id,
+    PyObject *hits = columns_finish(&copy->hits, copy->unit);
+    PyObject *line_calls = columns_finish(&copy->line_calls, copy->unit);
+    return Py_BuildValue("NNNKNNNNN", names, functions, edges, (unsigned long long)copy->thread_id,
                          copy->thread_name ? copy->thread_name : Py_NewRef(Py_None), keys,
-                         columns_finish(&copy->tree, copy->unit));
+                         columns_finish(&copy->tree, copy->unit), hits, line_calls);
 }
 
 /* Hidden, because an instrumented allocator would add to the track that is being read. */

@@ -21,7 +21,9 @@ def check_stats(entries):
 
 def check_recording(recording):
     for track in recording._data.tracks:
-        for table in filter(None, (track.functions, track.edges, track.tree)):
+        for table in filter(
+            None, (track.functions, track.edges, track.tree, track.hits, track.line_calls)
+        ):
             for field in table._fields[table._fields.index("calls") :]:
                 assert min(getattr(table, field) or [0]) >= 0, (track.name, field, table)
         _check_sums(track.functions, track.edges, track.tree)

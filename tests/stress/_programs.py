@@ -110,8 +110,12 @@ def random_program(rng, greenlets, depth=4):
 def random_options(rng):
     ticks = itertools.count()
     clocks = [{}, {}, {"clock": "cpu"}, {"timer": lambda: time.perf_counter()}]
+    hook = rng.choice(HOOKS)
+    choices = [{}, {}, {}, {"only": __file__}, {"only": __file__, "lines": hook == HOOKS[-1]}]
     return {
-        "hook": rng.choice(HOOKS),
+        "hook": hook,
+        "gc": rng.random() < 0.2,
+        **rng.choice(choices),
         "subcalls": rng.random() < 0.8,
         "builtins": rng.random() < 0.7,
         "tree": rng.random() < 0.5,

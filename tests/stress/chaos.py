@@ -110,7 +110,7 @@ class Round:
         try:
             rng.choice(self.shared).__init__(threads="all", **random_options(rng))
         except ValueError as refusal:
-            assert "cannot mix CPU time" in str(refusal)
+            assert "disable() and clear() first" in str(refusal)
 
     def collect(self, rng):
         gc.collect(0)

@@ -8,7 +8,15 @@ from fastlsprof._model.columns import from_bytes, integers
 from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._model.sums import with_one_row_each
 from fastlsprof._model.symbols import Symbol, kept_apart, without_source
-from fastlsprof._model.tables import TRUNCATED, EdgeTable, FunctionTable, Track, TreeTable
+from fastlsprof._model.tables import (
+    TRUNCATED,
+    EdgeTable,
+    FunctionTable,
+    HitTable,
+    LineCallTable,
+    Track,
+    TreeTable,
+)
 from fastlsprof._model.types import Any
 
 from .entries import with_c_names
@@ -33,13 +41,15 @@ def read(
 ) -> ProfileData:
     tracks, truncated = [], False
     for copy, symbols in zip(copies, _symbols_of(copies, join_copies), strict=True):
-        codes, functions, edges, number, name, _, tree = copy
+        codes, functions, edges, number, name, _, tree, hits, line_calls = copy
         figures = from_bytes("qqddqd", functions)[: 6 if settings["awaits"] else 4]
         track = Track(
             track_name(number, name),
             FunctionTable(symbols, *figures),
             EdgeTable(*from_bytes("qqqqdd", edges)),
             TreeTable(*from_bytes("qqqdd", tree)) if tree else None,
+            hits=HitTable(*from_bytes("qqqdd", hits)) if hits else None,
+            line_calls=LineCallTable(*from_bytes("qqqqd", line_calls)) if line_calls else None,
         )
         truncated |= track.tree is not None and track.tree.function[-1] == TRUNCATED
         if settings["costs"] is not None:
@@ -50,7 +60,14 @@ def read(
     if join_copies:
         tracks = [with_one_row_each(track) for track in tracks]
     notes = (_about_truncation(settings),) * truncated + (UNSEEN,) * settings["unseen"]
-    return profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
+    if (judge := settings["judge"]) is not None:
+        notes += judge.selection.notes()
+    profile = profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
+    if join_copies and any(track.hits for track in tracks):
+        from .sources import with_sources
+
+        profile = with_sources(profile, judge.since)
+    return profile
 
 
 def read_compensated(copies: Sequence[_CallTrack], settings: _Settings) -> Sequence[Any]:

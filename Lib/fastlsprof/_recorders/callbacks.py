@@ -41,6 +41,13 @@ def costs(options: "Any", hidden: bool) -> object:
 
 
 @set_callback
+def judge(only: "Any") -> object:
+    from .judge import Judge
+
+    return Judge(only)
+
+
+@set_callback
 def decorate(region: "Any", function: object) -> object:
     from .decorate import decorate
 

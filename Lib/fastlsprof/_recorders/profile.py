@@ -52,6 +52,9 @@ class Profile(Profiler):
     clock: "wall", or "cpu" for each thread's CPU time.
     awaits: also count the invocations of coroutines, and the time that they spend suspended.
     compensate: take the profiler's own cost out of the times, and show it as OVERHEAD.
+    only: record just this code, and what it calls directly: MINE, packages, modules or paths.
+    lines: also count and time each line of that code, which by default is MINE.
+    gc: give garbage collection a row of its own.
     """
 
     __module__ = "fastlsprof"

@@ -2,6 +2,7 @@
 
 #include "compat/frames.h"
 #include "profile/engine/awaits.h"
+#include "profile/engine/lines.h"
 #include "profile/engine/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
@@ -78,7 +79,7 @@ event_read_timer(const Event *event)
 static PyObject *
 name_of(const Event *event, CalleeKind kind, PyObject *callee)
 {
-    if (kind == CALLEE_CODE) {
+    if (kind != CALLEE_BUILTIN) {
         return Py_NewRef(callee);
     }
     const State *state = event->thread->state;
@@ -115,7 +116,7 @@ on_new_function(const Event *event, PyObject *callee)
 static Step
 step_of(const Event *event, CalleeKind kind, PyObject *callee, bool entering)
 {
-    bool wanted = kind == CALLEE_CODE && event->profiler->options.awaits;
+    bool wanted = kind != CALLEE_BUILTIN && event->profiler->options.awaits;
     return wanted ? awaits_step(event->profiler, callee, entering) : (Step){0};
 }
 
@@ -188,7 +189,8 @@ enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
     Event event;
     SavedError pending = hide_begin(hook);
     if (event_begin(&event, state, hook)) {
-        if (kind == CALLEE_CODE ? !is_repeated_call(event.thread, callee) : event.track->builtins) {
+        if (kind == CALLEE_CODE ? !is_repeated_call(event.thread, callee)
+                                : kind == CALLEE_WHOLE || event.track->builtins) {
             enter(&event, hook, kind, callee);
         }
         event_end(&event);
@@ -286,7 +288,7 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
         enter_generally(state, hook, kind, callee);
     }
     else if (likely(cache->just_read_counter)) {
-        track_enter(track, subentry, clock_counter());
+        track_enter_without_lines(track, subentry, clock_counter());
     }
     else {
         enter_known(cache, hook, subentry);
@@ -300,13 +302,44 @@ event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     Track *track = cached_track(state, hook);
     bool on_top = likely(track) && likely(track_top_is(track, callee_key(kind, callee)));
     if (on_top && likely(cache->just_read_counter)) {
-        track_leave(track, clock_counter());
+        track_leave_without_lines(track, clock_counter());
     }
     else if (on_top) {
         leave_known(cache, track);
     }
     else if (track == NULL || kind == CALLEE_CODE) {
         leave_generally(state, hook, kind, callee, raised);
+    }
+}
+
+static bool
+has_lines_of(const Track *track, PyObject *code)
+{
+    return likely(track->lines != NULL) && likely(track_top_is(track, code));
+}
+
+static Py_NO_INLINE void
+line_generally(State *state, Hook hook, PyObject *code, int number)
+{
+    Event event;
+    if (event_begin(&event, state, hook)) {
+        if (has_lines_of(event.track, code) && event_read_timer(&event) &&
+            has_lines_of(event.track, code)) {
+            lines_hit(event.track, number, tracks_now(event.profiler, event.track));
+        }
+        event_end(&event);
+    }
+}
+
+void
+event_line(State *state, Hook hook, PyObject *code, int number)
+{
+    Track *track = cached_track(state, hook);
+    if (unlikely(track == NULL)) {
+        line_generally(state, hook, code, number);
+    }
+    else if (has_lines_of(track, code)) {
+        lines_hit(track, number, tracks_now(track_cache_of(state)->thread->recording, track));
     }
 }
 

@@ -12,13 +12,15 @@
 
 typedef enum {
     CALLEE_CODE,
-    CALLEE_BUILTIN
+    CALLEE_BUILTIN,
+    CALLEE_WHOLE /* code or a label whose row holds what is not recorded below it */
 } CalleeKind;
 
 static inline const void *
 callee_key(CalleeKind kind, PyObject *callee)
 {
-    return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const void *)callee;
+    return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee)
+                                  : (const char *)callee + (kind == CALLEE_WHOLE);
 }
 
 /* These two return whether they took the event. `source` is the state's plain_source, given as a
@@ -58,6 +60,9 @@ void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *c
          ? likely(attempt(state, hook, SOURCE_COUNTER, kind, callee)) \
          : (state)->plain_source == SOURCE_MONOTONIC &&               \
                attempt(state, hook, SOURCE_MONOTONIC, kind, callee))
+
+/* The code has come to a line. That counts if its call is open, and the track has lines. */
+void event_line(State *state, Hook hook, PyObject *code, int number);
 
 /* The calling thread has switched from one greenlet to another. */
 void event_switch(State *state, const void *from, const void *to);

@@ -9,7 +9,7 @@ lift(Track *track)
         return NULL;
     }
     for (const ProfilerContext *call = top; call != bottom; call = call->below) {
-        context_change_levels(call->below, -1);
+        track_change_levels(track, call->below, -1);
     }
     bottom->above = top->above;
     if (bottom->above != NULL) {
@@ -32,7 +32,7 @@ put_back(Track *track, ProfilerContext *top, Ticks pause)
         top->above->below = top;
     }
     for (ProfilerContext *call = top; call != bottom; call = call->below) {
-        context_change_levels(call->below, +1);
+        track_change_levels(track, call->below, +1);
         call->start += pause;
         bottom->above = call;
     }

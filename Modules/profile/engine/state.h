@@ -17,12 +17,14 @@ typedef enum {
     HOOK_SETPROFILE,
     HOOK_MONITORING,
     HOOK_FRAMES,
+    HOOK_LOCAL,
     HOOK_COUNT,
     HOOK_BEST = HOOK_COUNT
 } Hook;
 
 typedef struct {
-    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate;
+    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate, lines, gc;
+    bool chosen; /* it has a judge */
     Py_ssize_t max_nodes;
     Hook hook;
 } Options;
@@ -51,6 +53,9 @@ typedef struct Profiler {
     double timeunit;
     CounterRate rate;
     PyObject *costs; /* owned; what the calibration found, once enabled with `compensate` */
+
+    PyObject *judge; /* owned; set with `only`. See choice.h */
+    Table verdicts;
 
     bool hid_builtins; /* at any time since it was cleared */
     /* Inside a trace function there are no events. The second: it was disabled inside one too. */
@@ -117,7 +122,7 @@ typedef struct {
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
     Track *plain_track[HOOK_COUNT]; /* the same if the plain path suits it, or else no_track */
     Thread *thread;
-    bool just_read_counter; /* the known path needs no other clock, and promotes no call */
+    bool just_read_counter; /* the known path needs no other clock or lines, and promotes no call */
 } TrackCache;
 
 /* All that the engine asks of the layers above it. Each runs on the thread that it is given. */
@@ -140,6 +145,8 @@ struct State {
     Profiler *running; /* owned, oldest first */
     Thread *threads;
     PyObject *thread_key; /* under which a thread's dict holds its record */
+    PyObject *name_key;   /* "__name__" */
+    bool has_chosen;      /* a profiler has had `only`, at any time */
     const Upcalls *upcalls;
     TimeSource default_source;
     TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */

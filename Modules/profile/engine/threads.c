@@ -32,7 +32,8 @@ threads_init(State *state)
     state->plain_source = fixed ? state->default_source : SOURCE_TIMER;
     track_caches_expire(state);
     state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
-    return state->thread_key ? 0 : -1;
+    state->name_key = state->thread_key ? PyUnicode_InternFromString("__name__") : NULL;
+    return state->name_key ? 0 : -1;
 }
 
 void
@@ -95,6 +96,7 @@ threads_free(State *state)
         free_first(&state->threads);
     }
     Py_CLEAR(state->thread_key);
+    Py_CLEAR(state->name_key);
 #ifndef Py_GIL_DISABLED
     if (state->track_cache == &fixed_track_cache) {
         state->track_cache = &state->own_track_cache;
@@ -277,11 +279,13 @@ thread_route(Thread *thread)
         if (suits_fast_path(thread)) {
             const Profiler *profiler = thread->recording;
             Track *track = thread->track;
-            bool plain = profiler->source == state->plain_source && track->subcalls &&
-                         track->tree == NULL && !track_is_large(track);
+            bool filtered = profiler->options.chosen && profiler->hook != HOOK_LOCAL;
+            bool plain = profiler->source == state->plain_source && track->subcalls && !filtered &&
+                         track->tree == NULL && track->lines == NULL && !track_is_large(track);
             cache->track[profiler->hook] = track;
             cache->plain_track[profiler->hook] = plain ? track : &no_track;
-            cache->just_read_counter = profiler->source == SOURCE_COUNTER && !plain;
+            cache->just_read_counter =
+                profiler->source == SOURCE_COUNTER && !plain && track->lines == NULL;
         }
         cache->thread = thread;
         cache->validity = track_cache_validity(state);

@@ -1,5 +1,7 @@
 #include "profile/engine/track.h"
 
+#include "profile/engine/lines.h"
+
 #include <math.h>
 
 Track no_track = {.top = &no_track.bottom, .bottom.subentry = &no_track.outside};
@@ -45,6 +47,7 @@ track_free(Track *track)
         table_free(&track->entries);
         table_free(&track->subentries);
         tree_free(track->tree);
+        lines_free(track->lines);
         Py_XDECREF(track->thread_name);
         PyMem_Free(track);
     }
@@ -80,7 +83,8 @@ Subentry *
 track_prepare_call(Track *track, const void *key, PyObject *name)
 {
     if (track->top->above == NULL) {
-        ProfilerContext *context = PyMem_Malloc(sizeof(ProfilerContext));
+        ProfilerContext *context =
+            PyMem_Malloc(track->lines ? sizeof(LineContext) : sizeof(ProfilerContext));
         if (context == NULL) {
             return NULL;
         }
@@ -211,6 +215,12 @@ track_merge(Track *target, const Track *source, double scale)
     void **counterparts = (void **)PyMem_Calloc(count, sizeof(void *));
     Node **nodes = (Node **)PyMem_Calloc(node_count, sizeof(Node *));
     bool matched = counterparts && nodes && match_records(target, source, counterparts);
+    if (matched && target->lines != NULL) {
+        matched = lines_match(target->lines, source->lines, (Entry **)counterparts);
+    }
+    if (matched && target->lines != NULL) {
+        lines_add(target->lines, source->lines, (Entry **)counterparts);
+    }
     if (matched) {
         add_figures(source, counterparts, scale);
     }

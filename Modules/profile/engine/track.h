@@ -1,13 +1,18 @@
 /* A track is what one profiler has recorded on one thread: the lsprof algorithm and its records.
  *
  * A function is known by its key: the address of its code object, of a builtin's PyMethodDef, or of
- * a C function. Nothing here runs Python code or sets an exception, apart from track_free. */
+ * a C function, or see CALLEE_WHOLE. Nothing here runs Python code or sets an exception, apart from
+ * track_free. */
 #pragma once
 
 #include "base/paused.h"
 #include "base/table.h"
 #include "profile/engine/timer.h"
 #include "base/tree.h"
+
+#include <stdatomic.h>
+
+typedef struct Lines Lines;
 
 /* What a function and a caller-callee pair each need to get recursion right. */
 typedef struct {
@@ -28,6 +33,13 @@ typedef struct {
     const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
     uint64_t last_unwinding;
 } Entry;
+
+/* Whether it is Python code whose own calls are recorded. */
+static inline bool
+entry_is_code(const Entry *entry)
+{
+    return entry->record.key == entry->name;
+}
 
 /* The calls from one function, record.parent, to another. One cache line. */
 typedef struct Subentry {
@@ -55,6 +67,7 @@ typedef struct Track {
     bool subcalls, builtins;
     bool attached; /* its thread is recording into it */
     Tree *tree;    /* owned, or NULL */
+    Lines *lines;  /* owned, or NULL */
     Entry *latest; /* in a large track: the function that was called last */
     Table entries;
 
@@ -198,13 +211,36 @@ track_push(Track *track, Subentry *subentry, const void *builtin, Ticks now)
     track->top = context;
 }
 
+/* For a track that has lines. These are in lines.c. */
+void lines_enter(Track *track);
+void lines_leave(Track *track, Ticks now);
+void lines_change_levels(const ProfilerContext *caller, int change);
+
 static inline void
-track_enter(Track *track, Subentry *subentry, Ticks now)
+track_change_levels(const Track *track, const ProfilerContext *caller, int change)
+{
+    context_change_levels(caller, change);
+    if (track->lines != NULL) {
+        lines_change_levels(caller, change);
+    }
+}
+
+static inline void
+track_enter_without_lines(Track *track, Subentry *subentry, Ticks now)
 {
     track_push(track, subentry, NULL, now);
     if (track->tree != NULL) {
         ProfilerContext *context = track->top;
         context->node = tree_enter(track->tree, context->below->node, context->function);
+    }
+}
+
+static inline void
+track_enter(Track *track, Subentry *subentry, Ticks now)
+{
+    track_enter_without_lines(track, subentry, now);
+    if (track->lines != NULL) {
+        lines_enter(track);
     }
 }
 
@@ -250,13 +286,22 @@ track_pop(Track *track, Ticks now)
 }
 
 static inline void
-track_leave(Track *track, Ticks now)
+track_leave_without_lines(Track *track, Ticks now)
 {
     if (track->tree != NULL) {
         const ProfilerContext *context = track->top;
         tree_credit(context->node, context->below->node, 1, now - context->start);
     }
     track_pop(track, now);
+}
+
+static inline void
+track_leave(Track *track, Ticks now)
+{
+    if (track->lines != NULL) {
+        lines_leave(track, now);
+    }
+    track_leave_without_lines(track, now);
 }
 
 void track_leave_all(Track *track, Ticks now);
@@ -272,8 +317,8 @@ bool track_is_inside(const Track *track, const void *key);
 void track_leave_through(Track *track, const void *key, Ticks now);
 
 /* Adds the finished calls of `source`, or returns false, with no figure changed, for lack of
- * memory. Times are multiplied by `scale`. If the target has a tree, `scale` is 1 and the source is
- * used up. */
+ * memory. Times are multiplied by `scale`. If the target has a tree or lines, `scale` is 1 and the
+ * source is used up. */
 bool track_merge(Track *target, const Track *source, double scale);
 
 /* A track has a stack for each greenlet: one runs and the others are parked. A parked stack's calls

@@ -1,6 +1,7 @@
 #include "profile/engine/tracks.h"
 
 #include "profile/engine/awaits.h"
+#include "profile/engine/lines.h"
 
 #include <math.h>
 
@@ -18,7 +19,8 @@ static bool
 is_current(const Track *track, const Profiler *profiler)
 {
     return track->unit == unit_for_new_track(profiler) &&
-           (track->tree != NULL) == options_need_tree(&profiler->options);
+           (track->tree != NULL) == options_need_tree(&profiler->options) &&
+           (track->lines != NULL) == profiler->options.lines;
 }
 
 static void
@@ -58,6 +60,11 @@ tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
     }
     NodeBudget *budget = options_need_tree(&profiler->options) ? &profiler->node_budget : NULL;
     Track *track = *link = track_new(unit_for_new_track(profiler), budget);
+    if (track != NULL && profiler->options.lines &&
+        (track->lines = lines_new(&profiler->lost_calls)) == NULL) {
+        track_free(track); /* it is empty, so no code runs */
+        track = *link = NULL;
+    }
     if (track != NULL) {
         track->thread_id = thread->id;
         track->attached = true;

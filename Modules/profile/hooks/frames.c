@@ -135,8 +135,8 @@ bool
 frames_can_serve(const State *state, const Options *options)
 {
     /* An evaluator would see more of each thread than setprofile does, so threads="all" is left to
-     * that. And awaits are told apart by the current frame, which an evaluator is outside of. */
-    if (options->builtins || options->all_threads || options->awaits) {
+     * that. And awaits and `only` need the current frame, which an evaluator is outside of. */
+    if (options->builtins || options->all_threads || options->awaits || options->chosen) {
         return false;
     }
     PyThreadState *tstate = PyThreadState_Get();

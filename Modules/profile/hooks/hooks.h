@@ -5,9 +5,20 @@
 
 typedef struct {
     PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
-    PyObject *tool_name, *callbacks;
+    PyObject *tool_name, *callbacks, *callback_type, *register_name;
     bool took_tool_id, callbacks_registered;
 } MonitoringState;
+
+typedef struct {
+    PyObject *tool_name, *callbacks, *disable, *set_local_events;
+    bool is_watching;
+    int scout, recorder; /* this and the next: see watched.h */
+    Table watched;
+} LocalState;
+
+typedef struct {
+    PyObject *callbacks, *callback, *label; /* the first is gc.callbacks */
+} CollectorState;
 
 typedef struct {
     Py_tracefunc function; /* the one for this state's clock */
@@ -24,6 +35,8 @@ typedef struct {
     State engine;
     _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
     MonitoringState monitoring;
+    LocalState local;
+    CollectorState collector;
     SetprofileState setprofile;
     GreenletsState greenlets;
 } ModuleState;
@@ -32,7 +45,7 @@ typedef struct {
 
 /* Any operation may be NULL. Those that return int give -1 with an exception set. */
 typedef struct {
-    size_t objects[5]; /* the offsets in ModuleState of what to traverse and clear, up to a 0 */
+    size_t objects[7]; /* the offsets in ModuleState of what to traverse and clear, up to a 0 */
     int (*init)(State *);
 
     /* With the world stopped, as any profiler starts, stops or gets new options. */
@@ -47,12 +60,30 @@ typedef struct {
     int (*trim)(Thread *); /* gives up what no running profiler needs */
 } HookOperations;
 
-extern const HookOperations frames_hook, monitoring_hook, setprofile_hook, greenlets_hook,
-    c_calls_hook;
+extern const HookOperations collector_hook, frames_hook, local_hook, monitoring_hook,
+    setprofile_hook, greenlets_hook, c_calls_hook;
 
 /* A profiler called as a Python profile function: by a new thread, or by a program that puts back
  * what sys.getprofile() gave it. */
 PyObject *setprofile_call(PyObject *profiler, PyObject *args, PyObject *kwargs);
+
+/* The state that the calling thread's profile function serves, if that is ours. */
+State *setprofile_state(void);
+
+#if !HAVE_MONITORING
+/* Puts our trace function on the calling thread, or takes it off. False for lack of memory. */
+bool settrace_follow(bool wanted);
+#else
+#define settrace_follow(wanted) true
+#endif
+
+/* Drops the result of a call, and gives 0, or -1 if there is none. */
+static inline int
+status_of(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
 
 #if HAVE_FRAME_HOOK
 /* Whether the frame hook would now record the calling thread just as setprofile would. */

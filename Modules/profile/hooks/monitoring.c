@@ -1,8 +1,9 @@
 /* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
-#include "profile/hooks/hooks.h"
+#include "profile/hooks/monitoring.h"
 
 #if HAVE_MONITORING
-#include <opcode.h>
+#include "compat/frames.h"
+
 #include <structmember.h>
 
 #define own_state(state) (&module_state(state)->monitoring)
@@ -16,68 +17,24 @@ typedef enum {
     CALLBACK_KINDS
 } CallbackKind;
 
-typedef struct {
-    PyObject_HEAD
-    vectorcallfunc vectorcall;
-    State *state;
-    CallbackKind kind;
-    PyObject *module; /* owned; keeps `state` alive */
-} Callback;
-
-/* Every event's arguments start with the code object and an offset. Those of a call go on with the
- * callable and its first argument. */
-enum {
-    ARG_CODE,
-    ARG_OFFSET,
-    ARG_CALLABLE,
-    ARG_FIRST,
-    CALL_ARGS
-};
-
-/* PyCFunction_Check, without a call to search the MRO of everything that is not one. */
-static inline bool
-is_c_function(PyObject *callable)
+/* A plain call unwraps a bound method. A call with *args does not, and what it runs is then like
+ * anything that C calls. */
+bool
+call_unwraps_method(PyObject *const *args)
 {
-    const PyTypeObject *type = Py_TYPE(callable);
-    while (type != &PyCFunction_Type && type != NULL) {
-        type = type->tp_base;
-    }
-    return type != NULL;
+    Py_ssize_t offset = PyCode_Check(args[ARG_CODE]) ? PyLong_AsSsize_t(args[ARG_OFFSET]) : -1;
+    PyErr_Clear();
+    int opcode = offset < 0 ? -1 : opcode_at(args[ARG_CODE], offset);
+    return CALL_EVENT_KEEPS_METHODS_BOUND && opcode >= 0 && opcode != CALL_FUNCTION_EX;
 }
 
-/* Whether the call will run a builtin. A method applied to the wrong type fails before it runs. */
-static inline bool
-calls_builtin(const State *state, PyObject *callable, PyObject *first)
-{
-    if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
-        return first != own_state(state)->missing &&
-               PyObject_TypeCheck(first, PyDescr_TYPE(callable));
-    }
-    return !PyFunction_Check(callable) && is_c_function(callable);
-}
-
-/* A bound method around a builtin. A plain call unwraps it, and the return is reported for the
- * builtin. A call with *args does not, and like any builtin that C calls, it gets no row. */
 static Py_NO_INLINE void
 enter_wrapped_builtin(State *state, PyObject *const *args)
 {
-    PyObject *method = args[ARG_CALLABLE];
-    if (!calls_builtin(state, PyMethod_GET_FUNCTION(method), PyMethod_GET_SELF(method)) ||
-        !PyCode_Check(args[ARG_CODE])) {
-        return;
+    PyObject *method = args[ARG_CALLABLE], *function = PyMethod_GET_FUNCTION(method);
+    if (calls_builtin(state, function, PyMethod_GET_SELF(method)) && call_unwraps_method(args)) {
+        event_enter_otherwise(state, HOOK_MONITORING, CALLEE_BUILTIN, function);
     }
-    Py_ssize_t offset = PyLong_AsSsize_t(args[ARG_OFFSET]);
-    PyObject *bytecode = offset < 0 ? NULL : PyCode_GetCode((PyCodeObject *)args[ARG_CODE]);
-    if (bytecode == NULL) {
-        PyErr_Clear();
-        return;
-    }
-    if (offset < PyBytes_GET_SIZE(bytecode) &&
-        (unsigned char)PyBytes_AS_STRING(bytecode)[offset] != CALL_FUNCTION_EX) {
-        event_enter_otherwise(state, HOOK_MONITORING, CALLEE_BUILTIN,
-                              PyMethod_GET_FUNCTION(method));
-    }
-    Py_DECREF(bytecode);
 }
 
 static Py_NO_INLINE PyObject *
@@ -135,11 +92,7 @@ on_call_quickly(State *state, TimeSource source, PyObject *const *args)
     if (PyFunction_Check(callable)) {
         Py_RETURN_NONE;
     }
-    bool usual =
-        Py_IS_TYPE(callable, &PyMethodDescr_Type)
-            ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != own_state(state)->missing
-            : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
-    if (unlikely(!usual)) {
+    if (unlikely(!calls_usual_builtin(state, callable, first))) {
         return on_call(state, args);
     }
     bool taken = event_try_enter(state, HOOK_MONITORING, source, CALLEE_BUILTIN, callable);
@@ -195,8 +148,6 @@ on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject 
 
 enum {
     TOOL_ID = 2, /* sys.monitoring.PROFILER_ID */
-    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
-    PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD,
     PYTHON_EVENTS = PYTHON_ENTER_EVENTS | PYTHON_LEAVE_EVENTS | EVENT_PY_UNWIND,
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
@@ -248,10 +199,24 @@ static PyType_Spec callback_spec = {
     .slots = callback_slots,
 };
 
-/* Whether sys.monitoring can still be used: shutdown empties sys. */
-static bool
-is_usable(const MonitoringState *own)
+PyObject *
+monitoring_callback(State *state, vectorcallfunc function, int kind)
 {
+    PyTypeObject *type = (PyTypeObject *)own_state(state)->callback_type;
+    Callback *callback = (Callback *)type->tp_alloc(type, 0);
+    if (callback != NULL) {
+        callback->vectorcall = function;
+        callback->kind = kind;
+        callback->state = state;
+        callback->module = Py_NewRef(state->module);
+    }
+    return (PyObject *)callback;
+}
+
+bool
+monitoring_is_usable(const State *state)
+{
+    const MonitoringState *own = own_state(state);
     PyObject *monitoring = runtime_is_finalizing() ? PySys_GetObject("monitoring") : own->module;
     return own->module != NULL && monitoring != NULL && monitoring != Py_None;
 }
@@ -261,52 +226,51 @@ init(State *state)
 {
     MonitoringState *own = own_state(state);
     own->module = Py_XNewRef(PySys_GetObject("monitoring"));
-    if (!is_usable(own)) {
+    if (!monitoring_is_usable(state)) {
         PyErr_SetString(PyExc_ImportError, "sys.monitoring is missing");
         return -1;
     }
     own->missing = PyObject_GetAttrString(own->module, "MISSING");
-    own->tool_name = own->missing ? PyUnicode_FromString("fastlsprof") : NULL;
+    own->register_name = own->missing ? PyUnicode_InternFromString("register_callback") : NULL;
+    own->tool_name = own->register_name ? PyUnicode_FromString("fastlsprof") : NULL;
     own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;
-    PyTypeObject *type = own->callbacks ? (PyTypeObject *)PyType_FromSpec(&callback_spec) : NULL;
+    own->callback_type = own->callbacks ? PyType_FromSpec(&callback_spec) : NULL;
+    vectorcallfunc function = state->plain_source == SOURCE_COUNTER     ? on_counter_event
+                              : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
+                                                                        : on_other_event;
     int made = 0;
-    for (; type != NULL && made < CALLBACK_KINDS; made++) {
-        Callback *callback = (Callback *)type->tp_alloc(type, 0);
+    for (; own->callback_type != NULL && made < CALLBACK_KINDS; made++) {
+        PyObject *callback = monitoring_callback(state, function, made);
         if (callback == NULL) {
             break;
         }
-        callback->vectorcall = state->plain_source == SOURCE_COUNTER     ? on_counter_event
-                               : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
-                                                                         : on_other_event;
-        callback->kind = (CallbackKind)made;
-        callback->state = state;
-        callback->module = Py_NewRef(state->module);
         PyTuple_SET_ITEM(own->callbacks, made, callback);
     }
-    Py_XDECREF(type);
     return made == CALLBACK_KINDS ? 0 : -1;
 }
 
-static int
-discard(PyObject *result)
+int
+monitoring_register(const State *state, int tool, int events, PyObject *callback)
 {
-    Py_XDECREF(result);
-    return result ? 0 : -1;
+    PyObject *function =
+        PyObject_GetAttr(own_state(state)->module, own_state(state)->register_name);
+    int status = function ? 0 : -1;
+    for (int rest = events; rest != 0 && status == 0; rest &= rest - 1) {
+        status = status_of(PyObject_CallFunction(function, "iiO", tool, rest & -rest, callback));
+    }
+    Py_XDECREF(function);
+    return status;
 }
 
 static int
-register_callbacks(MonitoringState *own, bool install)
+register_callbacks(const State *state, bool install)
 {
-    PyObject *function = PyObject_GetAttrString(own->module, "register_callback");
-    int status = function ? 0 : -1;
-    for (int i = 0; i < CALLBACK_KINDS; i++) {
+    MonitoringState *own = own_state(state);
+    int status = 0;
+    for (int i = 0; i < CALLBACK_KINDS && status == 0; i++) {
         PyObject *callback = install ? PyTuple_GET_ITEM(own->callbacks, i) : Py_None;
-        for (int rest = EVENTS_OF[i]; rest != 0 && status == 0; rest &= rest - 1) {
-            status =
-                discard(PyObject_CallFunction(function, "iiO", TOOL_ID, rest & -rest, callback));
-        }
+        status = monitoring_register(state, TOOL_ID, EVENTS_OF[i], callback);
     }
-    Py_XDECREF(function);
     own->callbacks_registered = install && status == 0;
     return status;
 }
@@ -316,14 +280,15 @@ static void
 free_tool_id(MonitoringState *own)
 {
     SavedError pending = error_save();
-    own->took_tool_id = discard(PyObject_CallMethod(own->module, "free_tool_id", "i", TOOL_ID)) < 0;
+    own->took_tool_id =
+        status_of(PyObject_CallMethod(own->module, "free_tool_id", "i", TOOL_ID)) < 0;
     error_restore(pending);
 }
 
 static int
 set_events(const MonitoringState *own, int events)
 {
-    return discard(PyObject_CallMethod(own->module, "set_events", "ii", TOOL_ID, events));
+    return status_of(PyObject_CallMethod(own->module, "set_events", "ii", TOOL_ID, events));
 }
 
 static int
@@ -338,22 +303,14 @@ events_needed(const State *state)
     return events;
 }
 
-typedef enum {
-    ID_ERROR = -1,
-    ID_FREE,
-    ID_OURS,
-    ID_TAKEN
-} IdStatus;
-
-/* Asked every time, because any code can free the id under us and take it for itself. */
-static IdStatus
-id_status(const MonitoringState *own)
+IdStatus
+monitoring_id_status(const State *state, int tool, const PyObject *our_name)
 {
-    PyObject *holder = PyObject_CallMethod(own->module, "get_tool", "i", TOOL_ID);
+    PyObject *holder = PyObject_CallMethod(own_state(state)->module, "get_tool", "i", tool);
     if (holder == NULL) {
         return ID_ERROR;
     }
-    IdStatus status = holder == own->tool_name ? ID_OURS : holder == Py_None ? ID_FREE : ID_TAKEN;
+    IdStatus status = holder == our_name ? ID_OURS : holder == Py_None ? ID_FREE : ID_TAKEN;
     Py_DECREF(holder);
     return status;
 }
@@ -363,19 +320,21 @@ static int
 subscribe(State *state, bool builtins)
 {
     MonitoringState *own = own_state(state);
-    IdStatus status = is_usable(own) ? id_status(own) : ID_TAKEN;
+    IdStatus status = monitoring_is_usable(state)
+                          ? monitoring_id_status(state, TOOL_ID, own->tool_name)
+                          : ID_TAKEN;
     if (status == ID_ERROR || status == ID_TAKEN) {
         return status == ID_ERROR ? -1 : 0;
     }
     if (status == ID_FREE) {
-        if (discard(PyObject_CallMethod(own->module, "use_tool_id", "iO", TOOL_ID,
-                                        own->tool_name)) < 0) {
+        if (status_of(PyObject_CallMethod(own->module, "use_tool_id", "iO", TOOL_ID,
+                                          own->tool_name)) < 0) {
             return -1;
         }
         own->took_tool_id = true;
         own->callbacks_registered = false;
     }
-    if (!own->callbacks_registered && register_callbacks(own, true) < 0) {
+    if (!own->callbacks_registered && register_callbacks(state, true) < 0) {
         free_tool_id(own);
         return -1;
     }
@@ -406,13 +365,16 @@ add_builtins(Profiler *profiler)
 static int
 trim(Thread *thread)
 {
-    MonitoringState *own = own_state(thread->state);
-    IdStatus status = own->took_tool_id && is_usable(own) ? id_status(own) : ID_TAKEN;
+    const State *state = thread->state;
+    MonitoringState *own = own_state(state);
+    IdStatus status = own->took_tool_id && monitoring_is_usable(state)
+                          ? monitoring_id_status(state, TOOL_ID, own->tool_name)
+                          : ID_TAKEN;
     if (status != ID_OURS) {
         own->took_tool_id = status == ID_ERROR;
         return status == ID_ERROR ? -1 : 0;
     }
-    int events = events_needed(thread->state);
+    int events = events_needed(state);
     if (set_events(own, events) < 0) {
         return -1;
     }
@@ -420,7 +382,7 @@ trim(Thread *thread)
         return 0;
     }
     /* An audit hook may refuse the first step, but the id is given back all the same. */
-    int result = register_callbacks(own, false);
+    int result = register_callbacks(state, false);
     free_tool_id(own);
     return result;
 }
@@ -428,7 +390,9 @@ trim(Thread *thread)
 const HookOperations monitoring_hook = {
     .objects = {offsetof(ModuleState, monitoring.callbacks),
                 offsetof(ModuleState, monitoring.module), offsetof(ModuleState, monitoring.missing),
-                offsetof(ModuleState, monitoring.tool_name)},
+                offsetof(ModuleState, monitoring.tool_name),
+                offsetof(ModuleState, monitoring.callback_type),
+                offsetof(ModuleState, monitoring.register_name)},
     .init = init,
     .install = install,
     .add_builtins = add_builtins,

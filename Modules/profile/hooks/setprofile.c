@@ -2,6 +2,7 @@
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
+#include "profile/engine/chosen.h"
 
 #define own_state(state) (&module_state(state)->setprofile)
 
@@ -26,6 +27,7 @@ refresh_hook(const Thread *thread)
     Py_tracefunc function = own_state(thread->state)->function;
     bool in_place = current_profile_function() == function && current_profile_object() == wanted;
     int status = in_place ? 0 : set_profile(wanted ? function : NULL, wanted);
+    (void)settrace_follow(false); /* the next event puts it back, if it is still wanted */
     Py_XDECREF(wanted);
     return status;
 }
@@ -45,7 +47,7 @@ refresh_hook_quietly(State *state)
 }
 
 static inline Py_ALWAYS_INLINE void
-dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
+dispatch_all(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
     if (what == PyTrace_CALL) {
         event_enter_otherwise(state, HOOK_SETPROFILE, CALLEE_CODE, frame_object_code(frame));
@@ -62,6 +64,46 @@ dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
             event_leave_otherwise(state, HOOK_SETPROFILE, CALLEE_BUILTIN, arg, false);
         }
     }
+}
+
+/* Returns -1 with the exception of a signal handler; see chosen.h. */
+static Py_NO_INLINE int
+dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
+{
+    Profiler *profiler = chosen_profiler(state, HOOK_SETPROFILE);
+    if (profiler == NULL) {
+        dispatch_all(state, frame, what, arg);
+        return 0;
+    }
+    if (profiler->options.lines) {
+        Py_INCREF(profiler);
+        if (!settrace_follow(true)) {
+            profiler->lost_calls = true;
+        }
+        Py_DECREF(profiler);
+    }
+    PyObject *code = frame_object_code(frame);
+    if (what == PyTrace_RETURN) {
+        chosen_leave(state, HOOK_SETPROFILE, code, frame, arg == NULL);
+        return 0;
+    }
+    if (what == PyTrace_CALL) {
+        chosen_enter(state, HOOK_SETPROFILE, code, frame, true);
+    }
+    else if (chosen_includes(state, HOOK_SETPROFILE, code, frame)) {
+        dispatch_all(state, frame, what, arg);
+    }
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static inline Py_ALWAYS_INLINE int
+dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
+{
+    if (unlikely(state->has_chosen)) {
+        return dispatch_chosen(state, frame, what, arg);
+    }
+    dispatch_all(state, frame, what, arg);
+    return 0;
 }
 
 /* Returns whether it took the event. */
@@ -93,8 +135,7 @@ on_other_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
     if (!profiler_is_running((Profiler *)object)) {
         refresh_hook_quietly(state);
     }
-    dispatch(state, frame, what, arg);
-    return 0;
+    return dispatch(state, frame, what, arg);
 }
 
 static inline Py_ALWAYS_INLINE int
@@ -116,6 +157,15 @@ static int
 on_monotonic_event(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
     return on_event(SOURCE_MONOTONIC, object, frame, what, arg);
+}
+
+State *
+setprofile_state(void)
+{
+    Py_tracefunc function = current_profile_function();
+    bool ours = function == on_counter_event || function == on_monotonic_event ||
+                function == on_other_event;
+    return ours ? ((Profiler *)current_profile_object())->state : NULL;
 }
 
 PyObject *
@@ -142,15 +192,16 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
     if (current_profile_object() == profiler) { /* rather than called by another tool's hook */
         refresh_hook_quietly(state);
         /* The call that took the hook away was seen to start, but not to end. */
-        dispatch(state, NULL, PyTrace_C_RETURN, own_state(state)->sys_setprofile);
+        dispatch_all(state, NULL, PyTrace_C_RETURN, own_state(state)->sys_setprofile);
     }
+    int status = 0;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(EVENTS); i++) {
         if (EVENTS[i] != NULL && strcmp(name, EVENTS[i]) == 0) {
-            dispatch(state, (PyFrameObject *)frame, (int)i, arg);
+            status = dispatch(state, (PyFrameObject *)frame, (int)i, arg);
         }
     }
     Py_DECREF(profiler);
-    Py_RETURN_NONE;
+    return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 /* Has the threading module hook new threads for `profiler`, or with NULL, stop doing so. */

@@ -1,0 +1,184 @@
+#include "profile/engine/chosen.h"
+
+#include "compat/frames.h"
+#include "profile/engine/choice.h"
+#include "profile/engine/lines.h"
+
+/* The calling thread's record, if it has a track that the hook feeds. Good until other code runs.
+ */
+static Thread *
+recorded_thread(State *state, Hook hook)
+{
+    if (likely(cached_track(state, hook))) {
+        return track_cache_of(state)->thread;
+    }
+    Thread *thread = thread_acquire(state);
+    if (thread == NULL) {
+        return NULL;
+    }
+    state->upcalls->before_event(thread);
+    thread_route(thread);
+    thread_release(thread);
+    return thread->track != NULL && thread->recording->hook == hook ? thread : NULL;
+}
+
+Profiler *
+chosen_profiler(State *state, Hook hook)
+{
+    const Thread *thread = recorded_thread(state, hook);
+    return thread != NULL && thread->recording->judge != NULL ? thread->recording : NULL;
+}
+
+/* The track, if the call on top of it is a whole of that name, or with NULL, any whole. */
+static Track *
+track_inside(State *state, Hook hook, PyObject *name)
+{
+    const Thread *thread = recorded_thread(state, hook);
+    if (thread == NULL || !track_has_open_calls(thread->track)) {
+        return NULL;
+    }
+    name = name ? name : thread->track->top->function->name;
+    return track_top_is(thread->track, callee_key(CALLEE_WHOLE, name)) ? thread->track : NULL;
+}
+
+static Py_NO_INLINE bool
+judge_new_code(Thread *thread, PyObject *code, PyFrameObject *frame)
+{
+    frame = frame ? frame : PyEval_GetFrame();
+    if (frame == NULL || frame_object_code(frame) != code) { /* compiled code can send events */
+        return false;
+    }
+    Profiler *profiler = (Profiler *)Py_NewRef(thread->recording);
+    thread->uses++;
+    thread->state->upcalls->on_new_function(thread, code);
+    thread_release(thread);
+    bool included = choice_includes(profiler, frame);
+    Py_DECREF(profiler);
+    return included;
+}
+
+bool
+chosen_includes(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
+{
+    Thread *thread = recorded_thread(state, hook);
+    if (thread == NULL) {
+        return false;
+    }
+    const PyObject *answer = choice_recall(thread->recording, IS_CHOSEN, code);
+    return likely(answer) ? answer == Py_True : judge_new_code(thread, code, frame);
+}
+
+static bool
+can_be_resumed(PyObject *code)
+{
+    return ((PyCodeObject *)code)->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
+}
+
+static void
+enter_chosen(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
+{
+    event_enter_otherwise(state, hook, CALLEE_CODE, code);
+    const Thread *thread = can_be_resumed(code) ? recorded_thread(state, hook) : NULL;
+    if (thread == NULL || thread->track->lines == NULL) {
+        return;
+    }
+    frame = frame ? frame : PyEval_GetFrame(); /* may start a collection */
+    thread = recorded_thread(state, hook);
+    if (frame && thread && thread->track->lines && track_top_is(thread->track, code)) {
+        lines_resume(thread->track, PyFrame_GetLineNumber(frame));
+    }
+}
+
+/* Operators, properties and imports are no calls, and sys.monitoring cannot tell us what they will
+ * run. So their time stays with the caller, whichever the hook. */
+static bool
+is_called_by_chosen_code(State *state, Hook hook, PyFrameObject *frame)
+{
+    PyObject *code = frame_object_code(frame), *name = ((PyCodeObject *)code)->co_name;
+    bool special = PyUnicode_GET_LENGTH(name) > 2 && PyUnicode_READ_CHAR(name, 0) == '_' &&
+                   PyUnicode_READ_CHAR(name, 1) == '_';
+    PyFrameObject *caller = frame_caller(frame);
+    bool called = caller != NULL && (can_be_resumed(code) ? !special : frame_is_calling(caller)) &&
+                  chosen_includes(state, hook, frame_object_code(caller), caller);
+    Py_XDECREF(caller);
+    return called;
+}
+
+/* Only an event that comes with the same token ends the row. */
+static void
+enter_whole(State *state, Hook hook, PyObject *name, const void *token)
+{
+    event_enter_otherwise(state, hook, CALLEE_WHOLE, name);
+    Track *track = track_inside(state, hook, name);
+    if (track != NULL) {
+        track->top->builtin = token;
+    }
+}
+
+void
+chosen_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool may_get_row)
+{
+    if (chosen_includes(state, hook, code, frame)) {
+        enter_chosen(state, hook, code, frame);
+        return;
+    }
+    const Thread *thread = may_get_row && !PyErr_Occurred() ? recorded_thread(state, hook) : NULL;
+    if (thread == NULL ||
+        (track_has_open_calls(thread->track) && !entry_is_code(thread->track->top->function))) {
+        return;
+    }
+    frame = frame ? frame : PyEval_GetFrame();
+    if (frame && frame_object_code(frame) == code && is_called_by_chosen_code(state, hook, frame)) {
+        enter_whole(state, hook, code, frame);
+    }
+}
+
+bool
+chosen_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool raised)
+{
+    const Thread *thread = recorded_thread(state, hook);
+    if (thread == NULL) {
+        return false;
+    }
+    if (!track_top_is(thread->track, callee_key(CALLEE_WHOLE, code))) {
+        if (track_top_is(thread->track, code) ||
+            choice_recall(thread->recording, IS_CHOSEN, code) == Py_True) {
+            event_leave_otherwise(state, hook, CALLEE_CODE, code, raised);
+        }
+        return false;
+    }
+    const void *token = thread->track->top->builtin; /* or else it has called itself */
+    if (token != (frame ? frame : PyEval_GetFrame())) {
+        return false;
+    }
+    event_leave_otherwise(state, hook, CALLEE_WHOLE, code, raised);
+    return true;
+}
+
+void
+chosen_catch_up(State *state, Hook hook, PyObject *code)
+{
+    const Thread *thread =
+        chosen_includes(state, hook, code, NULL) ? recorded_thread(state, hook) : NULL;
+    /* An outer call of the same code can be on top only if the hook hears of this code already. */
+    if (thread != NULL && !track_top_is(thread->track, code)) {
+        enter_chosen(state, hook, code, NULL);
+    }
+}
+
+void
+chosen_enter_call(State *state, Hook hook, PyObject *label, PyObject *callable)
+{
+    enter_whole(state, hook, label, callable);
+}
+
+void
+chosen_leave_call(State *state, Hook hook, PyObject *callable)
+{
+    const Track *track = track_inside(state, hook, NULL);
+    if (track != NULL && track->top->builtin == callable) {
+        PyObject *label = Py_NewRef(track->top->function->name);
+        event_leave_otherwise(state, hook, CALLEE_WHOLE, label, false);
+        Py_DECREF(label);
+    }
+}

@@ -1,0 +1,184 @@
+#include "profile/engine/lines.h"
+
+Lines *
+lines_new(atomic_bool *starved)
+{
+    Lines *lines = PyMem_Malloc(sizeof(Lines));
+    if (lines != NULL) {
+        table_init(&lines->lines, sizeof(Line), HEAP_PYTHON);
+        table_init(&lines->calls, sizeof(LineCall), HEAP_PYTHON);
+        lines->starved = starved;
+    }
+    return lines;
+}
+
+void
+lines_free(Lines *lines)
+{
+    if (lines != NULL) {
+        table_free(&lines->lines);
+        table_free(&lines->calls);
+        PyMem_Free(lines);
+    }
+}
+
+static Py_NO_INLINE void *
+add_record(Lines *lines, Table *table, void *parent, const void *key)
+{
+    void *record = table_add(table, parent, key);
+    if (record == NULL) {
+        *lines->starved = true;
+    }
+    return record;
+}
+
+static inline Line *
+ensure_line(Lines *lines, Entry *function, int number)
+{
+    const void *key = (const void *)(intptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
+    Line *line = table_find(&lines->lines, function, key);
+    if (unlikely(line == NULL) && (line = add_record(lines, &lines->lines, function, key))) {
+        line->number = number;
+    }
+    return line;
+}
+
+static LineCall *
+ensure_call(Lines *lines, Line *line, const Entry *callee)
+{
+    LineCall *call = table_find(&lines->calls, line, callee);
+    return likely(call) ? call : add_record(lines, &lines->calls, line, callee);
+}
+
+void
+lines_change_levels(const ProfilerContext *caller, int change)
+{
+    const LineContext *context = caller->below ? (const LineContext *)caller : NULL;
+    if (context != NULL && context->line != NULL) {
+        context->line->recursion.level += change;
+    }
+    if (context != NULL && context->from != NULL) {
+        context->from->recursion.level += change;
+    }
+}
+
+void
+lines_enter(Track *track)
+{
+    LineContext *context = (LineContext *)track->top;
+    LineContext *caller = track->top->below->below ? (LineContext *)track->top->below : NULL;
+    Entry *function = context->call.function;
+    context->from = NULL;
+    if (caller != NULL && caller->line != NULL) {
+        caller->line_is_assumed = false;
+        context->from = ensure_call(track->lines, caller->line, function);
+    }
+    lines_change_levels(track->top->below, +1);
+    context->line =
+        entry_is_code(function)
+            ? ensure_line(track->lines, function, ((PyCodeObject *)function->name)->co_firstlineno)
+            : NULL;
+    context->line_is_assumed = true;
+    context->line_start = context->line_children = 0;
+}
+
+static inline void
+credit_line(const LineContext *context, Ticks since_start, Ticks children, int sign)
+{
+    if (context->line != NULL) {
+        Ticks elapsed = (since_start - context->line_start) * (Ticks)sign;
+        context->line->self_time += elapsed - (children - context->line_children) * (Ticks)sign;
+        recursion_credit(&context->line->recursion, 0, elapsed);
+    }
+}
+
+void
+lines_credit(const ProfilerContext *call, Ticks now, Ticks above, int sign)
+{
+    const LineContext *context = (const LineContext *)call;
+    credit_line(context, now - call->start, call->children_time + above, sign);
+    if (context->from != NULL) {
+        context->from->calls += sign;
+        recursion_credit(&context->from->recursion, 0, (now - call->start) * (Ticks)sign);
+    }
+}
+
+void
+lines_leave(Track *track, Ticks now)
+{
+    lines_credit(track->top, now, 0, +1);
+    lines_change_levels(track->top->below, -1);
+}
+
+void
+lines_hit(Track *track, int number, Ticks now)
+{
+    LineContext *context = (LineContext *)track->top;
+    /* The time before the first line is that line's, so that the lines add up to the function. */
+    if (likely(!context->line_is_assumed)) {
+        credit_line(context, now - context->call.start, context->call.children_time, +1);
+        context->line_start = now - context->call.start;
+        context->line_children = context->call.children_time;
+    }
+    context->line_is_assumed = false;
+    context->line = ensure_line(track->lines, context->call.function, number);
+    if (likely(context->line)) {
+        context->line->hits++;
+    }
+}
+
+void
+lines_resume(Track *track, int number)
+{
+    LineContext *context = (LineContext *)track->top;
+    if (context->line != NULL && context->line->number != number && number >= 0) {
+        context->line = ensure_line(track->lines, context->call.function, number);
+        context->line_is_assumed = false;
+    }
+}
+
+static Line *
+counterpart_of_line(Lines *target, const Line *line, Entry *const *entries)
+{
+    return ensure_line(target, entries[((const Entry *)line->record.parent)->index], line->number);
+}
+
+static LineCall *
+counterpart_of_call(Lines *target, const LineCall *call, Entry *const *entries)
+{
+    return ensure_call(target, counterpart_of_line(target, call->record.parent, entries),
+                       entries[((const Entry *)call->record.key)->index]);
+}
+
+bool
+lines_match(Lines *target, const Lines *source, Entry *const *entries)
+{
+    bool matched = true;
+    Cursor lines = table_cursor(&source->lines), calls = table_cursor(&source->calls);
+    for (const Line *line; matched && (line = cursor_next(&lines));) {
+        matched = counterpart_of_line(target, line, entries) != NULL;
+    }
+    for (const LineCall *call; matched && (call = cursor_next(&calls));) {
+        matched = counterpart_of_call(target, call, entries) != NULL;
+    }
+    return matched;
+}
+
+void
+lines_add(Lines *target, const Lines *source, Entry *const *entries)
+{
+    Cursor lines = table_cursor(&source->lines), calls = table_cursor(&source->calls);
+    for (const Line *line; (line = cursor_next(&lines));) {
+        Line *sum = counterpart_of_line(target, line, entries);
+        assert(sum != NULL);
+        sum->hits += line->hits;
+        sum->self_time += line->self_time;
+        sum->recursion.total_time += line->recursion.total_time;
+    }
+    for (const LineCall *call; (call = cursor_next(&calls));) {
+        LineCall *sum = counterpart_of_call(target, call, entries);
+        assert(sum != NULL);
+        sum->calls += call->calls;
+        sum->recursion.total_time += call->recursion.total_time;
+    }
+}

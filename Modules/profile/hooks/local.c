@@ -1,0 +1,466 @@
+/* sys.monitoring for only=...: local events on the chosen code, and on what it calls directly. */
+#include "profile/hooks/watched.h"
+
+#if HAVE_MONITORING
+#include "compat/frames.h"
+#include "profile/engine/choice.h"
+#include "profile/engine/chosen.h"
+
+enum {
+    FRAME_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | PYTHON_LEAVE_EVENTS,
+    MOST_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
+};
+
+#define state_of(callback) (((Callback *)(callback))->state)
+#define has_code(args, nargsf, count) \
+    (likely(PyVectorcall_NARGS(nargsf) >= (count)) && likely(PyCode_Check((args)[ARG_CODE])))
+
+/* See chosen.h. */
+static PyObject *
+none_unless_interrupted(void)
+{
+    return PyErr_Occurred() ? NULL : Py_None;
+}
+
+static int
+events_of_chosen_code(const Profiler *profiler)
+{
+    return FRAME_EVENTS | EVENT_CALL | (profiler->options.lines ? EVENT_LINE | EVENT_JUMP : 0);
+}
+
+static void
+watch_if_chosen(Profiler *profiler, PyFrameObject *frame)
+{
+    PyObject *code = frame_object_code(frame);
+    int events = events_of_chosen_code(profiler);
+    if (!watched_has(profiler->state, code, events) && choice_includes(profiler, frame)) {
+        watch(profiler->state, code, events, NULL);
+    }
+}
+
+/* Has each running profiler judge the current frame's code. Returns whether that could be done. */
+static bool
+scout(State *state, PyObject *code)
+{
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (frame == NULL || frame_object_code(frame) != code) {
+        return false;
+    }
+    PyObject *module = module_name_of(state, frame);
+    watch(state, code, 0, module); /* first, for a profiler that starts in the meantime */
+    Py_DECREF(module);
+    for (Profiler *profiler = state->running; profiler != NULL && !PyErr_Occurred();) {
+        Profiler *held = (Profiler *)Py_NewRef(profiler);
+        if (profiler->hook == HOOK_LOCAL) {
+            watch_if_chosen(profiler, frame);
+        }
+        bool stopped = !profiler_is_running(profiler);
+        profiler = profiler->newer;
+        Py_DECREF(held);
+        profiler = stopped ? state->running : profiler;
+    }
+    return !PyErr_Occurred();
+}
+
+static PyObject *
+on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    State *state = state_of(self);
+    if (!has_code(args, nargsf, 1)) {
+        Py_RETURN_NONE;
+    }
+    chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL); /* so that the thread takes notice */
+    if (PyErr_Occurred() || !scout(state, args[ARG_CODE])) {
+        return none_unless_interrupted();
+    }
+    chosen_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
+    bool can_be_undone = !PyErr_Occurred() && watched_find(state, args[ARG_CODE]) != NULL;
+    return can_be_undone ? Py_NewRef(local_state(state)->disable) : none_unless_interrupted();
+}
+
+static Py_NO_INLINE PyObject *
+enter(State *state, PyObject *code)
+{
+    if (PyCode_Check(code)) {
+        chosen_enter(state, HOOK_LOCAL, code, NULL, true);
+    }
+    return none_unless_interrupted();
+}
+
+/* This one is global, and may be the first that we hear of a generator. */
+static PyObject *
+on_throw(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    State *state = state_of(self);
+    if (has_code(args, nargsf, 1)) {
+        const Watched *watched = watched_find(state, args[ARG_CODE]);
+        if ((watched != NULL && watched->module != NULL) || scout(state, args[ARG_CODE])) {
+            bool heard = watched_has(state, args[ARG_CODE], FRAME_EVENTS);
+            chosen_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, heard);
+        }
+    }
+    return none_unless_interrupted();
+}
+
+static void
+watch_frames(State *state, PyObject *code)
+{
+    if (unlikely(!watched_has(state, code, FRAME_EVENTS))) {
+        Py_INCREF(code);
+        watch(state, code, FRAME_EVENTS, NULL);
+        Py_DECREF(code);
+    }
+}
+
+static Py_NO_INLINE PyObject *
+leave(const Callback *self, PyObject *const *args, size_t nargsf)
+{
+    bool raised = self->kind == EVENT_PY_UNWIND;
+    if (chosen_leave(self->state, HOOK_LOCAL, args[ARG_CODE], NULL, raised) &&
+        PyVectorcall_NARGS(nargsf) == 3) {
+        PyObject *code = generator_code(args[2]); /* chosen code is about to resume what it got */
+        if (code != NULL) {
+            watch_frames(self->state, code);
+            Py_DECREF(code);
+        }
+    }
+    Py_RETURN_NONE;
+}
+
+/* Watches the Python function that a call will come to, or else returns what the call should be
+ * recorded as, if anything: a new reference to a label. */
+static PyObject *
+follow_call(Profiler *profiler, PyObject *callable, int wrappers)
+{
+    while (PyMethod_Check(callable)) {
+        callable = PyMethod_GET_FUNCTION(callable);
+    }
+    if (PyFunction_Check(callable)) {
+        watch_frames(profiler->state, PyFunction_GET_CODE(callable));
+        return NULL;
+    }
+    if (PyType_Check(callable)) {
+        return choice_ask(profiler, LABEL, callable);
+    }
+    PyObject *runs = choice_ask(profiler, WHAT_IT_RUNS, (PyObject *)Py_TYPE(callable));
+    PyObject *label = NULL;
+    if (runs == Py_True && profiler->options.builtins) {
+        label = choice_ask(profiler, LABEL, callable);
+    }
+    else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MOST_WRAPPERS) {
+        PyObject *inner = PyObject_GenericGetAttr(callable, runs);
+        PyErr_Clear();
+        label = inner ? follow_call(profiler, inner, wrappers + 1) : NULL;
+        Py_XDECREF(inner);
+    }
+    Py_XDECREF(runs);
+    return label;
+}
+
+static Py_NO_INLINE PyObject *
+on_any_call(State *state, PyObject *const *args)
+{
+    PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
+    if (!PyCode_Check(args[ARG_CODE]) ||
+        !chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL)) {
+        return none_unless_interrupted();
+    }
+    bool end_is_heard = true;
+    if (PyMethod_Check(callable)) {
+        first = PyMethod_GET_SELF(callable);
+        callable = PyMethod_GET_FUNCTION(callable);
+        end_is_heard = !PyFunction_Check(callable) && call_unwraps_method(args);
+    }
+    if (calls_builtin(state, callable, first)) {
+        if (end_is_heard) {
+            event_enter_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable);
+        }
+        Py_RETURN_NONE;
+    }
+    Profiler *profiler = (Profiler *)Py_XNewRef(chosen_profiler(state, HOOK_LOCAL));
+    PyObject *label = profiler ? follow_call(profiler, callable, 0) : NULL;
+    if (label != NULL && label != Py_None && end_is_heard && !PyMethod_Check(callable)) {
+        chosen_enter_call(state, HOOK_LOCAL, label, callable);
+    }
+    Py_XDECREF(label);
+    Py_XDECREF(profiler);
+    return none_unless_interrupted();
+}
+
+static Py_NO_INLINE PyObject *
+on_any_call_end(State *state, PyObject *const *args)
+{
+    PyObject *callable = args[ARG_CALLABLE];
+    const Profiler *profiler = chosen_profiler(state, HOOK_LOCAL);
+    if (profiler == NULL || choice_recall(profiler, IS_CHOSEN, args[ARG_CODE]) != Py_True) {
+        Py_RETURN_NONE; /* another profiler has chosen it */
+    }
+    if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
+        event_leave_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable, false);
+    }
+    else {
+        chosen_leave_call(state, HOOK_LOCAL, callable);
+    }
+    Py_RETURN_NONE;
+}
+
+/* Calls of classes that get no row are common in tight loops. */
+static inline bool
+is_class_without_row(State *state, PyObject *callable)
+{
+    return PyType_Check(callable) && cached_track(state, HOOK_LOCAL) != NULL &&
+           choice_recall(track_cache_of(state)->thread->recording, LABEL, callable) == Py_None;
+}
+
+static inline Py_ALWAYS_INLINE PyObject *
+on_call(State *state, TimeSource source, PyObject *const *args)
+{
+    PyObject *callable = args[ARG_CALLABLE];
+    if (PyFunction_Check(callable)) {
+        bool watched = watched_has(state, PyFunction_GET_CODE(callable), FRAME_EVENTS);
+        return likely(watched) ? Py_None : on_any_call(state, args);
+    }
+    bool done = calls_usual_builtin(state, callable, args[ARG_FIRST])
+                    ? track_top_is(cached_plain_track(state, HOOK_LOCAL, source), args[ARG_CODE]) &&
+                          event_try_enter(state, HOOK_LOCAL, source, CALLEE_BUILTIN, callable)
+                    : is_class_without_row(state, callable);
+    return likely(done) ? Py_None : on_any_call(state, args);
+}
+
+static inline Py_ALWAYS_INLINE PyObject *
+on_call_end(State *state, TimeSource source, PyObject *const *args)
+{
+    const Track *track = cached_plain_track(state, HOOK_LOCAL, source);
+    if (track->top->builtin == args[ARG_CALLABLE] &&
+        track->top->below->subentry->record.key == args[ARG_CODE]) {
+        event_try_leave(state, HOOK_LOCAL, source, CALLEE_BUILTIN, args[ARG_CALLABLE]);
+        Py_RETURN_NONE;
+    }
+    track = cached_track(state, HOOK_LOCAL);
+    return track && track_top_is(track, args[ARG_CODE]) ? Py_None : on_any_call_end(state, args);
+}
+
+/* One function for the busy events, as in monitoring.c. The plain path knows chosen code only: the
+ * rest has rows under other keys. */
+static inline Py_ALWAYS_INLINE PyObject *
+on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf)
+{
+    const Callback *self = (Callback *)object;
+    State *state = self->state;
+    uint32_t count = (uint32_t)PyVectorcall_NARGS(nargsf);
+    if (self->kind & (EVENT_CALL | EVENT_C_RETURN)) {
+        return unlikely(count < CALL_ARGS) ? Py_None
+               : self->kind == EVENT_CALL  ? on_call(state, source, args)
+                                           : on_call_end(state, source, args);
+    }
+    if (unlikely(count <= ARG_CODE)) {
+        Py_RETURN_NONE;
+    }
+    if (self->kind & EVENT_PY_START) {
+        bool taken = event_try_enter(state, HOOK_LOCAL, source, CALLEE_CODE, args[ARG_CODE]);
+        return likely(taken) ? Py_None : enter(state, args[ARG_CODE]);
+    }
+    bool taken = event_try_leave(state, HOOK_LOCAL, source, CALLEE_CODE, args[ARG_CODE]);
+    return likely(taken) ? Py_None : leave(self, args, nargsf);
+}
+
+static PyObject *
+on_counter_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    return on_event(SOURCE_COUNTER, object, args, nargsf);
+}
+
+static PyObject *
+on_monotonic_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    return on_event(SOURCE_MONOTONIC, object, args, nargsf);
+}
+
+static PyObject *
+on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    return on_event(SOURCE_TIMER, object, args, nargsf);
+}
+
+static inline bool
+is_small_number(PyObject *number)
+{
+    return PyLong_CheckExact(number) && PyUnstable_Long_IsCompact((PyLongObject *)number);
+}
+
+#define small_number(number) ((int)PyUnstable_Long_CompactValue((PyLongObject *)(number)))
+
+static PyObject *
+on_line(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    if (likely(PyVectorcall_NARGS(nargsf) == 2) && likely(is_small_number(args[1]))) {
+        event_line(state_of(self), HOOK_LOCAL, args[ARG_CODE], small_number(args[1]));
+    }
+    Py_RETURN_NONE;
+}
+
+/* A loop within one line hits that line at each turn, as sys.settrace has it, but there is no LINE
+ * event. Such a jump is remembered under its code and offset, with its line as `wanted`. */
+static PyObject *
+on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    State *state = state_of(self);
+    LocalState *own = local_state(state);
+    if (!has_code(args, nargsf, 3) || !is_small_number(args[1]) || !is_small_number(args[2])) {
+        Py_RETURN_NONE;
+    }
+    PyCodeObject *code = (PyCodeObject *)args[ARG_CODE];
+    int from = small_number(args[1]), to = small_number(args[2]);
+    const void *key = (const void *)(intptr_t)from; /* NOLINT(performance-no-int-to-ptr) */
+    Watched *loop = table_find(&own->watched, code, key);
+    int line = loop ? loop->wanted : -1;
+    if (unlikely(loop == NULL)) {
+        bool backward = to >= 0 && to <= from && from < Py_SIZE(code) * 2;
+        line = backward ? PyCode_Addr2Line(code, to) : -1;
+        if (line < 0 || line != PyCode_Addr2Line(code, from)) {
+            return Py_NewRef(own->disable);
+        }
+        world_stop();
+        if (watched_find(state, args[ARG_CODE]) && !table_find(&own->watched, code, key) &&
+            (loop = table_add(&own->watched, code, key))) {
+            loop->wanted = line;
+        }
+        world_start();
+    }
+    event_line(state, HOOK_LOCAL, args[ARG_CODE], line);
+    Py_RETURN_NONE;
+}
+
+static int
+init(State *state)
+{
+    LocalState *own = local_state(state);
+    table_init(&own->watched, sizeof(Watched), HEAP_PYTHON);
+    return 0;
+}
+
+/* Put off until it is needed, as most programs never do. A callback's kind is its events. */
+static int
+prepare(State *state)
+{
+    LocalState *own = local_state(state);
+    PyObject *monitoring = module_state(state)->monitoring.module;
+    vectorcallfunc busy = state->plain_source == SOURCE_COUNTER     ? on_counter_event
+                          : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
+                                                                    : on_other_event;
+    const struct {
+        vectorcallfunc function;
+        int events;
+    } kinds[] = {
+        {on_first_start, EVENT_PY_START | EVENT_PY_RESUME},
+        {busy, EVENT_PY_START | EVENT_PY_RESUME},
+        {busy, PYTHON_LEAVE_EVENTS},
+        {busy, EVENT_PY_UNWIND},
+        {busy, EVENT_CALL},
+        {busy, EVENT_C_RETURN | EVENT_C_RAISE},
+        {on_throw, EVENT_PY_THROW},
+        {on_line, EVENT_LINE},
+        {on_jump, EVENT_JUMP},
+    };
+    if (!(own->tool_name || (own->tool_name = PyUnicode_FromString("fastlsprof"))) ||
+        !(own->disable || (own->disable = PyObject_GetAttrString(monitoring, "DISABLE"))) ||
+        !(own->set_local_events ||
+          (own->set_local_events = PyObject_GetAttrString(monitoring, "set_local_events")))) {
+        return -1;
+    }
+    PyObject *callbacks = PyTuple_New(Py_ARRAY_LENGTH(kinds));
+    for (size_t i = 0; callbacks != NULL && i < Py_ARRAY_LENGTH(kinds); i++) {
+        PyObject *callback = monitoring_callback(state, kinds[i].function, kinds[i].events);
+        PyTuple_SET_ITEM(callbacks, (Py_ssize_t)i, callback);
+        if (callback == NULL) {
+            Py_CLEAR(callbacks);
+        }
+    }
+    own->callbacks = callbacks;
+    return callbacks ? 0 : -1;
+}
+
+/* Frames that are running will not start again, but their calls count. */
+static void
+watch_stack(Profiler *profiler, PyFrameObject *newest)
+{
+    PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(newest);
+    while (frame != NULL && !PyErr_Occurred()) {
+        watch_if_chosen(profiler, frame);
+        Py_SETREF(frame, PyErr_Occurred() ? NULL : frame_caller(frame));
+    }
+    Py_XDECREF(frame);
+}
+
+static int
+install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
+{
+    State *state = profiler->state;
+    if (profiler->judge == NULL) {
+        return 0;
+    }
+    int result = 0;
+    if (options->hook != HOOK_SETPROFILE && monitoring_is_usable(state)) {
+        result = local_state(state)->callbacks || prepare(state) == 0 ? watching_start(state) : -1;
+    }
+    if (result == 0 && (options->lines || options->hook == HOOK_MONITORING)) {
+        PyErr_SetString(PyExc_ValueError,
+                        "other tools hold the ids of sys.monitoring that we need");
+        return -1;
+    }
+    options->hook = result > 0 ? HOOK_LOCAL : HOOK_SETPROFILE;
+    if (result > 0) {
+        watch_stack(profiler, PyEval_GetFrame());
+    }
+    return PyErr_Occurred() ? -1 : result;
+}
+
+static void
+on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
+{
+    if (profiler->hook != HOOK_LOCAL || was_running) {
+        return;
+    }
+    /* What the scout has met for another profiler, it will not meet again. */
+    Cursor cursor = table_cursor(&local_state(profiler->state)->watched);
+    for (const Watched *each; !PyErr_Occurred() && (each = cursor_next(&cursor));) {
+        PyObject *code = (PyObject *)each->record.key;
+        if (each->module != NULL && choice_includes_code(profiler, code, each->module)) {
+            watch(profiler->state, code, events_of_chosen_code(profiler), NULL);
+        }
+    }
+    /* Without a GIL, the frames of a thread that runs cannot be walked. */
+    if (profiler->phase == PROFILER_ON_ALL_THREADS && !FREE_THREADED && !PyErr_Occurred()) {
+        PyObject *function = PySys_GetObject("_current_frames"), *frame;
+        PyObject *frames = function ? PyObject_CallNoArgs(function) : NULL;
+        for (Py_ssize_t i = 0;
+             frames && !PyErr_Occurred() && PyDict_Next(frames, &i, NULL, &frame);) {
+            watch_stack(profiler, PyFrame_Check(frame) ? (PyFrameObject *)frame : NULL);
+        }
+        Py_XDECREF(frames);
+    }
+    if (PyErr_Occurred()) {
+        PyErr_WriteUnraisable((PyObject *)profiler);
+    }
+}
+
+static int
+trim(Thread *thread)
+{
+    const Profiler *profiler = thread->state->running;
+    while (profiler != NULL && profiler->hook != HOOK_LOCAL) {
+        profiler = profiler->newer;
+    }
+    return profiler || !local_state(thread->state)->is_watching ? 0 : watching_stop(thread->state);
+}
+
+const HookOperations local_hook = {
+    .objects = {offsetof(ModuleState, local.callbacks), offsetof(ModuleState, local.tool_name),
+                offsetof(ModuleState, local.disable),
+                offsetof(ModuleState, local.set_local_events)},
+    .init = init,
+    .install = install,
+    .on_enabled = on_enabled,
+    .trim = trim,
+};
+#endif

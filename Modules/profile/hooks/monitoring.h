@@ -1,0 +1,87 @@
+/* What the two hooks that use sys.monitoring share. */
+#pragma once
+
+#include "profile/hooks/hooks.h"
+
+#if HAVE_MONITORING
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    State *state;
+    int kind;
+    PyObject *module; /* owned; keeps `state` alive */
+} Callback;
+
+/* Most events' arguments start with the code object and an offset. Those of a call go on with the
+ * callable and its first argument. */
+enum {
+    ARG_CODE,
+    ARG_OFFSET,
+    ARG_CALLABLE,
+    ARG_FIRST,
+    CALL_ARGS
+};
+
+enum {
+    PYTHON_ENTER_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | EVENT_PY_THROW,
+    PYTHON_LEAVE_EVENTS = EVENT_PY_RETURN | EVENT_PY_YIELD,
+};
+
+/* PyCFunction_Check, without a call to search the MRO of everything that is not one. */
+static inline bool
+is_c_function(PyObject *callable)
+{
+    const PyTypeObject *type = Py_TYPE(callable);
+    while (type != &PyCFunction_Type && type != NULL) {
+        type = type->tp_base;
+    }
+    return type != NULL;
+}
+
+/* Whether the call will run a builtin. A method applied to the wrong type fails before it runs. */
+static inline bool
+calls_builtin(const State *state, PyObject *callable, PyObject *first)
+{
+    if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
+        return first != module_state(state)->monitoring.missing &&
+               PyObject_TypeCheck(first, PyDescr_TYPE(callable));
+    }
+    return !PyFunction_Check(callable) && is_c_function(callable);
+}
+
+/* The same for the usual builtins only, which can be told apart without a call. */
+static inline bool
+calls_usual_builtin(const State *state, PyObject *callable, PyObject *first)
+{
+    return Py_IS_TYPE(callable, &PyMethodDescr_Type)
+               ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) &&
+                     first != module_state(state)->monitoring.missing
+               : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
+}
+
+/* Of a CALL event for a bound method: whether its end will be reported, for the function inside. */
+bool call_unwraps_method(PyObject *const *args);
+
+/* Whether sys.monitoring can still be used: shutdown empties sys. */
+bool monitoring_is_usable(const State *state);
+
+/* A callback for sys.monitoring that is a C function. */
+PyObject *monitoring_callback(State *state, vectorcallfunc function, int kind);
+
+/* Registers one callback for each of several events. */
+int monitoring_register(const State *state, int tool, int events, PyObject *callback);
+
+/* Calls a function of sys.monitoring, and gives 0, or -1 with an exception. */
+#define monitoring_call(state, ...) \
+    status_of(PyObject_CallMethod(module_state(state)->monitoring.module, __VA_ARGS__))
+
+typedef enum {
+    ID_ERROR = -1,
+    ID_FREE,
+    ID_OURS,
+    ID_TAKEN
+} IdStatus;
+
+/* Asked every time, because any code can free an id under us and take it for itself. */
+IdStatus monitoring_id_status(const State *state, int tool, const PyObject *our_name);
+#endif

@@ -1,0 +1,77 @@
+/* Line events on 3.11, which only a thread's trace function gets.
+ *
+ * Ours stands in front of a debugger's or coverage's, and leaves its object in place, so that
+ * sys.gettrace() gives what it did. If they put theirs back, the next profile event restores ours.
+ */
+#include "profile/hooks/hooks.h"
+
+#if !HAVE_MONITORING
+#include "compat/frames.h"
+#include "profile/engine/chosen.h"
+
+/* The key in the thread's dict, and the name, of a capsule with the other tool's function. */
+static const char DISPLACED[] = "fastlsprof.displaced_trace_function";
+
+static void
+record_line(PyFrameObject *frame, int what)
+{
+    State *state = what == PyTrace_LINE ? setprofile_state() : NULL;
+    if (state != NULL) {
+        event_line(state, HOOK_SETPROFILE, frame_object_code(frame), PyFrame_GetLineNumber(frame));
+    }
+}
+
+static int
+trace_alone(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
+{
+    record_line(frame, what);
+    if (what == PyTrace_CALL && setprofile_state() == NULL) { /* the program took that hook */
+        settrace_follow(false);
+    }
+    return 0;
+}
+
+static Py_tracefunc
+displaced_function(void)
+{
+    PyObject *dict = PyThreadState_GetDict();
+    PyObject *capsule = dict ? PyDict_GetItemString(dict, DISPLACED) : NULL;
+    return capsule ? (Py_tracefunc)PyCapsule_GetPointer(capsule, DISPLACED) : NULL;
+}
+
+static int
+trace_and_pass_on(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
+{
+    Py_tracefunc other = displaced_function();
+    int status = other ? other(object, frame, what, arg) : 0;
+    if (status == 0) {
+        record_line(frame, what);
+    }
+    return status;
+}
+
+bool
+settrace_follow(bool wanted)
+{
+    Py_tracefunc current = current_trace_function();
+    if (wanted == (current == trace_alone || current == trace_and_pass_on)) {
+        return true;
+    }
+    if (!wanted) {
+        replace_trace_function(current == trace_alone ? NULL : displaced_function());
+        return true;
+    }
+    if (current != NULL) {
+        PyObject *dict = PyThreadState_GetDict();
+        PyObject *capsule = dict ? PyCapsule_New((void *)current, DISPLACED, NULL) : NULL;
+        int status = capsule ? PyDict_SetItemString(dict, DISPLACED, capsule) : -1;
+        Py_XDECREF(capsule);
+        if (status < 0) {
+            PyErr_Clear();
+            return false;
+        }
+    }
+    replace_trace_function(current ? trace_and_pass_on : trace_alone);
+    return true;
+}
+#endif

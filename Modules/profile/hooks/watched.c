@@ -1,0 +1,167 @@
+#include "profile/hooks/watched.h"
+
+#if HAVE_MONITORING
+/* The profilers' own, and those that have no purpose, from the least to the most used. */
+static const int IDS[] = {2, 4, 3, 5};
+
+static int
+set_local_events(const State *state, int tool, PyObject *code, int events)
+{
+    PyObject *function = local_state(state)->set_local_events;
+    return status_of(PyObject_CallFunction(function, "iOi", tool, code, events));
+}
+
+static void
+note_loss(const State *state)
+{
+    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+        if (profiler->hook == HOOK_LOCAL) {
+            profiler->lost_calls = true;
+        }
+    }
+}
+
+void
+watch(State *state, PyObject *code, int events, PyObject *module)
+{
+    LocalState *own = local_state(state);
+    world_stop();
+    Watched *watched = watched_find(state, code);
+    if (watched == NULL && own->is_watching) {
+        watched = table_add(&own->watched, NULL, code);
+        watched ? (void)Py_INCREF(code) : note_loss(state);
+    }
+    if (watched != NULL) {
+        watched->wanted |= events;
+        watched->module = watched->module ? watched->module : Py_XNewRef(module);
+    }
+    int tool = own->recorder;
+    world_start();
+    /* Without a GIL, another thread may want more in the meantime, or stop the watching. */
+    for (int sent = watched ? watched->events : 0; watched != NULL && sent != watched->wanted;) {
+        sent = watched->wanted;
+        if (set_local_events(state, tool, code, sent) < 0) {
+            PyErr_Clear();
+            note_loss(state);
+            return;
+        }
+        if ((watched = watched_find(state, code)) != NULL) {
+            watched->events = sent;
+        }
+        else if (set_local_events(state, tool, code, 0) < 0) {
+            PyErr_Clear(); /* the id is free again */
+        }
+    }
+}
+
+static int
+register_callbacks(const State *state, int tool, bool install)
+{
+    const LocalState *own = local_state(state);
+    int status = 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(own->callbacks) && status == 0; i++) {
+        Callback *callback = (Callback *)PyTuple_GET_ITEM(own->callbacks, i);
+        if ((i == 0) == (tool == own->scout)) { /* the scout's is the first */
+            status = monitoring_register(state, tool, callback->kind,
+                                         install ? (PyObject *)callback : Py_None);
+        }
+    }
+    return status;
+}
+
+int
+watching_start(State *state)
+{
+    LocalState *own = local_state(state);
+    int ids[2], count = 0;
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(IDS) && count < 2 && !own->is_watching; i++) {
+        IdStatus status = monitoring_id_status(state, IDS[i], own->tool_name);
+        if (status == ID_ERROR) {
+            return -1;
+        }
+        ids[count] = IDS[i];
+        count += status != ID_TAKEN;
+    }
+    if (count < 2) {
+        return own->is_watching;
+    }
+    /* The higher id is called first. So the scout can see whether the recorder had the event. */
+    world_stop();
+    own->scout = Py_MIN(ids[0], ids[1]);
+    own->recorder = Py_MAX(ids[0], ids[1]);
+    own->is_watching = true;
+    world_start();
+    bool started =
+        monitoring_call(state, "use_tool_id", "iO", own->scout, own->tool_name) == 0 &&
+        monitoring_call(state, "use_tool_id", "iO", own->recorder, own->tool_name) == 0 &&
+        register_callbacks(state, own->scout, true) == 0 &&
+        register_callbacks(state, own->recorder, true) == 0 &&
+        /* These two cannot be local. */
+        monitoring_call(state, "set_events", "ii", own->recorder,
+                        EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
+        monitoring_call(state, "set_events", "ii", own->scout, EVENT_PY_START | EVENT_PY_RESUME) ==
+            0;
+    if (!started) {
+        SavedError pending = error_save();
+        watching_stop(state);
+        error_restore(pending);
+    }
+    return started ? 1 : -1;
+}
+
+/* Keeps the first exception of several steps, none of which may be left out. */
+static void
+keep_first(SavedError *first, int status)
+{
+    if (status < 0 && first->type == NULL) {
+        *first = error_save();
+    }
+    PyErr_Clear();
+}
+
+int
+watching_stop(State *state)
+{
+    LocalState *own = local_state(state);
+    world_stop();
+    Table watched = own->watched;
+    table_init(&own->watched, sizeof(Watched), HEAP_PYTHON);
+    own->is_watching = false;
+    world_start();
+
+    SavedError error = {0};
+    int tools[2], count = 0;
+    for (int i = 0; i < 2 && monitoring_is_usable(state); i++) {
+        tools[count] = i ? own->recorder : own->scout;
+        IdStatus status = monitoring_id_status(state, tools[count], own->tool_name);
+        keep_first(&error, status);
+        if (status == ID_OURS || status == ID_ERROR) {
+            keep_first(&error, monitoring_call(state, "set_events", "ii", tools[count++], 0));
+        }
+    }
+    Cursor cursor = table_cursor(&watched);
+    for (const Watched *each; (each = cursor_next(&cursor));) {
+        PyObject *code = (PyObject *)each->record.key;
+        if (each->record.parent != NULL) {
+            continue; /* see on_jump in local.c */
+        }
+        /* A place stays disabled for the id's next owner, unless the code is instrumented afresh
+         * while the id has no events. restart_events() would do that to other tools' places too. */
+        if (count > 0 && each->wanted == 0) {
+            keep_first(&error, set_local_events(state, tools[count - 1], code, EVENT_PY_START));
+        }
+        if (count > 0) {
+            keep_first(&error, set_local_events(state, tools[count - 1], code, 0));
+        }
+        Py_XDECREF(each->module);
+        Py_DECREF(code);
+    }
+    table_free(&watched);
+    for (int i = 0; i < count; i++) {
+        keep_first(&error, register_callbacks(state, tools[i], false));
+        keep_first(&error, monitoring_call(state, "free_tool_id", "i", tools[i]));
+    }
+    error_restore(error);
+    return error.type ? -1 : 0;
+}
+#endif

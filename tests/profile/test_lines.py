@@ -1,0 +1,254 @@
+"""Profile(lines=True): sys.settrace is the second implementation for hits."""
+
+import sys
+from collections import Counter
+
+import pytest
+from hypothesis import given
+
+import fastlsprof
+from support import HAS_MONITORING, Clock, in_threads
+from support.chosen import APP, by_name, lines_of, load, record
+from support.differential import WORKLOADS, WRITTEN, written_program
+from support.programs import programs, run_program, seeded
+from support.third_party import need
+
+LOOPS = """
+    def main():
+        total = 0
+        for i in range(3): total += i
+        while total: total -= 1
+        rows = [[j for j in range(i)] for i in range(3)]
+        for i in range(4):
+            if i % 2:
+                continue
+            try:
+                fail()
+            except KeyError:
+                pass
+            finally:
+                total = (
+                    helper(),
+                    sum(n for n in range(3)),
+                )
+        class Local: size = (lambda: 1)()
+"""
+
+
+def traced(run, file):
+    hits = Counter()
+
+    def trace(frame, event, argument):
+        if frame.f_code.co_filename != file:
+            return None
+        hits[frame.f_code.co_name, frame.f_lineno] += event == "line"
+        return trace
+
+    sys.settrace(trace)
+    try:
+        run()
+    finally:
+        sys.settrace(None)
+    return {place: count for place, count in hits.items() if count}
+
+
+def hits_of(recording, file=APP):
+    hits = Counter()
+    track = recording._data.whole
+    for function, line, count, *_ in zip(*track.hits, strict=True):
+        if count and (symbol := track.functions.symbol[function]).file == file:
+            hits[symbol.plain_name, line] += count
+    return hits
+
+
+def assert_lines_add_up(recording):
+    track = recording._data.whole
+    own = Counter()
+    for function, time in zip(track.hits.function, track.hits.self_time, strict=True):
+        own[function] += time
+    for row, symbol in enumerate(track.functions.symbol):
+        expected = track.functions.self_time[row] if symbol.file == APP else 0
+        assert own[row] == pytest.approx(expected, abs=1e-12)
+    assert min([0, *track.hits.self_time, *track.hits.total_time]) == 0
+
+
+OPTIONS = [{}, {"tree": True}, {"builtins": False}, {"awaits": True}, {"clock": "cpu"}]
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_hits_are_the_line_events_of_settrace(options):
+    main = load(LOOPS)["main"]
+    for _ in range(2):  # the second time, jumps that were disabled must be heard again
+        profile = fastlsprof.Profile(only=APP, lines=True, **options)
+        profile.runcall(main)
+        assert hits_of(profile.recording()) == traced(main, APP)
+        assert_lines_add_up(profile.recording())
+
+
+class NoProfile:
+    def enable(self, *flags):
+        pass
+
+    disable = clear = enable
+
+
+def assert_same_hits(source):
+    code = compile(source, APP, "exec")
+    expected = traced(lambda: run_program(code, NoProfile(), Clock()), APP)
+    for timer in (), (Clock(1), 1.0):
+        profile = fastlsprof.Profile(*timer, only=APP, lines=True)
+        profile.runcall(run_program, code, NoProfile(), Clock())
+        assert hits_of(profile.recording()) == expected
+        assert_lines_add_up(profile.recording())
+
+
+@pytest.mark.parametrize("case", WRITTEN)
+def test_written_programs(case):
+    assert_same_hits(written_program(case))
+
+
+@pytest.mark.usefixtures("finalisers_may_raise")
+@seeded(30)
+@given(source=programs)
+def test_generated_programs(source):
+    assert_same_hits(source)
+
+
+@pytest.mark.parametrize("module", ["difflib", "fractions", "pickle", "pprint"])
+def test_real_modules(module):
+    WORKLOADS[module]()
+    profile = fastlsprof.Profile(only=module, lines=True)
+    profile.runcall(WORKLOADS[module])
+    file = sys.modules[module].__file__
+    assert hits_of(profile.recording(), file) == traced(WORKLOADS[module], file) != {}
+
+
+def test_self_time_leaves_out_calls_that_have_a_row():
+    source = """
+        def main():
+            clock.now += 1
+            for _ in range(2):
+                clock.now += 10; helper()
+    """
+    recording = record(source, lines=True)
+    assert lines_of(recording) == {
+        ("main", 2): (1, 1, 1),
+        ("main", 3): (3, 0, 0),
+        ("main", 4): (2, 20, 34),
+    }
+    track = recording._data.whole
+    ((_, line, callee, calls, time),) = zip(*track.line_calls, strict=True)
+    assert (line, track.functions.symbol[callee].name, calls, time) == (4, "helper", 2, 14)
+    assert {f.line: f.calls for f in recording.lines.functions if f.file == APP} == {
+        2: 1,
+        3: 3,
+        4: 2,
+    }
+
+
+def test_recursion_counts_each_moment_once():
+    source = """
+        def main(depth=3):
+            clock.now += 1
+            if depth: main(depth - 1)
+    """
+    recording = record(source, lines=True)
+    assert lines_of(recording) == {("main", 2): (4, 4, 4), ("main", 3): (4, 0, 3)}
+    assert list(zip(*recording._data.whole.line_calls[3:], strict=True)) == [(3, 3)]
+
+
+def test_a_suspended_generators_line_does_not_run_on():
+    source = """
+        def produce():
+            clock.now += 1
+            yield; clock.now += 2
+            clock.now += 4
+        def main():
+            for _ in produce():
+                clock.now += 100
+    """
+    lines = lines_of(record(source, lines=True))
+    assert [lines["produce", line] for line in (2, 3, 4)] == [(1, 1, 1), (1, 2, 2), (1, 4, 4)]
+    assert lines["main", 6] == (2, 0, 7)
+
+
+def test_a_parked_greenlets_line_does_not_run_on():
+    need("greenlet")
+    source = """
+        import greenlet
+        def visit():
+            clock.now += 1; greenlet.getcurrent().parent.switch(); clock.now += 2
+        def main():
+            other = greenlet.greenlet(visit); other.switch()
+            clock.now += 100
+            other.switch()
+    """
+    assert lines_of(record(source, lines=True))["visit", 3] == (1, 3, 3)
+
+
+def test_open_lines_count_in_a_recording_and_are_not_changed_by_it():
+    source = """
+        def inside(read):
+            clock.now += 2; read()
+        def main(read):
+            clock.now += 1; inside(read); clock.now += 4
+    """
+    names, early = load(source), []
+    profile = fastlsprof.Profile(names["clock"], 1.0, only=APP, lines=True)
+    profile.runcall(names["main"], lambda: early.append(profile.recording()))
+    assert lines_of(early[0]) == {("inside", 2): (1, 2, 2), ("main", 4): (1, 1, 3)}
+    assert lines_of(profile.recording()) == {("inside", 2): (1, 2, 2), ("main", 4): (1, 5, 7)}
+
+
+def test_lines_of_more_threads_than_are_kept_apart_add_up():
+    main = load("def main():\n    helper()")["main"]
+    threads = fastlsprof._core.SEPARATE_TRACKS + 5
+    with fastlsprof.Profile(only=APP, lines=True, threads="all") as profile:
+        for _ in range(threads):
+            in_threads(main)
+    recording = profile.recording()
+    assert hits_of(recording) == {("main", 2): threads}
+    assert list(recording._data.whole.line_calls.calls) == [threads]
+    assert_lines_add_up(recording)
+
+
+@pytest.mark.parametrize("tracer_first", [True, False])
+def test_a_trace_function_beside_it_misses_nothing(tracer_first):
+    main = load(LOOPS)["main"]
+    expected, profile = traced(main, APP), fastlsprof.Profile(only=APP, lines=True)
+    if tracer_first:
+        assert traced(lambda: (profile.runcall(main), main()), APP) == {
+            place: 2 * count for place, count in expected.items()
+        }
+    else:
+        assert profile.runcall(traced, main, APP) == expected
+    assert hits_of(profile.recording()) == expected
+    assert sys.gettrace() is None
+
+
+def test_lines_survive_a_file(tmp_path):
+    recording = record(LOOPS, lines=True)
+    recording.save(tmp_path / "lines.prof")
+    assert lines_of(fastlsprof.load(tmp_path / "lines.prof")) == lines_of(recording)
+
+
+def test_without_a_choice_the_lines_are_mine():
+    def work():
+        return WORKLOADS["json"]()
+
+    profile = fastlsprof.Profile(lines=True)
+    profile.runcall(work)
+    files = {
+        profile.recording().functions[row].file
+        for row in profile.recording()._data.whole.hits.function
+    }
+    assert __file__ in files
+    assert sys.modules["json"].__file__ not in files
+    assert "return WORKLOADS" in profile.recording().report("source")
+    assert by_name(profile.recording())["dumps"][0] == 1
+
+
+@pytest.mark.skipif(not HAS_MONITORING, reason="there it is the only hook")
+def test_setprofile_has_no_lines():
+    with pytest.raises(ValueError, match="setprofile"):
+        fastlsprof.Profile(lines=True, hook="setprofile")
