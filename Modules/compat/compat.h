@@ -188,6 +188,17 @@ allow_more_frames(int count)
 #endif
 }
 
+#if HAVE_MONITORING
+/* Whether a tool has asked for the code's PY_START as a local event. The code's monitoring data
+ * begins with a byte for each such event, which has a bit for each tool. */
+static inline bool
+code_reports_start_to(PyObject *code, int tool)
+{
+    const uint8_t *tools = (const uint8_t *)((PyCodeObject *)code)->_co_monitoring;
+    return likely(tools != NULL) && (tools[0] >> tool & 1);
+}
+#endif
+
 /* What a weak reference leads to, only to be compared. NULL for any other object. */
 static inline const PyObject *
 weak_referent(PyObject *reference)

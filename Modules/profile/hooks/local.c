@@ -217,7 +217,8 @@ on_call(State *state, TimeSource source, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
     if (PyFunction_Check(callable)) {
-        bool watched = watched_has(state, PyFunction_GET_CODE(callable), FRAME_EVENTS);
+        bool watched =
+            code_reports_start_to(PyFunction_GET_CODE(callable), local_state(state)->recorder);
         return likely(watched) ? Py_None : on_any_call(state, args);
     }
     bool done = calls_usual_builtin(state, callable, args[ARG_FIRST])
