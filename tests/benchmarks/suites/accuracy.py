@@ -10,7 +10,7 @@ from ..pairing import Estimate, mean_slowdown, seconds
 from ..profilers import PROFILERS, ours
 from ..report import Note, Table, Target
 from ..two_parts import PROGRAMS
-from ..workloads import REALISTIC
+from ..workloads.held_out import HELD_OUT, TUNING
 
 ROUNDS = 8
 SAMPLE_INTERVAL = 0.0001
@@ -119,13 +119,13 @@ def whole_run(work):
     return sum(function.self_time for function in functions if function.calls) / plain
 
 
-def whole_run_table(count):
+def whole_run_table(title, workloads, count):
     rows = []
-    for name, prepare in REALISTIC.items():
+    for name, prepare in workloads.items():
         work = prepare()
         rows.append([name, Estimate.of(whole_run(work) for _ in range(count))])
     rows.append(["geometric mean", mean_slowdown(estimate for _, estimate in rows)])
-    return Table("Compensated time over unprofiled time", ["workload", "ratio"], rows)
+    return Table(f"Compensated time over unprofiled time: {title}", ["workload", "ratio"], rows)
 
 
 def calibration_target(count):
@@ -154,4 +154,5 @@ def run(options):
     )
     yield error_target({name: errors["compensated"] for name, (_, errors) in results.items()})
     yield calibration_target(options.pairs)
-    yield whole_run_table(options.pairs)
+    yield whole_run_table("tuning set", TUNING, options.pairs)
+    yield whole_run_table("held-out set", HELD_OUT, options.pairs)
