@@ -193,9 +193,10 @@ calibrate(Profiler *self, bool builtins)
     PyObject *measure = callback_get("costs"), *costs = NULL;
     if (measure != NULL) {
         costs = PyObject_CallFunction(
-            measure, "({sOsdsiszsssi}i)", "timer", self->timer ? self->timer : Py_None, "timeunit",
-            self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
-            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, hide);
+            measure, "({sOsdsiszsssisisi}i)", "timer", self->timer ? self->timer : Py_None,
+            "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
+            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, "only", options.chosen,
+            "lines", options.lines, hide);
         Py_DECREF(measure);
     }
     if (hide) {

@@ -1,6 +1,6 @@
 """Taking the cost of recording out of a tree."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .columns import floats, integers, totals
@@ -18,11 +18,13 @@ def cost_tree(
     tree: TreeTable,
     cost_of: Callable[[int, int], Cost],
     slowing_of: Callable[[int, int, float], float] | None = None,
+    lines_of: Callable[[int, int, float], float] | None = None,
 ) -> TreeTable:
     """The same tree, with only the times that recording added. `cost_of` takes caller and callee.
 
     `slowing_of` takes a function, its calls and the self time that is left, and returns the part of
-    that time which is due to recording too.
+    that time which is due to recording too. `lines_of` takes the same, with the whole self time,
+    and returns the cost of its line events.
 
     No node gives up more than it has, so what is left has no negative time, and no children that
     exceed their parent.
@@ -33,6 +35,8 @@ def cost_tree(
             cost = cost_of(tree.function[parent], function)
             own[node] += calls * cost.inside
             own[parent] += calls * cost.outside
+            if lines_of is not None:
+                own[node] += lines_of(function, calls, tree.self_time[node])
     own = [max(0.0, min(cost, time)) for cost, time in zip(own, tree.self_time, strict=True)]
     if slowing_of is not None:
         for node, function in enumerate(tree.function):
@@ -41,6 +45,17 @@ def cost_tree(
                 slowing = slowing_of(function, tree.calls[node], max(0.0, time - own[node]))
                 own[node] = max(own[node], min(own[node] + slowing, time))
     return tree._replace(self_time=floats(own), total_time=totals(tree.parent, floats(own)))
+
+
+def share_out(amount: float, wanted: Sequence[float], room: Sequence[float]) -> list[float]:
+    """Parts that add up to `amount`, as near to those wanted as can be, each within its room."""
+    parts = [max(0.0, min(pair)) for pair in zip(wanted, room, strict=True)]
+    given = sum(parts)
+    if given > amount:
+        return [part * max(0.0, amount) / given for part in parts]
+    left = [max(0.0, most - part) for most, part in zip(room, parts, strict=True)]
+    filled = min(1.0, (amount - given) / sum(left)) if any(left) else 0.0
+    return [part + more * filled for part, more in zip(parts, left, strict=True)]
 
 
 def without(tree: TreeTable, cost: TreeTable, overhead_row: int) -> TreeTable:

@@ -5,6 +5,7 @@ This runs inside the first enable(), so it imports nothing that the program migh
 
 import sys
 from time import perf_counter, thread_time
+from types import FunctionType, SimpleNamespace
 
 from fastlsprof._core import Profiler
 
@@ -15,23 +16,27 @@ if TYPE_CHECKING:
 
     # For each kind of call: seconds inside the callee, and outside it.
     ByKind = dict[str, tuple[float, float]]
+    Loops = dict[str, Callable[..., None]]
 
 SECONDS_TO_SPEND = 0.012
 LEAST_ROUNDS, MOST_ROUNDS = 3, 15
 CALLS = 200
+HITS = 2 * CALLS + 2  # of the lines of _no_call
 WARM_UPS = 3
-C_CALLEES = "builtin", "builtin method"
+C_CALLEES = "builtin", "builtin method", "library class"
 
 
 class Costs:
-    """`calls` is what recording adds to each kind of call.
+    """`calls` is what recording adds to each kind of call, and `line` to each hit of a line.
 
     Where the hook also slows all bytecode, `slowdown` is the factor, and `instruction` is the most
     seconds that it is taken to add to one instruction.
     """
 
-    def __init__(self, calls: "ByKind", slowdown: float = 1.0, instruction: float = 0.0) -> None:
-        self.calls, self.slowdown, self.instruction = calls, slowdown, instruction
+    def __init__(
+        self, calls: "ByKind", slowdown: float = 1.0, instruction: float = 0.0, line: float = 0.0
+    ) -> None:
+        self.calls, self.slowdown, self.instruction, self.line = calls, slowdown, instruction, line
 
 
 _known: dict[object, Costs] = {}
@@ -64,6 +69,13 @@ def _split(calls: int) -> None:
 def _generator(values: "Sequence[int]") -> "Iterator[int]":
     for value in values:  # noqa: UP028 (this is the form to be timed)
         yield value
+
+
+def _in_a_library(function: "Callable[..., Any]") -> FunctionType:
+    return FunctionType(function.__code__.replace(co_filename="<frozen library>"), {})
+
+
+_library_function, _library_generator = _in_a_library(_function), _in_a_library(_generator)
 
 
 # Each loop does the same arithmetic beside its calls. Part of an event's cost is that the CPU can
@@ -103,7 +115,7 @@ def _callback(values: "Sequence[int]") -> None:
 
 def _resume(values: "Sequence[int]") -> None:
     total = 0
-    for value in _generator(values[1:]):  # its last resume yields nothing
+    for value in _generator(values):
         total += value * value % 1000
 
 
@@ -120,17 +132,64 @@ def _builtin_method(values: "Sequence[int]") -> None:
         total += (value * value).conjugate() % 1000
 
 
+def _library(values: "Sequence[int]") -> None:
+    total = 0
+    for value in values:
+        total += _library_function(value * value) % 1000
+
+
+def _library_resume(values: "Sequence[int]") -> None:
+    total = 0
+    for value in _library_generator(values):
+        total += value * value % 1000
+
+
+def _library_class(values: "Sequence[int]") -> None:
+    total = 0
+    for value in values:
+        total += SimpleNamespace() and value * value % 1000  # type: ignore[operator]
+
+
+def _more_lines(values: "Sequence[int]") -> None:
+    total = 0
+    for value in values:
+        square = value * value
+        rest = square % 1000
+        total += rest
+
+
+class _Loop:
+    """`lines` are its hits beyond those of _no_call, and `callee_lines` those in what it calls.
+
+    It is timed only for a profiler that has the option which it `needs`.
+    """
+
+    def __init__(
+        self,
+        run: "Callable[..., None]",
+        calls: int = CALLS,
+        lines: int = 0,
+        callee_lines: int = 0,
+        needs: str = "",
+    ) -> None:
+        self.run, self.calls, self.needs = run, calls, needs
+        self.lines, self.callee_lines = lines, callee_lines
+
+
 LOOPS = {
-    "none": _no_call,
-    "python": _python,
-    "method": _method,
-    "recursion": _recursion,
-    "callback": _callback,
-    "resume": _resume,
-    "builtin": _builtin,
-    "builtin method": _builtin_method,
+    "none": _Loop(_no_call),
+    "python": _Loop(_python, callee_lines=CALLS),
+    "method": _Loop(_method, callee_lines=CALLS),
+    "recursion": _Loop(_recursion, lines=1, callee_lines=4 * CALLS - 1),
+    "callback": _Loop(_callback, callee_lines=CALLS),
+    "resume": _Loop(_resume, CALLS + 1, callee_lines=2 * CALLS + 1),
+    "builtin": _Loop(_builtin, 3 * CALLS),
+    "builtin method": _Loop(_builtin_method),
+    "library": _Loop(_library, needs="only"),
+    "library resume": _Loop(_library_resume, CALLS + 1, needs="only"),
+    "library class": _Loop(_library_class, needs="only"),
+    "line": _Loop(_more_lines, lines=2 * CALLS, needs="lines"),
 }
-CALLS_IN_A_TURN = {"builtin": 3}
 UNKNOWN = Costs(dict.fromkeys(LOOPS, (0.0, 0.0)))
 
 
@@ -139,7 +198,7 @@ class _Unmeasurable(Exception):
 
 
 def costs(options: "dict[str, Any]", hidden: bool = False) -> Costs:
-    """`options` are the keywords of Profiler that bear on its cost.
+    """`options` are the keywords of Profiler that bear on its cost; `only` is true or false.
 
     `hidden` says that this thread's events are held back, because another profiler is running.
     """
@@ -157,20 +216,23 @@ def costs(options: "dict[str, Any]", hidden: bool = False) -> Costs:
 def _measure(options: "dict[str, Any]", hidden: bool) -> Costs:
     timer, unit = options["timer"], options["timeunit"] or 1.0
     clock = timer or (thread_time if options["clock"] == "cpu" else perf_counter)
-    profiler = Profiler(**options, threads="current", tree=True)
+    keywords: dict[str, Any] = options | {"only": __name__ if options["only"] else None}
+    profiler = Profiler(**keywords, threads="current", tree=True)
+    loops = {kind: loop.run for kind, loop in LOOPS.items() if options.get(loop.needs, True)}
     values = tuple(range(CALLS))
     # Without builtins the hook is as a rule the frame evaluator, which leaves bytecode alone.
-    slows_bytecode = sys.version_info < (3, 12) and options["builtins"]
+    slows_bytecode = sys.version_info < (3, 12) and (options["builtins"] or options["only"])
     rounds: list[Costs] = []
     deadline = perf_counter() + SECONDS_TO_SPEND
     while len(rounds) < LEAST_ROUNDS or (len(rounds) < MOST_ROUNDS and perf_counter() < deadline):
-        plain = {kind: _time(loop, values, clock) * unit for kind, loop in LOOPS.items()}
-        rounds.append(_compare(plain, _record(profiler, values, hidden), slows_bytecode))
+        plain = {kind: _time(loop, values, clock) * unit for kind, loop in loops.items()}
+        rounds.append(_compare(plain, _record(profiler, loops, values, hidden), slows_bytecode))
     calls = {
         kind: (_median(r.calls[kind][0] for r in rounds), _median(r.calls[kind][1] for r in rounds))
-        for kind in LOOPS
+        for kind in loops
     }
-    return Costs(calls, _median(r.slowdown for r in rounds), _median(r.instruction for r in rounds))
+    others = zip(*((r.slowdown, r.instruction, r.line) for r in rounds), strict=True)
+    return Costs(UNKNOWN.calls | calls, *map(_median, others))
 
 
 def _time(
@@ -189,29 +251,29 @@ def _time(
     return elapsed
 
 
-def _run_twice(profiler: Profiler, values: "Sequence[int]") -> "dict[object, Any]":
+def _run_twice(profiler: Profiler, loops: "Loops", values: "Sequence[int]") -> "dict[object, Any]":
     """Returns the entries as they were after the first run."""
     profiler.enable()  # again, because on 3.11 call_tracing() does not switch the hook back on
-    for loop in LOOPS.values():
+    for loop in loops.values():
         loop(values)
     warm: dict[object, Any] = {entry.code: entry for entry in profiler.getstats()}
-    for loop in LOOPS.values():
+    for loop in loops.values():
         loop(values)
     return warm
 
 
-def _record(profiler: Profiler, values: "Sequence[int]", hidden: bool) -> "ByKind":
+def _record(profiler: Profiler, loops: "Loops", values: "Sequence[int]", hidden: bool) -> "ByKind":
     """For each loop: the time in what it calls, and its own."""
     profiler.clear()
     profiler.enable()
     try:
-        arguments = profiler, values
+        arguments = profiler, loops, values
         warm = sys.call_tracing(_run_twice, arguments) if hidden else _run_twice(*arguments)
     finally:
         profiler.disable()
     both = {entry.code: entry for entry in profiler.getstats()}
     times = {}
-    for kind, loop in LOOPS.items():
+    for kind, loop in loops.items():
         if loop.__code__ not in warm:  # we are inside a trace function, where no events are sent
             raise _Unmeasurable
         before, after = warm[loop.__code__], both[loop.__code__]
@@ -222,20 +284,27 @@ def _record(profiler: Profiler, values: "Sequence[int]", hidden: bool) -> "ByKin
 
 def _compare(plain: "dict[str, float]", recorded: "ByKind", slows_bytecode: bool) -> Costs:
     """What a call costs unrecorded is no overhead. Caller and callee are left half of it each."""
-    before, after = plain["none"], recorded["none"][1]
+    line = _line_cost(plain, recorded) if "line" in plain else 0.0
+    before, after = plain["none"], recorded["none"][1] - line * HITS
     slowdown = after / before if slows_bytecode and 0 < before < after else 1.0
     calls: ByKind = {}
     for kind, (callee, own) in recorded.items():
+        loop = LOOPS[kind]
+        callee, own = callee - line * loop.callee_lines, own - line * (HITS + loop.lines)
         half = (plain[kind] - before) / 2
         callees_half = half if kind in C_CALLEES else half * slowdown
         added = max(0.0, callee + own - after - half * slowdown - callees_half)
         inside = min(max(0.0, callee - callees_half), added)
         if kind == "recursion":  # caller and callee share a row, so this loop cannot tell
             inside = min(calls["python"][0] * CALLS, added)
-        count = CALLS * CALLS_IN_A_TURN.get(kind, 1)
-        calls[kind] = inside / count, (added - inside) / count
+        calls[kind] = inside / loop.calls, (added - inside) / loop.calls
     # A look-up that has lost its specialisation can add as much as a whole turn of this loop.
-    return Costs(calls, slowdown, before * (slowdown - 1) / CALLS)
+    return Costs(calls, slowdown, before * (slowdown - 1) / CALLS, line)
+
+
+def _line_cost(plain: "dict[str, float]", recorded: "ByKind") -> float:
+    added = recorded["line"][1] - recorded["none"][1] - (plain["line"] - plain["none"])
+    return max(0.0, added / LOOPS["line"].lines)
 
 
 def _median(values: "Iterable[float]") -> float:

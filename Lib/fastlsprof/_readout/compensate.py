@@ -6,17 +6,18 @@ added up by function and by pair, and taken off the exact flat figures.
 
 import math
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING
 
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.overhead import Cost, cost_tree, without
-from fastlsprof._model.symbols import OVERHEAD
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, OVERHEAD
 from fastlsprof._model.tables import FunctionTable, Track
 from fastlsprof._model.trees import track_from_tree
 
 from .calibration import Costs
+from .line_costs import LineCosts
 
 if TYPE_CHECKING:
     from fastlsprof._core import _Settings
@@ -24,14 +25,19 @@ if TYPE_CHECKING:
 RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators, coroutines and asynchronous generators
 
 
-def _kind(code: object) -> str:
+def _kind(code: object, chosen: Mapping[str, bool] | None) -> str:
+    """`chosen` has the files that `only` has judged."""
     if isinstance(code, CodeType):
+        if chosen is not None and not chosen.get(code.co_filename, True):
+            return "library resume" if code.co_flags & RESUMABLE else "library"
         if code.co_flags & RESUMABLE:
             return "resume"
         return "method" if code.co_varnames[:1] == ("self",) else "python"
-    if isinstance(code, str) and code.startswith("<"):
-        return "builtin method" if code.startswith("<method") else "builtin"
-    return "none"  # an instrumented C function, whose events are not the interpreter's
+    if not isinstance(code, str) or not code.startswith("<") or code == GARBAGE_COLLECTION.name:
+        return "none"  # as for an instrumented C function, the events are not the interpreter's
+    if code.startswith("<method"):
+        return "builtin method"
+    return "builtin" if chosen is None or code.startswith("<built-in") else "library class"
 
 
 def _most_instructions(code: object) -> float:
@@ -63,7 +69,12 @@ def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> 
     raw, functions, edges = track.tree, track.functions, track.edges
     if raw is None:  # recorded before __init__ turned compensation on
         return track
-    kinds = [_kind(code) for code in codes]
+    kinds = [_kind(code, settings["judge"]) for code in codes]
+    # A library's row is no account of its bytecode: it holds all that ran below it.
+    codes = [
+        None if kind.startswith("library") else code
+        for kind, code in zip(kinds, codes, strict=True)
+    ]
     by_kind = {kind: Cost(*cost) for kind, cost in costs.calls.items()}
 
     def cost_of(caller: int, callee: int) -> Cost:
@@ -77,7 +88,10 @@ def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> 
 
     # The time of builtins that were not recorded would pass for slowed bytecode's.
     slowed = costs.slowdown > 1 and not settings["hid_builtins"]
-    tree = cost_tree(raw, cost_of, _slowing(codes, costs) if slowed else None)
+    lines = LineCosts(track, codes, cost_of, costs.line) if track.hits else None
+    tree = cost_tree(
+        raw, cost_of, _slowing(codes, costs) if slowed else None, lines.in_node if lines else None
+    )
     cost = track_from_tree("", functions.symbol, tree, sampled=False)
 
     overhead = floats([tree.total_time[0]])
@@ -103,9 +117,12 @@ def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> 
         self_time=_less(edges.self_time, (times[0] for times in taken)),
         total_time=_less(edges.total_time, (times[1] for times in taken)),
     )
-    return Track(
-        track.name, functions, edges, without(raw, tree, len(codes)) if settings["tree"] else None
+    net = track._replace(
+        functions=functions,
+        edges=edges,
+        tree=without(raw, tree, len(codes)) if settings["tree"] else None,
     )
+    return lines.taken_from(net, cost.edges) if lines else net
 
 
 def _less(times: Iterable[float], costs: Iterable[float]) -> "array[float]":
