@@ -89,7 +89,9 @@ def run(options):
     for name, prepare in {**programs.DRIVERS, LOOP: programs.tight_loop}.items():
         work = prepare()
         pairs = run_pairs(work, PROFILERS, options.pairs)
-        cold = [[first_run(work, PROFILERS[column]) for _ in range(options.pairs)] for column in LIMITS]
+        cold = [
+            [first_run(work, PROFILERS[column]) for _ in range(options.pairs)] for column in LIMITS
+        ]
         first.append([name, cold[0][0].plain * 1e3, *map(slowdown, cold)])
         # Last, since it replaces the functions' code.
         rival = partial(line_profiler, functions_of(work))
