@@ -17,8 +17,6 @@ from typing import (
 
 from typing_extensions import disjoint_base
 
-from ._model.selection import What
-
 c_api: object
 DOUBLE_TIMER_PRECISION: Final[float]
 SEPARATE_TRACKS: Final[int]
@@ -115,7 +113,7 @@ class Profiler:
         awaits: bool = False,
         compensate: bool = False,
         time_unit: float | None = None,
-        only: What | None = None,
+        only: object = None,
         lines: bool = False,
         gc: bool = False,
     ) -> None: ...

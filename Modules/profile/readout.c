@@ -1,7 +1,6 @@
 #include "profile/readout.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/engine/lines.h"
 #include "profile/engine/tracks.h"
 
 /* Made with the world stopped, when creating an object might start a collection. */

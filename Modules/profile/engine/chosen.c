@@ -2,7 +2,6 @@
 
 #include "compat/frames.h"
 #include "profile/engine/choice.h"
-#include "profile/engine/lines.h"
 
 /* The calling thread's record, if it has a track that the hook feeds. Good until other code runs.
  */
@@ -85,7 +84,7 @@ enter_chosen(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
     frame = frame ? frame : PyEval_GetFrame(); /* may start a collection */
     thread = recorded_thread(state, hook);
     if (frame && thread && thread->track->lines && track_top_is(thread->track, code)) {
-        lines_resume(thread->track, PyFrame_GetLineNumber(frame));
+        lines_resume(thread->track->lines, thread->track->top, PyFrame_GetLineNumber(frame));
     }
 }
 

@@ -2,7 +2,6 @@
 
 #include "compat/frames.h"
 #include "profile/engine/awaits.h"
-#include "profile/engine/lines.h"
 #include "profile/engine/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
@@ -325,7 +324,8 @@ line_generally(State *state, Hook hook, PyObject *code, int number)
     if (event_begin(&event, state, hook)) {
         if (has_lines_of(event.track, code) && event_read_timer(&event) &&
             has_lines_of(event.track, code)) {
-            lines_hit(event.track, number, tracks_now(event.profiler, event.track));
+            lines_hit(event.track->lines, event.track->top, number,
+                      tracks_now(event.profiler, event.track));
         }
         event_end(&event);
     }
@@ -339,7 +339,8 @@ event_line(State *state, Hook hook, PyObject *code, int number)
         line_generally(state, hook, code, number);
     }
     else if (has_lines_of(track, code)) {
-        lines_hit(track, number, tracks_now(track_cache_of(state)->thread->recording, track));
+        lines_hit(track->lines, track->top, number,
+                  tracks_now(track_cache_of(state)->thread->recording, track));
     }
 }
 

@@ -63,20 +63,20 @@ lines_change_levels(const ProfilerContext *caller, int change)
 }
 
 void
-lines_enter(Track *track)
+lines_enter(Lines *lines, ProfilerContext *top)
 {
-    LineContext *context = (LineContext *)track->top;
-    LineContext *caller = track->top->below->below ? (LineContext *)track->top->below : NULL;
+    LineContext *context = (LineContext *)top;
+    LineContext *caller = top->below->below ? (LineContext *)top->below : NULL;
     Entry *function = context->call.function;
     context->from = NULL;
     if (caller != NULL && caller->line != NULL) {
         caller->line_is_assumed = false;
-        context->from = ensure_call(track->lines, caller->line, function);
+        context->from = ensure_call(lines, caller->line, function);
     }
-    lines_change_levels(track->top->below, +1);
+    lines_change_levels(top->below, +1);
     context->line =
         entry_is_code(function)
-            ? ensure_line(track->lines, function, ((PyCodeObject *)function->name)->co_firstlineno)
+            ? ensure_line(lines, function, ((PyCodeObject *)function->name)->co_firstlineno)
             : NULL;
     context->line_is_assumed = true;
     context->line_start = context->line_children = 0;
@@ -104,16 +104,16 @@ lines_credit(const ProfilerContext *call, Ticks now, Ticks above, int sign)
 }
 
 void
-lines_leave(Track *track, Ticks now)
+lines_leave(const ProfilerContext *top, Ticks now)
 {
-    lines_credit(track->top, now, 0, +1);
-    lines_change_levels(track->top->below, -1);
+    lines_credit(top, now, 0, +1);
+    lines_change_levels(top->below, -1);
 }
 
 void
-lines_hit(Track *track, int number, Ticks now)
+lines_hit(Lines *lines, ProfilerContext *top, int number, Ticks now)
 {
-    LineContext *context = (LineContext *)track->top;
+    LineContext *context = (LineContext *)top;
     /* The time before the first line is that line's, so that the lines add up to the function. */
     if (likely(!context->line_is_assumed)) {
         credit_line(context, now - context->call.start, context->call.children_time, +1);
@@ -121,18 +121,18 @@ lines_hit(Track *track, int number, Ticks now)
         context->line_children = context->call.children_time;
     }
     context->line_is_assumed = false;
-    context->line = ensure_line(track->lines, context->call.function, number);
+    context->line = ensure_line(lines, context->call.function, number);
     if (likely(context->line)) {
         context->line->hits++;
     }
 }
 
 void
-lines_resume(Track *track, int number)
+lines_resume(Lines *lines, ProfilerContext *top, int number)
 {
-    LineContext *context = (LineContext *)track->top;
+    LineContext *context = (LineContext *)top;
     if (context->line != NULL && context->line->number != number && number >= 0) {
-        context->line = ensure_line(track->lines, context->call.function, number);
+        context->line = ensure_line(lines, context->call.function, number);
         context->line_is_assumed = false;
     }
 }

@@ -3,7 +3,9 @@
  * A line is to its function what a call is to its caller, so recursion is counted the same way. */
 #pragma once
 
-#include "profile/engine/track.h"
+#include "profile/engine/records.h"
+
+#include <stdatomic.h>
 
 typedef struct {
     Record record; /* the parent is the function's Entry */
@@ -19,10 +21,10 @@ typedef struct {
     int64_t calls;
 } LineCall;
 
-struct Lines {
+typedef struct {
     Table lines, calls;
     atomic_bool *starved; /* set when a record is missed for lack of memory */
-};
+} Lines;
 
 /* What every context but the bottom really is, on a track that has lines. */
 typedef struct {
@@ -37,11 +39,16 @@ typedef struct {
 Lines *lines_new(atomic_bool *starved);
 void lines_free(Lines *lines);
 
+/* These go with track_push, track_pop and context_change_levels. */
+void lines_enter(Lines *lines, ProfilerContext *top);
+void lines_leave(const ProfilerContext *top, Ticks now);
+void lines_change_levels(const ProfilerContext *caller, int change);
+
 /* The call on top of the stack has come to a line. */
-void lines_hit(Track *track, int number, Ticks now);
+void lines_hit(Lines *lines, ProfilerContext *top, int number, Ticks now);
 
 /* The call on top of the stack has just resumed in the middle of a line. */
-void lines_resume(Track *track, int number);
+void lines_resume(Lines *lines, ProfilerContext *top, int number);
 
 /* With a sign of 1, what leaving the call would add, if its open callee has taken `above`. */
 void lines_credit(const ProfilerContext *call, Ticks now, Ticks above, int sign);

@@ -1,7 +1,5 @@
 #include "profile/engine/track.h"
 
-#include "profile/engine/lines.h"
-
 #include <math.h>
 
 Track no_track = {.top = &no_track.bottom, .bottom.subentry = &no_track.outside};

@@ -1,4 +1,4 @@
-/* A track is what one profiler has recorded on one thread: the lsprof algorithm and its records.
+/* A track is what one profiler has recorded on one thread: the lsprof algorithm.
  *
  * A function is known by its key: the address of its code object, of a builtin's PyMethodDef, or of
  * a C function, or see CALLEE_WHOLE. Nothing here runs Python code or sets an exception, apart from
@@ -6,60 +6,8 @@
 #pragma once
 
 #include "base/paused.h"
-#include "base/table.h"
+#include "profile/engine/lines.h"
 #include "profile/engine/timer.h"
-#include "base/tree.h"
-
-#include <stdatomic.h>
-
-typedef struct Lines Lines;
-
-/* What a function and a caller-callee pair each need to get recursion right. */
-typedef struct {
-    int64_t level; /* how many of its calls are open, not counting the top of the stack */
-    int64_t recursive_calls;
-    Ticks total_time; /* of the outermost calls only */
-} Recursion;
-
-/* A function. Its calls and inline time are sums over its subentries, so no event writes them. */
-typedef struct {
-    Record record;
-    Recursion recursion;
-    PyObject *name;             /* owned: the code object, a builtin's label, or see c_names.h */
-    size_t index;               /* its place in the table */
-    struct Subentry *successor; /* in a large track: the call that started next, the last time */
-    int64_t invocations;        /* this and the next: of a coroutine function, with awaits=True */
-    Ticks suspended_time;
-    const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
-    uint64_t last_unwinding;
-} Entry;
-
-/* Whether it is Python code whose own calls are recorded. */
-static inline bool
-entry_is_code(const Entry *entry)
-{
-    return entry->record.key == entry->name;
-}
-
-/* The calls from one function, record.parent, to another. One cache line. */
-typedef struct Subentry {
-    Record record;
-    Recursion recursion;
-    Entry *callee;
-    int64_t calls;
-    Ticks inline_time;
-} Subentry;
-
-/* An open call. A closed one stays linked above the top of the stack: that is the freelist. */
-typedef struct ProfilerContext {
-    Subentry *subentry;
-    Entry *function; /* the subentry's callee, one load nearer */
-    Ticks start;
-    Ticks children_time;
-    const void *builtin; /* see track_push; only ever compared */
-    Node *node;          /* if the track has a tree */
-    struct ProfilerContext *below, *above;
-} ProfilerContext;
 
 typedef struct Track {
     ProfilerContext *top;
@@ -211,11 +159,6 @@ track_push(Track *track, Subentry *subentry, const void *builtin, Ticks now)
     track->top = context;
 }
 
-/* For a track that has lines. These are in lines.c. */
-void lines_enter(Track *track);
-void lines_leave(Track *track, Ticks now);
-void lines_change_levels(const ProfilerContext *caller, int change);
-
 static inline void
 track_change_levels(const Track *track, const ProfilerContext *caller, int change)
 {
@@ -240,7 +183,7 @@ track_enter(Track *track, Subentry *subentry, Ticks now)
 {
     track_enter_without_lines(track, subentry, now);
     if (track->lines != NULL) {
-        lines_enter(track);
+        lines_enter(track->lines, track->top);
     }
 }
 
@@ -248,18 +191,6 @@ static inline bool
 track_top_is(const Track *track, const void *key)
 {
     return track->top->subentry->record.key == key;
-}
-
-/* Counts calls that ended at the top of the stack. */
-static inline void
-recursion_credit(Recursion *recursion, int64_t calls, Ticks elapsed)
-{
-    if (recursion->level == 0) {
-        recursion->total_time += elapsed;
-    }
-    else {
-        recursion->recursive_calls += calls;
-    }
 }
 
 static inline void
@@ -299,7 +230,7 @@ static inline void
 track_leave(Track *track, Ticks now)
 {
     if (track->lines != NULL) {
-        lines_leave(track, now);
+        lines_leave(track->top, now);
     }
     track_leave_without_lines(track, now);
 }

@@ -1,7 +1,6 @@
 #include "profile/engine/tracks.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/engine/lines.h"
 
 #include <math.h>
 

@@ -1,0 +1,64 @@
+/* The records of the lsprof algorithm: functions, the calls between them, and open calls. */
+#pragma once
+
+#include "base/table.h"
+#include "base/tree.h"
+
+/* What a function and a caller-callee pair each need to get recursion right. */
+typedef struct {
+    int64_t level; /* how many of its calls are open, not counting the top of the stack */
+    int64_t recursive_calls;
+    Ticks total_time; /* of the outermost calls only */
+} Recursion;
+
+/* A function. Its calls and inline time are sums over its subentries, so no event writes them. */
+typedef struct {
+    Record record;
+    Recursion recursion;
+    PyObject *name;             /* owned: the code object, a builtin's label, or see c_names.h */
+    size_t index;               /* its place in the table */
+    struct Subentry *successor; /* in a large track: the call that started next, the last time */
+    int64_t invocations;        /* this and the next: of a coroutine function, with awaits=True */
+    Ticks suspended_time;
+    const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
+    uint64_t last_unwinding;
+} Entry;
+
+/* Whether it is Python code whose own calls are recorded. */
+static inline bool
+entry_is_code(const Entry *entry)
+{
+    return entry->record.key == entry->name;
+}
+
+/* The calls from one function, record.parent, to another. One cache line. */
+typedef struct Subentry {
+    Record record;
+    Recursion recursion;
+    Entry *callee;
+    int64_t calls;
+    Ticks inline_time;
+} Subentry;
+
+/* An open call. A closed one stays linked above the top of the stack: that is the freelist. */
+typedef struct ProfilerContext {
+    Subentry *subentry;
+    Entry *function; /* the subentry's callee, one load nearer */
+    Ticks start;
+    Ticks children_time;
+    const void *builtin; /* see track_push; only ever compared */
+    Node *node;          /* if the track has a tree */
+    struct ProfilerContext *below, *above;
+} ProfilerContext;
+
+/* Counts calls that ended at the top of the stack. */
+static inline void
+recursion_credit(Recursion *recursion, int64_t calls, Ticks elapsed)
+{
+    if (recursion->level == 0) {
+        recursion->total_time += elapsed;
+    }
+    else {
+        recursion->recursive_calls += calls;
+    }
+}
