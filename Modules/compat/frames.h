@@ -84,6 +84,13 @@ replace_trace_function(Py_tracefunc function)
     PyThreadState_LeaveTracing(tstate);
 }
 
+/* A frame's f_trace_lines. Python stores 0 or 1 there, and anything but 0 gives line events. */
+static inline char *
+line_events_switch(PyFrameObject *frame)
+{
+    return &frame->f_trace_lines;
+}
+
 static inline bool
 has_profile_function(const PyThreadState *tstate)
 {

@@ -226,6 +226,28 @@ def test_a_trace_function_beside_it_misses_nothing(tracer_first):
     assert sys.gettrace() is None
 
 
+@pytest.mark.parametrize("how", ["turns lines off", "leaves"])
+def test_no_line_is_missed_when_a_trace_function_loses_interest(how):
+    main, heard = load(LOOPS)["main"], []
+    profile = fastlsprof.Profile(only=APP, lines=True)
+
+    def tracer(frame, event, arg):
+        heard.append(event)
+        if how == "turns lines off":
+            frame.f_trace_lines = False
+        elif event == "line" and frame.f_code is main.__code__:
+            sys.settrace(None)
+        return tracer
+
+    sys.settrace(tracer)
+    try:
+        profile.runcall(main)
+    finally:
+        sys.settrace(None)
+    assert hits_of(profile.recording()) == traced(main, APP)
+    assert ("line" in heard) == (how == "leaves")
+
+
 def test_lines_survive_a_file(tmp_path):
     recording = record(LOOPS, lines=True)
     recording.save(tmp_path / "lines.prof")

@@ -12,6 +12,9 @@
 /* The key in the thread's dict, and the name, of a capsule with the other tool's function. */
 static const char DISPLACED[] = "fastlsprof.displaced_trace_function";
 
+/* In the switch of a frame whose line events the other tool has turned off. */
+static const char FOR_US_ONLY = 2;
+
 static void
 record_line(PyFrameObject *frame, int what)
 {
@@ -42,12 +45,20 @@ displaced_function(void)
 static int
 trace_and_pass_on(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
-    Py_tracefunc other = displaced_function();
-    int status = other ? other(object, frame, what, arg) : 0;
-    if (status == 0) {
-        record_line(frame, what);
+    char *lines = line_events_switch(frame);
+    Py_tracefunc other =
+        what == PyTrace_LINE && *lines == FOR_US_ONLY ? NULL : displaced_function();
+    if (other != NULL && other(object, frame, what, arg) < 0) {
+        return -1;
     }
-    return status;
+    if (setprofile_state() != NULL) {
+        if (*lines == 0) {
+            *lines = FOR_US_ONLY;
+        }
+        (void)settrace_follow(true); /* a debugger that continues has taken ours off with its own */
+    }
+    record_line(frame, what);
+    return 0;
 }
 
 bool
