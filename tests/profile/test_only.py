@@ -309,6 +309,16 @@ def test_other_tools_keep_their_events_and_what_they_disabled():
 
 
 @needs_monitoring
+def test_the_profilers_id_stays_free_for_a_full_profile():
+    full = fastlsprof.Profile(hook="monitoring")
+    with fastlsprof.Profile(only=APP, threads="all"):
+        thread = threading.Thread(target=full.runcall, args=[leaf])
+        thread.start()
+        thread.join()
+    assert counts(full)["leaf"] == 1
+
+
+@needs_monitoring
 def test_with_too_few_ids_only_still_works_and_lines_say_why_not():
     for tool in (3, 4, 5):
         sys.monitoring.use_tool_id(tool, "other")
@@ -329,6 +339,15 @@ def test_classes_that_were_called_can_die(new_profile):
     assert kind() is None
 
 
+def test_a_callable_without_weak_references_keeps_nothing_alive(new_profile):
+    numpy = need("numpy")
+    main = load("def main(make): f = lambda x: x; make(f, 1, 1)(0); return f")["main"]
+    profile = new_profile(only=APP)
+    function = weakref.ref(profile.runcall(main, numpy.frompyfunc))
+    gc.collect()
+    assert function() is None
+
+
 def test_new_code_is_judged_at_the_recursion_limit(new_profile, unraisable):
     source = """
         def main(fresh):
@@ -339,6 +358,48 @@ def test_new_code_is_judged_at_the_recursion_limit(new_profile, unraisable):
     profile.runcall(load(source)["main"], lambda: None)
     assert counts(profile)["<lambda>"] == 1
     assert not unraisable
+
+
+def fail_to_judge(monkeypatch, times):
+    from fastlsprof._model.selection import Selection
+
+    includes, errors = Selection.includes, [TimeoutError] * times
+
+    def failing(self, file, module=None):
+        if file == "/project/late.py" and errors:
+            raise errors.pop()
+        return includes(self, file, module)
+
+    monkeypatch.setattr(Selection, "includes", failing)
+    return load("def main(code): exec(code)")["main"], compile("", "/project/late.py", "exec")
+
+
+def test_an_error_that_interrupts_the_judge_reaches_the_program(new_profile, monkeypatch):
+    with pytest.raises(TimeoutError):
+        new_profile(only=APP).runcall(*fail_to_judge(monkeypatch, times=1))
+
+
+def test_the_judges_own_error_is_reported_and_not_raised(new_profile, monkeypatch, unraisable):
+    profile = new_profile(only=APP)
+    profile.runcall(*fail_to_judge(monkeypatch, times=100))
+    assert counts(profile)["<module>"] == 1
+    assert len(unraisable) == 1
+
+
+def test_finalizers_can_run_new_code_while_the_interpreter_shuts_down():
+    printed = run_isolated("""
+        import os, sys, fastlsprof
+        from fastlsprof._recorders import judge
+
+        class Late:
+            code = compile("write(1, b'ran')", "/project/late.py", "exec")
+            def __del__(self, run=exec, names={"write": os.write}):
+                run(self.code, names)
+
+        sys.late = Late(), judge
+        fastlsprof.Profile(lines=True).enable()
+    """)
+    assert printed == "ran"
 
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals")

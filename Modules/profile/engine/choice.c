@@ -7,32 +7,77 @@ char question_tags[QUESTIONS];
 /* The judge must work in a program that is at its recursion limit. */
 static const int JUDGES_DEPTH = 50;
 
+/* An interpreter that shuts down takes this away first, and then empties the judge's module. */
+static bool
+modules_are_going(void)
+{
+    return PySys_GetObject("meta_path") == Py_None;
+}
+
+static bool
+ran_out(void)
+{
+    return PyErr_ExceptionMatches(PyExc_MemoryError) ||
+           PyErr_ExceptionMatches(PyExc_RecursionError);
+}
+
+/* A signal handler's exception is the program's. The judge's own is not, as when a test has put a
+ * mock in the place of os.lstat: that is the one that comes again. None is an answer to anything.
+ */
+static PyObject *
+answer_of(PyObject *judge, const char *method, PyObject *first, PyObject *second)
+{
+    const char *format = second ? "(OO)" : "(O)";
+    PyObject *answer = PyObject_CallMethod(judge, method, format, first, second);
+    if (answer != NULL || ran_out() || !PyErr_ExceptionMatches(PyExc_Exception)) {
+        return answer;
+    }
+    SavedError raised = error_save();
+    answer = PyObject_CallMethod(judge, method, format, first, second);
+    SavedError again = error_save();
+    error_restore(raised);
+    if (answer != NULL) {
+        Py_DECREF(answer);
+        return NULL;
+    }
+    error_restore(again);
+    if (ran_out() || !PyErr_ExceptionMatches(PyExc_Exception)) {
+        return NULL;
+    }
+    PyErr_WriteUnraisable((PyObject *)Py_TYPE(judge));
+    Py_RETURN_NONE;
+}
+
 static PyObject *
 call_judge(Profiler *profiler, const char *method, PyObject *first, PyObject *second)
 {
     PyObject *judge = Py_XNewRef(profiler->judge), *answer = NULL;
     if (judge != NULL && !PyErr_Occurred()) {
         allow_more_frames(JUDGES_DEPTH);
-        answer = PyObject_CallMethod(judge, method, second ? "(OO)" : "(O)", first, second);
+        answer = modules_are_going() ? Py_NewRef(Py_None) : answer_of(judge, method, first, second);
         allow_more_frames(-JUDGES_DEPTH);
     }
     if (judge != profiler->judge) { /* __init__ was called in the meantime */
         Py_CLEAR(answer);
     }
     Py_XDECREF(judge);
-    if (PyErr_ExceptionMatches(PyExc_MemoryError) || PyErr_ExceptionMatches(PyExc_RecursionError)) {
+    if (ran_out()) {
         PyErr_Clear();
         profiler->lost_calls = true;
     }
     return answer;
 }
 
-/* Code is held as an entry would hold it. Classes and closures are left free to die. */
+/* Code is held as an entry would hold it. Classes and closures are left free to die, and so is what
+ * could keep the program's objects alive: without a weak reference, it is asked about each time. */
 static void
 remember(Profiler *profiler, Question question, PyObject *subject, PyObject *answer)
 {
     PyObject *judge = profiler->judge;
     bool weakly = question != IS_CHOSEN && PyType_SUPPORTS_WEAKREFS(Py_TYPE(subject));
+    if (question != IS_CHOSEN && !weakly && PyObject_GC_IsTracked(subject)) {
+        return;
+    }
     Verdict swap = {.held = weakly ? PyWeakref_NewRef(subject, NULL) : Py_NewRef(subject)};
     if (swap.held == NULL) {
         PyErr_Clear();

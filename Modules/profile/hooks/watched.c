@@ -1,8 +1,8 @@
 #include "profile/hooks/watched.h"
 
 #if HAVE_MONITORING
-/* The profilers' own, and those that have no purpose, from the least to the most used. */
-static const int IDS[] = {2, 4, 3, 5};
+/* From the least to the most wanted by others. Hypothesis takes 3, and a full profile 2. */
+static const int IDS[] = {4, 5, 3, 2};
 
 static int
 set_local_events(const State *state, int tool, PyObject *code, int events)
