@@ -72,7 +72,8 @@ core_exec(PyObject *module)
         return -1;
     }
 #ifdef HAVE_SAMPLER
-    if (add_type(module, "Sampler", &sampler_spec) < 0) {
+    if (add_type(module, "Sampler", &sampler_spec) < 0 ||
+        add_type(module, "CollectorWatch", &collector_watch_spec) < 0) {
         return -1;
     }
 #endif

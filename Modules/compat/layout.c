@@ -19,6 +19,12 @@ layout_interpreter(const PyInterpreterState *interpreter)
                                (Address)&interpreter->threads.next_unique_id};
 }
 
+const int *
+layout_collecting_flag(const PyInterpreterState *interpreter)
+{
+    return &interpreter->gc.collecting;
+}
+
 ThreadLayout
 layout_thread(const PyThreadState *copy, Address original)
 {
@@ -147,6 +153,8 @@ published_offsets_agree(void)
     const _Py_DebugOffsets *offsets = &_PyRuntime.debug_offsets;
 #define AGREES(published, type, field) (offsets->published == offsetof(type, field))
     return AGREES(interpreter_state.threads_head, PyInterpreterState, threads.head) &&
+           AGREES(interpreter_state.gc, PyInterpreterState, gc) &&
+           AGREES(gc.collecting, struct _gc_runtime_state, collecting) &&
            AGREES(thread_state.next, PyThreadState, next) &&
            AGREES(thread_state.interp, PyThreadState, interp) &&
            AGREES(thread_state.current_frame, PyThreadState, current_frame) &&
@@ -192,14 +200,26 @@ attribute_is(PyCodeObject *code, const char *name, Address expected)
     return same;
 }
 
+static const _PyInterpreterFrame *
+current_frame(const PyThreadState *state)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    return state->current_frame;
+#else
+    return state->cframe->current_frame;
+#endif
+}
+
+Address
+layout_current_frame(const PyThreadState *state)
+{
+    return (Address)current_frame(state);
+}
+
 static bool
 frame_agrees(PyThreadState *state, PyFrameObject *object)
 {
-#if PY_VERSION_HEX >= 0x030D0000
-    const _PyInterpreterFrame *current = state->current_frame;
-#else
-    const _PyInterpreterFrame *current = state->cframe->current_frame;
-#endif
+    const _PyInterpreterFrame *current = current_frame(state);
     ThreadLayout thread = layout_thread(state, (Address)state);
     if ((Address)current < thread.chunk || (Address)current >= thread.chunk_top) {
         return false;

@@ -1,5 +1,5 @@
 /* The part of compat.h that needs CPython's internal headers: where the interpreter keeps its
- * threads and frames. All but the last two only decode bytes that someone else has copied. */
+ * threads and frames. All but the last three only decode bytes that someone else has copied. */
 #pragma once
 
 #include "compat/compat.h"
@@ -11,6 +11,9 @@ typedef struct {
 } InterpreterLayout;
 
 InterpreterLayout layout_interpreter(const PyInterpreterState *interpreter);
+
+/* Where it notes that one of its threads is collecting garbage. */
+const int *layout_collecting_flag(const PyInterpreterState *interpreter);
 
 typedef struct {
     uint64_t id;
@@ -64,6 +67,9 @@ enum {
 
 /* Returns false if the copy is not of a live code object. */
 bool layout_code(const PyCodeObject *copy, Address original, CodeLayout *code);
+
+/* Of the calling thread. May be 0. */
+Address layout_current_frame(const PyThreadState *state);
 
 /* Returns -1, with an exception, unless the running Python is laid out as the headers said.
  * The caller must be an ordinary Python function, not a generator. */

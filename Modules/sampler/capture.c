@@ -175,7 +175,8 @@ claim_slot(void)
 }
 
 Probe *
-probe_new(const MemoryReader *reader, Address thread_state, ThreadIds ids)
+probe_new(const MemoryReader *reader, CollectorWatch *collector, Address thread_state,
+          ThreadIds ids)
 {
     Slot *slot = claim_slot();
     if (slot == NULL) {
@@ -197,6 +198,7 @@ probe_new(const MemoryReader *reader, Address thread_state, ThreadIds ids)
     probe->thread_state = thread_state;
     probe->ids = ids;
     probe->capture.walk.wants_anchors = true;
+    probe->capture.walk.collector = collector;
     slot->probe = probe;
     return probe;
 }

@@ -50,7 +50,8 @@ void capture_forget_users(void);
 typedef struct Probe Probe;
 
 /* NULL if there is no timer or memory to be had. */
-Probe *probe_new(const MemoryReader *reader, Address thread_state, ThreadIds ids);
+Probe *probe_new(const MemoryReader *reader, CollectorWatch *collector, Address thread_state,
+                 ThreadIds ids);
 void probe_free(Probe *probe);
 
 /* Asks for a capture at the kernel's next tick that finds the thread running. */

@@ -19,7 +19,9 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     long long interval;
     Py_ssize_t capacity;
     int cpu_clock, native;
-    if (!PyArg_ParseTuple(args, "Lnpi:Sampler", &interval, &capacity, &cpu_clock, &native)) {
+    CollectorWatch *collector;
+    if (!PyArg_ParseTuple(args, "LnpiO&:Sampler", &interval, &capacity, &cpu_clock, &native,
+                          collector_watch_from, &collector)) {
         return NULL;
     }
     if (interval < 1 || capacity < 1 || capacity > INT32_MAX) {
@@ -36,7 +38,9 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     self->plan = (Plan){.interval = (Ticks)interval,
                         .cpu_clock = cpu_clock,
                         .native = (Native)native,
-                        .interpreter = PyInterpreterState_Get()};
+                        .interpreter = PyInterpreterState_Get(),
+                        .collector = collector};
+    Py_INCREF(collector);
     const char *problem = NULL;
     if (native != NATIVE_NONE) {
         PyThreadState *thread = PyEval_SaveThread(); /* whoever has the loader's lock may need it */
@@ -62,6 +66,7 @@ sampler_dealloc(PyObject *op)
     PyTypeObject *type = Py_TYPE(self);
     ticker_stop(&self->ticker);
     store_free(&self->store);
+    Py_DECREF(self->plan.collector);
     type->tp_free(self);
     Py_DECREF(type);
 }
@@ -197,8 +202,8 @@ static PyMethodDef sampler_methods[] = {
 
 static PyType_Slot sampler_slots[] = {
     {Py_tp_doc,
-     (void *)PyDoc_STR(
-         "Sampler(interval_ns, capacity, cpu_clock, native, /)\n--\n\nTakes and keeps samples.")},
+     (void *)PyDoc_STR("Sampler(interval_ns, capacity, cpu_clock, native, collector, /)\n--\n\n"
+                       "Takes and keeps samples.")},
     {Py_tp_new, sampler_new},
     {Py_tp_methods, sampler_methods},
     {Py_tp_dealloc, sampler_dealloc},

@@ -24,7 +24,8 @@ typedef struct {
 typedef enum {
     BLOB_PYTHON,
     BLOB_LIBRARY,
-    BLOB_DEEPER_FRAMES
+    BLOB_DEEPER_FRAMES,
+    BLOB_COLLECTION
 } BlobKind;
 enum {
     FIELD_NAME,

@@ -5,6 +5,8 @@
  * began or ended meanwhile. It was really called from the frames under it, but those above it may
  * belong to another call, and are left out. */
 
+static const Address NO_FRAME = UINTPTR_MAX;
+
 static bool
 holds_frame(Window window, Address frame)
 {
@@ -66,8 +68,9 @@ walk_outermost_anchor(const Walk *walk)
     return anchor != 0 ? anchor : UINTPTR_MAX / 2; /* out of reach */
 }
 
-bool
-walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
+/* `set_off_by` is the frame that set off a collection, or NO_FRAME. */
+static bool
+walk_frames(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread, Address set_off_by)
 {
     Address address = 0;
     Window top = walk->top = top_window(thread);
@@ -78,6 +81,7 @@ walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
     };
     walk->spill = (Window){0};
     walk->depth = 0;
+    walk->collecting = false;
     walk->grounded = thread->chunk_top <= thread->chunk_first_frames;
     if (!memory_read_all(reader, pieces, Py_ARRAY_LENGTH(pieces))) {
         return false;
@@ -89,6 +93,10 @@ walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
         bool in_chunk = address >= thread->chunk && address < thread->chunk_end;
         if (address == landmark || (in_chunk && address >= lowest)) {
             return false;
+        }
+        if (address == set_off_by) {
+            walk->collecting = true;
+            walk->collector_depth = walk->depth;
         }
         lowest = in_chunk ? address : lowest;
         landmark = (steps & (steps - 1)) == 0 ? address : landmark;
@@ -120,4 +128,13 @@ walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
     walk->too_deep = address != 0;
     walk->grounded |= walk->too_deep;
     return true;
+}
+
+bool
+walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
+{
+    Collection collection = collection_now(walk->collector, reader);
+    bool ours = collection.number != 0 && collection.thread == thread->id;
+    return walk_frames(walk, reader, thread, ours ? collection.frame : NO_FRAME) &&
+           (!ours || collection_is_current(walk->collector, collection));
 }

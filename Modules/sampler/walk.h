@@ -1,7 +1,7 @@
 /* Taking the Python stack of a thread that goes on running. Async-signal-safe. */
 #pragma once
 
-#include "os/linux/memory.h"
+#include "sampler/collector.h"
 
 enum {
     MOST_FRAMES = 2048,
@@ -18,11 +18,14 @@ typedef struct {
 
 typedef struct {
     bool wants_anchors;
+    CollectorWatch *collector;
 
     FrameLayout frames[MOST_FRAMES]; /* innermost first */
     size_t depth;
-    bool too_deep; /* there are more frames further out */
-    bool grounded; /* the frames reach as far down as they should */
+    bool collecting;
+    size_t collector_depth; /* if so, how many of the frames run inside the collection */
+    bool too_deep;          /* there are more frames further out */
+    bool grounded;          /* the frames reach as far down as they should */
 
     Window top, spill;
     char before[WINDOW_BELOW + WINDOW_ABOVE], after[WINDOW_BELOW + WINDOW_ABOVE];

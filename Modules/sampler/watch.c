@@ -169,6 +169,7 @@ watch_new(const Plan *plan, Store *store)
     }
     watch->plan = *plan;
     watch->store = store;
+    watch->walk.collector = plan->collector;
     if (plan->native != NATIVE_NONE) {
         watch->unwinder = unwinder_new(&plan->libdw, &watch->reader, plan->native != NATIVE_ALL);
         if (watch->unwinder == NULL) {
@@ -259,6 +260,14 @@ fold_c_frames(Store *store, Index node, CFrames *c, Address above)
     return node;
 }
 
+/* Adds a frame that is no function's. */
+static Index
+fold_marker(Store *store, Index node, BlobKind kind)
+{
+    Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = kind});
+    return store_node(store, (Step){node, marker, 0});
+}
+
 /* Puts a stack into the store, with its C frames among its Python frames. `places` are those of the
  * walk's frames. Returns the innermost node, or NO_INDEX if full. */
 static Index
@@ -266,8 +275,7 @@ fold_stack(Store *store, ThreadIds thread, const Walk *walk, const Place *places
 {
     Index node = store_root(store, thread);
     if (walk->too_deep) {
-        Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = BLOB_DEEPER_FRAMES});
-        node = store_node(store, (Step){node, marker, 0});
+        node = fold_marker(store, node, BLOB_DEEPER_FRAMES);
     }
     while (c.depth > 0 && c.frames[c.depth - 1].top > walk_outermost_anchor(walk)) {
         c.depth--; /* what started Python */
@@ -279,6 +287,9 @@ fold_stack(Store *store, ThreadIds thread, const Walk *walk, const Place *places
         }
         if (place->started) {
             node = store_node(store, (Step){node, place->function, place->line});
+        }
+        if (walk->collecting && i == walk->collector_depth) {
+            node = fold_marker(store, node, BLOB_COLLECTION);
         }
     }
     return fold_c_frames(store, node, &c, 0);
@@ -331,7 +342,8 @@ static void
 request_capture(Watch *watch, Watched *watched)
 {
     if (watched->probe == NULL) {
-        watched->probe = probe_new(&watch->reader, watched->state, watched->ids);
+        watched->probe =
+            probe_new(&watch->reader, watch->plan.collector, watched->state, watched->ids);
     }
     if (watched->probe != NULL) {
         probe_request(watched->probe);

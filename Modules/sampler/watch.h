@@ -2,6 +2,7 @@
 #pragma once
 
 #include "os/clock.h"
+#include "sampler/collector.h"
 #include "sampler/libdw.h"
 #include "sampler/store.h"
 
@@ -16,6 +17,7 @@ typedef struct {
     bool cpu_clock;
     uint64_t only_thread;            /* its id, or 0 for all */
     PyInterpreterState *interpreter; /* never followed; it may be gone */
+    CollectorWatch *collector;       /* the sampler holds a reference */
     Ticks missed; /* time before the start that the first stacks are to stand for */
     Native native;
     Libdw libdw;

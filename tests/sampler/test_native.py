@@ -1,6 +1,7 @@
 """C frames: their names, their places among the Python frames, and what they leave alone."""
 
 import ctypes
+import gc
 import os
 import platform
 import shutil
@@ -312,3 +313,20 @@ def test_reading_out_while_python_code_runs_under_the_loaders_lock():
         thread.join()
         print("done")
     """) == ["done"]
+
+
+def test_c_frames_of_a_collection_are_under_its_row(path, library):
+    class Cycle:
+        __del__ = staticmethod(library.c_spin)
+
+    def collect():
+        cycle = Cycle()
+        cycle.cycle = cycle
+        del cycle
+        gc.collect()
+
+    recording = read_when(new_sampler(threads="current", native=True), has("inner_spin"), collect)
+    found = routes(recording, str(path), "~")
+    assert {route[:2] for route in found if "c_spin" in route} == {
+        ("collect", "<garbage collection>")
+    }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastlsprof._model.columns import from_bytes
 from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, Info, Note, ProfileData
-from fastlsprof._model.symbols import Symbol, kept_apart, without_source
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol, kept_apart, without_source
 from fastlsprof._model.tables import count_of
 from fastlsprof._model.trees import track_from_samples
 
@@ -15,7 +15,8 @@ from .tracks import profile_of, track_name
 if TYPE_CHECKING:
     from fastlsprof._core import _Samples
 
-PYTHON, LIBRARY, DEEPER_FRAMES = range(3)  # what a frame is in
+PYTHON, LIBRARY, DEEPER_FRAMES, COLLECTION = range(4)  # what a frame is in
+MARKERS = {DEEPER_FRAMES: without_source("<deeper frames>"), COLLECTION: GARBAGE_COLLECTION}
 
 SIGNAL_TAKEN, FILTER, NOT_DUMPABLE, NO_PROC = 1, 2, 4, 8  # as in store.h
 WHY_NO_C_FRAMES = {
@@ -42,9 +43,7 @@ def read(
     functions, threads, no_room, unreadable, late, obstacles = samples
     python = {key: Symbol(*fields) for key, kind, fields in functions if kind == PYTHON}
     symbols = dict(zip(python, kept_apart(python.values()), strict=True))
-    symbols |= {
-        k: without_source("<deeper frames>") for k, kind, _ in functions if kind == DEEPER_FRAMES
-    }
+    symbols |= {key: MARKERS[kind] for key, kind, _ in functions if kind in MARKERS}
     stacks: list[Sequence[Any]] = [from_bytes("qqqqq", columns) for _, _, columns in threads]
     python_only = 0
     if native:

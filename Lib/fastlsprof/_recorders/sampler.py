@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import gc
 import math
 import operator
 import os
@@ -29,6 +30,11 @@ JIT_IS_ON = Note(
     "jit",
     "Python's JIT is on, and the code that it compiles does not say which line it is at. Time may"
     " be shown on another line of the same function. For exact lines, run with PYTHON_JIT=0.",
+)
+CALLBACK_REMOVED = Note(
+    "no-gc-row",
+    "The program took the sampler's entry out of gc.callbacks, so later garbage collections count"
+    " as the time of the lines that set them off.",
 )
 FORKED_FROM_C = (
     "Sampling did not go on in this process, which was forked from C without Python's hooks. Call"
@@ -81,9 +87,14 @@ class Sampler(Recorder):
         self._notes: tuple[str, ...] = ()
         self._since = math.inf
         self._lost_at_fork = False  # and not enabled since
+        self._missed_collections = False
         try:
             self._engine = _core.Sampler(
-                round(interval * 1e9), capacity, clock == "cpu", NATIVE_CHOICES.index(native)
+                round(interval * 1e9),
+                capacity,
+                clock == "cpu",
+                NATIVE_CHOICES.index(native),
+                _collector,
             )
         except OSError as error:
             raise OSError(
@@ -105,11 +116,11 @@ class Sampler(Recorder):
             if self._threads == "current":
                 self._engine.watch_this_thread_only()
             self._since = min(self._since, time.time())
-            _running.samplers.add(self)
+            _running.add(self)
             try:
                 self._engine.start()
             except OSError as error:
-                _running.samplers.remove(self)
+                _running.discard(self)
                 raise OSError(error.errno, f"cannot start sampling: {error.strerror}") from None
             self._lost_at_fork = False
 
@@ -118,7 +129,7 @@ class Sampler(Recorder):
         _running.notice_fork()
         with _running.lock:
             self._engine.stop()
-            _running.samplers.discard(self)
+            _running.discard(self)
         self._note_thread_names()
 
     def clear(self) -> None:
@@ -127,6 +138,7 @@ class Sampler(Recorder):
         self._since = time.time() if self in _running.samplers else math.inf
         self._engine.clear()
         self._thread_names = {}
+        self._missed_collections = False
         if not self._lost_at_fork:
             self._notes = ()
 
@@ -145,6 +157,10 @@ class Sampler(Recorder):
         notes = tuple(Note("sampling-ended", text) for text in self._notes)
         if self._engine.jit_is_on():
             notes += (JIT_IS_ON,)
+        with _running.lock:
+            _running.notice_removed_callback()
+        if self._missed_collections:
+            notes += (CALLBACK_REMOVED,)
         info = Info(notes=notes, clock=self._clock, interval=self._interval)
         profile, warn = read(samples, self._thread_names, info, self._capacity, bool(self._native))
         return with_sources(profile, self._since), warn
@@ -182,6 +198,24 @@ class _Running:
         self.lock = RLock()
         self._pid = os.getpid()
         self._forking = False  # between Python's hooks
+
+    def add(self, sampler: Sampler) -> None:
+        self.notice_removed_callback()
+        if _collector not in gc.callbacks:
+            gc.callbacks.append(_collector)
+        self.samplers.add(sampler)
+
+    def discard(self, sampler: Sampler) -> None:
+        self.notice_removed_callback()
+        self.samplers.discard(sampler)
+        # A collection may be going through the list, and would skip one of the program's entries.
+        if not self.samplers and not _collector.is_collecting():
+            with suppress(ValueError):
+                gc.callbacks.remove(_collector)
+
+    def notice_removed_callback(self) -> None:
+        for sampler in list(self.samplers):
+            sampler._missed_collections |= _collector not in gc.callbacks
 
     def notice_fork(self) -> None:
         """A fork from C runs no hook. Its child has no sampling thread, and maybe a held lock."""
@@ -221,10 +255,12 @@ class _Running:
                 self._lose(sampler, f"Sampling could not go on after a fork: {error.strerror}.")
 
     def _lose(self, sampler: Sampler, why: str) -> None:
-        self.samplers.discard(sampler)
+        self.discard(sampler)
         sampler._notes, sampler._lost_at_fork = (why,), True
 
 
+if hasattr(_core, "Sampler"):
+    _collector = _core.CollectorWatch()  # in gc.callbacks while any sampler runs
 _running = _Running()
 atexit.register(_running.stop_all)
 if hasattr(os, "register_at_fork"):
