@@ -134,6 +134,8 @@ static PyMethodDef core_methods[] = {
     {"delay_death_with_parent", delay_death_with_parent, METH_VARARGS, NULL},
     {"limit_sigterm_delay", limit_sigterm_delay, METH_O,
      PyDoc_STR("limit_sigterm_delay(seconds, /)\n--\n\nKeep a handled SIGTERM deadly.")},
+    {"restart_sigterm_countdown", restart_sigterm_countdown, METH_O,
+     PyDoc_STR("restart_sigterm_countdown(seconds, /)\n--\n\nPut off death by SIGTERM.")},
     {0},
 };
 

@@ -7,6 +7,9 @@
 #include "os/sigterm.h"
 
 #include "os/clock.h"
+#ifdef HAVE_SAMPLER
+#include "os/linux/thread.h"
+#endif
 
 #ifndef MS_WINDOWS
 #include <signal.h>
@@ -20,7 +23,8 @@
 static void (*python_handler)(int);
 static pid_t owner;
 static unsigned int grace_seconds;
-static volatile Ticks deadline; /* 0 until the signal has come */
+static bool timers_may_kill;
+static volatile Ticks deadline; /* 0 until the countdown has begun */
 static volatile sig_atomic_t fatal_signal = SIGTERM;
 
 static void
@@ -50,7 +54,7 @@ on_sigterm(int signal_number)
         terminate_now(signal_number);
         return;
     }
-    if (deadline == 0) {
+    if (deadline == 0 && !timers_may_kill) {
         deadline = clock_monotonic() + (Ticks)grace_seconds * 1000000000;
         /* The program would be dead by now, so it has no more use for its alarm. */
         struct sigaction tick = {.sa_handler = on_tick};
@@ -77,6 +81,9 @@ stand_in_front(int signal_number, unsigned int grace)
     python_handler = action.sa_handler;
     owner = getpid();
     grace_seconds = grace;
+#ifdef HAVE_SAMPLER
+    timers_may_kill = os_filter_may_kill(); /* which a signal handler may not ask */
+#endif
     action.sa_handler = on_sigterm;
     return sigaction(signal_number, &action, NULL);
 }
@@ -92,6 +99,21 @@ limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
     }
     if (stand_in_front(SIGTERM, grace) < 0) {
         return PyErr_SetFromErrno(PyExc_OSError);
+    }
+#endif
+    Py_RETURN_NONE;
+}
+
+PyObject *
+restart_sigterm_countdown(PyObject *Py_UNUSED(module), PyObject *seconds)
+{
+#ifndef MS_WINDOWS
+    unsigned int left;
+    if (!PyArg_Parse(seconds, "I", &left)) {
+        return NULL;
+    }
+    if (deadline != 0) {
+        (void)alarm(left);
     }
 #endif
     Py_RETURN_NONE;

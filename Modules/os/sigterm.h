@@ -3,8 +3,12 @@
 #include "compat/compat.h"
 
 /* Let SIGTERM end the process after that many seconds, even if the handler now installed has not
- * run or finished. Installing another handler undoes this. */
+ * run or finished. Installing another handler undoes this. Not under a seccomp filter that may
+ * kill for the timer. */
 PyObject *limit_sigterm_delay(PyObject *module, PyObject *seconds);
+
+/* If that countdown has begun, give it this many seconds from now, without interruptions. */
+PyObject *restart_sigterm_countdown(PyObject *module, PyObject *seconds);
 
 /* Whether this thread has asked Linux for SIGKILL when the thread that forked it ends. */
 PyObject *dies_with_parent(PyObject *module, PyObject *unused);

@@ -2,11 +2,15 @@
 
 import os
 import platform
+import signal
+import subprocess
 import sys
 import sysconfig
 
 import pytest
 
+import fastlsprof
+from support import PATIENCE
 from support.sampled import in_child
 
 pytestmark = pytest.mark.skipif(
@@ -59,6 +63,21 @@ def test_a_filter_that_kills_finds_nothing_to_kill_for(options):
         with Sampler({options}) as sampler: until_seen(sampler, spin)
         print(says(sampler, "no-c-frames", "seccomp"))
     """) == [str("native" in options)]
+
+
+def test_sigterm_sets_no_timer_under_a_filter_that_kills_for_it(tmp_path):
+    program, saved = tmp_path / "program.py", tmp_path / "saved.prof"
+    program.write_text("import signal\ndef end(): signal.raise_signal(signal.SIGTERM)\nend()")
+    command = [sys.executable, "-m", "fastlsprof", "-o", str(saved), str(program)]
+    source = f"""if True:{HELPERS}
+        import os
+        ALARM, GETITIMER, SETITIMER = 37, 36, 38
+        kill_for(ALARM, GETITIMER, SETITIMER, *TIMERS)
+        os.execv({sys.executable!r}, {command!r})
+    """
+    child = subprocess.run([sys.executable, "-c", source], timeout=PATIENCE, check=False)
+    assert child.returncode == -signal.SIGTERM
+    assert "end" in {function.name for function in fastlsprof.load(saved).functions}
 
 
 def test_a_filter_that_is_said_to_be_harmless_costs_no_c_frames():

@@ -14,6 +14,7 @@ from fastlsprof._core import (
     dies_with_parent,
     intercept,
     limit_sigterm_delay,
+    restart_sigterm_countdown,
 )
 
 TYPE_CHECKING = False
@@ -185,8 +186,7 @@ class TerminationGuard:
 
     def _on_sigterm(self, number: int, frame: object) -> None:
         self._fatal_signal = number if number == _signal.SIGTERM else _signal.SIGKILL
-        if hasattr(_signal, "alarm") and _signal.alarm(0):  # limit_sigterm_delay's countdown
-            _signal.alarm(DELIVERY_SECONDS)
+        restart_sigterm_countdown(DELIVERY_SECONDS)
         with self._turn:
             if self._delivering:
                 return  # The delivery that this signal interrupted goes on, and death follows it.
