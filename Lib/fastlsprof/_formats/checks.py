@@ -8,12 +8,13 @@ from fastlsprof import _core
 from fastlsprof._model.columns import number
 from fastlsprof._model.data import KINDS, SAMPLED, SECONDS, TICKS, ProfileData
 from fastlsprof._model.symbols import SCOPE_FILE
-from fastlsprof._model.tables import ROOT, TRUNCATED, LineTable, Track, TreeTable
+from fastlsprof._model.tables import ROOT, TRUNCATED, LineTable, Track, TreeTable, tables_of
 from fastlsprof._model.types import Any
 
 MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
 MAX_COUNT = 9e18  # a little under 2**63
 MIN_INTERVAL = 1e-12
+MAX_DATE = MAX_COUNT / 1e9  # so that it can be given in nanoseconds
 
 
 class BadFile(Exception):
@@ -26,8 +27,10 @@ def require(condition: object, otherwise: str) -> None:
 
 
 def check_tracks(tracks: Sequence[Track]) -> None:
-    require(len({track.name for track in tracks}) == len(tracks), "two threads have the same name")
+    distinct = {(track.name, track.tags) for track in tracks}
+    require(len(distinct) == len(tracks), "two threads have the same name")
     for track in tracks:
+        require(track.tags == tuple(sorted(dict(track.tags).items())), "its tags are out of order")
         functions, edges = len(track.functions.symbol), track.edges
         for ends in edges.caller, edges.callee:
             require(_within(ends, 0, functions), "a call refers to a function that is not there")
@@ -61,6 +64,8 @@ def check_profile(profile: ProfileData) -> None:
     info, sampled = profile.info, profile.info.kind == SAMPLED
     check_tracks(profile.tracks)
     check_ranges(profile)
+    dated = 0 <= info.started < MAX_DATE and 0 <= info.duration < MAX_DATE
+    require(dated, "its start or duration is out of range")
     require(info.kind in KINDS, "its kind is unknown")
     require(info.unit in (SECONDS, TICKS), "its unit is unknown")
     for track in profile.tracks:
@@ -84,7 +89,7 @@ def sum_of_counts(tracks: Iterable[Track]) -> float:
 
 def _figures(tracks: Iterable[Track]) -> Iterator["array[Any]"]:
     for track in tracks:
-        for table in track.functions, *track[2:]:
+        for table in tables_of(track):
             if table is not None:
                 columns = table[table._fields.index("calls") :]
                 yield from (column for column in columns if isinstance(column, array))

@@ -7,6 +7,7 @@ from typing import IO, Any, cast
 
 from fastlsprof._model.data import SAMPLED, Info, ProfileData
 from fastlsprof._model.merge import merge
+from fastlsprof._model.tables import tables_of
 from fastlsprof._os.files import AnyPath
 
 from . import pstats_reader, systrace, systrace_page, text, trailer, tscprof, unmarshal
@@ -90,7 +91,7 @@ def _check_alike(info: Info, first: Info, first_name: str) -> None:
 
 
 def _rows(profile: ProfileData) -> int:
-    tables = (t for track in profile.tracks for t in track[1:] if t)
+    tables = (t for track in profile.tracks for t in tables_of(track) if t)
     return len(profile.info.notes) + sum(1 + len(table[0]) for table in tables)
 
 

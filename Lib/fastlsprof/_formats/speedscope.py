@@ -15,7 +15,7 @@ SCHEMA = "https://www.speedscope.app/file-format-schema.json"
 
 def encode(profile: ProfileData) -> bytes:
     info = profile.info
-    frames, threads, pruned = stacks_of(profile.tracks, info)
+    frames, threads, pruned = stacks_of(profile.threads, info)
     measure = measure_of(info)
     clock = filter(None, [measure.basis or measure.kind])
     name = [info.title or "profile", *clock, *(note.text for note in info.notes), *pruned]
@@ -24,7 +24,7 @@ def encode(profile: ProfileData) -> bytes:
         "exporter": f"fastlsprof {__version__}",
         "name": clean(" - ".join(name)),  # the format has no other place for notes
         "shared": {"frames": [_frame(frame) for frame in frames]},
-        "profiles": list(map(_profile, profile.tracks, threads)),
+        "profiles": list(map(_profile, profile.threads, threads)),
     }
     return json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
 

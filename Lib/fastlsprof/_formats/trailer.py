@@ -15,6 +15,7 @@ from fastlsprof._model.tables import (
     LineTable,
     Track,
     TreeTable,
+    tables_of,
 )
 from fastlsprof._model.types import Any
 
@@ -29,13 +30,14 @@ _FIGURES = {"calls": INT, "primitive_calls": INT, "self_time": FLOAT, "total_tim
 _NODE = {"parent": INT, "function": INT, "calls": INT, "self_time": FLOAT, "total_time": FLOAT}
 COLUMNS = {
     "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
-    | {"schema": TEXT, "unit": TEXT},
+    | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT},
     "notes": {"code": TEXT, "text": TEXT},
     "folders": {"path": TEXT, "library": INT},
     "sources": {"file": TEXT, "digest": TEXT, "text": TEXT},
     "symbols": {"name": TEXT, "file": TEXT, "line": INT, "plain_name": TEXT, "variant": TEXT}
     | {"layer": TEXT, "phase": TEXT, "subtract": INT},
     "track": {"name": TEXT},
+    "tags": {"key": TEXT, "value": TEXT},
     "functions": {"symbol": INT, **_FIGURES, "invocations": INT, "suspended_time": FLOAT}
     | {"raw_self_time": FLOAT, "raw_total_time": FLOAT, "self_samples": INT},
     "edges": {"caller": INT, "callee": INT, **_FIGURES},
@@ -87,7 +89,9 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
     write_rows("symbols", Symbol, symbols)
     for track, rows in zip(profile.tracks, rows_of_tracks, strict=True):
         write("track", ["name"], [[track.name]])
-        for name, table in zip(_OF_A_TRACK, track[1:], strict=True):
+        if track.tags:
+            write("tags", COLUMNS["tags"], zip(*track.tags, strict=True))
+        for name, table in zip(_OF_A_TRACK, tables_of(track), strict=True):
             if table is not None:
                 write(name, table._fields, (rows, *table[1:]) if name == "functions" else table)
     chunks = [*writer.chunks, len(pstats).to_bytes(8, "little"), VERSION.to_bytes(4, "little")]
@@ -167,6 +171,8 @@ def _assemble(tables: Iterator[tuple[str, dict[str, Any]]]) -> ProfileData:
     for name, columns in tables:
         if name == "track":
             tracks.append({"name": columns["name"][0], "tree": None})
+        elif name == "tags":
+            tracks[-1]["tags"] = tuple(zip(columns["key"], columns["value"], strict=True))
         elif name in _OF_A_TRACK:
             if name == "functions":
                 columns["symbol"] = [shared["symbols"][row] for row in columns["symbol"]]

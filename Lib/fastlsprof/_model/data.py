@@ -64,6 +64,8 @@ class Info(NamedTuple):
     unit: str = SECONDS
     folders: tuple[Folder, ...] = ()
     sources: tuple[Source, ...] = ()
+    started: float = 0.0  # in seconds since the epoch, or 0 if that is not known
+    duration: float = 0.0  # the seconds from then to the end of the recording
 
 
 class ProfileData:
@@ -80,7 +82,16 @@ class ProfileData:
 
     @cached_property
     def each_track(self) -> tuple[ProfileData, ...]:
-        return tuple(ProfileData([track], self.info, track.name) for track in self.tracks)
+        """A profile for each thread, with all of its tracks."""
+        by_name: dict[str, list[Track]] = {}
+        for track in self.tracks:
+            by_name.setdefault(track.name, []).append(track)
+        return tuple(ProfileData(same, self.info, name) for name, same in by_name.items())
+
+    @cached_property
+    def threads(self) -> tuple[Track, ...]:
+        """One track for each thread, whatever its tags."""
+        return tuple(thread.whole for thread in self.each_track)
 
     @cached_property
     def by_line(self) -> ProfileData | None:
@@ -94,7 +105,8 @@ class ProfileData:
         if not (sampled or self.tracks) or not all(map(has_lines, self.tracks)):
             return None
         tracks = (
-            split_by_line(t, sampled=sampled) if t.lines else split_hits(t) for t in self.tracks
+            (split_by_line(t, sampled=sampled) if t.lines else split_hits(t))._replace(tags=t.tags)
+            for t in self.tracks
         )
         return self.replace(tracks, by_line=True)
 

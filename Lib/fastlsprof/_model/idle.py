@@ -53,7 +53,7 @@ def without_idle(profile: ProfileData) -> ProfileData:
     busy = regrow(profile, partial(_moves, Selection(MINE, profile.info.folders)))
     left_out = share(profile.total_time - busy.total_time, profile.total_time)
     text = f"Idle waits are left out: {left_out}"
-    if threads := len(profile.tracks) - len(busy.tracks):
+    if threads := len(profile.each_track) - len(busy.each_track):
         text += f", with {threads:,} thread{'s' * (threads > 1)} that only waited"
     return busy.noted("idle", f"{text}.")
 

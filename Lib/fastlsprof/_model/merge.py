@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from .data import EXACT, SAMPLED, SECONDS, TICKS, UNKNOWN, Info, Note, ProfileData, Source
 from .lines import files_with_lines, has_lines
 from .sums import add_tracks
-from .tables import Track, count_of
+from .tables import Tags, Track, count_of
 
 
 def merge(profiles: Sequence[ProfileData]) -> ProfileData:
-    """Tracks of the same name become one.
+    """Tracks of the same name and tags become one.
 
     Raises ValueError for samples together with exact calls, and for ticks with seconds.
     """
@@ -21,10 +21,10 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
     if len(units) > 1:
         raise ValueError("ticks and seconds cannot be added up")
     every = [track for profile in profiles for track in profile.tracks]
-    by_name: dict[str, list[Track]] = {}
+    alike: dict[tuple[str, Tags], list[Track]] = {}
     for track in every:
-        by_name.setdefault(track.name, []).append(track)
-    tracks = [add_tracks(name, same) for name, same in by_name.items()]
+        alike.setdefault((track.name, track.tags), []).append(track)
+    tracks = [add_tracks(name, same) for (name, _), same in alike.items()]
 
     clocks = list(dict.fromkeys(info.clock for info in infos)) or ["wall"]
     intervals = {p.info.interval for p in [p for p in profiles if p.tracks] or profiles[:1]}
@@ -50,6 +50,8 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
     }
     notes = [note for info in infos for note in info.notes]
     notes += [Note("mixed", text) for text, values in differences.items() if len(values) > 1]  # type: ignore[arg-type]
+    dated = [info for info in infos if info.started]
+    started = min((info.started for info in dated), default=0.0)
     info = Info(
         kind=TICKS if TICKS in kinds else kinds.pop() if len(kinds) == 1 else EXACT,
         title=next((info.title for info in infos if info.title), ""),
@@ -61,6 +63,8 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         unit=max(units, default=SECONDS),
         folders=tuple(dict.fromkeys(folder for info in infos for folder in info.folders)),
         sources=_sources(profiles),
+        started=started,
+        duration=max((info.started - started + info.duration for info in dated), default=0.0),
     )
     return ProfileData(tracks, info)
 

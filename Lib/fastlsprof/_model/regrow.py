@@ -78,6 +78,7 @@ def _regrow_track(old: Track, rule: Rule, sampled: bool) -> tuple[Track, bool]:
         )
         new = new._replace(functions=functions)
     new = new._replace(
+        tags=old.tags,
         hits=old.hits and _rows_about(old.hits, intact - closed, rows),
         line_calls=old.line_calls and _rows_about(old.line_calls, intact - closed, rows),
     )

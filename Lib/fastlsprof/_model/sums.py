@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 
 from .columns import add_up, integers, number, take
 from .symbols import Symbol
-from .tables import FunctionTable, Track, no_edges, no_functions
+from .tables import FunctionTable, Track, no_edges, no_functions, tables_of
 from .types import Any
 
 TYPE_CHECKING = False
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def add_tracks(name: str, tracks: Sequence[Track]) -> Track:
-    """The sum has a tree, or lines, only if each of them has."""
+    """The sum has a tree, or lines, only if each of them has. So it is with each tag."""
     if len(tracks) == 1:
         return tracks[0]._replace(name=name)
     if not tracks:
@@ -37,9 +37,10 @@ def with_one_row_each(track: Track) -> Track:
 
 def _sum(name: str, tracks: Sequence[Track]) -> Track:
     functions, places = _add_functions([track.functions for track in tracks])
-    others: Any = zip(*(track[2:] for track in tracks), strict=True)
+    others: Any = zip(*(tables_of(track)[1:] for track in tracks), strict=True)
     edges, *rest = (_add(each, places) if all(each) else None for each in others)
-    return Track(name, functions, edges or no_edges(), *rest)
+    tags = tuple(tag for tag in tracks[0].tags if all(tag in track.tags for track in tracks))
+    return Track._make((name, functions, edges or no_edges(), *rest, tags))
 
 
 def combine(table: Table) -> Table:

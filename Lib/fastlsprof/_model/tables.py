@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .columns import floats, integers
 from .symbols import Symbol
-from .types import NamedTuple
+from .types import Any, NamedTuple
 
 # In TreeTable.function, in place of an index.
 ROOT = -1
@@ -80,8 +80,14 @@ class LineCallTable(NamedTuple):
     total_time: array[float]
 
 
+Tags = tuple[tuple[str, str], ...]  # pairs of key and value, sorted, with no key twice
+
+
 class Track(NamedTuple):
-    """The figures of one thread, task or greenlet, or of several added up."""
+    """The figures of one thread, task or greenlet, or of several added up.
+
+    A thread has a track for each set of tags that it ran under. Those have the same name.
+    """
 
     name: str
     functions: FunctionTable
@@ -90,6 +96,12 @@ class Track(NamedTuple):
     lines: LineTable | None = None  # of samples
     hits: HitTable | None = None  # this and the next: with lines=True
     line_calls: LineCallTable | None = None
+    tags: Tags = ()
+
+
+def tables_of(track: Track) -> tuple[Any, ...]:
+    """From `functions` on, with None for those that it lacks."""
+    return track[1:-1]
 
 
 def no_functions() -> FunctionTable:

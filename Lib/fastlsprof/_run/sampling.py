@@ -35,7 +35,8 @@ def _of_program(track: Track, interval: float) -> Track | None:
     parents = [-1, *(stands_for[parent] or 0 for parent in lines.parent[1:])]
     ended = [n if stands_for[node] == node else 0 for node, n in enumerate(self_samples(lines))]
     stacks = parents, lines.function, lines.line, ended
-    return track_from_samples(track.name, symbols, stacks, interval)
+    trimmed = track_from_samples(track.name, symbols, stacks, interval)
+    return trimmed and trimmed._replace(tags=track.tags)
 
 
 def _runs_a_module(symbol: Symbol) -> bool:

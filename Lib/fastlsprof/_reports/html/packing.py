@@ -125,13 +125,13 @@ def _sourceless(symbol: Symbol) -> tuple[str, ...]:
 def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str, object]:
     symbols = Symbols()
     tracks = [_track(profile.whole, Limits(rows, rows, rows), symbols)]
-    if len(profile.tracks) > 1:
+    if len(profile.threads) > 1:
         limits = Limits(
-            fair_share((len(track.functions.symbol) for track in profile.tracks), rows),
-            fair_share((len(track.edges.caller) for track in profile.tracks), rows),
-            fair_share((len(track.tree.parent) for track in profile.tracks if track.tree), rows),
+            fair_share((len(track.functions.symbol) for track in profile.threads), rows),
+            fair_share((len(track.edges.caller) for track in profile.threads), rows),
+            fair_share((len(track.tree.parent) for track in profile.threads if track.tree), rows),
         )
-        tracks += [_track(track, limits, symbols) for track in profile.tracks]
+        tracks += [_track(track, limits, symbols) for track in profile.threads]
     threads = profile.each_track if len(tracks) > 1 else ()
     for packed, shown in zip(tracks, (profile, *threads), strict=True):
         room = rows if shown is profile else rows // len(threads)

@@ -1,6 +1,5 @@
 """What every view says before its figures."""
 
-import math
 from collections.abc import Iterator
 
 from fastlsprof._model.data import ALL_TRACKS, TICKS, ProfileData
@@ -48,14 +47,14 @@ def heading(profile: ProfileData, order: str, style: Style) -> Iterator[str]:
 
 def remarks(profile: ProfileData, style: Style, threads_tint: str = PLAIN) -> Iterator[str]:
     yield from _basis(profile, style)
-    if len(profile.tracks) > 1:
+    if len(profile.each_track) > 1:
         yield from style.prose(_threads(profile), threads_tint)
     for note in profile.info.notes:
         yield from style.prose(clean(note.text), YELLOW)
 
 
 def _threads(profile: ProfileData) -> str:
-    times = {track.name: math.fsum(track.functions.self_time) for track in profile.tracks}
+    times = {thread.name: thread.total_time for thread in profile.each_track}
     busiest = sorted(times, key=times.__getitem__, reverse=True)[:NAMED_THREADS]
     amount, _ = amounts(profile.info)
     names = [f"{clean(name)} ({amount(times[name])})" for name in busiest]

@@ -1,0 +1,65 @@
+"""A thread has a track for each set of tags, and is still one thread."""
+
+import json
+
+import pytest
+
+import fastlsprof
+from fastlsprof import Recording
+from fastlsprof._formats import encode
+from fastlsprof._model.focus import focus
+from fastlsprof._model.idle import without_idle
+from fastlsprof._model.merge import merge
+from fastlsprof._readout.tracks import profile_of
+from fastlsprof._run.sampling import without_our_frames
+from support.tagged_recordings import shop
+
+
+def times(profile):
+    return {(track.name, track.tags): sum(track.functions.self_time) for track in profile.tracks}
+
+
+def test_the_tracks_of_a_thread_are_one_thread():
+    recording = Recording(shop())
+    assert [(t.name, t.total_time) for t in recording.threads] == [("main", 7), ("pool", 8)]
+    assert "2 threads, added up: pool (8.00 s), main (7.00 s)" in recording.report()
+    profiles = json.loads(encode(shop(), "speedscope"))["profiles"]
+    assert [(p["name"], p["endValue"]) for p in profiles] == [("main", 7e9), ("pool", 8e9)]
+    assert times(profile_of(shop().tracks, shop().info)) == times(shop())
+    assert shop().whole.tags == ()
+
+
+def test_merging_and_transforms_keep_tags_apart():
+    data = shop()
+    assert times(merge([data, data])) == {key: 2 * time for key, time in times(data).items()}
+    transformed = focus(data, "serve"), without_idle(data), without_our_frames(data), data.by_line
+    for profile in (*transformed, Recording(data).only()._data):
+        assert times(profile) == times(data)
+
+
+def test_a_sum_lasts_from_the_first_start_to_the_last_end():
+    spans = (110.0, 5.0), (0.0, 0.0), (100.0, 2.0)
+    info = merge([shop().replace(started=at, duration=time) for at, time in spans]).info
+    assert (info.started, info.duration) == (100, 15)
+
+
+def test_tags_and_dates_are_saved(tmp_path):
+    data = shop().replace(started=1.7e9, duration=2.5)
+    Recording(data).save(tmp_path / "p")
+    loaded = fastlsprof.load(tmp_path / "p")._data
+    assert times(loaded) == times(data) and loaded.info == data.info
+
+
+@pytest.mark.parametrize("tags", [(("b", ""), ("a", "")), (("a", "1"), ("a", "2"))])
+def test_tags_out_of_order_are_damage(tmp_path, tags):
+    Recording(shop().replace([shop().whole._replace(tags=tags)])).save(tmp_path / "p")
+    with pytest.warns(RuntimeWarning, match="tags are out of order"):
+        fastlsprof.load(tmp_path / "p")
+
+
+@pytest.mark.parametrize("field", ["started", "duration"])
+@pytest.mark.parametrize("value", [-1.0, float("nan"), 1e10])
+def test_dates_out_of_range_are_damage(tmp_path, field, value):
+    Recording(shop().replace(**{field: value})).save(tmp_path / "p")
+    with pytest.warns(RuntimeWarning, match="start or duration is out of range"):
+        fastlsprof.load(tmp_path / "p")
