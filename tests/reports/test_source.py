@@ -181,3 +181,11 @@ def test_text_needs_one_digest_that_covers_all_of_the_figures(path):
     assert_figures_alone(merged([good, other]), "different versions")
     assert_figures_alone(with_sources(good, Source(str(path), CHANGED)), "while the program was")
     assert_figures_alone(with_sources(good, Source(str(path), "0", TEXT)), "has changed")
+
+
+def test_the_time_of_a_folded_function_is_beside_none_of_its_lines():
+    script, inner = Symbol("main", "/app/a.py", 1, "main"), Symbol("f", "/app/b.py", 1, "f")
+    recording = sampled({((script, 5),): 9, ((script, 6), (inner, 2)): 1}, 1.0)
+    report = recording.only("/app/b.py").report("source")
+    assert "f  b.py:1" in report
+    assert "main" not in report

@@ -105,8 +105,7 @@ def _regrow_table(
     own = floats(own[node] for node in kept)
     keys = [take(function, kept)]
     if isinstance(table, LineTable):
-        lines = (symbols[function[n]].line if n in closed else table.line[n] for n in kept)
-        keys.append(integers(lines))
+        keys.append(integers(0 if node in closed else table.line[node] for node in kept))
     new = type(table)(parent, *keys, take(calls, kept), own, totals(parent, own))
     return combine(new), {function[node] for node in kept if node in closed}
 

@@ -86,9 +86,17 @@ def track_from_samples(
 
 
 def split_by_line(track: Track, *, sampled: bool) -> Track:
-    """A track in which each line stands as a function of its own."""
-    assert track.lines is not None
-    places, tree = tree_of_lines(track.lines)
+    """A track in which each line stands as a function of its own.
+
+    Time that is on no line, as in a folded function, goes by the function's first.
+    """
+    lines = track.lines
+    assert lines is not None
+    numbers = integers(
+        line or (track.functions.symbol[index].line if index >= 0 else 0)
+        for index, line in zip(lines.function, lines.line, strict=True)
+    )
+    places, tree = tree_of_lines(lines._replace(line=numbers))
     symbols = [track.functions.symbol[index]._replace(line=line) for index, line in places]
     return track_from_tree(track.name, symbols, tree, sampled=sampled)
 
