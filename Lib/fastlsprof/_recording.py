@@ -192,9 +192,9 @@ class Recording(_ReadOnly):
         lines: bool = False,
         schema: SchemaLike = None,
     ) -> str:
-        """Return a view as text: "flat", "graph", "tree", "layers" or "imports".
+        """Return a view as text: "flat", "graph", "tree", "source", "layers" or "imports".
 
-        Samples can be shown by line, and layers by a schema.
+        A profile that has lines can be shown by line, and layers by a schema.
         """
         from ._reports.text import render
 

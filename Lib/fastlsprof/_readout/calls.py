@@ -64,8 +64,10 @@ def read(
         notes += judge.selection.notes()
     profile = profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
     if join_copies and any(track.hits for track in tracks):
+        from .running import with_running_noted
         from .sources import with_sources
 
+        profile = with_running_noted(profile)
         profile = with_sources(profile, judge.since)
     return profile
 

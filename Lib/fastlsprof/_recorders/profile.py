@@ -141,6 +141,17 @@ class Profile(Profiler):
         keys: Any = sort if isinstance(sort, tuple) else (sort,)
         table = pstats.Stats(self)  # type: ignore[arg-type]  # typeshed lists only its own two
         table.strip_dirs().sort_stats(*keys).print_stats()
+        if "fastlsprof._recorders.judge" in sys.modules:  # A plain profile is spared the reading.
+            _print_about_chosen_code(self.recording())
+
+
+def _print_about_chosen_code(recording: "Recording") -> None:
+    """What the table of pstats cannot say."""
+    for note in recording._data.info.notes:
+        if note.code in ("unmatched", "running"):
+            print(note.text)
+    if any(track.hits and track.hits.function for track in recording._data.tracks):
+        print('For the figures of each line, print recording().report("source").')
 
 
 def run(
