@@ -75,6 +75,9 @@ def _report(arguments: list[str]) -> int:
     )
     if "thread" in values:
         profile = _thread_of(profile, values["thread"])
+    counted_lines = any(track.hits for track in profile.tracks)
+    if counted_lines and "lines" in values and not values.keys() & {"view", "no_source", "sort"}:
+        output = Output(view="source", **given(values, OUTPUT_OPTIONS))  # as a run would show them
     return delivery.write(output.produce(output.trim(profile, forgiving=False), sys.stdout))
 
 

@@ -29,6 +29,7 @@ class Note(NamedTuple):
 
 
 SAMPLES_DROPPED = "samples-dropped"
+UNMATCHED = "unmatched"  # none of some chosen code ran
 
 
 class Folder(NamedTuple):

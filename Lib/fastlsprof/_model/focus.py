@@ -42,6 +42,8 @@ def _dotted(symbol: Symbol, folders: Sequence[Folder]) -> str:
             return f"{owner}.{method}"
         case ["built-in", _, function]:
             return function
+        case [dotted] if "." in dotted:  # a library's class, or a function of Cython
+            return dotted
     return name
 
 

@@ -3,7 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from .data import EXACT, SAMPLED, SECONDS, TICKS, UNKNOWN, Info, Note, ProfileData, Source
+from .data import (
+    EXACT,
+    SAMPLED,
+    SECONDS,
+    TICKS,
+    UNKNOWN,
+    UNMATCHED,
+    Info,
+    Note,
+    ProfileData,
+    Source,
+)
 from .lines import files_with_lines, has_lines
 from .sums import add_tracks
 from .tables import Tags, Track, count_of
@@ -49,6 +60,8 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         "Some of the merged profiles have rows for lines, and others for functions.": by_line,
     }
     notes = [note for info in infos for note in info.notes]
+    # Code that one process never ran may have run in another.
+    notes = [n for n in notes if n.code != UNMATCHED or all(n in info.notes for info in infos)]
     notes += [Note("mixed", text) for text, values in differences.items() if len(values) > 1]  # type: ignore[arg-type]
     dated = [info for info in infos if info.started]
     started = min((info.started for info in dated), default=0.0)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-from .data import PACKAGE, Folder, Note
+from .data import PACKAGE, UNMATCHED, Folder, Note
 
 # Names in angle brackets for code that a person typed.
 _TYPED = ("<stdin", "<python-input-", "<ipython-input-", "<console>", "<timed ", "<doctest ")
@@ -13,6 +13,10 @@ _FROZEN = "<frozen "
 _USUAL_LIBRARY_FOLDER = (
     r"(?i).*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?|python3\d+t?\.zip"
     r"|python ?3[\d.]*(?:-\w+)?/lib)(?=/)"
+)
+_NONE_OF_MINE = (
+    "None of your own code ran, only the standard library and installed packages."
+    " To choose one of those, name it with --only or only=."
 )
 OUR_PACKAGE = Folder(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), PACKAGE)
 STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", ""))
@@ -106,16 +110,16 @@ class Selection:
         ]
 
     def notes(self) -> tuple[Note, ...]:
-        """One for each name or path that no file has matched so far."""
-        return tuple(
-            Note(
-                "unmatched",
-                f"No code that ran is in a package or module named {text!r}."
-                if text in self._names
-                else f"No code that ran is in the file or folder {text!r}.",
-            )
-            for text in list(self._unmatched)
-        )
+        """On each name or path that no file has matched so far, and on MINE if nothing has."""
+        texts = [_NONE_OF_MINE] if self._mine and {*self._known.values()} == {False} else []
+        for text in list(self._unmatched):
+            if text not in self._names:
+                texts.append(f"No code that ran is in the file or folder {text!r}.")
+                continue
+            texts.append(f"No code that ran is in a package or module named {text!r}.")
+            if os.path.isdir(text):
+                texts.append(f"For the folder of that name, write {'./' + text!r}.")
+        return tuple(Note(UNMATCHED, text) for text in texts)
 
 
 def is_module_name(text: str) -> bool:

@@ -67,11 +67,12 @@ class Delivery:
 
 def warning_about(profile: ProfileData, output: Output) -> str:
     """One line on what is missing, or nothing. A printed report says itself if it is empty."""
-    from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, SCOPES
+    from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, SCOPES, UNMATCHED
 
     if losses := [text for code, text in profile.info.notes if code == SAMPLES_DROPPED]:
         return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
-    if output.path and (misses := [t for code, t in profile.info.notes if code == "unmatched"]):
+    misses = [text for code, text in profile.info.notes if code in (UNMATCHED, "unfocused")]
+    if output.path and misses:
         return " ".join(misses)
     if profile.info.kind not in (SAMPLED, SCOPES):
         return ""

@@ -36,4 +36,4 @@ class Trimming:
         except NoSuchFunctionError as error:
             if not forgiving:
                 raise
-            return profile.noted("unmatched", f"--focus is ignored, as {error}.")
+            return profile.noted("unfocused", f"--focus is ignored, as {error}.")

@@ -23,7 +23,8 @@ LEGENDS = {
 }
 NOTHING = (
     "No imports were recorded. A module that was imported before recording began is not loaded"
-    " again, and a profile of only your own code shows only your own modules."
+    " again, and a profile of only your own code shows only your own modules: for those of"
+    " libraries, leave out --mine and --only."
 )
 NOT_SAMPLED = (
     "No sample fell in an import. A module that was imported before recording began is not loaded"

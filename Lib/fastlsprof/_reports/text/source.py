@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fastlsprof._model.data import SAMPLED, Info, ProfileData
 from fastlsprof._model.lines import has_lines, line_tables
 from fastlsprof._model.selection import is_library, module_of
-from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol
 from fastlsprof._model.tables import Track
 from fastlsprof._os.terminal import BOLD, DIM, PLAIN, YELLOW, Style, keep_end, width_of
 from fastlsprof._reports.measures import NO_LINES, measure_of, program_time
@@ -118,7 +118,16 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         yield table.header.replace(f"line{GAP}", "line")
         for row in listing:
             yield (next(cells) + _fitted(row, min(table.room, WIDEST), style)).rstrip()
-    yield from table.footnotes(left_out)
+    yield from table.footnotes(left_out, _about_collections(track, whole))
+
+
+def _about_collections(track: Track, whole: float) -> str:
+    """One that starts inside a library shows beside no line, so the sum is worth a sentence."""
+    functions = track.functions
+    if GARBAGE_COLLECTION not in functions.symbol:
+        return ""
+    time = functions.total_time[functions.symbol.index(GARBAGE_COLLECTION)]
+    return f"Garbage collection took {duration(time)} ({percent(share(time, whole))}) in all."
 
 
 def _lines_of_functions(track: Track) -> dict[int, dict[int, Line]]:
