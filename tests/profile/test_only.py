@@ -331,6 +331,34 @@ def test_with_too_few_ids_only_still_works_and_lines_say_why_not():
             sys.monitoring.free_tool_id(tool)
 
 
+@needs_monitoring
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_a_fork_finishes_giving_the_ids_back_for_a_thread_that_it_lost():
+    printed = run_isolated("""
+        import os, sys, threading, warnings, fastlsprof
+        warnings.simplefilter("ignore")
+        stopping, forked = threading.Event(), threading.Event()
+
+        def pause(event, arguments):
+            if event == "sys.monitoring.register_callback" and arguments[0] is None:
+                if threading.current_thread() is thread:
+                    stopping.set()
+                    forked.wait()
+
+        thread = threading.Thread(target=fastlsprof.Profile(lines=True).runcall, args=[int])
+        sys.addaudithook(pause)
+        thread.start()
+        stopping.wait()
+        if os.fork() == 0:
+            print([sys.monitoring.get_tool(tool) for tool in range(6)], flush=True)
+            fastlsprof.Profile(lines=True).runcall(int)
+            os._exit(0)
+        forked.set()
+        os.wait()
+    """)
+    assert printed == str([None] * 6)
+
+
 def test_classes_that_were_called_can_die(new_profile):
     main = load("def main(): kind = type('Passing', (), {}); kind(); return kind")["main"]
     profile = new_profile(only=APP)

@@ -86,9 +86,12 @@ remember(Profiler *profiler, Question question, PyObject *subject, PyObject *ans
     swap.answer = Py_NewRef(answer);
     world_stop();
     Table *table = &profiler->verdicts;
-    Verdict *verdict = table_find(table, &question_tags[question], subject);
-    if (judge == profiler->judge &&
-        (verdict != NULL || (verdict = table_add(table, &question_tags[question], subject)))) {
+    Verdict *verdict = NULL;
+    if (judge == profiler->judge) {
+        verdict = table_find(table, &question_tags[question], subject);
+        verdict = verdict ? verdict : table_add(table, &question_tags[question], subject);
+    }
+    if (verdict != NULL) {
         Verdict old = *verdict;
         verdict->held = swap.held;
         verdict->answer = swap.answer;

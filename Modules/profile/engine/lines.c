@@ -37,7 +37,11 @@ ensure_line(Lines *lines, Entry *function, int number)
 {
     const void *key = (const void *)(intptr_t)number; /* NOLINT(performance-no-int-to-ptr) */
     Line *line = table_find(&lines->lines, function, key);
-    if (unlikely(line == NULL) && (line = add_record(lines, &lines->lines, function, key))) {
+    if (likely(line != NULL)) {
+        return line;
+    }
+    line = add_record(lines, &lines->lines, function, key);
+    if (line != NULL) {
         line->number = number;
     }
     return line;
@@ -153,15 +157,18 @@ counterpart_of_call(Lines *target, const LineCall *call, Entry *const *entries)
 bool
 lines_match(Lines *target, const Lines *source, Entry *const *entries)
 {
-    bool matched = true;
     Cursor lines = table_cursor(&source->lines), calls = table_cursor(&source->calls);
-    for (const Line *line; matched && (line = cursor_next(&lines));) {
-        matched = counterpart_of_line(target, line, entries) != NULL;
+    for (const Line *line; (line = cursor_next(&lines));) {
+        if (counterpart_of_line(target, line, entries) == NULL) {
+            return false;
+        }
     }
-    for (const LineCall *call; matched && (call = cursor_next(&calls));) {
-        matched = counterpart_of_call(target, call, entries) != NULL;
+    for (const LineCall *call; (call = cursor_next(&calls));) {
+        if (counterpart_of_call(target, call, entries) == NULL) {
+            return false;
+        }
     }
-    return matched;
+    return true;
 }
 
 void

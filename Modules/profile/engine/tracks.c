@@ -59,10 +59,12 @@ tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
     }
     NodeBudget *budget = options_need_tree(&profiler->options) ? &profiler->node_budget : NULL;
     Track *track = *link = track_new(unit_for_new_track(profiler), budget);
-    if (track != NULL && profiler->options.lines &&
-        (track->lines = lines_new(&profiler->lost_calls)) == NULL) {
-        track_free(track); /* it is empty, so no code runs */
-        track = *link = NULL;
+    if (track != NULL && profiler->options.lines) {
+        track->lines = lines_new(&profiler->lost_calls);
+        if (track->lines == NULL) {
+            track_free(track); /* it is empty, so no code runs */
+            track = *link = NULL;
+        }
     }
     if (track != NULL) {
         track->thread_id = thread->id;

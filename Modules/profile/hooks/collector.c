@@ -49,12 +49,10 @@ static int
 prepare(State *state)
 {
     CollectorState *own = own_state(state);
-    if (!(own->label || (own->label = PyUnicode_FromString("<garbage collection>"))) ||
-        !(own->callback ||
-          (own->callback = PyCFunction_New(&callback_definition, state->module)))) {
-        return -1;
-    }
-    PyObject *gc = PyImport_ImportModule("gc");
+    Py_XSETREF(own->label, PyUnicode_FromString("<garbage collection>"));
+    Py_XSETREF(own->callback,
+               own->label ? PyCFunction_New(&callback_definition, state->module) : NULL);
+    PyObject *gc = own->callback ? PyImport_ImportModule("gc") : NULL;
     own->callbacks = gc ? PyObject_GetAttrString(gc, "callbacks") : NULL;
     Py_XDECREF(gc);
     if (own->callbacks != NULL && !PyList_Check(own->callbacks)) {

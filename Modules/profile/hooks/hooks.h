@@ -12,6 +12,7 @@ typedef struct {
 typedef struct {
     PyObject *tool_name, *callbacks, *disable, *set_local_events;
     bool is_watching;
+    bool holds_ids;      /* outlasts the watching, if a fork or an error cuts its end short */
     int scout, recorder; /* this and the next: see watched.h */
     Table watched;
 } LocalState;
@@ -71,10 +72,11 @@ PyObject *setprofile_call(PyObject *profiler, PyObject *args, PyObject *kwargs);
 State *setprofile_state(void);
 
 #if !HAVE_MONITORING
-/* Puts our trace function on the calling thread, or takes it off. False for lack of memory. */
-bool settrace_follow(bool wanted);
+/* Has the lines of the calling thread's frame reported, or with NULL, takes our trace function off.
+ * False for lack of memory. */
+bool settrace_follow(PyFrameObject *frame);
 #else
-#define settrace_follow(wanted) true
+#define settrace_follow(frame) true
 #endif
 
 /* Drops the result of a call, and gives 0, or -1 if there is none. */

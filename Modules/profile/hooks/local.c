@@ -322,8 +322,9 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
             return Py_NewRef(own->disable);
         }
         world_stop();
-        if (watched_find(state, args[ARG_CODE]) && !table_find(&own->watched, code, key) &&
-            (loop = table_add(&own->watched, code, key))) {
+        bool is_new = watched_find(state, args[ARG_CODE]) && !table_find(&own->watched, code, key);
+        loop = is_new ? table_add(&own->watched, code, key) : NULL;
+        if (loop != NULL) {
             loop->wanted = line;
         }
         world_start();
@@ -363,13 +364,11 @@ prepare(State *state)
         {on_line, EVENT_LINE},
         {on_jump, EVENT_JUMP},
     };
-    if (!(own->tool_name || (own->tool_name = PyUnicode_FromString("fastlsprof"))) ||
-        !(own->disable || (own->disable = PyObject_GetAttrString(monitoring, "DISABLE"))) ||
-        !(own->set_local_events ||
-          (own->set_local_events = PyObject_GetAttrString(monitoring, "set_local_events")))) {
-        return -1;
-    }
-    PyObject *callbacks = PyTuple_New(Py_ARRAY_LENGTH(kinds));
+    Py_XSETREF(own->tool_name, PyUnicode_FromString("fastlsprof"));
+    Py_XSETREF(own->disable, own->tool_name ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL);
+    Py_XSETREF(own->set_local_events,
+               own->disable ? PyObject_GetAttrString(monitoring, "set_local_events") : NULL);
+    PyObject *callbacks = own->set_local_events ? PyTuple_New(Py_ARRAY_LENGTH(kinds)) : NULL;
     for (size_t i = 0; callbacks != NULL && i < Py_ARRAY_LENGTH(kinds); i++) {
         PyObject *callback = monitoring_callback(state, kinds[i].function, kinds[i].events);
         PyTuple_SET_ITEM(callbacks, (Py_ssize_t)i, callback);
@@ -424,9 +423,10 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
     }
     /* What the scout has met for another profiler, it will not meet again. */
     Cursor cursor = table_cursor(&local_state(profiler->state)->watched);
-    for (const Watched *each; !PyErr_Occurred() && (each = cursor_next(&cursor));) {
+    for (const Watched *each; (each = cursor_next(&cursor));) {
         PyObject *code = (PyObject *)each->record.key;
-        if (each->module != NULL && choice_includes_code(profiler, code, each->module)) {
+        if (each->module != NULL && !PyErr_Occurred() &&
+            choice_includes_code(profiler, code, each->module)) {
             watch(profiler->state, code, events_of_chosen_code(profiler), NULL);
         }
     }
@@ -452,7 +452,7 @@ trim(Thread *thread)
     while (profiler != NULL && profiler->hook != HOOK_LOCAL) {
         profiler = profiler->newer;
     }
-    return profiler || !local_state(thread->state)->is_watching ? 0 : watching_stop(thread->state);
+    return profiler || !local_state(thread->state)->holds_ids ? 0 : watching_stop(thread->state);
 }
 
 const HookOperations local_hook = {

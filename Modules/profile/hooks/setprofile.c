@@ -27,7 +27,7 @@ refresh_hook(const Thread *thread)
     Py_tracefunc function = own_state(thread->state)->function;
     bool in_place = current_profile_function() == function && current_profile_object() == wanted;
     int status = in_place ? 0 : set_profile(wanted ? function : NULL, wanted);
-    (void)settrace_follow(false); /* the next event puts it back, if it is still wanted */
+    (void)settrace_follow(NULL); /* the next event puts it back, if it is still wanted */
     Py_XDECREF(wanted);
     return status;
 }
@@ -77,7 +77,7 @@ dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
     }
     if (profiler->options.lines) {
         Py_INCREF(profiler);
-        if (!settrace_follow(true)) {
+        if (!settrace_follow(frame)) {
             profiler->lost_calls = true;
         }
         Py_DECREF(profiler);

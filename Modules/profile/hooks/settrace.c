@@ -29,7 +29,7 @@ trace_alone(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
     record_line(frame, what);
     if (what == PyTrace_CALL && setprofile_state() == NULL) { /* the program took that hook */
-        settrace_follow(false);
+        settrace_follow(NULL);
     }
     return 0;
 }
@@ -45,25 +45,25 @@ displaced_function(void)
 static int
 trace_and_pass_on(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
-    char *lines = line_events_switch(frame);
-    Py_tracefunc other =
-        what == PyTrace_LINE && *lines == FOR_US_ONLY ? NULL : displaced_function();
+    bool unwanted = what == PyTrace_LINE && *line_events_switch(frame) == FOR_US_ONLY;
+    Py_tracefunc other = unwanted ? NULL : displaced_function();
     if (other != NULL && other(object, frame, what, arg) < 0) {
         return -1;
     }
     if (setprofile_state() != NULL) {
-        if (*lines == 0) {
-            *lines = FOR_US_ONLY;
-        }
-        (void)settrace_follow(true); /* a debugger that continues has taken ours off with its own */
+        (void)settrace_follow(frame); /* a debugger that continues takes ours off too */
     }
     record_line(frame, what);
     return 0;
 }
 
 bool
-settrace_follow(bool wanted)
+settrace_follow(PyFrameObject *frame)
 {
+    bool wanted = frame != NULL;
+    if (wanted && *line_events_switch(frame) == 0) {
+        *line_events_switch(frame) = FOR_US_ONLY;
+    }
     Py_tracefunc current = current_trace_function();
     if (wanted == (current == trace_alone || current == trace_and_pass_on)) {
         return true;

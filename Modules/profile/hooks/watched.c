@@ -45,7 +45,8 @@ watch(State *state, PyObject *code, int events, PyObject *module)
             note_loss(state);
             return;
         }
-        if ((watched = watched_find(state, code)) != NULL) {
+        watched = watched_find(state, code);
+        if (watched != NULL) {
             watched->events = sent;
         }
         else if (set_local_events(state, tool, code, 0) < 0) {
@@ -73,6 +74,9 @@ int
 watching_start(State *state)
 {
     LocalState *own = local_state(state);
+    if (own->holds_ids && !own->is_watching && watching_stop(state) < 0) {
+        return -1;
+    }
     int ids[2], count = 0;
     for (size_t i = 0; i < Py_ARRAY_LENGTH(IDS) && count < 2 && !own->is_watching; i++) {
         IdStatus status = monitoring_id_status(state, IDS[i], own->tool_name);
@@ -89,7 +93,7 @@ watching_start(State *state)
     world_stop();
     own->scout = Py_MIN(ids[0], ids[1]);
     own->recorder = Py_MAX(ids[0], ids[1]);
-    own->is_watching = true;
+    own->is_watching = own->holds_ids = true;
     world_start();
     bool started =
         monitoring_call(state, "use_tool_id", "iO", own->scout, own->tool_name) == 0 &&
@@ -161,6 +165,7 @@ watching_stop(State *state)
         keep_first(&error, register_callbacks(state, tools[i], false));
         keep_first(&error, monitoring_call(state, "free_tool_id", "i", tools[i]));
     }
+    own->holds_ids = error.type != NULL;
     error_restore(error);
     return error.type ? -1 : 0;
 }
