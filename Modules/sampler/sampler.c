@@ -159,12 +159,28 @@ native_thread_ids(Sampler *self)
 }
 
 static PyObject *
-export(Sampler *self)
+read_store(Sampler *self, bool forget)
 {
     ticker_lock(&self->ticker);
     StoreCopy *copy = store_copy(&self->store);
+    if (forget) {
+        store_clear(&self->store);
+    }
     ticker_unlock(&self->ticker);
     return store_copy_finish(copy);
+}
+
+static PyObject *
+export(Sampler *self)
+{
+    return read_store(self, false);
+}
+
+/* Exports and clears, with no sample in between. */
+static PyObject *
+take(Sampler *self)
+{
+    return read_store(self, true);
 }
 
 #define EXCLUSIVE_METHOD(name)                                                 \
@@ -186,6 +202,7 @@ EXCLUSIVE_METHOD(stop)
 EXCLUSIVE_METHOD(clear)
 EXCLUSIVE_METHOD(native_thread_ids)
 EXCLUSIVE_METHOD(export)
+EXCLUSIVE_METHOD(take)
 
 static PyMethodDef sampler_methods[] = {
     {"start", sampler_start, METH_NOARGS, NULL},
@@ -197,6 +214,7 @@ static PyMethodDef sampler_methods[] = {
     {"clear", sampler_clear, METH_NOARGS, NULL},
     {"native_thread_ids", sampler_native_thread_ids, METH_NOARGS, NULL},
     {"export", sampler_export, METH_NOARGS, NULL},
+    {"take", sampler_take, METH_NOARGS, NULL},
     {0},
 };
 

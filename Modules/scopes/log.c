@@ -31,12 +31,18 @@ free_stacks(Log *log)
     log->stack = (ScopeStack){0};
 }
 
+static void
+empty_tree(Log *log)
+{
+    table_free(&log->tree.nodes);
+    log->tree.root = (Node){0};
+}
+
 void
 log_reset(Log *log)
 {
     free_stacks(log);
-    table_free(&log->tree.nodes);
-    log->tree.root = (Node){0};
+    empty_tree(log);
 }
 
 /* Without the memory to keep them, the task's open scopes are forgotten. */
@@ -185,4 +191,37 @@ log_close_all(Log *log, Ticks now)
         close_stack(log, waiting->what, now);
     }
     free_stacks(log);
+}
+
+static void
+visit_stack(Log *log, ScopeStack *stack, OpenScopeVisitor *visit, Ticks now)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        visit(log, &stack->scopes[i], log_node_below(log, stack, i), now);
+    }
+}
+
+void
+log_visit_open_scopes(Log *log, OpenScopeVisitor *visit, Ticks now)
+{
+    visit_stack(log, &log->stack, visit, now);
+    size_t index = 0;
+    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
+        visit_stack(log, waiting->what, visit, now);
+    }
+}
+
+static void
+reopen(Log *log, OpenScope *scope, Node *parent, Ticks now)
+{
+    RegionKey region = scope->keys.region;
+    scope->node = regions_contain(region) ? tree_enter(&log->tree, parent, region) : NULL;
+    scope->start = now;
+}
+
+void
+log_start_over(Log *log, Ticks now)
+{
+    empty_tree(log);
+    log_visit_open_scopes(log, reopen, now);
 }

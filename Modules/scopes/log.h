@@ -63,6 +63,13 @@ ScopeKeys log_pause_top(Log *log, Ticks now);
 
 void log_close_all(Log *log, Ticks now);
 
+/* Calls `visit` for the open scopes of all tasks, each after the one around it. */
+typedef void OpenScopeVisitor(Log *log, OpenScope *scope, Node *parent, Ticks now);
+void log_visit_open_scopes(Log *log, OpenScopeVisitor *visit, Ticks now);
+
+/* Forgets everything but the open scopes, whose time starts again. */
+void log_start_over(Log *log, Ticks now);
+
 static inline Node *
 log_node_below(Log *log, const ScopeStack *stack, size_t index)
 {

@@ -17,29 +17,33 @@ typedef struct {
     LogCopy *logs;
 } Copy;
 
+typedef enum {
+    THEN_GO_ON,
+    THEN_START_OVER,
+    THEN_STOP
+} Sequel;
+
 static void
-credit_stack(Log *log, const ScopeStack *stack, Ticks now, int sign)
+credit_time(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
 {
-    for (size_t i = 0; i < stack->depth; i++) {
-        const OpenScope *scope = &stack->scopes[i];
-        tree_credit(scope->node, log_node_below(log, stack, i), scope->resumed ? 0 : sign,
-                    (now - scope->start) * (Ticks)sign);
-    }
+    tree_credit(scope->node, parent, 0, now - scope->start);
 }
 
-/* With a sign of 1, open scopes count as if they ended now. A sign of -1 takes that back. */
+/* As if it ended now. */
 static void
-credit_open_scopes(Log *log, Ticks now, int sign)
+credit_call(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
 {
-    credit_stack(log, &log->stack, now, sign);
-    size_t index = 0;
-    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
-        credit_stack(log, waiting->what, now, sign);
-    }
+    tree_credit(scope->node, parent, !scope->resumed, now - scope->start);
+}
+
+static void
+take_call_back(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
+{
+    tree_credit(scope->node, parent, -!scope->resumed, scope->start - now);
 }
 
 static bool
-copy_logs(Copy *copy, const Frozen *session)
+copy_logs(Copy *copy, const Frozen *session, Sequel sequel)
 {
     size_t count = 0;
     for (const Log *log = session->logs; log != NULL; log = log->next) {
@@ -51,9 +55,11 @@ copy_logs(Copy *copy, const Frozen *session)
         LogCopy *next = &copy->logs[copy->log_count++];
         next->serial = log->serial;
         memcpy(next->name, log->thread_name, THREAD_NAME_SIZE);
-        credit_open_scopes(log, session->now, +1);
+        log_visit_open_scopes(log, sequel == THEN_GO_ON ? credit_call : credit_time, session->now);
         copied = tree_read(&log->tree, &next->tree, regions_index);
-        credit_open_scopes(log, session->now, -1);
+        if (sequel == THEN_GO_ON) {
+            log_visit_open_scopes(log, take_call_back, session->now);
+        }
     }
     return copied;
 }
@@ -80,19 +86,22 @@ copy_regions(Copy *copy, const Table *regions)
     return true;
 }
 
-PyObject *
-scopes_read(PyObject *Py_UNUSED(module), PyObject *stop)
+static PyObject *
+read_session(Sequel sequel)
 {
     Copy copy = {0};
     Frozen session = session_freeze();
-    if (Py_IsTrue(stop)) {
+    if (sequel == THEN_STOP) {
         session_close_open_scopes(session.now);
     }
     bool copied = copy_regions(&copy, regions_lock());
     regions_unlock();
-    copied = copied && copy_logs(&copy, &session);
-    if (Py_IsTrue(stop)) {
+    copied = copied && copy_logs(&copy, &session, sequel);
+    if (sequel == THEN_STOP) {
         session_end();
+    }
+    else if (sequel == THEN_START_OVER) {
+        session_start_over(session.now);
     }
     session_thaw();
 
@@ -108,4 +117,16 @@ scopes_read(PyObject *Py_UNUSED(module), PyObject *stop)
     free(copy.texts);
     free(copy.logs);
     return result;
+}
+
+PyObject *
+scopes_read(PyObject *Py_UNUSED(module), PyObject *stop)
+{
+    return read_session(Py_IsTrue(stop) ? THEN_STOP : THEN_GO_ON);
+}
+
+PyObject *
+scopes_take(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+{
+    return read_session(THEN_START_OVER);
 }

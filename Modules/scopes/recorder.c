@@ -82,6 +82,7 @@ scopes_measure_cost(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 PyMethodDef scopes_functions[] = {
     {"scopes_start", scopes_start, METH_VARARGS, NULL},
     {"scopes_read", scopes_read, METH_O, NULL},
+    {"scopes_take", scopes_take, METH_NOARGS, NULL},
     {"scopes_clear", scopes_clear, METH_NOARGS, NULL},
     {"scopes_set_time", scopes_set_time, METH_O, NULL},
     {"scopes_measure_cost", scopes_measure_cost, METH_NOARGS, NULL},

@@ -54,7 +54,7 @@ add(const Mark *mark)
     memcpy(texts, mark->name, name);
     memcpy(texts + name, mark->layer, layer);
     memcpy(texts + name + layer, mark->phase, size - name - layer);
-    *region = (Region){region->record, texts, size, regions.count - 1, mark->subtract, {0}};
+    *region = (Region){region->record, texts, size, regions.count - 1, mark->subtract, false, {0}};
     return true;
 }
 
@@ -100,5 +100,38 @@ regions_clear(void)
         free(region->texts);
     }
     table_free(&regions);
+    regions_unlock();
+}
+
+void
+regions_hold(RegionKey key)
+{
+    Region *region = table_find(regions_lock(), NULL, key);
+    if (region != NULL) {
+        region->held = true;
+    }
+    regions_unlock();
+}
+
+void
+regions_sweep(void)
+{
+    enum {
+        SPARED = 1024
+    };
+    Table all = *regions_lock();
+    table_init(&regions, sizeof(Region), HEAP_SYSTEM);
+    Cursor cursor = table_cursor(&all);
+    for (const Region *old; (old = cursor_next(&cursor));) {
+        bool stays = old->held || old->index < SPARED;
+        Region *kept = stays ? table_add(&regions, NULL, old->record.key) : NULL;
+        if (kept == NULL) {
+            free(old->texts);
+            continue;
+        }
+        *kept = (Region){kept->record,  old->texts, old->size, regions.count - 1,
+                         old->subtract, false,      {0}};
+    }
+    table_free(&all);
     regions_unlock();
 }

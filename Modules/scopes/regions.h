@@ -26,6 +26,7 @@ typedef struct {
     char *texts; /* name, layer and phase, each ending in a NUL */
     size_t size, index;
     bool subtract;
+    bool held; /* for the next regions_sweep */
     int64_t faults[FAULTS];
 } Region;
 
@@ -36,6 +37,11 @@ bool regions_contain(RegionKey key);
 void regions_blame(RegionKey key, Fault fault);
 int64_t regions_index(RegionKey key); /* of one that is there, in the order of their addition */
 void regions_clear(void);
+
+/* A sweep forgets all faults, and the regions that were not held since the last one. It spares the
+ * oldest, which a suspended generator may resume by their keys alone. */
+void regions_hold(RegionKey key);
+void regions_sweep(void);
 
 const Table *regions_lock(void);
 void regions_unlock(void);

@@ -235,6 +235,33 @@ session_forget(void)
     budget.starved = false;
 }
 
+static void
+hold_region(Log *Py_UNUSED(log), OpenScope *scope, Node *Py_UNUSED(parent), Ticks Py_UNUSED(now))
+{
+    regions_hold(scope->keys.region);
+}
+
+void
+session_start_over(Ticks now)
+{
+    for (Log *log = logs; log != NULL; log = log->next) {
+        log_visit_open_scopes(log, hold_region, now);
+    }
+    regions_sweep();
+    ended_count = 0;
+    budget.used = 0;
+    budget.starved = false;
+    for (Log *log = logs, *next; log != NULL; log = next) {
+        next = log->next;
+        if (log->thread_ended) {
+            discard(log);
+        }
+        else {
+            log_start_over(log, now);
+        }
+    }
+}
+
 void
 session_end(void)
 {

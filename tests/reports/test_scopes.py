@@ -148,7 +148,8 @@ def test_impossible_fields_are_refused(recording, problem):
 
 
 def test_mutated_trailers_are_refused_or_can_be_shown():
-    rng, whole, shown = random.Random(0), trailer.append(b"", marked()._data), 0
+    undated = marked()._data.replace(started=0.0, duration=0.0)  # the same bytes in every run
+    rng, whole, shown = random.Random(0), trailer.append(b"", undated), 0
     for _ in range(200):
         data = bytearray(whole[:-16])
         data[rng.randrange(len(data) - 12)] = rng.choice([0, 1, 2, 3, 49, 127, 255])

@@ -209,3 +209,26 @@ def test_a_full_sampler_says_how_many_it_dropped_and_what_to_change():
 
 def descend_far():
     descend(300, nap)
+
+
+def test_taking_and_clearing_loses_and_doubles_no_sample():
+    """On the wall clock a thread has a sample for each interval, however late it is taken."""
+    periods = []
+    with parked("parked"):
+        sampler = new_sampler()
+        before = time.monotonic()
+        with sampler:
+            start = time.monotonic()
+            for _ in range(200):
+                periods.append(sampler.recording(clear=True))
+            end = time.monotonic()
+            while not samples(read(sampler), "park"):  # so that no round is overdue
+                nap()
+        after = time.monotonic()
+    periods.append(sampler.recording(clear=True))
+    taken = sum(samples(period, "park") for period in periods)
+    assert (end - start) / INTERVAL * 0.95 - 2 <= taken <= (after - before) / INTERVAL + 2
+    assert not sampler.recording().functions
+    infos = [period._data.info for period in periods]
+    ends = [info.started + info.duration for info in infos]
+    assert [info.started for info in infos[1:]] == pytest.approx(ends[:-1], abs=1e-5)

@@ -523,3 +523,85 @@ class TestRecorder:
             for _ in range(20_000):
                 double(1)
         assert paths(scopes) == {"a": (20_000,) * 3}
+
+
+class TestTakingAndClearing:
+    @staticmethod
+    def take(scopes):
+        return paths(scopes.recording(clear=True))
+
+    def test_an_open_scope_gives_each_period_its_time_and_counts_where_it_ends(self, scopes):
+        with A:
+            spend(1)
+            with B:
+                spend(2)
+            with C:
+                spend(4)
+                assert self.take(scopes) == {"a": (0, 1, 7), "a/b": (1, 2, 2), "a/c": (0, 4, 4)}
+                spend(8)
+                assert self.take(scopes) == {"a": (0, 0, 8), "a/c": (0, 8, 8)}
+                spend(16)
+        assert notes(scopes) == ""
+        assert self.take(scopes) == {"a": (1, 0, 16), "a/c": (1, 16, 16)}
+        assert self.take(scopes) == {}
+
+    def test_a_suspended_generator_is_counted_once(self, scopes):
+        @A
+        def steps():
+            spend(1)
+            yield
+            spend(2)
+
+        next(generator := steps())
+        assert self.take(scopes) == {"a": (1, 1, 1)}
+        next(generator, None)
+        assert self.take(scopes) == {"a": (0, 2, 2)}
+
+    def test_the_scopes_of_waiting_tasks_stay_open(self, scopes):
+        async def wait(event):
+            with A:
+                await event.wait()
+
+        async def main():
+            event = asyncio.Event()
+            tasks = [asyncio.create_task(wait(event)) for _ in range(3)]
+            await asyncio.sleep(0)
+            with B:
+                spend(1)
+            assert self.take(scopes) == {"a": (0, 3, 3), "b": (1, 1, 1)}
+            spend(2)
+            event.set()
+            await asyncio.gather(*tasks)
+
+        asyncio.run(main())
+        assert self.take(scopes) == {"a": (3, 6, 6)}
+
+    def test_an_open_scope_outlasts_the_many_names_that_are_forgotten(self, scopes):
+        for number in range(2000):
+            with scope(str(number)):
+                pass
+        with A:
+            assert len(self.take(scopes)) == 2001
+            spend(1)
+        assert self.take(scopes) == {"a": (1, 1, 1)}
+
+    def test_what_was_recorded_before_a_pause_is_taken_too(self, scopes):
+        with A:
+            spend(1)
+        scopes.disable()
+        assert self.take(scopes) == {"a": (1, 1, 1)}
+        assert self.take(scopes) == {}
+
+    def test_no_call_of_a_busy_thread_is_lost_or_doubled(self, scopes):
+        def work():
+            for _ in range(200_000):
+                with A, B:
+                    pass
+
+        thread, periods = threading.Thread(target=work), []
+        thread.start()
+        while thread.is_alive():
+            periods.append(self.take(scopes))
+        periods.append(self.take(scopes))
+        for path in "a", "a/b":
+            assert sum(period[path][0] for period in periods if path in period) == 200_000

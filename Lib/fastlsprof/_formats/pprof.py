@@ -10,7 +10,7 @@ from fastlsprof._reports.names import clean
 from .stacks import Frame, stacks_of
 
 _SAMPLE_TYPE, _SAMPLE, _LOCATION, _FUNCTION, _STRING, _COMMENT = 1, 2, 4, 5, 6, 13
-_PERIOD_TYPE, _PERIOD = 11, 12
+_TIME, _DURATION, _PERIOD_TYPE, _PERIOD = 9, 10, 11, 12
 _GZIP = 31  # zlib's wbits for a gzip wrapper without a date, so that output is reproducible
 _MAX_INT64 = 2**63 - 1
 
@@ -31,6 +31,9 @@ def encode(profile: ProfileData) -> bytes:
     fields = [value_type(_SAMPLE_TYPE, measure.counts, "count"), value_type(_SAMPLE_TYPE, *time)]
     if info.kind == SAMPLED:
         fields += [value_type(_PERIOD_TYPE, *time), _number(_PERIOD, round(info.interval * 1e9))]
+    if info.started:
+        fields.append(_number(_TIME, round(info.started * 1e9)))
+        fields.append(_number(_DURATION, round(info.duration * 1e9)))
     ids = [_varint(index + 1) for index in range(len(frames))]
     for track, stacks in zip(profile.tracks, threads, strict=True):
         label = _nested(3, _number(1, string("thread")), _number(2, string(clean(track.name))))

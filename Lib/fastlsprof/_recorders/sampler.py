@@ -86,6 +86,7 @@ class Sampler(Recorder):
         self._thread_names: dict[int, str] = {}
         self._notes: tuple[str, ...] = ()
         self._since = math.inf
+        self._until = 0.0  # when it last stopped
         self._lost_at_fork = False  # and not enabled since
         self._missed_collections = False
         try:
@@ -129,31 +130,41 @@ class Sampler(Recorder):
         _running.notice_fork()
         with _running.lock:
             self._engine.stop()
+            if self in _running.samplers:
+                self._until = time.time()
             _running.discard(self)
-        self._note_thread_names()
+        self._note_thread_names(self._engine.native_thread_ids())
 
     def clear(self) -> None:
         """Forget all samples. A running sampler goes on running."""
         _running.notice_fork()
-        self._since = time.time() if self in _running.samplers else math.inf
         self._engine.clear()
+        self._start_over(time.time())
+
+    def _start_over(self, now: float) -> None:
+        self._since = now if self in _running.samplers else math.inf
         self._thread_names = {}
         self._missed_collections = False
         if not self._lost_at_fork:
             self._notes = ()
 
-    def recording(self) -> Recording:
-        """Return a Recording of all so far. Warns if samples were dropped."""
-        profile, worth_a_warning = self._read()
+    def recording(self, clear: bool = False) -> Recording:
+        """Return a Recording of all so far. Warns if samples were dropped.
+
+        clear: also forget it, in the same step, so that no sample falls in between.
+        """
+        profile, worth_a_warning = self._read(clear)
         for code, text in profile.info.notes:
             if code == SAMPLES_DROPPED and worth_a_warning:
                 warnings.warn(text, RuntimeWarning, stacklevel=2)
         return Recording(profile)
 
-    def _read(self) -> tuple[ProfileData, bool]:
+    def _read(self, clear: bool = False) -> tuple[ProfileData, bool]:
         _running.notice_fork()
-        samples = self._engine.export()
-        self._note_thread_names()
+        samples = self._engine.take() if clear else self._engine.export()
+        since, until = self._since, time.time() if self in _running.samplers else self._until
+        self._note_thread_names({thread[1] for thread in samples[1]})
+        names = self._thread_names
         notes = tuple(Note("sampling-ended", text) for text in self._notes)
         if self._engine.jit_is_on():
             notes += (JIT_IS_ON,)
@@ -162,10 +173,14 @@ class Sampler(Recorder):
         if self._missed_collections:
             notes += (CALLBACK_REMOVED,)
         info = Info(notes=notes, clock=self._clock, interval=self._interval)
-        profile, warn = read(samples, self._thread_names, info, self._capacity, bool(self._native))
-        return with_sources(profile, self._since), warn
+        if since <= until:
+            info = info._replace(started=since, duration=until - since)
+        if clear:
+            self._start_over(until)
+        profile, warn = read(samples, names, info, self._capacity, bool(self._native))
+        return with_sources(profile, since), warn
 
-    def _note_thread_names(self) -> None:
+    def _note_thread_names(self, sampled: set[int]) -> None:
         """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
         threading = sys.modules.get("threading")
         references = getattr(getattr(threading, "_dangling", None), "data", ())
@@ -174,7 +189,6 @@ class Sampler(Recorder):
         green = getattr(sys.modules.get("gevent.threading"), "Thread", ())
         dummy = getattr(sys.modules.get("gevent.threading"), "_DummyThread", ())
         threads = [thread for thread in threads if not isinstance(thread, (green, dummy))]
-        sampled = self._engine.native_thread_ids()
         for thread in *threads, getattr(threading, "_main_thread", None):
             if thread is not None and getattr(thread, "native_id", None) in sampled:
                 self._thread_names[thread.native_id] = str(thread.name)

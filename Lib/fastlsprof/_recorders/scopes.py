@@ -3,6 +3,7 @@
 import operator
 import os
 import sys
+import time
 from _thread import RLock
 from collections.abc import Callable
 from functools import cache
@@ -44,6 +45,7 @@ class Scopes(Recorder):
         self._running = False
         self._cost: Cost | None = None
         self._finished = Tally()
+        self._since = self._until = 0.0  # by time.time(); 0 until it has run
 
     def enable(self) -> None:
         """Start recording, adding to what is there."""
@@ -52,28 +54,41 @@ class Scopes(Recorder):
                 self._cost = None if self._manual_clock else _measure_cost()
                 _core.scopes_start(self._max_nodes, self._manual_clock)
                 self._running = True
+                self._since = self._since or time.time()
 
     def disable(self) -> None:
         """Stop recording. Scopes that are still open end now, and the recording names them."""
         with _lock:
             if self._running:
-                self._running = False
+                self._running, self._until = False, time.time()
                 self._finished.add(_core.scopes_read(True))
 
     def clear(self) -> None:
         """Forget all that was recorded, open scopes included."""
         with _lock:
-            self._finished = Tally()
+            self._start_over(time.time())
             if self._running:
                 _core.scopes_clear()
 
-    def recording(self) -> Recording:
-        """Return a Recording of all so far. Open scopes count as ending now."""
+    def _start_over(self, now: float) -> None:
+        self._finished = Tally()
+        self._since = self._until = now if self._running else 0.0
+
+    def recording(self, clear: bool = False) -> Recording:
+        """Return a Recording of all so far. Open scopes count as ending now.
+
+        clear: also forget it, in the same step. An open scope then gives this recording its time
+            so far, and is counted in the one in which it ends.
+        """
         with _lock:
             tally = Tally(self._finished)
+            since, until = self._since, time.time() if self._running else self._until
             if self._running:
-                tally.add(_core.scopes_read(False))
-        return Recording(tally.profile(self._cost, self._max_nodes))
+                tally.add(_core.scopes_take() if clear else _core.scopes_read(False))
+            if clear:
+                self._start_over(until)
+        profile = tally.profile(self._cost, self._max_nodes)
+        return Recording(profile.replace(started=since, duration=max(until - since, 0.0)))
 
     def __del__(self, read: Callable[[bool], object] = _core.scopes_read) -> None:
         if getattr(self, "_running", False):  # or no other could ever be enabled
