@@ -1,7 +1,9 @@
 #define Py_BUILD_CORE_MODULE
 #include "compat/layout.h"
 
+#include <internal/pycore_dict.h>
 #include <internal/pycore_interp.h>
+#include <internal/pycore_moduleobject.h>
 #include <internal/pycore_runtime.h>
 #if PY_VERSION_HEX >= 0x030E0000
 #include <internal/pycore_interpframe_structs.h>
@@ -124,7 +126,7 @@ is_alive(const PyObject *copy)
 }
 
 bool
-layout_code(const PyCodeObject *copy, Address original, CodeLayout *code)
+layout_code(const PyCodeObject *copy, Address original, Address code_type, CodeLayout *code)
 {
     *code = (CodeLayout){
         .name = (Address)copy->co_name,
@@ -142,16 +144,17 @@ layout_code(const PyCodeObject *copy, Address original, CodeLayout *code)
         .bytecode_copies = (Address)copy->co_tlbc + offsetof(_PyCodeArray, entries),
 #endif
     };
-    return copy->ob_base.ob_base.ob_type == &PyCode_Type && is_alive(&copy->ob_base.ob_base);
+    return (Address)copy->ob_base.ob_base.ob_type == code_type && is_alive(&copy->ob_base.ob_base);
 }
 
 /* From 3.13, the interpreter publishes most of the offsets. */
-static bool
-published_offsets_agree(void)
+bool
+layout_agrees(const void *runtime, size_t size)
 {
 #if PY_VERSION_HEX >= 0x030D0000
-    const _Py_DebugOffsets *offsets = &_PyRuntime.debug_offsets;
-#define AGREES(published, type, field) (offsets->published == offsetof(type, field))
+    _Py_DebugOffsets offsets = {0};
+    memcpy(&offsets, runtime, Py_MIN(size, sizeof offsets));
+#define AGREES(published, type, field) (offsets.published == offsetof(type, field))
     return AGREES(interpreter_state.threads_head, PyInterpreterState, threads.head) &&
            AGREES(interpreter_state.gc, PyInterpreterState, gc) &&
            AGREES(gc.collecting, struct _gc_runtime_state, collecting) &&
@@ -228,7 +231,7 @@ frame_agrees(PyThreadState *state, PyFrameObject *object)
     PyCodeObject *original = PyFrame_GetCode(object);
     CodeLayout code;
     bool agrees = frame.kind == FRAME_ORDINARY && frame.code == (Address)original &&
-                  layout_code(original, frame.code, &code) &&
+                  layout_code(original, frame.code, (Address)&PyCode_Type, &code) &&
                   (frame.bytecode_copy != 0 ||
                    frame.instruction == code.bytecode + (Address)PyFrame_GetLasti(object)) &&
                   attribute_is(original, "co_name", code.name) &&
@@ -244,7 +247,7 @@ layout_check(void)
 {
     PyThreadState *state = PyThreadState_Get();
     PyFrameObject *frame = PyEval_GetFrame();
-    if (published_offsets_agree() && thread_agrees(state) &&
+    if (layout_agrees(&_PyRuntime, sizeof _PyRuntime) && thread_agrees(state) &&
         (frame == NULL || frame_agrees(state, frame))) {
         return 0;
     }
@@ -257,6 +260,65 @@ layout_check(void)
                      Py_Version >> 24, Py_Version >> 16 & 0xFF, Py_Version >> 8 & 0xFF);
     }
     return -1;
+}
+
+PyObject *
+layout_offsets(void)
+{
+    const Py_ssize_t word = sizeof(void *);
+#define AT(type, field) ((Py_ssize_t)offsetof(type, field))
+    const struct {
+        const char *name;
+        Py_ssize_t value;
+    } offsets[] = {
+        {"main_interpreter", AT(_PyRuntimeState, interpreters.main)},
+        {"sys", AT(PyInterpreterState, sysdict)},
+        {"first_thread", AT(PyInterpreterState, threads.head)},
+        {"thread_next", AT(PyThreadState, next)},
+        {"thread_interpreter", AT(PyThreadState, interp)},
+        {"thread_id", AT(PyThreadState, id)},
+        {"thread_native_id", AT(PyThreadState, native_thread_id)},
+        {"gil_holder", AT(struct _gil_runtime_state, last_holder)},
+        {"gil_locked", AT(struct _gil_runtime_state, locked)},
+        {"type", AT(PyObject, ob_type)},
+        {"size", AT(PyVarObject, ob_size)},
+        {"shared_keys", AT(PyHeapTypeObject, ht_cached_keys)},
+        {"module_dict", AT(PyModuleObject, md_dict)},
+        {"list_items", AT(PyListObject, ob_item)},
+        {"dict_keys", AT(PyDictObject, ma_keys)},
+        {"dict_values", AT(PyDictObject, ma_values)},
+        {"keys_index_bits", AT(PyDictKeysObject, dk_log2_index_bytes)},
+        {"keys_kind", AT(PyDictKeysObject, dk_kind)},
+        {"keys_count", AT(PyDictKeysObject, dk_nentries)},
+        {"keys_index", AT(PyDictKeysObject, dk_indices)},
+        {"values", AT(PyDictValues, values)},
+#ifdef Py_GIL_DISABLED
+        {"instance_dict", -word},
+#else
+        {"instance_dict", -3 * word},
+#endif
+#if PY_VERSION_HEX >= 0x030D0000
+        {"inline_values", sizeof(PyObject)},
+#else
+        {"instance_values", (PY_VERSION_HEX >= 0x030C0000 ? -3 : -4) * word},
+#endif
+#if PY_VERSION_HEX >= 0x030C0000
+        {"interpreter_gil", AT(PyInterpreterState, _gil)},
+        {"digits", AT(PyLongObject, long_value.ob_digit)},
+#else
+        {"runtime_gil", AT(_PyRuntimeState, ceval.gil)},
+        {"digits", AT(PyLongObject, ob_digit)},
+#endif
+    };
+    PyObject *dict = PyDict_New();
+    for (size_t i = 0; dict != NULL && i < Py_ARRAY_LENGTH(offsets); i++) {
+        PyObject *value = PyLong_FromSsize_t(offsets[i].value);
+        if (value == NULL || PyDict_SetItemString(dict, offsets[i].name, value) < 0) {
+            Py_CLEAR(dict);
+        }
+        Py_XDECREF(value);
+    }
+    return dict;
 }
 
 #if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030E0000 && defined(HAVE_SAMPLER)

@@ -1,5 +1,5 @@
 /* The part of compat.h that needs CPython's internal headers: where the interpreter keeps its
- * threads and frames. All but the last three only decode bytes that someone else has copied. */
+ * threads and frames. Most only decode bytes that someone else has copied. */
 #pragma once
 
 #include "compat/compat.h"
@@ -66,7 +66,7 @@ enum {
 };
 
 /* Returns false if the copy is not of a live code object. */
-bool layout_code(const PyCodeObject *copy, Address original, CodeLayout *code);
+bool layout_code(const PyCodeObject *copy, Address original, Address code_type, CodeLayout *code);
 
 /* Of the calling thread. May be 0. */
 Address layout_current_frame(const PyThreadState *state);
@@ -74,6 +74,12 @@ Address layout_current_frame(const PyThreadState *state);
 /* Returns -1, with an exception, unless the running Python is laid out as the headers said.
  * The caller must be an ordinary Python function, not a generator. */
 int layout_check(void);
+
+/* A dict of where things are in the objects of any process of this Python. */
+PyObject *layout_offsets(void);
+
+/* Whether a copy of the start of another process's runtime tells of the same layout as ours. */
+bool layout_agrees(const void *runtime, size_t size);
 
 /* A bool. Code that the JIT compiled does not keep its frame's instruction up to date. */
 PyObject *layout_jit_is_on(void);

@@ -23,7 +23,7 @@ append_text(Blob *blob, int field, const MemoryReader *reader, Address address, 
     }
     size_t width = header.state.kind;
     bool compact = header.state.compact;
-    if ((compact && header.ob_base.ob_type != &PyUnicode_Type) ||
+    if ((compact && (Address)header.ob_base.ob_type != reader->text_type) ||
         (width != 1 && width != 2 && width != 4)) {
         return false;
     }
@@ -44,6 +44,20 @@ append_text(Blob *blob, int field, const MemoryReader *reader, Address address, 
         memcpy(mark->text, blob_field(blob, field) + offset, mark->size);
     }
     return true;
+}
+
+PyObject *
+codes_text_at(const MemoryReader *reader, Address address)
+{
+    Blob *blob = PyMem_Calloc(1, sizeof(Blob) + LONGEST_TEXT * sizeof(Py_UCS4));
+    if (blob == NULL) {
+        return PyErr_NoMemory();
+    }
+    PyObject *text = append_text(blob, FIELD_NAME, reader, address, NULL)
+                         ? blob_text(blob, FIELD_NAME)
+                         : Py_NewRef(Py_None);
+    PyMem_Free(blob);
+    return text;
 }
 
 static bool
@@ -79,7 +93,8 @@ learn(Codes *codes, Store *store, const MemoryReader *reader, Address address,
         !append_text(blob, FIELD_FILE, reader, code->file, marks ? marks + 1 : NULL) ||
         !append_line_table(blob, reader, code->line_table) ||
         !memory_read(reader, &copy, address, CODE_SIZE) ||
-        !layout_code(&copy, address, &afterwards) || !same_code(*code, afterwards)) {
+        !layout_code(&copy, address, reader->code_type, &afterwards) ||
+        !same_code(*code, afterwards)) {
         return false;
     }
     size_t size = (size_t)(blob_field(blob, FIELDS) - (char *)blob);
@@ -162,7 +177,7 @@ locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout
        const Sighting *sighting, Place *place)
 {
     CodeLayout code;
-    if (!layout_code(&sighting->header, frame->code, &code)) {
+    if (!layout_code(&sighting->header, frame->code, reader->code_type, &code)) {
         return false;
     }
     Address bytecode = code.bytecode;

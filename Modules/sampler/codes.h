@@ -47,6 +47,9 @@ typedef struct {
     bool started; /* if not, the frame is still being set up, and counts as its caller */
 } Place;
 
+/* A str, cut to the length that a name may have. None if there is none at that address. */
+PyObject *codes_text_at(const MemoryReader *reader, Address address);
+
 /* Fills in a place for each frame. Returns false if one of them makes no sense. */
 bool codes_locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout *frames,
                   size_t count, Place *places);

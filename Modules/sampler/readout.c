@@ -53,8 +53,8 @@ store_copy(const Store *store)
     return copy;
 }
 
-static PyObject *
-text_of(const Blob *blob, int field)
+PyObject *
+blob_text(const Blob *blob, int field)
 {
     int width = blob->character_size[field];
     Py_ssize_t length = blob->field_size[field] / width;
@@ -83,9 +83,9 @@ describe(const Blob *blob, size_t start)
                              (Py_ssize_t)blob->field_size[FIELD_NAME], stamp[0], stamp[1],
                              stamp[2]);
     }
-    PyObject *qualified_name = text_of(blob, FIELD_QUALIFIED_NAME);
-    PyObject *file = qualified_name ? text_of(blob, FIELD_FILE) : NULL;
-    PyObject *name = file ? text_of(blob, FIELD_NAME) : NULL;
+    PyObject *qualified_name = blob_text(blob, FIELD_QUALIFIED_NAME);
+    PyObject *file = qualified_name ? blob_text(blob, FIELD_FILE) : NULL;
+    PyObject *name = file ? blob_text(blob, FIELD_NAME) : NULL;
     return Py_BuildValue("nI(NNIN)", start, blob->kind, qualified_name, file, blob->first_line,
                          name);
 }

@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include "sampler/capture.h"
+#include "sampler/remote.h"
 #include "sampler/ticker.h"
 
 /* No method lets go of the GIL, or of the object's lock, so each is atomic.
@@ -183,6 +184,13 @@ take(Sampler *self)
     return read_store(self, true);
 }
 
+/* Before the first start. */
+static PyObject *
+sampler_aim(PyObject *self, PyObject *target)
+{
+    return remote_aim(target, &((Sampler *)self)->plan) ? Py_NewRef(Py_None) : NULL;
+}
+
 #define EXCLUSIVE_METHOD(name)                                                 \
     static PyObject *sampler_##name(PyObject *self, PyObject *Py_UNUSED(args)) \
     {                                                                          \
@@ -205,6 +213,7 @@ EXCLUSIVE_METHOD(export)
 EXCLUSIVE_METHOD(take)
 
 static PyMethodDef sampler_methods[] = {
+    {"aim", sampler_aim, METH_O, NULL},
     {"start", sampler_start, METH_NOARGS, NULL},
     {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
     {"resume", sampler_resume, METH_NOARGS, NULL},

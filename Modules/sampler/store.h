@@ -102,6 +102,9 @@ StoreCopy *store_copy(const Store *store);
 /* Frees the copy, which may be NULL. */
 PyObject *store_copy_finish(StoreCopy *copy);
 
+/* A field that is a str. */
+PyObject *blob_text(const Blob *blob, int field);
+
 static inline const Blob *
 store_blob_at(const Store *store, Index index)
 {

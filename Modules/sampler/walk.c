@@ -133,7 +133,8 @@ walk_frames(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread, 
 bool
 walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread)
 {
-    Collection collection = collection_now(walk->collector, reader);
+    Collection collection =
+        walk->collector ? collection_now(walk->collector, reader) : (Collection){0};
     bool ours = collection.number != 0 && collection.thread == thread->id;
     return walk_frames(walk, reader, thread, ours ? collection.frame : NO_FRAME) &&
            (!ours || collection_is_current(walk->collector, collection));

@@ -18,7 +18,7 @@ typedef struct {
 
 typedef struct {
     bool wants_anchors;
-    CollectorWatch *collector;
+    CollectorWatch *collector; /* NULL for another process */
 
     FrameLayout frames[MOST_FRAMES]; /* innermost first */
     size_t depth;

@@ -2,6 +2,7 @@
 
 #include "os/linux/thread.h"
 #include "sampler/codes.h"
+#include "sampler/remote.h"
 #include "sampler/unwind.h"
 
 enum {
@@ -34,6 +35,7 @@ struct Watch {
     size_t thread_count;
     uint64_t next_thread_id; /* when they were listed */
     int rounds_until_listing;
+    bool target_ended;  /* so its pid may be another's */
     bool forked_from_c; /* so the interpreter still lists the threads of the parent */
 
     Walk walk;
@@ -72,7 +74,8 @@ read_thread(Watch *watch, Address address, ThreadLayout *thread)
         return false;
     }
     unsigned long pid = (unsigned long)watch->reader.pid;
-    if (thread->handle != 0 && thread->handle == watch->plan.leader && thread->native_id != pid) {
+    if (watch->plan.target.pid == 0 && thread->handle != 0 &&
+        thread->handle == watch->plan.leader && thread->native_id != pid) {
         thread->native_id = pid;
         watch->forked_from_c = true;
     }
@@ -149,6 +152,7 @@ update_threads(Watch *watch)
         {&first, interpreter.first_thread, sizeof first},
     };
     if (!memory_read_all(&watch->reader, pieces, Py_ARRAY_LENGTH(pieces))) {
+        watch->target_ended = watch->plan.target.pid != 0 && errno == ESRCH;
         return;
     }
     /* A thread gets its id a moment before its place in the list, so look in the next round too. */
@@ -163,13 +167,13 @@ Watch *
 watch_new(const Plan *plan, Store *store)
 {
     Watch *watch = calloc(1, sizeof(Watch));
-    if (watch == NULL || !memory_open(&watch->reader, plan->filtered)) {
+    if (watch == NULL || !memory_open(&watch->reader, plan->target, plan->filtered)) {
         free(watch);
         return NULL;
     }
     watch->plan = *plan;
     watch->store = store;
-    watch->walk.collector = plan->collector;
+    watch->walk.collector = plan->target.pid == 0 ? plan->collector : NULL;
     if (plan->native != NATIVE_NONE) {
         watch->unwinder = unwinder_new(&plan->libdw, &watch->reader, plan->native != NATIVE_ALL);
         if (watch->unwinder == NULL) {
@@ -242,7 +246,7 @@ take_stack(Watch *watch, Watched *watched)
     }
     /* What is left of a thread that has ended makes no sense either. */
     watch->rounds_until_listing = 0;
-    bool alive = os_thread_cpu_time(watched->ids.native_id) != 0;
+    bool alive = watch->plan.target.pid != 0 || os_thread_cpu_time(watched->ids.native_id) != 0;
     return alive ? STACK_UNREADABLE : STACK_EMPTY;
 }
 
@@ -429,6 +433,29 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
     }
 }
 
+/* Linux has no exact CPU clock for the threads of another process, so none is known to be idle. */
+static void
+sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
+{
+    Store *store = watch->store;
+    uint64_t samples = intervals;
+    if (watch->plan.cpu_clock) {
+        samples = remote_cpu_samples(&watch->plan, watched->ids.native_id, &watched->cpu_time,
+                                     &watched->cpu_owed);
+    }
+    Outcome outcome = samples > 0 ? take_stack(watch, watched) : STACK_EMPTY;
+    if (outcome != STACK_TAKEN) {
+        put_off_or_drop(store, watched, outcome == STACK_UNREADABLE ? samples : 0);
+        return;
+    }
+    Index node = fold_stack(store, watched->ids, &watch->walk, watch->places, (CFrames){0});
+    *(node == NO_INDEX ? &store->losses.no_room : &store->nodes[node].samples) +=
+        samples + watched->put_off;
+    store->losses.late += !on_time && node != watched->last_stack ? samples : 0;
+    watched->put_off = 0;
+    watched->last_stack = node;
+}
+
 static void
 prepare_for_c_frames(Watch *watch)
 {
@@ -448,6 +475,9 @@ prepare_for_c_frames(Watch *watch)
 void
 watch_round(Watch *watch, uint64_t intervals, bool on_time)
 {
+    if (watch->target_ended) {
+        return;
+    }
     update_threads(watch);
     if (watch->unwinder != NULL) {
         prepare_for_c_frames(watch);
@@ -458,6 +488,10 @@ watch_round(Watch *watch, uint64_t intervals, bool on_time)
         if (cleared) {
             watch->threads[i].last_stack = NO_INDEX;
             watch->threads[i].put_off = 0;
+        }
+        if (watch->plan.target.pid != 0) {
+            sample_remote(watch, &watch->threads[i], intervals, on_time);
+            continue;
         }
         collect_capture(watch, &watch->threads[i]);
         sample(watch, &watch->threads[i], intervals, on_time);

@@ -21,6 +21,7 @@ typedef struct {
     Ticks missed; /* time before the start that the first stacks are to stand for */
     Native native;
     Libdw libdw;
+    Target target;
     bool filtered;    /* see os_filter_may_kill */
     uintptr_t leader; /* see os_thread_leader */
 } Plan;

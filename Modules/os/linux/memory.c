@@ -13,22 +13,29 @@ typedef struct {
 static bool
 reader_works(const MemoryReader *reader)
 {
-    char original = 1, copy = 0;
-    return memory_read(reader, &copy, (Address)&original, 1);
+    char copy;
+    return memory_read(reader, &copy, reader->code_type, 1);
 }
 
 bool
-memory_open(MemoryReader *reader, bool filtered)
+memory_open(MemoryReader *reader, Target target, bool filtered)
 {
-    *reader = (MemoryReader){.pid = getpid(), .file = -1};
+    char path[32] = "/proc/self/mem";
+    if (target.pid == 0) {
+        target = (Target){getpid(), (Address)&PyCode_Type, (Address)&PyUnicode_Type};
+    }
+    else {
+        (void)snprintf(path, sizeof path, "/proc/%d/mem", target.pid);
+    }
+    *reader = (MemoryReader){target.pid, target.code_type, target.text_type, .file = -1};
     if (!filtered && reader_works(reader)) {
         return true;
     }
-    reader->file = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    reader->file = open(path, O_RDONLY | O_CLOEXEC);
     if (reader->file >= 0 && reader_works(reader)) {
         return true;
     }
-    int error = errno;
+    int error = errno != 0 ? errno : ESRCH; /* the file of a process that has ended is empty */
     memory_close(reader);
     errno = error;
     return false;

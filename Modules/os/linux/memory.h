@@ -6,13 +6,20 @@
 
 #include "compat/layout.h"
 
+/* Another process, and where it has two types. All zeros stands for this process. */
 typedef struct {
     int pid;
-    int file; /* /proc/self/mem, where a seccomp filter may forbid process_vm_readv; else -1 */
+    Address code_type, text_type;
+} Target;
+
+typedef struct {
+    int pid;
+    Address code_type, text_type;
+    int file; /* /proc/PID/mem, where a seccomp filter may forbid process_vm_readv; else -1 */
 } MemoryReader;
 
 /* Returns false, with errno set, if neither way is open to the calling thread. */
-bool memory_open(MemoryReader *reader, bool filtered);
+bool memory_open(MemoryReader *reader, Target target, bool filtered);
 void memory_close(MemoryReader *reader);
 
 typedef struct {

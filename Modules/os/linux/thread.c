@@ -59,6 +59,25 @@ os_thread_is_runnable(unsigned long native_id, Ticks cpu_time)
     return strncmp(name_end, ") R", 3) == 0 ? ANSWER_YES : ANSWER_NO;
 }
 
+Ticks
+os_foreign_thread_cpu_time(int pid, unsigned long native_id)
+{
+    char path[64], text[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/schedstat", pid, native_id);
+    read_file(path, text, sizeof text);
+    return strtoull(text, NULL, 10);
+}
+
+bool
+os_foreign_thread_is_runnable(int pid, unsigned long native_id)
+{
+    char path[64], text[128];
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/stat", pid, native_id);
+    read_file(path, text, sizeof text);
+    const char *name_end = strrchr(text, ')');
+    return name_end != NULL && strncmp(name_end, ") R", 3) == 0;
+}
+
 Answer
 os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc)
 {

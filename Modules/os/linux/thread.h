@@ -33,6 +33,10 @@ Answer os_thread_is_runnable(unsigned long native_id, Ticks cpu_time);
 /* Whether it is waiting in the kernel, and if so with what stack pointer and program counter. */
 Answer os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc);
 
+/* Of a thread of another process: its CPU time as of the scheduler's last tick, or 0. */
+Ticks os_foreign_thread_cpu_time(int pid, unsigned long native_id);
+bool os_foreign_thread_is_runnable(int pid, unsigned long native_id);
+
 bool os_has_proc(void);
 
 /* The thread whose native id is the process's: in the child of a fork, the one that forked.
