@@ -18,25 +18,22 @@ def cost_tree(
     tree: TreeTable,
     cost_of: Callable[[int, int], Cost],
     slowing_of: Callable[[int, int, float], float] | None = None,
-    lines_of: Callable[[int, int, float], float] | None = None,
+    besides: Sequence[float] = (),
 ) -> TreeTable:
     """The same tree, with only the times that recording added. `cost_of` takes caller and callee.
 
     `slowing_of` takes a function, its calls and the self time that is left, and returns the part of
-    that time which is due to recording too. `lines_of` takes the same, with the whole self time,
-    and returns the cost of its line events.
+    that time which is due to recording too. `besides` has any further cost of each node.
 
     No node gives up more than it has, so what is left has no negative time, and no children that
     exceed their parent.
     """
-    own = [0.0] * len(tree.parent)
+    own = list(besides) or [0.0] * len(tree.parent)
     for node, (parent, function, calls) in enumerate(zip(*tree[:3], strict=True)):
         if function >= 0:
             cost = cost_of(tree.function[parent], function)
             own[node] += calls * cost.inside
             own[parent] += calls * cost.outside
-            if lines_of is not None:
-                own[node] += lines_of(function, calls, tree.self_time[node])
     own = [max(0.0, min(cost, time)) for cost, time in zip(own, tree.self_time, strict=True)]
     if slowing_of is not None:
         for node, function in enumerate(tree.function):

@@ -5,13 +5,14 @@ This runs inside the first enable(), so it imports nothing that the program migh
 
 import sys
 from time import perf_counter, thread_time
-from types import FunctionType, SimpleNamespace
 
 from fastlsprof._core import Profiler
 
+from .loops import CALLS, HITS, LOOPS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator, Sequence
+    from collections.abc import Callable, Iterable, Sequence
     from typing import Any
 
     # For each kind of call: seconds inside the callee, and outside it.
@@ -20,9 +21,8 @@ if TYPE_CHECKING:
 
 SECONDS_TO_SPEND = 0.012
 LEAST_ROUNDS, MOST_ROUNDS = 3, 15
-CALLS = 200
-HITS = 2 * CALLS + 2  # of the lines of _no_call
-WARM_UPS = 3
+WARM_UPS = 2
+_LOOPS_MODULE = LOOPS["none"].run.__module__
 C_CALLEES = "builtin", "builtin method", "library class"
 
 
@@ -40,156 +40,6 @@ class Costs:
 
 
 _known: dict[object, Costs] = {}
-
-
-def _function(value: int) -> int:
-    return value
-
-
-class _Holder:
-    def __init__(self) -> None:
-        self.value = 12345
-
-    def get(self, value: int) -> int:
-        return self.value
-
-
-_HOLDER = _Holder()
-
-
-def _split(calls: int) -> None:
-    """Makes that many calls, its own included, in an uneven tree."""
-    left = calls // 3
-    if left > 0:
-        _split(left)
-    if calls > left + 1:
-        _split(calls - left - 1)
-
-
-def _generator(values: "Sequence[int]") -> "Iterator[int]":
-    for value in values:  # noqa: UP028 (this is the form to be timed)
-        yield value
-
-
-def _in_a_library(function: "Callable[..., Any]") -> FunctionType:
-    return FunctionType(function.__code__.replace(co_filename="<frozen library>"), {})
-
-
-_library_function, _library_generator = _in_a_library(_function), _in_a_library(_generator)
-
-
-# Each loop does the same arithmetic beside its calls. Part of an event's cost is that the CPU can
-# no longer overlap the work before it with the work after, and an empty loop would not show that.
-
-
-def _no_call(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        total += value * value % 1000
-
-
-def _python(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        total += _function(value * value) % 1000
-
-
-def _method(values: "Sequence[int]") -> None:
-    total, holder = 0, _HOLDER
-    for value in values:
-        total += holder.get(value * value) % 1000
-
-
-def _recursion(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        total += value * value % 1000
-    _split(CALLS)
-
-
-def _callback(values: "Sequence[int]") -> None:
-    total = 0
-    for value in map(_function, values):
-        total += value * value % 1000
-
-
-def _resume(values: "Sequence[int]") -> None:
-    total = 0
-    for value in _generator(values):
-        total += value * value % 1000
-
-
-def _builtin(values: "Sequence[int]") -> None:
-    """The interpreter has a different short cut for each of the three, which a hook takes away."""
-    total = 0
-    for value in values:
-        total += max(abs(value * value), len(values)) % 1000
-
-
-def _builtin_method(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        total += (value * value).conjugate() % 1000
-
-
-def _library(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        total += _library_function(value * value) % 1000
-
-
-def _library_resume(values: "Sequence[int]") -> None:
-    total = 0
-    for value in _library_generator(values):
-        total += value * value % 1000
-
-
-def _library_class(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        total += SimpleNamespace() and value * value % 1000  # type: ignore[operator]
-
-
-def _more_lines(values: "Sequence[int]") -> None:
-    total = 0
-    for value in values:
-        square = value * value
-        rest = square % 1000
-        total += rest
-
-
-class _Loop:
-    """`lines` are its hits beyond those of _no_call, and `callee_lines` those in what it calls.
-
-    It is timed only for a profiler that has the option which it `needs`.
-    """
-
-    def __init__(
-        self,
-        run: "Callable[..., None]",
-        calls: int = CALLS,
-        lines: int = 0,
-        callee_lines: int = 0,
-        needs: str = "",
-    ) -> None:
-        self.run, self.calls, self.needs = run, calls, needs
-        self.lines, self.callee_lines = lines, callee_lines
-
-
-LOOPS = {
-    "none": _Loop(_no_call),
-    "python": _Loop(_python, callee_lines=CALLS),
-    "method": _Loop(_method, callee_lines=CALLS),
-    "recursion": _Loop(_recursion, lines=1, callee_lines=4 * CALLS - 1),
-    "callback": _Loop(_callback, callee_lines=CALLS),
-    "resume": _Loop(_resume, CALLS + 1, callee_lines=2 * CALLS + 1),
-    "builtin": _Loop(_builtin, 3 * CALLS),
-    "builtin method": _Loop(_builtin_method),
-    "library": _Loop(_library, needs="only"),
-    "library resume": _Loop(_library_resume, CALLS + 1, needs="only"),
-    "library class": _Loop(_library_class, needs="only"),
-    "line": _Loop(_more_lines, lines=2 * CALLS, needs="lines"),
-}
 UNKNOWN = Costs(dict.fromkeys(LOOPS, (0.0, 0.0)))
 
 
@@ -216,30 +66,46 @@ def costs(options: "dict[str, Any]", hidden: bool = False) -> Costs:
 def _measure(options: "dict[str, Any]", hidden: bool) -> Costs:
     timer, unit = options["timer"], options["timeunit"] or 1.0
     clock = timer or (thread_time if options["clock"] == "cpu" else perf_counter)
-    keywords: dict[str, Any] = options | {"only": __name__ if options["only"] else None}
+    keywords: dict[str, Any] = options | {"only": _LOOPS_MODULE if options["only"] else None}
     profiler = Profiler(**keywords, threads="current", tree=True)
-    loops = {kind: loop.run for kind, loop in LOOPS.items() if options.get(loop.needs, True)}
+    # On 3.11, what these loops measure is part of the slowing of all bytecode.
+    offered = options | {"monitoring": sys.version_info >= (3, 12)}
+    loops = {kind: loop.run for kind, loop in LOOPS.items() if offered.get(loop.needs, True)}
     values = tuple(range(CALLS))
     # Without builtins the hook is as a rule the frame evaluator, which leaves bytecode alone.
     slows_bytecode = sys.version_info < (3, 12) and (options["builtins"] or options["only"])
-    rounds: list[Costs] = []
+    plain: list[dict[str, float]] = []
+    recorded: list[ByKind] = []
     deadline = perf_counter() + SECONDS_TO_SPEND
-    while len(rounds) < LEAST_ROUNDS or (len(rounds) < MOST_ROUNDS and perf_counter() < deadline):
-        plain = {kind: _time(loop, values, clock) * unit for kind, loop in loops.items()}
-        rounds.append(_compare(plain, _record(profiler, loops, values, hidden), slows_bytecode))
-    calls = {
-        kind: (_median(r.calls[kind][0] for r in rounds), _median(r.calls[kind][1] for r in rounds))
-        for kind in loops
-    }
-    others = zip(*((r.slowdown, r.instruction, r.line) for r in rounds), strict=True)
-    return Costs(UNKNOWN.calls | calls, *map(_median, others))
+    while len(plain) < LEAST_ROUNDS or (len(plain) < MOST_ROUNDS and perf_counter() < deadline):
+        _warm_up(profiler, loops, values)
+        plain.append({kind: _time(loop, values, clock) * unit for kind, loop in loops.items()})
+        recorded.append(_record(profiler, loops, values, hidden))
+    # A cost is a difference of many times, so each of those is cleared of interruptions first.
+    return _compare(
+        {kind: _median(r[kind] for r in plain) for kind in loops},
+        {
+            kind: (_median(r[kind][0] for r in recorded), _median(r[kind][1] for r in recorded))
+            for kind in loops
+        },
+        slows_bytecode,
+    )
+
+
+def _warm_up(profiler: Profiler, loops: "Loops", values: "Sequence[int]") -> "list[Any]":
+    """Switching the hook has undone the interpreter's specialisation. Returns the entries so far.
+
+    Plain and recorded runs both follow this, so that neither finds the CPU's caches warmer.
+    """
+    for _ in range(WARM_UPS):
+        for loop in loops.values():
+            loop(values)
+    return profiler.getstats()
 
 
 def _time(
     loop: "Callable[..., None]", values: "Sequence[int]", clock: "Callable[[], Any]"
 ) -> float:
-    for _ in range(WARM_UPS):
-        loop(values)  # switching the hook has undone the interpreter's specialisation
     try:
         start = clock()
         loop(values)
@@ -252,14 +118,12 @@ def _time(
 
 
 def _run_twice(profiler: Profiler, loops: "Loops", values: "Sequence[int]") -> "dict[object, Any]":
-    """Returns the entries as they were after the first run."""
+    """Returns the entries as they were after the warm-up."""
     profiler.enable()  # again, because on 3.11 call_tracing() does not switch the hook back on
+    warm = _warm_up(profiler, loops, values)
     for loop in loops.values():
         loop(values)
-    warm: dict[object, Any] = {entry.code: entry for entry in profiler.getstats()}
-    for loop in loops.values():
-        loop(values)
-    return warm
+    return {entry.code: entry for entry in warm}
 
 
 def _record(profiler: Profiler, loops: "Loops", values: "Sequence[int]", hidden: bool) -> "ByKind":
@@ -287,15 +151,17 @@ def _compare(plain: "dict[str, float]", recorded: "ByKind", slows_bytecode: bool
     line = _line_cost(plain, recorded) if "line" in plain else 0.0
     before, after = plain["none"], recorded["none"][1] - line * HITS
     slowdown = after / before if slows_bytecode and 0 < before < after else 1.0
-    calls: ByKind = {}
+    calls = dict(UNKNOWN.calls)
     for kind, (callee, own) in recorded.items():
         loop = LOOPS[kind]
         callee, own = callee - line * loop.callee_lines, own - line * (HITS + loop.lines)
         half = (plain[kind] - before) / 2
         callees_half = half if kind in C_CALLEES else half * slowdown
-        added = max(0.0, callee + own - after - half * slowdown - callees_half)
+        known = sum(count * sum(calls[other]) for other, count in loop.besides.items())
+        added = max(0.0, callee + own - after - half * slowdown - callees_half - known)
         inside = min(max(0.0, callee - callees_half), added)
-        if kind == "recursion":  # caller and callee share a row, so this loop cannot tell
+        # These loops cannot tell: one has a row for both, and the other's caller makes the object.
+        if kind in ("recursion", "constructor"):
             inside = min(calls["python"][0] * CALLS, added)
         calls[kind] = inside / loop.calls, (added - inside) / loop.calls
     # A look-up that has lost its specialisation can add as much as a whole turn of this loop.
@@ -309,4 +175,4 @@ def _line_cost(plain: "dict[str, float]", recorded: "ByKind") -> float:
 
 def _median(values: "Iterable[float]") -> float:
     ordered = sorted(values)
-    return ordered[len(ordered) // 2]
+    return ordered[(len(ordered) - 1) // 2]

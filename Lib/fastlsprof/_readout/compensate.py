@@ -7,6 +7,7 @@ added up by function and by pair, and taken off the exact flat figures.
 import math
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import add
 from types import CodeType
 from typing import TYPE_CHECKING
 
@@ -18,11 +19,10 @@ from fastlsprof._model.trees import track_from_tree
 
 from .calibration import Costs
 from .line_costs import LineCosts
+from .surcharges import RESUMABLE, surcharges
 
 if TYPE_CHECKING:
     from fastlsprof._core import _Settings
-
-RESUMABLE = 0x20 | 0x80 | 0x200  # the flags of generators, coroutines and asynchronous generators
 
 
 def _kind(code: object, chosen: Mapping[str, bool] | None) -> str:
@@ -76,6 +76,9 @@ def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> 
         for kind, code in zip(kinds, codes, strict=True)
     ]
     by_kind = {kind: Cost(*cost) for kind, cost in costs.calls.items()}
+    constructors = {
+        row for row, code in enumerate(codes) if getattr(code, "co_name", "") == "__init__"
+    }
 
     def cost_of(caller: int, callee: int) -> Cost:
         kind = kinds[callee]
@@ -84,14 +87,19 @@ def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> 
                 kind = "recursion"
             elif not isinstance(codes[caller], CodeType):
                 kind = "callback"
+            elif callee in constructors and caller not in constructors:
+                kind = "constructor"
         return by_kind[kind]
 
     # The time of builtins that were not recorded would pass for slowed bytecode's.
     slowed = costs.slowdown > 1 and not settings["hid_builtins"]
-    lines = LineCosts(track, codes, cost_of, costs.line) if track.hits else None
-    tree = cost_tree(
-        raw, cost_of, _slowing(codes, costs) if slowed else None, lines.in_node if lines else None
-    )
+    lines = LineCosts(track, codes, cost_of, costs) if track.hits else None
+    besides = surcharges(raw, codes, by_kind)
+    if lines is not None:
+        besides = list(
+            map(add, besides, map(lines.in_node, raw.function, raw.calls, raw.self_time))
+        )
+    tree = cost_tree(raw, cost_of, _slowing(codes, costs) if slowed else None, besides)
     cost = track_from_tree("", functions.symbol, tree, sampled=False)
 
     overhead = floats([tree.total_time[0]])

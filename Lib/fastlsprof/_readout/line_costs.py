@@ -14,6 +14,9 @@ from fastlsprof._model.lines import line_tables
 from fastlsprof._model.overhead import Cost, share_out
 from fastlsprof._model.tables import EdgeTable, Track
 
+from .calibration import Costs
+from .surcharges import NEAR
+
 Key = TypeVar("Key")
 
 
@@ -23,19 +26,24 @@ class LineCosts:
         raw: Track,
         codes: Sequence[object],
         cost_of: Callable[[int, int], Cost],
-        of_a_hit: float,
+        costs: Costs,
     ) -> None:
-        self.raw, self.codes, self.cost_of, self.of_a_hit = raw, codes, cost_of, of_a_hit
+        self.raw, self.codes, self.cost_of = raw, codes, cost_of
         self.hits, self.line_calls = line_tables(raw)
+        self.of_a_hit = [costs.line + sum(costs.calls["far"]) * (n > NEAR) for n in self.hits.line]
         # One hit of a line is put down to each call, and further hits to loops.
         self.per_call, self.in_loops = [0.0] * len(codes), [0.0] * len(codes)
-        for function, hits in zip(self.hits.function, self.hits.calls, strict=True):
+        for function, hits, of_a_hit in zip(
+            self.hits.function, self.hits.calls, self.of_a_hit, strict=True
+        ):
             calls = max(1, raw.functions.calls[function])
             self.per_call[function] += of_a_hit * min(hits, calls) / calls
             self.in_loops[function] += of_a_hit * max(0, hits - calls)
 
     def in_node(self, function: int, calls: int, self_time: float) -> float:
         """A node is taken to have looped in proportion to its time."""
+        if function < 0:
+            return 0.0
         whole = self.raw.functions.self_time[function]
         looped = self.in_loops[function] * self_time / whole if whole > 0 else 0.0
         return calls * self.per_call[function] + looped
@@ -75,7 +83,7 @@ class LineCosts:
         times = list(hits.self_time)
         for function, rows in _rows_by(hits.function).items():
             wanted = [
-                hits.calls[row] * self.of_a_hit
+                hits.calls[row] * self.of_a_hit[row]
                 + sum(outside[call] for call in calls[row])
                 + inside[function] * share
                 for row, share in zip(rows, self._entry_shares(function, rows), strict=True)
