@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from benchmarks import chart
+from benchmarks import chart, line_programs
 from benchmarks.pairing import Estimate, Pair, added_time_ratio, mean_slowdown, run_pairs, slowdown
 from benchmarks.report import Table, Target
 from benchmarks.suites import accuracy, instructions, overhead, scale, startup
@@ -141,6 +141,10 @@ def test_a_share_leaves_out_overhead():
 @pytest.mark.parametrize(("error", "met"), [(-5, True), (-6, False), (6, False)])
 def test_an_error_counts_in_either_direction(error, met):
     assert accuracy.error_target({"a": Estimate.of([1]), "b": Estimate.of([error])}).met is met
+
+
+def test_the_error_of_lines_is_that_of_the_worst_share():
+    assert line_programs.worst_error([1, 1, 2], [40, 20, 20]) == 25
 
 
 def test_instructions_count_only_in_the_library_that_ran_them():

@@ -6,6 +6,7 @@ import sys
 import time
 from functools import partial
 
+from ..line_programs import LINE_PROGRAMS, by_profile, by_stopwatch, worst_error
 from ..pairing import Estimate, mean_slowdown, seconds
 from ..profilers import PROFILERS, ours
 from ..report import Note, Table, Target
@@ -16,13 +17,14 @@ ROUNDS = 8
 SAMPLE_INTERVAL = 0.0001
 ERROR_TARGET = 5  # points
 CALIBRATION_TARGET = 20  # ms
+WHOLE_RUN_TARGET = 1.10
 
 
-def uncalibrated():
+def uncalibrated(**options):
     from fastlsprof._readout import calibration as _calibration
 
     _calibration._known.clear()
-    return ours(compensate=True)
+    return ours(compensate=True, **options)
 
 
 def sampler():
@@ -128,6 +130,38 @@ def whole_run_table(title, workloads, count):
     return Table(f"Compensated time over unprofiled time: {title}", ["workload", "ratio"], rows)
 
 
+def whole_run_target(table):
+    mean = table.rows[-1][1]
+    return Target(
+        f"held-out workloads take at most {WHOLE_RUN_TARGET:.2f} times their true time",
+        f"{mean:.2f}",
+        met=mean <= WHOLE_RUN_TARGET,
+    )
+
+
+def line_table(count):
+    columns = {
+        "stopwatch again": by_stopwatch,
+        "raw": partial(by_profile, new_profile=ours),
+        "compensated": partial(by_profile, new_profile=uncalibrated),
+    }
+
+    def error(program, reported):
+        return Estimate.of(
+            worst_error(by_stopwatch(*program), reported(*program)) for _ in range(count)
+        )
+
+    return Table(
+        "Largest error in a line's share of its loop, in points",
+        ["program", *columns],
+        [
+            [name, *(error(program, each) for each in columns.values())]
+            for name, program in LINE_PROGRAMS.items()
+        ],
+        decimals=1,
+    )
+
+
 def calibration_target(count):
     taken = Estimate.of(1e3 * seconds(lambda: uncalibrated().runcall(int)) for _ in range(count))
     return Target(
@@ -155,4 +189,6 @@ def run(options):
     yield error_target({name: errors["compensated"] for name, (_, errors) in results.items()})
     yield calibration_target(options.pairs)
     yield whole_run_table("tuning set", TUNING, options.pairs)
-    yield whole_run_table("held-out set", HELD_OUT, options.pairs)
+    yield (held_out := whole_run_table("held-out set", HELD_OUT, options.pairs))
+    yield whole_run_target(held_out)
+    yield line_table(options.pairs)
