@@ -118,6 +118,7 @@ core_free(void *module)
     State *state = PyModule_GetState(module);
     core_clear(module);
     threads_free(state);
+    contexts_free(state);
     Py_CLEAR(state->namer.path);
     Py_CLEAR(state->disable_label);
 }

@@ -117,6 +117,7 @@ class Profiler:
         only: object = None,
         lines: bool = False,
         gc: bool = False,
+        context: bool = False,
     ) -> None: ...
     def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...
     def enable(self, subcalls: bool = True, builtins: bool = True) -> None: ...
@@ -126,7 +127,7 @@ class Profiler:
     @property
     def _in_trace_function(self) -> bool: ...
     def _stats(self) -> dict[Any, Any]: ...
-    def recording(self) -> Any: ...  # a Recording
+    def recording(self, clear: bool = False) -> Any: ...  # a Recording
 
 @final
 class CollectorWatch:  # on Linux only

@@ -93,7 +93,7 @@ tree_read(const Tree *tree, Columns *table, int64_t (*row_of)(const void *functi
     cursor = table_cursor(&tree->nodes);
     for (const Node *node = &tree->root; node != NULL; node = cursor_next(&cursor)) {
         int64_t time = (int64_t)node->truncated_time;
-        if (node->truncated_calls != 0) {
+        if (node->truncated_calls != 0 || time != 0) {
             columns_append(table, (int64_t[]){(int64_t)node->index, TRUNCATED,
                                               node->truncated_calls, time, time});
         }

@@ -213,6 +213,13 @@ context_version(const PyThreadState *tstate)
     return tstate->context_ver;
 }
 
+/* Borrowed. NULL until the thread has used a context variable. */
+static inline PyObject *
+current_context(const PyThreadState *tstate)
+{
+    return tstate->context;
+}
+
 static inline bool
 runtime_is_finalizing(void)
 {

@@ -1,6 +1,7 @@
 #include "profile/control.h"
 
 #include "profile/engine/choice.h"
+#include "profile/engine/contexts.h"
 #include "profile/engine/invariants.h"
 #include "profile/engine/tracks.h"
 
@@ -121,6 +122,7 @@ apply_flags(Profiler *profiler, bool subcalls, bool builtins)
         track->builtins = builtins;
     }
     track_caches_expire(profiler->state);
+    members_expire(profiler->state);
     if (profiler_is_running(profiler)) {
         hooks_follow(profiler->state);
     }
@@ -136,6 +138,14 @@ stop_running(Profiler *profiler)
         if (thread->enabled == profiler) {
             thread->enabled = NULL;
         }
+    }
+    for (Thread *member = profiler->members; member != NULL; member = member->next) {
+        member->enabled = NULL;
+    }
+    if (profiler->phase == PROFILER_IN_CONTEXTS) {
+        state->in_contexts--;
+        members_expire(state);
+        track_caches_expire(state);
     }
     Profiler **link = &state->running;
     while (*link != profiler) {
@@ -171,7 +181,8 @@ leave_enabled(Thread *thread)
 static int
 enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profiler **previous)
 {
-    if (thread->enabled != NULL && thread->enabled != profiler) {
+    bool in_context = profiler->options.context;
+    if (!in_context && thread->enabled != NULL && thread->enabled != profiler) {
         PyErr_SetString(PyExc_ValueError, "another profiler is already enabled on this thread");
         return -1;
     }
@@ -182,17 +193,18 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
         options.all_threads = profiler->phase == PROFILER_ON_ALL_THREADS;
         options.builtins |= profiler->hears_builtins; /* so that the open ones are seen to return */
     }
+    options.all_threads |= in_context; /* as far as the hooks go: a context may move */
     int installed = 0;
     FOR_HOOKS_WITH (install) {
         installed = installed ? installed : hook->install(profiler, thread, &options);
     }
-    if (installed < 0) {
+    if (installed < 0 || (in_context && contexts_join(profiler) < 0)) {
         hooks_trim(thread);
         return -1;
     }
     world_stop();
     bool was_running = profiler_is_running(profiler);
-    if (thread->recording != NULL && thread->recording != profiler) {
+    if (!in_context && thread->recording != NULL && thread->recording != profiler) {
         *previous = (Profiler *)Py_NewRef(thread->recording);
         thread_detach(thread);
     }
@@ -203,17 +215,23 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
         }
         *link = (Profiler *)Py_NewRef(profiler);
         counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
+        profiler->state->in_contexts += in_context;
     }
-    profiler->phase = options.all_threads ? PROFILER_ON_ALL_THREADS : PROFILER_ON_OWN_THREADS;
+    profiler->phase = in_context            ? PROFILER_IN_CONTEXTS
+                      : options.all_threads ? PROFILER_ON_ALL_THREADS
+                                            : PROFILER_ON_OWN_THREADS;
     profiler->hook = options.hook;
     profiler->hears_builtins = options.builtins;
-    thread->enabled = profiler;
+    thread->enabled = in_context ? thread->enabled : profiler;
     apply_flags(profiler, subcalls, builtins);
     world_start();
     FOR_HOOKS_WITH (on_enabled) {
         hook->on_enabled(profiler, thread, was_running);
     }
-    return 0;
+    if (in_context) {
+        contexts_start(profiler);
+    }
+    return PyErr_Occurred() ? -1 : 0;
 }
 
 int
@@ -269,6 +287,9 @@ control_disable(Profiler *profiler)
         }
         world_start();
         events_close_abandoned(profiler, thread);
+        if (profiler->options.context) {
+            contexts_release(profiler);
+        }
         hooks_lock_and_trim(thread);
         control_report_loss(profiler);
         if (stop) {
@@ -337,17 +358,17 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
                         "cannot mix CPU time with another clock's: disable() and clear() first");
         return -1;
     }
-    if ((judge || profiler->judge || options.gc != old->gc) &&
+    if ((judge || profiler->judge || options.gc != old->gc || options.context != old->context) &&
         (profiler_is_running(profiler) || profiler->tracks != NULL)) {
         world_start();
         PyErr_SetString(PyExc_ValueError,
-                        "cannot change only, lines or gc: disable() and clear() first");
+                        "cannot change only, lines, gc or context: disable() and clear() first");
         return -1;
     }
     PyObject *old_judge = profiler->judge;
     Table old_verdicts = verdicts_take(profiler);
     profiler->judge = Py_XNewRef(judge);
-    profiler->state->has_chosen |= options.chosen;
+    profiler->state->has_filters |= options.chosen || options.context;
     if (timer != profiler->timer || timeunit != profiler->timeunit ||
         options.cpu_clock != old->cpu_clock) {
         threads_detach_from(profiler);
@@ -441,6 +462,37 @@ on_thread_exit(Thread *thread)
     }
 }
 
+/* A member's greenlets are those of the thread that it runs on. */
+static void
+on_members_event(Thread *member, PyObject *new_function)
+{
+    Thread *thread = thread_acquire(member->state->home);
+    if (thread != NULL) {
+        if (new_function != NULL) {
+            greenlets_notice_function(thread, new_function);
+        }
+        greenlets_watch(thread);
+        thread_release(thread);
+    }
+}
+
+static void
+before_members_event(Thread *member)
+{
+    on_members_event(member, NULL);
+}
+
+static void
+on_members_route(Thread *Py_UNUSED(member))
+{
+}
+
+static bool
+member_wants_every_event(const Thread *Py_UNUSED(member))
+{
+    return false;
+}
+
 int
 control_init(State *state)
 {
@@ -451,8 +503,16 @@ control_init(State *state)
         .wants_every_event = greenlets_want_every_event,
         .on_thread_exit = on_thread_exit,
     };
+    static const Upcalls lane_upcalls = {
+        .before_event = before_members_event,
+        .on_new_function = on_members_event,
+        .on_route = on_members_route,
+        .wants_every_event = member_wants_every_event,
+    };
     state->upcalls = &upcalls;
+    state->lane = &((ModuleState *)state)->lane;
     int status = threads_init(state);
+    status = status ? status : contexts_init(state, &lane_upcalls);
     FOR_HOOKS_WITH (init) {
         status = status ? status : hook->init(state);
     }

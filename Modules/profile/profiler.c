@@ -2,6 +2,7 @@
 #include "base/callbacks.h"
 #include "profile/control.h"
 #include "profile/engine/choice.h"
+#include "profile/engine/contexts.h"
 #include "profile/hooks/hooks.h"
 #include "profile/readout.h"
 
@@ -95,19 +96,20 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
     if (!has_arguments(args, kwargs)) {
         return control_configure((Profiler *)self, DEFAULT_OPTIONS, NULL, 0.0, NULL);
     }
-    static char *keywords[] = {
-        "timer", "timeunit", "subcalls",   "builtins",  "threads", "hook",  "tree", "max_nodes",
-        "clock", "awaits",   "compensate", "time_unit", "only",    "lines", "gc",   NULL};
+    static char *keywords[] = {"timer",      "timeunit",  "subcalls",  "builtins", "threads",
+                               "hook",       "tree",      "max_nodes", "clock",    "awaits",
+                               "compensate", "time_unit", "only",      "lines",    "gc",
+                               "context",    NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
     PyObject *threads = Py_None, *hook_name = Py_None, *clock = Py_None, *only = Py_None;
     int subcalls = true, builtins = true, tree = false, awaits = false, compensate = false;
-    int lines = false, gc = false;
+    int lines = false, gc = false, context = false;
     Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes;
     double unit;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppOOpp:Profiler", keywords, &timer,
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppOOppp:Profiler", keywords, &timer,
                                      &timeunit, &subcalls, &builtins, &threads, &hook_name, &tree,
                                      &max_nodes, &clock, &awaits, &compensate, &time_unit, &only,
-                                     &lines, &gc) ||
+                                     &lines, &gc, &context) ||
         parse_timeunit(timeunit, time_unit, &unit) < 0) {
         return -1;
     }
@@ -135,6 +137,13 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         PyErr_SetString(PyExc_ValueError, "give a timer or clock='cpu', not both");
         return -1;
     }
+    if (context && (cpu_clock || compensate || threads != Py_None)) {
+        PyErr_Format(PyExc_ValueError, "context=True cannot go with %s",
+                     cpu_clock    ? "clock='cpu'"
+                     : compensate ? "compensate"
+                                  : "threads");
+        return -1;
+    }
     if (max_nodes < 1) {
         PyErr_Format(PyExc_ValueError, "max_nodes must be at least 1, not %zd", max_nodes);
         return -1;
@@ -151,6 +160,7 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .compensate = compensate,
         .lines = lines,
         .gc = gc,
+        .context = context,
         .chosen = lines || only != Py_None,
     };
     PyObject *judge = options.chosen ? callback_call("judge", "(O)", only) : NULL;
@@ -258,7 +268,7 @@ profiler_clear(PyObject *self, PyObject *Py_UNUSED(args))
 
 /* Returns what the callback makes of the tracks. */
 static PyObject *
-shape_tracks(Profiler *self, const char *callback)
+shape_tracks(Profiler *self, const char *callback, bool clear)
 {
     world_stop();
     Options options = self->options;
@@ -267,8 +277,8 @@ shape_tracks(Profiler *self, const char *callback)
     PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
     PyObject *judge = Py_NewRef(self->judge ? self->judge : Py_None);
     world_start();
-    return callback_call(callback, "(N{sssnsisisisisNsN})", readout_tracks(self), "clock", clock,
-                         "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
+    return callback_call(callback, "(N{sssnsisisisisNsN})", readout_tracks(self, clear), "clock",
+                         clock, "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
                          options.tree, "hid_builtins", hid_builtins, "unseen", self->unseen,
                          "costs", costs, "judge", judge);
 }
@@ -281,7 +291,7 @@ shape_sum(Profiler *self, const char *callback)
     world_stop();
     bool compensate = self->options.compensate;
     world_start();
-    PyObject *sum = compensate ? shape_tracks(self, "compensated") : readout_finished(self);
+    PyObject *sum = compensate ? shape_tracks(self, "compensated", false) : readout_finished(self);
     return callback_call(callback, "(N)", sum);
 }
 
@@ -300,14 +310,21 @@ profiler_stats(PyObject *self, PyObject *Py_UNUSED(args))
     return shape_sum((Profiler *)self, "stats");
 }
 
-PyDoc_STRVAR(recording_doc, "recording($self, /)\n--\n\n"
-                            "Return a Recording of all so far. Open calls count as ending now.");
+PyDoc_STRVAR(recording_doc,
+             "recording($self, /, clear=False)\n--\n\n"
+             "Return a Recording of all so far. Open calls count as ending now.\n\n"
+             "With clear, also forget it. Open calls then go on, and count when they end.");
 
 static PyObject *
-profiler_recording(PyObject *self, PyObject *Py_UNUSED(args))
+profiler_recording(PyObject *self, PyObject *args, PyObject *kwargs)
 {
+    static char *keywords[] = {"clear", NULL};
+    int clear = false;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|p:recording", keywords, &clear)) {
+        return NULL;
+    }
     control_report_loss((Profiler *)self);
-    return shape_tracks((Profiler *)self, "recording");
+    return shape_tracks((Profiler *)self, "recording", clear);
 }
 
 static int
@@ -338,6 +355,9 @@ profiler_dealloc(PyObject *op)
     assert(!profiler_is_running(self));
     PyObject_GC_UnTrack(self);
     profiler_gc_clear(op);
+    if (self->handle != NULL || self->members != NULL) {
+        contexts_release(self);
+    }
     track_free(self->tracks);
     verdicts_free(&self->verdicts);
     Py_XDECREF(self->judge);
@@ -354,15 +374,17 @@ static PyMethodDef profiler_methods[] = {
     {"clear", profiler_clear, METH_NOARGS, clear_doc},
     {"getstats", profiler_getstats, METH_NOARGS, getstats_doc},
     {"_stats", profiler_stats, METH_NOARGS, NULL},
-    {"recording", profiler_recording, METH_NOARGS, recording_doc},
+    {"recording", (PyCFunction)(void (*)(void))profiler_recording, METH_VARARGS | METH_KEYWORDS,
+     recording_doc},
     {0},
 };
 
-PyDoc_STRVAR(profiler_doc,
-             "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
-             "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, "
-             "compensate=False, time_unit=None, only=None, lines=False, gc=False)\n--\n\n"
-             "Counts and times every call. The recording half of Profile.");
+PyDoc_STRVAR(
+    profiler_doc,
+    "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
+    "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, "
+    "compensate=False, time_unit=None, only=None, lines=False, gc=False, context=False)\n--\n\n"
+    "Counts and times every call. The recording half of Profile.");
 
 /* An attribute, as a call would be recorded. */
 static PyObject *

@@ -1,6 +1,8 @@
 #include "profile/readout.h"
 
 #include "profile/engine/awaits.h"
+#include "profile/engine/cut.h"
+#include "profile/engine/threads.h"
 #include "profile/engine/tracks.h"
 
 /* Made with the world stopped, when creating an object might start a collection. */
@@ -119,13 +121,14 @@ copy_track(Copy *copy, const Track *track)
     cursor = table_cursor(&track->subentries);
     for (const Subentry *edge; (edge = cursor_next(&cursor));) {
         const Entry *caller = subentry_caller(edge);
-        int64_t callee = row_of(edge->callee);
-        calls[callee] += edge->calls;
-        primitive_calls[callee] += edge->calls;
+        int64_t callee = row_of(edge->callee),
+                count = Py_MAX(edge->calls, 0); /* see track_uncount */
+        calls[callee] += count;
+        primitive_calls[callee] += count;
         self_time[callee] += edge->inline_time;
         if (caller != NULL) {
-            columns_append(&copy->edges, (int64_t[]){row_of(caller), callee, edge->calls,
-                                                     edge->calls - edge->recursion.recursive_calls,
+            columns_append(&copy->edges, (int64_t[]){row_of(caller), callee, count,
+                                                     count - edge->recursion.recursive_calls,
                                                      (int64_t)edge->inline_time,
                                                      (int64_t)edge->recursion.total_time});
         }
@@ -169,7 +172,7 @@ end_reading(void)
 }
 
 PyObject *
-readout_tracks(Profiler *profiler)
+readout_tracks(Profiler *profiler, bool clear)
 {
     begin_reading();
     size_t count = 0;
@@ -178,7 +181,8 @@ readout_tracks(Profiler *profiler)
     }
     double counter_unit = counter_rate_unit(&profiler->rate);
     Copy *copies = PyMem_Calloc(count, sizeof(Copy)), *copy = copies;
-    bool copied = copies != NULL;
+    Cut *cut = copies && clear ? cut_begin(profiler, count) : NULL;
+    bool copied = copies != NULL && (cut != NULL) == clear;
     for (Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
         Ticks now = tracks_now(profiler, track), now_for_waits = awaits_now(profiler, track);
         copy->unit = track->unit > 0 ? track->unit : counter_unit;
@@ -186,7 +190,13 @@ readout_tracks(Profiler *profiler)
         copied = copy_track(copy, track);
         credit_open(track, now, now_for_waits, -1);
     }
+    if (cut != NULL) {
+        cut_end(cut, copied);
+        track_caches_expire(profiler->state);
+        members_expire(profiler->state);
+    }
     end_reading();
+    cut_free(cut);
     PyObject *list = copied ? PyList_New(0) : PyErr_NoMemory();
     for (size_t i = 0; copies != NULL && i < count; i++) {
         list_append_new(&list, finish(&copies[i]));

@@ -4,7 +4,7 @@
 #include "profile/engine/state.h"
 
 /* The tables of each track. Calls that are open count as ending now. */
-PyObject *readout_tracks(Profiler *profiler);
+PyObject *readout_tracks(Profiler *profiler, bool clear);
 
 /* The flat tables of all tracks together, with finished calls only. */
 PyObject *readout_finished(Profiler *profiler);

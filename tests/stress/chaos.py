@@ -13,6 +13,8 @@ import threading
 import traceback
 import warnings
 from collections import Counter
+from contextvars import copy_context
+from functools import partial
 
 from fastlsprof import Profile
 
@@ -20,6 +22,7 @@ from . import scaled
 from ._invariants import check_recording, check_stats
 from ._programs import (
     GREENLETS_ON_ANY_THREAD,
+    TALLIED,
     checked_tally,
     perform,
     random_options,
@@ -38,7 +41,15 @@ class Round:
         self.actions = []
 
     def play(self, rng):
-        roles = [self.work, self.work, self.hire, self.work_privately, self.work_privately]
+        roles = [
+            self.work,
+            self.work,
+            self.hire,
+            self.work_privately,
+            self.work_privately,
+            self.serve,
+            self.serve,
+        ]
         with self.shared[0]:
             in_threads(rng, [*roles, self.meddle, self.meddle], meanwhile=self.work)
         for profile in self.shared:
@@ -78,6 +89,31 @@ class Round:
             self.work(rng, programs=1)
         counted = checked_tally(profile)
         assert counted == made, (counted, made)
+
+    def serve(self, rng):
+        """A request, with children on other threads, whose profile is taken in several parts."""
+        options = random_options(rng)
+        options.pop("clock", None)
+        profile, made, counted = Profile(context=True, **options), [], Counter()
+
+        def work(rng):
+            tally = Counter()
+            perform(tally, random_program(rng, greenlets=False))
+            made.append(tally)
+
+        def cut(rng):
+            recording = profile.recording(clear=True)
+            check_recording(recording)
+            for function in recording.functions:
+                if function.name in TALLIED:
+                    counted[function.name] += function.calls
+
+        with profile:
+            children = [partial(copy_context().run, work) for _ in range(2)]
+            in_threads(rng, [*children, cut], meanwhile=work)
+        cut(rng)
+        assert counted == sum(made, Counter()), (counted, made)
+        self.tallies += made
 
     def meddle(self, rng):
         actions = [self.getstats, self.recording, self.enable]

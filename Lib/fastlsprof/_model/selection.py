@@ -5,6 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
+# Bound now, as a recorder asks in the middle of a program, which may have put mocks in their place.
+from os.path import abspath, dirname, expanduser, isdir, normpath, realpath, splitext
+
 from .data import PACKAGE, UNMATCHED, Folder, Note
 
 # Names in angle brackets for code that a person typed.
@@ -18,8 +21,8 @@ _NONE_OF_MINE = (
     "None of your own code ran, only the standard library and installed packages."
     " To choose one of those, name it with --only or only=."
 )
-OUR_PACKAGE = Folder(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), PACKAGE)
-STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", ""))
+OUR_PACKAGE = Folder(dirname(dirname(abspath(__file__))), PACKAGE)
+STANDARD_LIBRARY = dirname(getattr(os, "__file__", ""))
 
 
 class Mine:
@@ -68,7 +71,7 @@ class Selection:
         if isinstance(choice, str) and is_module_name(text):
             self._names.append(text)
         else:
-            self._paths[text] = _spellings(os.path.expanduser(text))
+            self._paths[text] = _spellings(expanduser(text))
         self._unmatched[text] = None
 
     def includes(self, file: str, module: str | None = None) -> bool:
@@ -117,7 +120,7 @@ class Selection:
                 texts.append(f"No code that ran is in the file or folder {text!r}.")
                 continue
             texts.append(f"No code that ran is in a package or module named {text!r}.")
-            if os.path.isdir(text):
+            if isdir(text):
                 texts.append(f"For the folder of that name, write {'./' + text!r}.")
         return tuple(Note(UNMATCHED, text) for text in texts)
 
@@ -142,7 +145,7 @@ def module_of(file: str, folders: Sequence[Folder]) -> str | None:
     """The dotted name by which a file is imported from the nearest folder."""
     if file.startswith(_FROZEN):
         return file[len(_FROZEN) : -1]
-    stem, suffix = os.path.splitext(import_path(file, folders))
+    stem, suffix = splitext(import_path(file, folders))
     *packages, name = stem.split("/")
     if suffix not in (".py", ".pyw", ".pyc") or not all(map(is_module_name, packages)):
         return None
@@ -176,11 +179,11 @@ def _likely_folders(file: str) -> list[Folder]:
 
 def _normal(path: str) -> str:
     """The same on every system, since a profile may come from another."""
-    return os.path.normpath(path).replace("\\", "/").rstrip("/")
+    return normpath(path).replace("\\", "/").rstrip("/")
 
 
 def _spellings(path: str) -> set[str]:
     try:
-        return {_normal(os.path.abspath(path)), _normal(os.path.realpath(path))}
+        return {_normal(abspath(path)), _normal(realpath(path))}
     except (OSError, ValueError):  # The working folder is gone, or no file can have that name.
         return {_normal(path)}

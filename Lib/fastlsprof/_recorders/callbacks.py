@@ -48,6 +48,23 @@ def judge(only: "Any") -> object:
 
 
 @set_callback
+def context_name(on_enabling_thread: bool) -> str | None:
+    """For a context that is new to a profiler: its task's or thread's, or None for a callback's."""
+    import sys
+
+    from fastlsprof._core import thread_name
+
+    asyncio, trio = sys.modules.get("asyncio"), sys.modules.get("trio")
+    if asyncio and (loop := asyncio._get_running_loop()):
+        task = asyncio.current_task(loop)
+        if task or on_enabling_thread:
+            return task and str(task.get_name())
+    elif trio and trio.lowlevel.in_trio_task():
+        return str(trio.lowlevel.current_task().name)
+    return "child context" if on_enabling_thread else thread_name() or "thread"
+
+
+@set_callback
 def decorate(region: "Any", function: object) -> object:
     from .decorate import decorate
 

@@ -41,6 +41,8 @@ class Judge(dict[str, bool]):
         written_in = object.__getattribute__(home, "__dict__").get("__file__")
         if type(written_in) is str and not is_generated(written_in):
             return self.includes(written_in, module)
+        if "--multiprocessing-fork" in sys.orig_argv:
+            return False  # the statement that starts a worker
         return module == "__main__" and self.selection.includes(file, module)
 
     def what_it_runs(self, kind: type) -> str | bool | None:

@@ -55,12 +55,15 @@ class Profile(Profiler):
     only: record just this code, and what it calls directly: MINE, packages, modules or paths.
     lines: also count and time each line of that code, which by default is MINE.
     gc: give garbage collection a row of its own.
+    context: record the task, greenlet or thread that enables it, and what inherits its context.
     """
 
     __module__ = "fastlsprof"
 
     stats: "dict[Label, Row]" = _StatsOfDump()  # type: ignore[assignment]
-    recording: "Callable[[], Recording]"
+    if TYPE_CHECKING:
+
+        def recording(self, clear: bool = False) -> Recording: ...
 
     def __enter__(self) -> "Self":
         self.enable()

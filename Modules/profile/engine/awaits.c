@@ -159,3 +159,17 @@ awaits_close(const Profiler *profiler, Track *track)
     }
     paused_clear(&track->suspended);
 }
+
+void
+awaits_carry_over(Profiler *profiler, Track *target, Track *source, Ticks now)
+{
+    size_t index = 0;
+    for (const Paused *wait; (wait = paused_next(&source->suspended, &index));) {
+        const Entry *function = wait->what;
+        end_wait(wait, now);
+        Entry *same =
+            function ? track_ensure_entry(target, function->record.key, function->name) : NULL;
+        add_wait(profiler, target, (Paused){wait->key, same, now});
+    }
+    paused_clear(&source->suspended);
+}

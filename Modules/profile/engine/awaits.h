@@ -39,3 +39,7 @@ void awaits_close(const Profiler *profiler, Track *track);
 
 /* The time for waits, which goes on while a thread uses no CPU. */
 Ticks awaits_now(const Profiler *profiler, Track *track);
+
+/* Ends each wait on the source now, and goes on with it on the target, which gets the entries that
+ * it needs. For the two sides of a cut in one track. */
+void awaits_carry_over(Profiler *profiler, Track *target, Track *source, Ticks now);

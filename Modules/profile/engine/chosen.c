@@ -11,7 +11,7 @@ recorded_thread(State *state, Hook hook)
     if (likely(cached_track(state, hook))) {
         return track_cache_of(state)->thread;
     }
-    Thread *thread = thread_acquire(state);
+    Thread *thread = thread_is_idle(state) ? NULL : thread_acquire(state);
     if (thread == NULL) {
         return NULL;
     }

@@ -81,7 +81,7 @@ name_of(const Event *event, CalleeKind kind, PyObject *callee)
     if (kind != CALLEE_BUILTIN) {
         return Py_NewRef(callee);
     }
-    const State *state = event->thread->state;
+    const State *state = event->thread->state->home;
     if (builtin_key(callee) == state->disable_key) {
         return Py_NewRef(state->disable_label);
     }
@@ -102,7 +102,8 @@ on_new_function(const Event *event, PyObject *callee)
 {
     Thread *thread = event->thread;
     PyObject *name = NULL;
-    if (thread->enabled == NULL || event->track->entries.count == 0) {
+    bool is_member = thread->state->home != thread->state;
+    if (!is_member && (thread->enabled == NULL || event->track->entries.count == 0)) {
         name = thread_name(&thread->state->namer);
     }
     if (name != NULL && event_is_current(event)) {
@@ -225,7 +226,8 @@ leave_unopened(const Event *event, CalleeKind kind, PyObject *callee, bool raise
     Entry *function = track_find_entry(event->track, callee_key(kind, callee));
     Step step = function ? step_of(event, kind, callee, false) : (Step){0};
     step.kind = raised ? STEP_NONE : step.kind;
-    if (step.run != NULL && event_read_timer(event)) {
+    if (step.run != NULL && event_read_timer(event) &&
+        (function = track_find_entry(event->track, callee_key(kind, callee)))) { /* still there */
         awaits_catch_up(event->profiler, event->track, function, step);
     }
 }
@@ -284,7 +286,9 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     }
     Subentry *subentry = track ? track_find_call(track, callee_key(kind, callee)) : NULL;
     if (unlikely(subentry == NULL)) {
-        enter_generally(state, hook, kind, callee);
+        if (!thread_is_idle(state)) {
+            enter_generally(state, hook, kind, callee);
+        }
     }
     else if (likely(cache->just_read_counter)) {
         track_enter_without_lines(track, subentry, clock_counter());
@@ -306,7 +310,7 @@ event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     else if (on_top) {
         leave_known(cache, track);
     }
-    else if (track == NULL || kind == CALLEE_CODE) {
+    else if (track == NULL ? !thread_is_idle(state) : kind == CALLEE_CODE) {
         leave_generally(state, hook, kind, callee, raised);
     }
 }
@@ -321,7 +325,7 @@ static Py_NO_INLINE void
 line_generally(State *state, Hook hook, PyObject *code, int number)
 {
     Event event;
-    if (event_begin(&event, state, hook)) {
+    if (!thread_is_idle(state) && event_begin(&event, state, hook)) {
         if (has_lines_of(event.track, code) && event_read_timer(&event) &&
             has_lines_of(event.track, code)) {
             lines_hit(event.track->lines, event.track->top, number,

@@ -70,3 +70,87 @@ stacks_close_parked(Track *track)
     paused_clear(&track->parked_stacks);
     put_back(track, running, 0);
 }
+
+size_t
+track_depth(const Track *track)
+{
+    size_t depth = 0;
+    for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
+        depth++;
+    }
+    return depth;
+}
+
+OpenCall
+open_call_of(const Track *track, const ProfilerContext *call)
+{
+    const LineContext *context = track->lines ? (const LineContext *)call : NULL;
+    const Line *line = context && !context->line_is_assumed ? context->line : NULL;
+    const Entry *function = call->function;
+    return (OpenCall){function->record.key, call->builtin, function->name,
+                      line ? line->number : -1};
+}
+
+bool
+track_reopen(Track *track, OpenCall call, Ticks now)
+{
+    Subentry *subentry = track_prepare_call(track, call.key, call.name);
+    if (subentry != NULL) {
+        track_enter(track, subentry, now);
+        track->top->builtin = call.token;
+        if (track->lines != NULL) {
+            lines_resume(track->lines, track->top, call.line);
+            ((LineContext *)track->top)->line_is_assumed = call.line < 0;
+        }
+    }
+    return subentry != NULL;
+}
+
+void
+track_uncount(Track *track)
+{
+    const ProfilerContext *call = track->top;
+    call->subentry->calls--;
+    recursion_credit(&call->subentry->recursion, -1, 0);
+    recursion_credit(&call->function->recursion, -1, 0);
+    if (track->tree != NULL) {
+        tree_credit(call->node, call->below->node, -1, 0);
+    }
+    if (track->lines != NULL && ((const LineContext *)call)->from != NULL) {
+        ((const LineContext *)call)->from->calls--;
+    }
+}
+
+static bool
+move_running(Track *target, Track *source, Ticks now)
+{
+    bool moved = true;
+    for (const ProfilerContext *call = &source->bottom; moved && call != source->top;) {
+        call = call->above;
+        moved = track_reopen(target, open_call_of(source, call), now);
+    }
+    while (track_has_open_calls(source)) {
+        track_uncount(source);
+        track_leave(source, now);
+    }
+    if (!moved) { /* with a call missing from the stack, its return could be taken for another's */
+        track_leave_all(target, now);
+    }
+    return moved;
+}
+
+bool
+stacks_move(Track *target, Track *source, Ticks now)
+{
+    bool moved = true;
+    ProfilerContext *running = lift(source);
+    size_t index = 0;
+    for (const Paused *stack; (stack = paused_next(&source->parked_stacks, &index));) {
+        put_back(source, stack->what, 0);
+        moved &= move_running(target, source, stack->since);
+        moved &= stacks_switch(target, stack->key, target, stack->since); /* to an empty one */
+    }
+    paused_clear(&source->parked_stacks);
+    put_back(source, running, 0);
+    return move_running(target, source, now) && moved;
+}

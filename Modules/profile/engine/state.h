@@ -23,7 +23,7 @@ typedef enum {
 } Hook;
 
 typedef struct {
-    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate, lines, gc;
+    bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate, lines, gc, context;
     bool chosen; /* it has a judge */
     Py_ssize_t max_nodes;
     Hook hook;
@@ -39,7 +39,8 @@ options_need_tree(const Options *options)
 typedef enum {
     PROFILER_STOPPED,
     PROFILER_ON_OWN_THREADS, /* those that it was enabled on; it stops with the last of them */
-    PROFILER_ON_ALL_THREADS
+    PROFILER_ON_ALL_THREADS,
+    PROFILER_IN_CONTEXTS
 } ProfilerPhase;
 
 typedef struct Profiler {
@@ -65,6 +66,10 @@ typedef struct Profiler {
     Hook hook;              /* this and the next two: while it is running */
     bool hears_builtins;    /* they were wanted at some time, so their events keep coming */
     struct Profiler *newer; /* in State.running */
+
+    struct Thread *members;   /* owned; this and the next three: see contexts.h */
+    PyObject *handle, *token; /* owned: the context variable's value, and what undoes setting it */
+    uint64_t enabling_thread;
 
     Track *tracks; /* oldest first */
     NodeBudget node_budget;
@@ -97,6 +102,7 @@ typedef struct Thread {
     uint64_t id; /* of its PyThreadState; never reused in an interpreter */
     struct Thread *next;
     ThreadPhase phase;
+    PyObject *name; /* owned; of a member */
 
     Profiler *enabled;   /* the running profiler that was enabled on this thread, if any */
     Profiler *recording; /* the owner of `track` */
@@ -122,6 +128,7 @@ typedef struct {
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
     Track *plain_track[HOOK_COUNT]; /* the same if the plain path suits it, or else no_track */
     Thread *thread;
+    bool idle;              /* no profiler wants its events */
     bool just_read_counter; /* the known path needs no other clock or lines, and promotes no call */
 } TrackCache;
 
@@ -141,16 +148,21 @@ struct State {
 #else
     TrackCache *track_cache, own_track_cache; /* see threads_init */
 #endif
-    PyObject *module;  /* borrowed: this is its state */
-    Profiler *running; /* owned, oldest first */
+    State *home, *lane; /* see contexts.h. The first is itself, unless this is the lane */
+    PyObject *module;   /* borrowed: this is its state */
+    Profiler *running;  /* owned, oldest first */
     Thread *threads;
     PyObject *thread_key; /* under which a thread's dict holds its record */
     PyObject *name_key;   /* "__name__" */
-    bool has_chosen;      /* a profiler has had `only`, at any time */
+    bool has_filters;     /* a profiler has had `only` or `context`, at any time */
     const Upcalls *upcalls;
     TimeSource default_source;
     TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */
     ClockPair counter_measured;
+
+    PyObject *context_variable, *await_label; /* the second is the lane's */
+    size_t in_contexts;                       /* how many of the running profilers are */
+    uint64_t members_epoch;
 
     ThreadNamer namer;
     atomic_bool entries_loaded; /* see profiler_new */

@@ -13,8 +13,10 @@ static _Thread_local struct {
     uint64_t id;
 } last_exit;
 
+static _Thread_local Thread *selected_member;
+
 #ifdef Py_GIL_DISABLED
-_Thread_local TrackCache fixed_track_cache;
+_Thread_local TrackCache fixed_track_cache, lane_track_cache;
 #else
 TrackCache fixed_track_cache;
 static atomic_flag fixed_track_cache_taken = ATOMIC_FLAG_INIT;
@@ -28,12 +30,42 @@ threads_init(State *state)
     bool taken = atomic_flag_test_and_set(&fixed_track_cache_taken);
     state->track_cache = taken ? &state->own_track_cache : &fixed_track_cache;
 #endif
+    state->home = state;
     bool fixed = track_cache_of(state) == &fixed_track_cache;
     state->plain_source = fixed ? state->default_source : SOURCE_TIMER;
     track_caches_expire(state);
     state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
     state->name_key = state->thread_key ? PyUnicode_InternFromString("__name__") : NULL;
     return state->name_key ? 0 : -1;
+}
+
+void
+threads_init_lane(State *lane)
+{
+    lane->plain_source = SOURCE_TIMER;
+#ifndef Py_GIL_DISABLED
+    lane->track_cache = &lane->own_track_cache;
+#endif
+    members_expire(lane->home);
+}
+
+Thread *
+threads_select(Thread *member)
+{
+    Thread *before = selected_member;
+    selected_member = member;
+    if (member != NULL && track_cache_of(member->state)->thread != member) {
+        track_cache_of(member->state)->validity = 0;
+    }
+    return before;
+}
+
+void
+members_expire(State *state)
+{
+    static _Atomic uint64_t last_epoch; /* shared, so that no two interpreters have the same */
+    state->members_epoch = ++last_epoch;
+    track_caches_expire(state->lane);
 }
 
 void
@@ -74,6 +106,9 @@ threads_detach_from(Profiler *profiler)
         if (thread->recording == profiler) {
             thread_detach(thread);
         }
+    }
+    for (Thread *member = profiler->members; member != NULL; member = member->next) {
+        thread_detach(member);
     }
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
         awaits_close(profiler, track);
@@ -197,7 +232,10 @@ Thread *
 thread_acquire(State *state)
 {
     Thread *thread = track_cache_of(state)->thread;
-    if (!track_cache_is_valid(state)) {
+    if (state->home != state) {
+        thread = selected_member;
+    }
+    else if (!track_cache_is_valid(state)) {
         PyThreadState *tstate = PyThreadState_Get();
         uint64_t id = PyThreadState_GetID(tstate);
         bool exited =
@@ -241,6 +279,9 @@ attach(Thread *thread, Profiler *profiler, Track **garbage)
     track->subcalls = profiler->options.subcalls;
     track->builtins = profiler->options.builtins;
     track->attached = true;
+    if (track->thread_name == NULL) {
+        track->thread_name = Py_XNewRef(thread->name);
+    }
     static _Atomic uint64_t last_attachment;
     thread->attachment = ++last_attachment;
     thread->track = track;
@@ -279,7 +320,8 @@ thread_route(Thread *thread)
         if (suits_fast_path(thread)) {
             const Profiler *profiler = thread->recording;
             Track *track = thread->track;
-            bool filtered = profiler->options.chosen && profiler->hook != HOOK_LOCAL;
+            bool filtered = profiler->hook == HOOK_SETPROFILE &&
+                            (profiler->options.chosen || state->in_contexts > 0);
             bool plain = profiler->source == state->plain_source && track->subcalls && !filtered &&
                          track->tree == NULL && track->lines == NULL && !track_is_large(track);
             cache->track[profiler->hook] = track;
@@ -288,6 +330,7 @@ thread_route(Thread *thread)
                 profiler->source == SOURCE_COUNTER && !plain && track->lines == NULL;
         }
         cache->thread = thread;
+        cache->idle = thread_profiler(thread) == NULL;
         cache->validity = track_cache_validity(state);
     }
 }

@@ -7,8 +7,8 @@
 /* With a GIL, one track cache serves whichever thread ran last, and is valid for that thread.
  * Without, each thread has its own, which is valid until the interpreter's epoch changes. */
 #ifdef Py_GIL_DISABLED
-extern _Thread_local TrackCache fixed_track_cache;
-#define track_cache_of(state) (&fixed_track_cache)
+extern _Thread_local TrackCache fixed_track_cache, lane_track_cache;
+#define track_cache_of(state) (likely((state)->lane) ? &fixed_track_cache : &lane_track_cache)
 #define track_cache_validity(state) ((state)->epoch)
 #else
 extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
@@ -19,6 +19,7 @@ extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
 /* The plain path needs a track cache at a fixed address. With a GIL there is one such, for the
  * first instance of the module that asks. */
 int threads_init(State *state);
+void threads_init_lane(State *lane);
 
 static inline uintptr_t
 os_thread_identity(void)
@@ -45,6 +46,12 @@ cached_track(State *state, Hook hook)
     return likely(track_cache_is_valid(state)) ? track_cache_of(state)->track[hook] : NULL;
 }
 
+static inline bool
+thread_is_idle(State *state)
+{
+    return track_cache_is_valid(state) && track_cache_of(state)->idle;
+}
+
 /* `source` is the state's plain_source. */
 static inline Track *
 cached_plain_track(State *state, Hook hook, TimeSource source)
@@ -57,6 +64,9 @@ cached_plain_track(State *state, Hook hook, TimeSource source)
 /* The calling thread's record, which stays valid until it is released. NULL, with no exception set,
  * for lack of memory. May run arbitrary code. */
 Thread *thread_acquire(State *state);
+
+/* Has a member, or NULL, stand for the calling thread on the lane. Returns the one before. */
+Thread *threads_select(Thread *member);
 
 static inline void
 thread_release(Thread *thread)
@@ -77,6 +87,7 @@ void thread_route(Thread *thread);
 /* The functions below need the world stopped. */
 
 void track_caches_expire(State *state);
+void members_expire(State *state); /* what each thread knows of its context */
 
 /* Takes the thread off its track. Open calls end now, unless that takes an external timer. */
 void thread_detach(Thread *thread);

@@ -51,8 +51,8 @@ track_free(Track *track)
     }
 }
 
-static Entry *
-ensure_entry(Track *track, const void *key, PyObject *name)
+Entry *
+track_ensure_entry(Track *track, const void *key, PyObject *name)
 {
     Entry *entry = track_find_entry(track, key);
     if (entry != NULL) {
@@ -89,11 +89,27 @@ track_prepare_call(Track *track, const void *key, PyObject *name)
         *context = (ProfilerContext){.below = track->top};
         track->top->above = context;
     }
-    Entry *callee = ensure_entry(track, key, name);
+    Entry *callee = track_ensure_entry(track, key, name);
     if (callee == NULL || ensure_subentry(track, track_caller(track), callee) == NULL) {
         return NULL;
     }
     return track_find_call(track, key);
+}
+
+void
+track_swap_figures(Track *track, Track *empty)
+{
+    const Track full = *track;
+    track->entries = empty->entries;
+    track->subentries = empty->subentries;
+    track->tree = empty->tree;
+    track->lines = empty->lines;
+    track->latest = NULL;
+    track->bottom.node = empty->bottom.node;
+    empty->entries = full.entries;
+    empty->subentries = full.subentries;
+    empty->tree = full.tree;
+    empty->lines = full.lines;
 }
 
 void
@@ -163,7 +179,7 @@ match_records(Track *target, const Track *source, void **counterparts)
     void **next = counterparts;
     Cursor cursor = table_cursor(&source->entries);
     for (const Entry *entry; (entry = cursor_next(&cursor)); next++) {
-        *next = ensure_entry(target, entry->record.key, entry->name);
+        *next = track_ensure_entry(target, entry->record.key, entry->name);
         if (*next == NULL) {
             return false;
         }

@@ -133,6 +133,8 @@ track_find_call(Track *track, const void *key)
     return subentry;
 }
 
+Entry *track_ensure_entry(Track *track, const void *key, PyObject *name);
+
 /* Allocates all that a call to `key` needs. `name` is used if the function is new to the track. */
 Subentry *track_prepare_call(Track *track, const void *key, PyObject *name);
 
@@ -235,6 +237,9 @@ track_leave(Track *track, Ticks now)
     track_leave_without_lines(track, now);
 }
 
+/* Gives the figures of a track without open calls to an empty one of its kind. */
+void track_swap_figures(Track *track, Track *empty);
+
 void track_leave_all(Track *track, Ticks now);
 
 /* Moves the timeline on to the CPU time of the track's thread. It stands still rather than run
@@ -253,7 +258,7 @@ void track_leave_through(Track *track, const void *key, Ticks now);
 bool track_merge(Track *target, const Track *source, double scale);
 
 /* A track has a stack for each greenlet: one runs and the others are parked. A parked stack's calls
- * take no time, and do not make the running stack's calls recursive. These two are in stacks.c. */
+ * take no time, and do not make the running stack's calls recursive. The rest is in stacks.c. */
 
 /* Parks the running stack under `from`, and runs the one parked under `to`, or an empty one.
  * Returns false if there was no memory to park it, in which case its calls end now. */
@@ -261,3 +266,21 @@ bool stacks_switch(Track *track, const void *from, const void *to, Ticks now);
 
 /* Ends the calls of the parked stacks, as of the moment when each was parked. */
 void stacks_close_parked(Track *track);
+
+/* Enough of an open call to open it again, on any track. */
+typedef struct {
+    const void *key, *token;
+    PyObject *name;
+    int line; /* or -1 */
+} OpenCall;
+
+size_t track_depth(const Track *track);
+OpenCall open_call_of(const Track *track, const ProfilerContext *call); /* borrows the name */
+bool track_reopen(Track *track, OpenCall call, Ticks now);              /* false without memory */
+
+/* The call on top will add its time when it ends, but not count as a call. */
+void track_uncount(Track *track);
+
+/* Moves all stacks to a track that has none. The source keeps their time so far, and the target
+ * gets the rest and the counts. Returns false if some were lost for lack of memory. */
+bool stacks_move(Track *target, Track *source, Ticks now);

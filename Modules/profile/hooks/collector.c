@@ -3,6 +3,25 @@
 
 #define own_state(state) (&module_state(state)->collector)
 
+static void
+record(State *state, bool starting)
+{
+    Thread *thread = thread_acquire(state);
+    const Profiler *profiler = thread ? thread_profiler(thread) : NULL;
+    PyObject *label = own_state(state)->label;
+    if (profiler != NULL && profiler->options.gc && label != NULL) {
+        if (starting) {
+            event_enter_otherwise(state, profiler->hook, CALLEE_WHOLE, label);
+        }
+        else {
+            event_leave_otherwise(state, profiler->hook, CALLEE_WHOLE, label, false);
+        }
+    }
+    if (thread != NULL) {
+        thread_release(thread);
+    }
+}
+
 static PyObject *
 on_collection(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
 {
@@ -12,19 +31,12 @@ on_collection(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
         Py_RETURN_NONE; /* an event may be half done */
     }
     PyThreadState_EnterTracing(tstate);
-    Thread *thread = thread_acquire(state);
-    const Profiler *profiler = thread ? thread_profiler(thread) : NULL;
-    PyObject *label = own_state(state)->label;
-    if (profiler != NULL && profiler->options.gc && label != NULL) {
-        if (PyUnicode_CompareWithASCIIString(args[0], "start") == 0) {
-            event_enter_otherwise(state, profiler->hook, CALLEE_WHOLE, label);
-        }
-        else {
-            event_leave_otherwise(state, profiler->hook, CALLEE_WHOLE, label, false);
-        }
-    }
-    if (thread != NULL) {
-        thread_release(thread);
+    bool starting = PyUnicode_CompareWithASCIIString(args[0], "start") == 0;
+    record(state, starting);
+    Delivery delivery;
+    if (state->in_contexts > 0 && contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
+        record(state->lane, starting);
+        contexts_end(&delivery);
     }
     PyThreadState_LeaveTracing(tstate);
     Py_RETURN_NONE;

@@ -14,6 +14,13 @@ enum {
     TRACER_PREVIOUS
 };
 
+/* Or may be, in some context. */
+static bool
+is_recorded(const Thread *thread)
+{
+    return thread_profiler(thread) != NULL || thread->state->in_contexts > 0;
+}
+
 static bool
 is_greenlet_package(PyObject *code)
 {
@@ -115,11 +122,14 @@ on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
     if (thread != NULL) {
         /* A tracer that we have given up can still be called by one that was put in front of it. */
         bool ours = thread->greenlet_tracer == self;
-        if (ours && thread_profiler(thread) == NULL) {
+        if (ours && !is_recorded(thread)) {
             unwatch_if_idle(thread);
         }
         else if (ours && nargs == 2 && PyTuple_Check(args[1]) && PyTuple_GET_SIZE(args[1]) == 2) {
             event_switch(state, PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
+            if (state->in_contexts > 0) {
+                contexts_switch(state, PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
+            }
         }
         thread_release(thread);
     }
@@ -162,7 +172,7 @@ greenlets_watch(Thread *thread)
         look_for_module(thread, NULL);
     }
     if (greenlet_module(state) == NULL || thread->greenlet_tracer != NULL ||
-        thread->phase == THREAD_EXITED || !may_watch(thread) || thread_profiler(thread) == NULL) {
+        thread->phase == THREAD_EXITED || !may_watch(thread) || !is_recorded(thread)) {
         return;
     }
     PyObject *previous = PyObject_CallMethod(greenlet_module(state), "gettrace", NULL);
@@ -184,7 +194,7 @@ unwatch_if_idle(Thread *thread)
 {
     const State *state = thread->state;
     if (thread->greenlet_tracer == NULL || greenlet_module(state) == NULL ||
-        thread->phase == THREAD_EXITED || thread_profiler(thread) != NULL) {
+        thread->phase == THREAD_EXITED || is_recorded(thread)) {
         return 0;
     }
     thread->greenlet_tracer = NULL;

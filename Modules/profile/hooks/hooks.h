@@ -1,7 +1,7 @@
 /* The ways to hear of calls and switches. Each only translates what it hears for the engine. */
 #pragma once
 
-#include "profile/engine/events.h"
+#include "profile/engine/contexts.h"
 
 typedef struct {
     PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
@@ -33,7 +33,7 @@ typedef struct {
 
 /* The frame hook and the C calls serve a whole process, so their state is static. */
 typedef struct {
-    State engine;
+    State engine, lane;
     _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
     MonitoringState monitoring;
     LocalState local;
@@ -42,7 +42,7 @@ typedef struct {
     GreenletsState greenlets;
 } ModuleState;
 
-#define module_state(state) ((ModuleState *)(state))
+#define module_state(state) ((ModuleState *)(state)->home)
 
 /* Any operation may be NULL. Those that return int give -1 with an exception set. */
 typedef struct {

@@ -46,7 +46,7 @@ scout(State *state, PyObject *code)
     if (frame == NULL || frame_object_code(frame) != code) {
         return false;
     }
-    PyObject *module = module_name_of(state, frame);
+    PyObject *module = module_name_of(state->home, frame);
     watch(state, code, 0, module); /* first, for a profiler that starts in the meantime */
     Py_DECREF(module);
     for (Profiler *profiler = state->running; profiler != NULL && !PyErr_Occurred();) {
@@ -370,7 +370,17 @@ prepare(State *state)
                own->disable ? PyObject_GetAttrString(monitoring, "set_local_events") : NULL);
     PyObject *callbacks = own->set_local_events ? PyTuple_New(Py_ARRAY_LENGTH(kinds)) : NULL;
     for (size_t i = 0; callbacks != NULL && i < Py_ARRAY_LENGTH(kinds); i++) {
-        PyObject *callback = monitoring_callback(state, kinds[i].function, kinds[i].events);
+        int events = kinds[i].events;
+        PyObject *callback = monitoring_callback((Callback){
+            .state = state,
+            .kind = events,
+            .for_thread = kinds[i].function,
+            .for_lane = kinds[i].function == busy ? on_other_event : kinds[i].function,
+            .hook = HOOK_LOCAL,
+            .moment = events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
+                      : events & PYTHON_LEAVE_EVENTS ? MOMENT_LEAVE
+                                                     : MOMENT_OTHER,
+        });
         PyTuple_SET_ITEM(callbacks, (Py_ssize_t)i, callback);
         if (callback == NULL) {
             Py_CLEAR(callbacks);

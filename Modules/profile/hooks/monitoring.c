@@ -200,17 +200,51 @@ static PyType_Spec callback_spec = {
 };
 
 PyObject *
-monitoring_callback(State *state, vectorcallfunc function, int kind)
+monitoring_callback(Callback fields)
 {
-    PyTypeObject *type = (PyTypeObject *)own_state(state)->callback_type;
+    PyTypeObject *type = (PyTypeObject *)own_state(fields.state)->callback_type;
     Callback *callback = (Callback *)type->tp_alloc(type, 0);
     if (callback != NULL) {
-        callback->vectorcall = function;
-        callback->kind = kind;
-        callback->state = state;
-        callback->module = Py_NewRef(state->module);
+        callback->vectorcall = callback->for_thread = fields.for_thread;
+        callback->for_lane = fields.for_lane;
+        callback->hook = fields.hook;
+        callback->moment = fields.moment;
+        callback->kind = fields.kind;
+        callback->state = fields.state;
+        callback->module = Py_NewRef(fields.state->module);
     }
     return (PyObject *)callback;
+}
+
+static PyObject *
+on_event_with_contexts(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    const Callback *self = (Callback *)object;
+    PyObject *result = self->for_thread(object, args, nargsf, names);
+    Delivery delivery;
+    if (result != NULL && PyVectorcall_NARGS(nargsf) > ARG_CODE &&
+        contexts_begin(&delivery, self->state, self->hook, self->moment, args[ARG_CODE])) {
+        Callback on_lane = {.state = self->state->lane, .kind = self->kind};
+        if (status_of(self->for_lane((PyObject *)&on_lane, args, nargsf, names)) < 0) {
+            Py_CLEAR(result);
+        }
+        contexts_end(&delivery);
+    }
+    return result;
+}
+
+/* For the local hook's callbacks too. */
+static void
+follow(State *state)
+{
+    PyObject *tuples[] = {own_state(state)->callbacks, module_state(state)->local.callbacks};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(tuples) && state->has_filters; i++) {
+        for (Py_ssize_t j = 0; tuples[i] != NULL && j < PyTuple_GET_SIZE(tuples[i]); j++) {
+            Callback *callback = (Callback *)PyTuple_GET_ITEM(tuples[i], j);
+            callback->vectorcall =
+                state->in_contexts ? on_event_with_contexts : callback->for_thread;
+        }
+    }
 }
 
 bool
@@ -240,7 +274,16 @@ init(State *state)
                                                                         : on_other_event;
     int made = 0;
     for (; own->callback_type != NULL && made < CALLBACK_KINDS; made++) {
-        PyObject *callback = monitoring_callback(state, function, made);
+        PyObject *callback = monitoring_callback((Callback){
+            .state = state,
+            .kind = made,
+            .for_thread = function,
+            .for_lane = on_other_event,
+            .hook = HOOK_MONITORING,
+            .moment = made == PYTHON_ENTER   ? MOMENT_ENTER
+                      : made == PYTHON_LEAVE ? MOMENT_LEAVE
+                                             : MOMENT_OTHER,
+        });
         if (callback == NULL) {
             break;
         }
@@ -394,6 +437,7 @@ const HookOperations monitoring_hook = {
                 offsetof(ModuleState, monitoring.callback_type),
                 offsetof(ModuleState, monitoring.register_name)},
     .init = init,
+    .follow = follow,
     .install = install,
     .add_builtins = add_builtins,
     .trim = trim,

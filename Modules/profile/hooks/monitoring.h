@@ -10,6 +10,11 @@ typedef struct {
     State *state;
     int kind;
     PyObject *module; /* owned; keeps `state` alive */
+
+    /* While any profiler follows a context, `vectorcall` calls the first and then the second. */
+    vectorcallfunc for_thread, for_lane;
+    Hook hook;
+    Moment moment;
 } Callback;
 
 /* Most events' arguments start with the code object and an offset. Those of a call go on with the
@@ -66,7 +71,7 @@ bool call_unwraps_method(PyObject *const *args);
 bool monitoring_is_usable(const State *state);
 
 /* A callback for sys.monitoring that is a C function. */
-PyObject *monitoring_callback(State *state, vectorcallfunc function, int kind);
+PyObject *monitoring_callback(Callback fields);
 
 /* Registers one callback for each of several events. */
 int monitoring_register(const State *state, int tool, int events, PyObject *callback);

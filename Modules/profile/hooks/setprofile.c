@@ -11,7 +11,7 @@ oldest_on_all_threads(const State *state)
 {
     Profiler *profiler = state->running;
     while (profiler &&
-           (profiler->phase != PROFILER_ON_ALL_THREADS || profiler->hook != HOOK_SETPROFILE)) {
+           (profiler->phase == PROFILER_ON_OWN_THREADS || profiler->hook != HOOK_SETPROFILE)) {
         profiler = profiler->newer;
     }
     return profiler;
@@ -96,11 +96,27 @@ dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
     return PyErr_Occurred() ? -1 : 0;
 }
 
+static Py_NO_INLINE int
+dispatch_filtered(State *state, PyFrameObject *frame, int what, PyObject *arg)
+{
+    int status = dispatch_chosen(state, frame, what, arg);
+    Moment moment = what == PyTrace_CALL                    ? MOMENT_ENTER
+                    : what == PyTrace_RETURN && arg != NULL ? MOMENT_LEAVE
+                                                            : MOMENT_OTHER;
+    Delivery delivery;
+    if (status == 0 && state->in_contexts > 0 &&
+        contexts_begin(&delivery, state, HOOK_SETPROFILE, moment, frame_object_code(frame))) {
+        status = dispatch_chosen(state->lane, frame, what, arg);
+        contexts_end(&delivery);
+    }
+    return status;
+}
+
 static inline Py_ALWAYS_INLINE int
 dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    if (unlikely(state->has_chosen)) {
-        return dispatch_chosen(state, frame, what, arg);
+    if (unlikely(state->has_filters)) {
+        return dispatch_filtered(state, frame, what, arg);
     }
     dispatch_all(state, frame, what, arg);
     return 0;
@@ -257,7 +273,7 @@ install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
 static void
 on_enabled(Profiler *profiler, Thread *thread, bool was_running)
 {
-    if (!was_running && profiler->phase == PROFILER_ON_ALL_THREADS &&
+    if (!was_running && profiler->phase > PROFILER_ON_OWN_THREADS &&
         profiler->hook == HOOK_SETPROFILE) {
         set_profile_on_all_threads(own_state(thread->state)->function, (PyObject *)profiler);
     }

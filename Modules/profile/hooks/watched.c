@@ -14,7 +14,7 @@ set_local_events(const State *state, int tool, PyObject *code, int events)
 static void
 note_loss(const State *state)
 {
-    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+    for (Profiler *profiler = state->home->running; profiler != NULL; profiler = profiler->newer) {
         if (profiler->hook == HOOK_LOCAL) {
             profiler->lost_calls = true;
         }

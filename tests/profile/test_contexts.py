@@ -1,0 +1,268 @@
+"""Profile(context=True): one request among many, and where it waits."""
+
+import asyncio
+import contextvars
+import gc
+import threading
+import types
+
+import pytest
+
+import fastlsprof
+from support import branch, counts, in_threads, leaf, run_isolated
+from support.third_party import need
+
+
+def calls_of(recording, name):
+    return sum(f.calls for f in recording.functions if f.name.rpartition(".")[2] == name)
+
+
+def waits(node, above=()):
+    """The calls and the time of each <await>, by the path to it."""
+    found = {}
+    for child in node.children:
+        name = child.function.name.rpartition(".")[2]
+        if name == "<await>":
+            found[" ".join(above)] = child.calls, child.total_time
+        found |= waits(child, (*above, name))
+    return found
+
+
+@types.coroutine
+def suspend():
+    yield
+
+
+@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("options", [{}, {"tree": True}, {"only": [__file__, "support"]}], ids=str)
+def test_fifty_requests_each_count_their_own_beside_a_whole_profile(new_profile, loop, options):
+    async def child(number):
+        await asyncio.sleep(0)
+        for _ in range(number):
+            branch()
+
+    async def request(number):
+        with new_profile(context=True, **options) as profile:
+            for _ in range(number):
+                leaf()
+                await asyncio.sleep(0)
+            await asyncio.create_task(child(number), name="helper")
+            await asyncio.to_thread(leaf)
+        leaf()
+        return profile
+
+    async def serve():
+        return await asyncio.gather(*map(request, range(1, 51)), child(7))
+
+    with new_profile(threads="all") as whole:
+        *profiles, _ = (asyncio if loop == "asyncio" else need("uvloop")).run(serve())
+    for number, profile in enumerate(profiles, 1):
+        tracks = {track.name: calls_of(track, "leaf") for track in profile.recording().threads}
+        assert (tracks.pop("MainThread"), tracks.pop("helper")) == (number, number)
+        assert [calls for name, calls in tracks.items() if name.endswith(tuple("0123456789"))] == [
+            1
+        ]
+        assert (counts(profile)["leaf"], counts(profile)["branch"]) == (2 * number + 1, number)
+    assert counts(whole)["leaf"] == 2 * sum(range(51)) + 100 + 7
+
+
+def drive(coroutine, clock, pause):
+    """Run it in a context of its own, and let time pass whenever it is suspended."""
+    context = contextvars.Context()
+    while True:
+        try:
+            context.run(coroutine.send, None)
+        except StopIteration as end:
+            return end.value
+        pause()
+
+
+def request_with(clock, profile):
+    async def query(depth=0):
+        clock.now += 1
+        await (query(depth - 1) if depth else suspend())
+
+    async def quick():
+        clock.now += 2
+
+    async def request():
+        with profile:
+            clock.now += 3
+            await query()
+            await quick()
+            await suspend()
+            await query(1)
+
+    return request()
+
+
+def test_a_wait_is_under_the_frame_that_waits_and_the_total_is_the_latency(new_profile, clock):
+    def pause():
+        clock.now += 100
+        leaf()
+
+    profile = new_profile(clock, 1.0, context=True, tree=True)
+    drive(request_with(clock, profile), clock, pause)
+    recording = profile.recording()
+    assert waits(recording.tree) == {
+        "request query suspend": (1, 100),
+        "request suspend": (1, 100),
+        "request query query suspend": (1, 100),
+    }
+    assert recording.total_time == clock.now == 308
+    query = next(f for f in recording.functions if f.name.endswith("query"))
+    assert (query.calls, query.primitive_calls, query.self_time, query.total_time) == (6, 4, 3, 203)
+    assert "leaf" not in counts(profile)
+
+
+def test_the_line_that_waits_has_the_time(clock):
+    def pause():
+        clock.now += 100
+
+    profile = fastlsprof.Profile(clock, 1.0, context=True, lines=True, only=__file__)
+    drive(request_with(clock, profile), clock, pause)
+    lines = [f for f in profile.recording().lines.functions if f.name.endswith("request")]
+    assert [f.total_time for f in sorted(lines, key=lambda f: f.line) if f.total_time] == [
+        *(3, 101, 2, 100, 102)
+    ]
+
+
+def test_cuts_in_the_middle_of_waits_lose_nothing(new_profile, clock):
+    def pause():
+        clock.now += 100
+        parts.append(profile.recording(clear=True))
+
+    parts, profile = [], new_profile(clock, 1.0, context=True, tree=True)
+    drive(request_with(clock, profile), clock, pause)
+    parts.append(profile.recording())
+    assert sum(part.total_time for part in parts) == 308
+    assert [sum(calls_of(part, name) for part in parts) for name in ("query", "<await>")] == [6, 3]
+
+
+def test_the_loops_work_on_a_suspended_tasks_behalf_does_not_end_its_wait(new_profile, clock):
+    async def request():
+        with profile:
+            await asyncio.sleep(0)
+
+    async def other():
+        clock.now += 100
+
+    async def serve():
+        await asyncio.gather(request(), other())
+
+    profile = new_profile(clock, 1.0, context=True, tree=True)
+    asyncio.run(serve())
+    assert waits(profile.recording().tree) == {"request sleep __sleep0": (1, 100)}
+
+
+def test_callbacks_share_a_track(new_profile):
+    async def request():
+        with profile:
+            for _ in range(300):
+                asyncio.get_running_loop().call_soon(leaf)
+            await asyncio.sleep(0)
+
+    profile = new_profile(context=True)
+    asyncio.run(request())
+    tracks = {track.name: calls_of(track, "leaf") for track in profile.recording().threads}
+    assert tracks == {"MainThread": 0, "callbacks": 300}
+
+
+def test_trio_and_its_threads(new_profile, clock):
+    trio = need("trio")
+
+    async def child():
+        leaf()
+
+    async def request(number):
+        with new_profile(clock, 1.0, context=True, tree=True) as profiles[number]:
+            await trio.sleep(0)
+            async with trio.open_nursery() as nursery:
+                for _ in range(number):
+                    nursery.start_soon(child)
+            await trio.to_thread.run_sync(leaf)
+
+    async def serve():
+        async with trio.open_nursery() as nursery:
+            for number in range(4):
+                nursery.start_soon(request, number)
+
+    profiles = {}
+    trio.run(serve)
+    assert [counts(profiles[number])["leaf"] for number in range(4)] == [1, 2, 3, 4]
+    assert any(path.startswith("request sleep") for path in waits(profiles[1].recording().tree))
+
+
+def test_a_greenlet_waits_where_it_switched_away(new_profile, clock):
+    greenlet = need("greenlet")
+
+    def query():
+        clock.now += 1
+        greenlet.getcurrent().parent.switch()
+
+    def request(profile, count):
+        with profile:
+            for _ in range(count):
+                query()
+
+    profiles = [new_profile(clock, 1.0, context=True, tree=True, builtins=False) for _ in "ab"]
+    first, second = greenlet.greenlet(request), greenlet.greenlet(request)
+    first.switch(profiles[0], 1)
+    second.switch(profiles[1], 2)
+    for waiting in (first, second, second):
+        clock.now += 100
+        waiting.switch()
+    assert waits(profiles[0].recording().tree) == {"query": (1, 101)}
+    assert waits(profiles[1].recording().tree) == {"query": (2, 300)}
+
+
+def test_threads_that_do_not_inherit_the_context_are_left_out(new_profile):
+    def request(number):
+        with new_profile(context=True) as profile:
+            barrier.wait()
+            for _ in range(number):
+                leaf()
+            contextvars.Context().run(leaf)
+            barrier.wait()
+        leaf()
+        assert counts(profile)["leaf"] == number
+
+    barrier = threading.Barrier(3)
+    in_threads(*(lambda number=number: request(number) for number in (1, 2, 3)))
+
+
+def test_an_inner_profiler_borrows_the_context_and_periods_add_up(new_profile):
+    outer, inner = new_profile(context=True), new_profile(context=True)
+    for _ in range(2):
+        with outer:
+            leaf()
+            inner.runcall(branch)
+            leaf()
+    assert (counts(outer)["leaf"], counts(inner)["leaf"]) == (4, 2)
+    assert [track.name for track in outer.recording().threads] == ["MainThread"]
+
+
+def test_a_context_that_outlives_the_profiler_does_not_keep_it(hook):
+    program = """
+        import contextvars, weakref
+        profile = Profile(context=True)
+        kept = profile.runcall(contextvars.copy_context)
+        profile, watch = None, weakref.ref(profile)
+        assert watch() is None
+        with Profile(context=True) as other:
+            kept.run(leaf)
+        assert "leaf" not in counts(other)
+    """
+    run_isolated(program, hook)
+
+
+def test_garbage_collection_has_its_row(new_profile):
+    profile = new_profile(context=True, gc=True)
+    profile.runcall(gc.collect, 0)
+    assert counts(profile)["<garbage collection>"] == 1
+
+
+@pytest.mark.parametrize("option", [{"clock": "cpu"}, {"compensate": True}, {"threads": "all"}])
+def test_options_that_make_no_sense_for_a_context_are_refused(option):
+    with pytest.raises(ValueError, match="context=True cannot go with"):
+        fastlsprof.Profile(context=True, **option)
