@@ -10,6 +10,10 @@
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
 
+#ifdef HAVE_SAMPLER
+#include "sampler/remote.h"
+#endif
+
 static PyObject *
 core_thread_name(PyObject *module, PyObject *Py_UNUSED(args))
 {

@@ -2,7 +2,6 @@
 
 #include "os/linux/thread.h"
 #include "sampler/codes.h"
-#include "sampler/sampler.h"
 
 bool
 remote_aim(PyObject *target, Plan *plan)
@@ -15,20 +14,6 @@ remote_aim(PyObject *target, Plan *plan)
     plan->target = (Target){pid, code_type, text_type};
     plan->interpreter = (PyInterpreterState *)interpreter; // NOLINT(performance-no-int-to-ptr)
     return true;
-}
-
-uint64_t
-remote_cpu_samples(const Plan *plan, unsigned long native_id, Ticks *reading, Ticks *owed)
-{
-    Ticks before = *reading;
-    Ticks now = *reading = os_foreign_thread_cpu_time(plan->target.pid, native_id);
-    *owed += before != 0 && now > before ? now - before : 0;
-    uint64_t due = *owed / plan->interval;
-    if (due == 0 || !os_foreign_thread_is_runnable(plan->target.pid, native_id)) {
-        return 0;
-    }
-    *owed %= plan->interval;
-    return due;
 }
 
 static PyObject *

@@ -6,4 +6,3 @@
 #include "compat/compat.h"
 
 extern PyType_Spec sampler_spec, collector_watch_spec;
-extern PyMethodDef remote_functions[];

@@ -2,7 +2,6 @@
 
 #include "os/linux/thread.h"
 #include "sampler/codes.h"
-#include "sampler/remote.h"
 #include "sampler/unwind.h"
 
 enum {
@@ -433,16 +432,27 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
     }
 }
 
+static uint64_t
+remote_cpu_samples_due(const Watch *watch, Watched *watched)
+{
+    int pid = watch->plan.target.pid;
+    Ticks before = watched->cpu_time;
+    Ticks now = watched->cpu_time = os_foreign_thread_cpu_time(pid, watched->ids.native_id);
+    watched->cpu_owed += before != 0 && now > before ? now - before : 0;
+    uint64_t due = watched->cpu_owed / watch->plan.interval;
+    if (due == 0 || !os_foreign_thread_is_runnable(pid, watched->ids.native_id)) {
+        return 0;
+    }
+    watched->cpu_owed %= watch->plan.interval;
+    return due;
+}
+
 /* Linux has no exact CPU clock for the threads of another process, so none is known to be idle. */
 static void
 sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
     Store *store = watch->store;
-    uint64_t samples = intervals;
-    if (watch->plan.cpu_clock) {
-        samples = remote_cpu_samples(&watch->plan, watched->ids.native_id, &watched->cpu_time,
-                                     &watched->cpu_owed);
-    }
+    uint64_t samples = watch->plan.cpu_clock ? remote_cpu_samples_due(watch, watched) : intervals;
     Outcome outcome = samples > 0 ? take_stack(watch, watched) : STACK_EMPTY;
     if (outcome != STACK_TAKEN) {
         put_off_or_drop(store, watched, outcome == STACK_UNREADABLE ? samples : 0);

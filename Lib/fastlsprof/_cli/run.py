@@ -36,7 +36,9 @@ PARSER = Parser(
     prog="fastlsprof",
     usage="""%prog [options] (script | -m module) [argument ...]
        %prog report [options] FILE ...
-       %prog diff [options] OLD NEW""",
+       %prog diff [options] OLD NEW
+       %prog attach [options] PID
+       %prog dump PID""",
     description="Run a Python program, and report where its time went. "
     "Options go before the script or module; what follows it is the program's.",
     epilog="With only -m, -s and --no-builtins, the report is cProfile's table. "

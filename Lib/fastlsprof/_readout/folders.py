@@ -3,6 +3,7 @@
 import os
 import site
 import sys
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from fastlsprof._model.data import PACKAGE, Folder
@@ -23,7 +24,16 @@ def folders_now() -> tuple[Folder, ...]:
 
 @lru_cache(maxsize=1)
 def _folders(here: str, *entries: str) -> tuple[Folder, ...]:
-    folders = dict(_of_the_installation())
+    return _with_entries(_of_the_installation(), here, entries)
+
+
+def folders_of(here: str, entries: Iterable[str], libraries: Iterable[str]) -> tuple[Folder, ...]:
+    """Those of another interpreter, with its working folder and its sys.path."""
+    known = {path: 1 for library in libraries for path in _spellings(library)}
+    return _with_entries(known, here, entries)
+
+
+def _with_entries(folders: dict[str, int], here: str, entries: Iterable[str]) -> tuple[Folder, ...]:
     for entry in entries:
         paths = _spellings(os.path.join(here, entry))
         library = any(folders.get(p) or os.path.basename(p) in _MADE_BY_PYTHON for p in paths)
@@ -42,4 +52,7 @@ def _of_the_installation() -> dict[str, int]:
 
 def _spellings(path: str) -> tuple[str, ...]:
     usable = os.path.isabs(path) and "\0" not in path
-    return (os.path.normpath(path), os.path.realpath(path)) if usable else ()
+    try:
+        return (os.path.normpath(path), os.path.realpath(path)) if usable else ()
+    except UnicodeEncodeError:
+        return ()

@@ -6,16 +6,17 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import CodeType, FrameType, FunctionType
 
 from fastlsprof._model.data import CHANGED, ProfileData, Source
 from fastlsprof._model.lines import files_with_lines
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._os.process import program_start
 from fastlsprof._os.source_files import digest_of, read_source
 
 _SHARED_NAMES = ("<string>", "<stdin>")  # any number of texts go by each
-_FORKED_WITHOUT_EXEC = 0x40
 _IMPORTED = time.time()
 
 
@@ -29,6 +30,25 @@ def with_sources(profile: ProfileData, since: float) -> ProfileData:
     process = _Process()
     sources = (_source(file, symbols, since, process) for file, symbols in files.items())
     return profile.replace(sources=tuple(filter(None, sources)))
+
+
+def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
+    """Another process's code cannot be compared, so vouch for files older than its *start*."""
+    files = {file for track in profile.tracks for file in files_with_lines(track)}
+    files = {file for file in files if file.endswith(".py")}
+    sources = []
+    for file in sorted(filter(os.path.isabs, files)):
+        with suppress(OSError, ValueError):
+            status = os.stat(file)
+            if (touched := max(status.st_mtime, status.st_ctime)) < start:
+                sources.append(Source(file, _digest(file, touched, status.st_size)))
+    if len(sources) < len(files):
+        text = (
+            "No source is shown for files that have changed since the process started, or that"
+            " cannot be checked from here, such as those in a container."
+        )
+        profile = profile.noted("no-source", text)
+    return profile.replace(sources=tuple(sources))
 
 
 def _source(
@@ -97,18 +117,10 @@ class _Process:
     @cached_property
     def start(self) -> float:
         """Of the interpreter, which may be in a parent. Only Linux tells."""
-        process = "self"
         try:
-            while True:
-                with open(f"/proc/{process}/stat", "rb") as file:
-                    fields = file.read().rpartition(b")")[2].split()
-                if not int(fields[6]) & _FORKED_WITHOUT_EXEC:
-                    break
-                process = fields[1].decode()
+            return min(program_start("self"), _IMPORTED)
         except OSError:
             return _IMPORTED
-        after_boot = (int(fields[19]) + 1) / os.sysconf("SC_CLK_TCK")
-        return min(time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + after_boot, _IMPORTED)
 
     @cached_property
     def codes(self) -> dict[str, list[CodeType]]:

@@ -13,7 +13,7 @@ import warnings
 from _thread import RLock
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from fastlsprof import _core
 from fastlsprof._model.data import SAMPLES_DROPPED, Info, Note, ProfileData
@@ -21,6 +21,9 @@ from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_sources
 from fastlsprof._recorders.recorder import Recorder
 from fastlsprof._recording import Recording
+
+if TYPE_CHECKING:
+    from fastlsprof._recorders.attached import Attached
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
 LARGEST_CAPACITY = 100_000_000
@@ -50,6 +53,7 @@ class Sampler(Recorder):
     clock: "wall", or "cpu" to sample a thread only as it uses the CPU.
     threads: "all", or "current" for the thread that calls enable().
     native: True for C frames between the Python frames, "all" for the interpreter's own as well.
+    pid: sample that process, which runs the same version of Python, instead of this one.
     """
 
     __module__ = "fastlsprof"
@@ -62,6 +66,7 @@ class Sampler(Recorder):
         clock: Literal["wall", "cpu"] = "wall",
         threads: Literal["all", "current"] = "all",
         native: bool | Literal["all"] = False,
+        pid: int | None = None,
     ) -> None:
         if not hasattr(_core, "Sampler"):
             raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
@@ -78,6 +83,13 @@ class Sampler(Recorder):
             raise ValueError(f"threads must be 'all' or 'current', not {threads!r}")
         if native not in NATIVE_CHOICES:
             raise ValueError(f"native must be False, True or 'all', not {native!r}")
+        self._attached: Attached | None = None
+        if pid is not None:
+            if native or threads != "all":
+                raise ValueError("pid cannot go with native or threads='current'")
+            from fastlsprof._recorders import attached
+
+            self._attached = attached.Attached(pid, clock)
         if native:
             _check_system_for_c_frames()
         self._native = native
@@ -102,6 +114,8 @@ class Sampler(Recorder):
                 "C frames need libdw from elfutils 0.188 or newer. Install libdw1 (Debian, Ubuntu),"
                 f" elfutils-libs (Fedora) or elfutils (conda-forge). {error}"
             ) from None
+        if self._attached:
+            self._engine.aim(self._attached.interpreter.target)
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
@@ -114,6 +128,8 @@ class Sampler(Recorder):
                     "C frames need the signal SIGURG, for which this program has a handler."
                     " Sample without native or --native."
                 )
+            if self._attached:
+                self._attached.check_running()
             if self._threads == "current":
                 self._engine.watch_this_thread_only()
             self._since = min(self._since, time.time())
@@ -166,7 +182,7 @@ class Sampler(Recorder):
         self._note_thread_names({thread[1] for thread in samples[1]})
         names = self._thread_names
         notes = tuple(Note("sampling-ended", text) for text in self._notes)
-        if self._engine.jit_is_on():
+        if not self._attached and self._engine.jit_is_on():
             notes += (JIT_IS_ON,)
         with _running.lock:
             _running.notice_removed_callback()
@@ -178,10 +194,16 @@ class Sampler(Recorder):
         if clear:
             self._start_over(until)
         profile, warn = read(samples, names, info, self._capacity, bool(self._native))
+        if self._attached:
+            return self._attached.describe(profile), warn
         return with_sources(profile, since), warn
 
     def _note_thread_names(self, sampled: set[int]) -> None:
         """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
+        if self._attached:
+            self._attached.refresh(sampled)
+            self._thread_names = self._attached.thread_names
+            return
         threading = sys.modules.get("threading")
         references = getattr(getattr(threading, "_dangling", None), "data", ())
         threads = [reference() for reference in list(references)]  # a WeakSet's, safe to copy
@@ -215,7 +237,7 @@ class _Running:
 
     def add(self, sampler: Sampler) -> None:
         self.notice_removed_callback()
-        if _collector not in gc.callbacks:
+        if _collector not in gc.callbacks and not sampler._attached:
             gc.callbacks.append(_collector)
         self.samplers.add(sampler)
 
@@ -229,7 +251,7 @@ class _Running:
 
     def notice_removed_callback(self) -> None:
         for sampler in list(self.samplers):
-            sampler._missed_collections |= _collector not in gc.callbacks
+            sampler._missed_collections |= not (sampler._attached or _collector in gc.callbacks)
 
     def notice_fork(self) -> None:
         """A fork from C runs no hook. Its child has no sampling thread, and maybe a held lock."""
@@ -259,6 +281,7 @@ class _Running:
 
     def in_child(self) -> None:
         self._pid, self.lock, self._forking = os.getpid(), RLock(), False
+        self.samplers = {sampler for sampler in self.samplers if not sampler._attached}
         self._restart(_core.Sampler.start)
 
     def _restart(self, start: Callable[[_core.Sampler], None]) -> None:

@@ -1,0 +1,145 @@
+"""``fastlsprof attach``: sampling a process that is running already."""
+
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fastlsprof._cli.streams import StreamDelivery
+from fastlsprof._model.data import ProfileData
+from fastlsprof._os.terminal import terminal_style
+from fastlsprof._reports.names import clean
+from fastlsprof._run.family import Family
+from fastlsprof._run.options import OUTPUT_OPTIONS
+from fastlsprof._run.parser import HELP, Option, Parser, given
+from fastlsprof._run.plan import Output
+
+SAMPLER_OPTIONS = (
+    Option("--interval=SECONDS", "the time between samples; by default 0.001", float),
+    Option("--clock=CLOCK", "wall (the default), or cpu for threads at work", ("wall", "cpu")),
+    Option("--capacity=N", "keep room for N frames of different stacks; by default 1000000", int),
+)
+PARSER = Parser(
+    HELP,
+    Option("--duration=SECONDS", "stop after that long; by default, at Ctrl-C or its exit", float),
+    Option("--live", "show the report meanwhile, renewed every second"),
+    Option("--subprocesses", "also sample its Python children, such as a server's workers"),
+    *SAMPLER_OPTIONS,
+    *OUTPUT_OPTIONS,
+    prog="fastlsprof attach",
+    usage="%prog [options] PID",
+    description="Sample a running process of the same Python version, without pausing it.",
+    epilog="If the working folder has a script named attach, that is profiled instead.",
+)
+STEP, REFRESH = 0.05, 1.0  # seconds
+ENDINGS = "SIGINT", "SIGTERM", "SIGHUP"
+OTHER_SCREEN, USUAL_SCREEN, CLEAR_SCREEN = "\x1b[?1049h", "\x1b[?1049l", "\x1b[H\x1b[J"
+CLEAR_LINE = "\r\x1b[K"
+
+
+def main(command: str, arguments: list[str]) -> int:
+    """Return the exit status."""
+    try:
+        values, words = PARSER.parse(arguments, mixed=True)
+        pid, duration = pid_among(words), values.get("duration", math.inf)
+        if not duration > 0:
+            raise ValueError("option --duration: the time must be above 0")
+        if "format" in values and "path" not in values:
+            raise ValueError("--format needs -o FILE")
+        if "live" in values and not os.isatty(1):
+            raise ValueError("--live needs a terminal")
+        output = Output(**given(values, OUTPUT_OPTIONS))
+    except ValueError as error:
+        PARSER.layout().error(str(error))
+
+    delivery = StreamDelivery(output.path)
+    delivery.warn(output.warning)
+    with errors_in_one_line():
+        return delivery.deliver(output.trim(_sample(pid, duration, values)), output)
+
+
+def pid_among(words: list[str]) -> int:
+    if len(words) != 1 or not words[0].isdecimal() or not 0 < int(words[0]) < 2**31:
+        raise ValueError("give the id of one process")
+    return int(words[0])
+
+
+@contextmanager
+def errors_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, NotImplementedError) as error:
+        raise SystemExit(f"fastlsprof: {clean(str(error))}") from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
+
+
+def _sample(pid: int, duration: float, values: dict[str, Any]) -> ProfileData:
+    with (
+        _endings_noted() as endings,
+        Family(pid, "subprocesses" in values, given(values, SAMPLER_OPTIONS)) as family,
+        _live_view(family, values) if "live" in values else _progress_line() as show,
+    ):
+        start = due = time.monotonic()
+        while (now := time.monotonic()) < start + duration and family.is_running() and not endings:
+            if now >= due:
+                family.refresh()
+                limit = f" of {duration:g}" if duration < math.inf else ""
+                show(f"Sampling {family}: {now - start:.0f}{limit} s. Ctrl-C ends it.")
+                due = time.monotonic() + REFRESH
+            time.sleep(max(min(STEP, start + duration - time.monotonic()), 0))
+    return family.profile()
+
+
+@contextmanager
+def _endings_noted() -> Iterator[list[int]]:
+    """Meanwhile, a signal to end only adds to the list. One that is ignored stays so."""
+    endings: list[int] = []
+    earlier = {
+        number: signal.signal(number, lambda number, _: endings.append(number))
+        for number in (signal.Signals[name] for name in ENDINGS if hasattr(signal, name))
+        if signal.getsignal(number) != signal.SIG_IGN
+    }
+    try:
+        yield endings
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _write(stream: Any, text: str) -> None:
+    with suppress(OSError):  # A terminal that has gone must not cost the samples.
+        print(text, end="", file=stream, flush=True)
+
+
+@contextmanager
+def _progress_line() -> Iterator[Callable[[str], None]]:
+    if not os.isatty(2):
+        yield lambda _: None
+        return
+    try:
+        yield lambda text: _write(sys.stderr, CLEAR_LINE + text[: terminal_style(sys.stderr)[0]])
+    finally:
+        _write(sys.stderr, CLEAR_LINE)
+
+
+@contextmanager
+def _live_view(family: Family, values: dict[str, Any]) -> Iterator[Callable[[str], None]]:
+    wishes = {k: v for k, v in given(values, OUTPUT_OPTIONS).items() if k not in ("path", "format")}
+    view = Output(**wishes)
+
+    def show(heading: str) -> None:
+        lines = [heading, *str(view.produce(view.trim(family.profile()), sys.stdout)).split("\n")]
+        with suppress(OSError):
+            lines = lines[: os.get_terminal_size(1).lines or None]
+        _write(sys.stdout, CLEAR_SCREEN + "\n".join(lines))
+
+    _write(sys.stdout, OTHER_SCREEN)
+    try:
+        yield show
+    finally:
+        _write(sys.stdout, USUAL_SCREEN)
