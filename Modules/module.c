@@ -78,6 +78,7 @@ core_exec(PyObject *module)
 #ifdef HAVE_SAMPLER
     if (add_type(module, "Sampler", &sampler_spec) < 0 ||
         PyModule_AddFunctions(module, remote_functions) < 0 ||
+        add_type(module, "Subscription", &subscription_spec) < 0 ||
         add_type(module, "CollectorWatch", &collector_watch_spec) < 0) {
         return -1;
     }

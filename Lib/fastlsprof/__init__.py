@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from ._readout.entries import profiler_subentry as profiler_subentry
     from ._recorders.sampler import Sampler as Sampler
     from ._recorders.scopes import Scopes as Scopes
+    from ._recorders.tag import tag as tag
     from ._recording import Function as Function
     from ._recording import Node as Node
     from ._recording import Recording as Recording
@@ -56,6 +57,7 @@ else:
         **dict.fromkeys(["label", "profiler_entry", "profiler_subentry"], "_readout.entries"),
         "Sampler": "_recorders.sampler",
         "Scopes": "_recorders.scopes",
+        "tag": "_recorders.tag",
         **dict.fromkeys(["Function", "Node", "Recording", "load"], "_recording"),
     }
 

@@ -2,11 +2,18 @@
 #include "base/columns.h"
 #include "sampler/store.h"
 
+/* What is under one root: a thread has one for each set of tags. */
+typedef struct {
+    Index thread, size;
+    Columns stacks;
+} TrackCopy;
+
 struct StoreCopy {
     bool complete;
     Losses losses;
     ThreadIds threads[SEPARATE_TRACKS + 1]; /* the last is all zeros, and so OTHER_TRACKS */
-    Columns stacks[SEPARATE_TRACKS + 1];
+    TrackCopy *tracks;
+    size_t track_count;
     size_t blob_bytes;
     char blobs[];
 };
@@ -20,26 +27,36 @@ StoreCopy *
 store_copy(const Store *store)
 {
     StoreCopy *copy = calloc(1, sizeof(StoreCopy) + store->blob_bytes);
-    Home *homes = copy ? calloc(store->node_count + 1, sizeof(Home)) : NULL;
+    size_t roots = 0;
+    for (size_t i = 0; i < store->node_count; i++) {
+        roots += store->nodes[i].step.parent == NO_INDEX;
+    }
+    if (copy == NULL || (copy->tracks = calloc(roots + 1, sizeof(TrackCopy))) == NULL) {
+        return copy;
+    }
+    Home *homes = calloc(store->node_count + 1, sizeof(Home));
     if (homes == NULL) {
         return copy;
     }
     copy->losses = store->losses;
     memcpy(copy->threads, store->threads, store->thread_count * sizeof(ThreadIds));
     memcpy(copy->blobs, store->blobs, copy->blob_bytes = store->blob_bytes);
-    Index sizes[SEPARATE_TRACKS + 1] = {0};
     for (size_t i = 0; i < store->node_count; i++) {
         Step step = store->nodes[i].step;
-        Index track = step.parent == NO_INDEX ? step.function : homes[step.parent].track;
-        homes[i] = (Home){track, sizes[track]++};
+        if (step.parent == NO_INDEX) {
+            copy->tracks[copy->track_count++].thread = step.function;
+        }
+        Index track =
+            step.parent == NO_INDEX ? (Index)copy->track_count - 1 : homes[step.parent].track;
+        homes[i] = (Home){track, copy->tracks[track].size++};
     }
     copy->complete = true;
     for (size_t i = 0; copy->complete && i < store->node_count; i++) {
         const StackNode *node = &store->nodes[i];
-        Columns *table = &copy->stacks[homes[i].track];
+        Columns *table = &copy->tracks[homes[i].track].stacks;
         int64_t row[] = {-1, -1, node->step.line, node->captures, (int64_t)node->samples};
         if (node->step.parent == NO_INDEX) {
-            copy->complete = columns_init(table, "qqqqq", sizes[homes[i].track]);
+            copy->complete = columns_init(table, "qqqqq", copy->tracks[homes[i].track].size);
         }
         else {
             row[0] = homes[node->step.parent].row;
@@ -97,11 +114,13 @@ store_copy_finish(StoreCopy *copy)
         return PyErr_NoMemory();
     }
     PyObject *tracks = copy->complete ? PyList_New(0) : PyErr_NoMemory();
-    for (size_t i = 0; i <= SEPARATE_TRACKS; i++) {
-        unsigned long long id = copy->threads[i].id, native_id = copy->threads[i].native_id;
-        if (copy->stacks[i].types != NULL) {
-            list_append_new(
-                &tracks, Py_BuildValue("KKN", id, native_id, columns_finish(&copy->stacks[i], 0)));
+    for (size_t i = 0; i < copy->track_count; i++) {
+        TrackCopy *track = &copy->tracks[i];
+        unsigned long long id = copy->threads[track->thread].id;
+        unsigned long long native_id = copy->threads[track->thread].native_id;
+        if (track->stacks.types != NULL) {
+            list_append_new(&tracks,
+                            Py_BuildValue("KKN", id, native_id, columns_finish(&track->stacks, 0)));
         }
     }
     PyObject *functions = tracks ? PyList_New(0) : NULL;
@@ -111,6 +130,7 @@ store_copy_finish(StoreCopy *copy)
         start += blob->size;
     }
     Losses losses = copy->losses;
+    free(copy->tracks);
     free(copy);
     return Py_BuildValue("NNKKKI", functions, tracks, (unsigned long long)losses.no_room,
                          (unsigned long long)losses.unreadable, (unsigned long long)losses.late,

@@ -2,6 +2,7 @@
 
 #include "sampler/capture.h"
 #include "sampler/remote.h"
+#include "sampler/shared.h"
 #include "sampler/ticker.h"
 
 /* No method lets go of the GIL, or of the object's lock, so each is atomic.
@@ -11,6 +12,8 @@ typedef struct {
     Plan plan;
     Store store;
     Ticker ticker;
+    Variable variable;
+    Audience audience;
     Ticks stopped; /* when it last was */
 } Sampler;
 
@@ -39,6 +42,7 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     self->plan = (Plan){.interval = (Ticks)interval,
                         .cpu_clock = cpu_clock,
                         .native = (Native)native,
+                        .variable = &self->variable,
                         .interpreter = PyInterpreterState_Get(),
                         .collector = collector};
     Py_INCREF(collector);
@@ -191,6 +195,46 @@ sampler_aim(PyObject *self, PyObject *target)
     return remote_aim(target, &((Sampler *)self)->plan) ? Py_NewRef(Py_None) : NULL;
 }
 
+/* Before the first start: the samples are for subscriptions. */
+static PyObject *
+share(Sampler *self)
+{
+    self->audience = (Audience){.store = &self->store, .interval = self->plan.interval};
+    self->plan.audience = &self->audience;
+    Py_RETURN_NONE;
+}
+
+bool
+shared_from(PyObject *sampler, Shared *shared)
+{
+    Sampler *self = (Sampler *)sampler;
+    if (Py_TYPE(sampler)->tp_dealloc != sampler_dealloc || self->plan.audience == NULL) {
+        PyErr_SetString(PyExc_TypeError, "expected a shared sampler");
+        return false;
+    }
+    *shared = (Shared){&self->ticker, &self->audience};
+    return true;
+}
+
+/* Only the first call counts, and none for another process. The caller keeps the variable alive. */
+static PyObject *
+sampler_follow(PyObject *op, PyObject *object)
+{
+    Sampler *self = (Sampler *)op;
+    Variable variable;
+    if (!variable_from(object, &variable)) {
+        return NULL;
+    }
+    Py_BEGIN_CRITICAL_SECTION(op);
+    if (self->variable.address == 0 && self->plan.target.pid == 0) {
+        ticker_lock(&self->ticker);
+        self->variable = variable;
+        ticker_unlock(&self->ticker);
+    }
+    Py_END_CRITICAL_SECTION();
+    Py_RETURN_NONE;
+}
+
 #define EXCLUSIVE_METHOD(name)                                                 \
     static PyObject *sampler_##name(PyObject *self, PyObject *Py_UNUSED(args)) \
     {                                                                          \
@@ -203,6 +247,7 @@ sampler_aim(PyObject *self, PyObject *target)
 
 EXCLUSIVE_METHOD(start)
 EXCLUSIVE_METHOD(watch_this_thread_only)
+EXCLUSIVE_METHOD(share)
 EXCLUSIVE_METHOD(resume)
 EXCLUSIVE_METHOD(signal_is_free)
 EXCLUSIVE_METHOD(jit_is_on)
@@ -216,6 +261,8 @@ static PyMethodDef sampler_methods[] = {
     {"aim", sampler_aim, METH_O, NULL},
     {"start", sampler_start, METH_NOARGS, NULL},
     {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
+    {"share", sampler_share, METH_NOARGS, NULL},
+    {"follow", sampler_follow, METH_O, NULL},
     {"resume", sampler_resume, METH_NOARGS, NULL},
     {"signal_is_free", sampler_signal_is_free, METH_NOARGS, NULL},
     {"jit_is_on", sampler_jit_is_on, METH_NOARGS, NULL},

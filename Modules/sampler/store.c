@@ -100,6 +100,12 @@ find_or_add_node(Store *store, Step step)
 Index
 store_root(Store *store, ThreadIds thread)
 {
+    return store_tagged_root(store, thread, 0);
+}
+
+Index
+store_tagged_root(Store *store, ThreadIds thread, uint32_t tags)
+{
     Index place = 0;
     while (place < store->thread_count && store->threads[place].id != thread.id) {
         place++;
@@ -107,7 +113,7 @@ store_root(Store *store, ThreadIds thread)
     if (place == store->thread_count && place < SEPARATE_TRACKS) {
         store->threads[store->thread_count++] = thread;
     }
-    return find_or_add_node(store, (Step){.parent = NO_INDEX, .function = place});
+    return find_or_add_node(store, (Step){.parent = NO_INDEX, .function = place, .line = tags});
 }
 
 Index

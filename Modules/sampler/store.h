@@ -12,7 +12,7 @@ typedef uint32_t Index;
 typedef struct {
     Index parent;   /* NO_INDEX for the root of a thread */
     Index function; /* where its blob starts; in a root, the thread's place in Store.threads */
-    uint32_t line;  /* in a native frame, the address within its library */
+    uint32_t line;  /* in a native frame, the address within its library; in a root, its tags */
 } Step;
 
 typedef struct {
@@ -25,7 +25,8 @@ typedef enum {
     BLOB_PYTHON,
     BLOB_LIBRARY,
     BLOB_DEEPER_FRAMES,
-    BLOB_COLLECTION
+    BLOB_COLLECTION,
+    BLOB_AWAIT
 } BlobKind;
 enum {
     FIELD_NAME,
@@ -89,8 +90,9 @@ bool store_init(Store *store, size_t capacity);
 void store_free(Store *store);
 void store_clear(Store *store);
 
-/* These three return NO_INDEX when there is no room, or are given it as the parent. */
+/* These four return NO_INDEX when there is no room, or are given it as the parent. */
 Index store_root(Store *store, ThreadIds thread);
+Index store_tagged_root(Store *store, ThreadIds thread, uint32_t tags);
 Index store_node(Store *store, Step step);
 Index store_blob(Store *store, const Blob *blob);
 

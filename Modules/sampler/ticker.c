@@ -1,6 +1,7 @@
 #include "sampler/ticker.h"
 
 #include "os/linux/thread.h"
+#include "sampler/audience.h"
 #include "sampler/gate.h"
 
 #include <signal.h>
@@ -45,6 +46,10 @@ keep_time(Ticker *ticker, Watch *watch)
         watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
         gate_leave();
         done = due;
+        if (ticker->plan.audience != NULL && audience_has_left(ticker->plan.audience)) {
+            ticker->ended = true;
+            return;
+        }
         /* A ticker that never gets to sleep would starve those who wait. */
         while (ticker->waiting && ticker->phase == TICKER_RUNNING) {
             sleep_until(ticker, clock_monotonic() + SECOND / 10000);
@@ -111,6 +116,9 @@ create_thread(Ticker *ticker)
 int
 ticker_start(Ticker *ticker, Plan plan, Store *store)
 {
+    if (ticker->ended) {
+        ticker_stop(ticker);
+    }
     if (ticker_is_running(ticker)) {
         return 0;
     }

@@ -23,6 +23,7 @@ typedef struct {
         TICKER_STOPPING
     } phase;
     int error;
+    atomic_bool ended;   /* by itself, as its audience had left */
     atomic_bool waiting; /* someone wants the mutex */
 } Ticker;
 

@@ -1,6 +1,7 @@
 #include "sampler/watch.h"
 
 #include "os/linux/thread.h"
+#include "sampler/audience.h"
 #include "sampler/codes.h"
 #include "sampler/unwind.h"
 
@@ -19,6 +20,7 @@ typedef struct {
     Ticks cpu_owed;   /* CPU time for which no sample has been taken yet */
     Index last_stack; /* NO_INDEX if it may have moved on */
     uint64_t put_off; /* samples for which no stack could be read yet */
+    Label label;      /* of the last stack */
     bool has_run;
     bool look_again; /* even if it has not moved */
     Probe *probe;    /* NULL until C frames are wanted of it */
@@ -230,7 +232,10 @@ take_stack(Watch *watch, Watched *watched)
         if (watch->forked_from_c && os_thread_cpu_time(thread.native_id) == 0) {
             return STACK_EMPTY;
         }
-        if (!walk_stack(walk, &watch->reader, &thread)) {
+        const Variable *variable = watch->plan.variable;
+        if (!label_read(&watched->label, &watch->reader, variable, watched->state) ||
+            !walk_stack(walk, &watch->reader, &thread) ||
+            !label_is_current(&watched->label, &watch->reader, variable, watched->state)) {
             continue;
         }
         /* The first frame can stay out of the chain for long, as when its end runs a finalizer. */
@@ -271,12 +276,20 @@ fold_marker(Store *store, Index node, BlobKind kind)
     return store_node(store, (Step){node, marker, 0});
 }
 
+static Index
+root_of(const Watch *watch, const Watched *watched)
+{
+    if (watch->plan.audience != NULL) {
+        return store_root(watch->store, (ThreadIds){0});
+    }
+    return store_tagged_root(watch->store, watched->ids, (uint32_t)watched->label.numbers[0]);
+}
+
 /* Puts a stack into the store, with its C frames among its Python frames. `places` are those of the
  * walk's frames. Returns the innermost node, or NO_INDEX if full. */
 static Index
-fold_stack(Store *store, ThreadIds thread, const Walk *walk, const Place *places, CFrames c)
+fold_stack(Store *store, Index node, const Walk *walk, const Place *places, CFrames c)
 {
-    Index node = store_root(store, thread);
     if (walk->too_deep) {
         node = fold_marker(store, node, BLOB_DEEPER_FRAMES);
     }
@@ -334,8 +347,9 @@ collect_capture(Watch *watch, const Watched *watched)
         return;
     }
     CFrames c = unwind(watch->unwinder, &capture->stack, walk_outermost_anchor(walk));
-    Index node =
-        c.depth > 0 ? fold_stack(watch->store, watched->ids, walk, watch->places, c) : NO_INDEX;
+    Index node = c.depth > 0
+                     ? fold_stack(watch->store, root_of(watch, watched), walk, watch->places, c)
+                     : NO_INDEX;
     if (node != NO_INDEX && watch->store->nodes[node].captures < UINT32_MAX) {
         watch->store->nodes[node].captures++;
     }
@@ -415,12 +429,18 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         watched->put_off = 0;
         if (samples > 0) {
             CFrames c = c_frames_if_waiting(watch, watched);
-            watched->last_stack = fold_stack(store, watched->ids, &watch->walk, watch->places, c);
+            watched->last_stack =
+                fold_stack(store, root_of(watch, watched), &watch->walk, watch->places, c);
             watched->look_again = c.put_off;
             if (watch->may_signal && (c.depth == 0 || watched->probe != NULL)) {
                 request_capture(watch, watched);
             }
         }
+    }
+    if (watch->plan.audience != NULL) {
+        audience_see(watch->plan.audience, watched->ids, &watched->label, watched->last_stack,
+                     intervals, now != before);
+        return;
     }
     if (watched->last_stack == NO_INDEX) {
         store->losses.no_room += samples;
@@ -458,7 +478,8 @@ sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         put_off_or_drop(store, watched, outcome == STACK_UNREADABLE ? samples : 0);
         return;
     }
-    Index node = fold_stack(store, watched->ids, &watch->walk, watch->places, (CFrames){0});
+    Index node =
+        fold_stack(store, root_of(watch, watched), &watch->walk, watch->places, (CFrames){0});
     *(node == NO_INDEX ? &store->losses.no_room : &store->nodes[node].samples) +=
         samples + watched->put_off;
     store->losses.late += !on_time && node != watched->last_stack ? samples : 0;
@@ -505,5 +526,9 @@ watch_round(Watch *watch, uint64_t intervals, bool on_time)
         }
         collect_capture(watch, &watch->threads[i]);
         sample(watch, &watch->threads[i], intervals, on_time);
+    }
+    if (watch->plan.audience != NULL) {
+        Tools tools = {&watch->reader, &watch->walk, &watch->codes, watch->places};
+        audience_end_round(watch->plan.audience, &tools, intervals);
     }
 }

@@ -3,6 +3,7 @@
 
 #include "os/clock.h"
 #include "sampler/collector.h"
+#include "sampler/label.h"
 #include "sampler/libdw.h"
 #include "sampler/store.h"
 
@@ -20,6 +21,8 @@ typedef struct {
     CollectorWatch *collector;       /* the sampler holds a reference */
     Ticks missed; /* time before the start that the first stacks are to stand for */
     Native native;
+    const Variable *variable;  /* labels samples; guarded like the store */
+    struct Audience *audience; /* gets the samples, by their labels; if NULL, labels are tags */
     Libdw libdw;
     Target target;
     bool filtered;    /* see os_filter_may_kill */

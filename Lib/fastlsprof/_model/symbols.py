@@ -41,6 +41,7 @@ def without_source(name: str) -> Symbol:
 TRUNCATED_SYMBOL = without_source("<truncated>")
 OVERHEAD = without_source("OVERHEAD")
 GARBAGE_COLLECTION = without_source("<garbage collection>")
+AWAIT = without_source("<await>")
 
 
 def is_module(symbol: Symbol) -> bool:

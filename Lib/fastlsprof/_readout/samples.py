@@ -1,13 +1,13 @@
 """From the sampler's columns to the model."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from fastlsprof._model.columns import from_bytes
+from fastlsprof._model.columns import from_bytes, integers
 from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, Info, Note, ProfileData
-from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol, kept_apart, without_source
-from fastlsprof._model.tables import count_of
+from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, Symbol, kept_apart, without_source
+from fastlsprof._model.tables import Tags, count_of
 from fastlsprof._model.trees import track_from_samples
 
 from .tracks import profile_of, track_name
@@ -15,8 +15,21 @@ from .tracks import profile_of, track_name
 if TYPE_CHECKING:
     from fastlsprof._core import _Samples
 
-PYTHON, LIBRARY, DEEPER_FRAMES, COLLECTION = range(4)  # what a frame is in
-MARKERS = {DEEPER_FRAMES: without_source("<deeper frames>"), COLLECTION: GARBAGE_COLLECTION}
+PYTHON, LIBRARY, DEEPER_FRAMES, COLLECTION, WAIT = range(5)  # what a frame is in
+MARKERS = {
+    DEEPER_FRAMES: without_source("<deeper frames>"),
+    COLLECTION: GARBAGE_COLLECTION,
+    WAIT: AWAIT,
+}
+
+NUMBER_SIZE = 8  # in the variables that label samples
+TOO_MANY_TAGS = (("tags", "<too many>"),)
+TAGS: dict[int, Tags] = {0: (), 1: TOO_MANY_TAGS}  # every set that `tag` has made, by its number
+TAGS_DROPPED = Note(
+    "too-many-tags",
+    "The program made more than 10,000 different sets of tags, and later ones show as"
+    " tags=<too many>. Tag with values that repeat: a route's pattern, not its path.",
+)
 
 SIGNAL_TAKEN, FILTER, NOT_DUMPABLE, NO_PROC = 1, 2, 4, 8  # as in store.h
 WHY_NO_C_FRAMES = {
@@ -34,17 +47,25 @@ WHY_NO_C_FRAMES = {
 
 
 def read(
-    samples: "_Samples", names: Mapping[int, str], info: Info, capacity: int, native: bool
+    samples: "_Samples",
+    names: Mapping[int, str],
+    info: Info,
+    capacity: int,
+    native: bool,
+    name_of: Callable[[int, int], str] | None = None,
 ) -> tuple[ProfileData, bool]:
     """Also returns whether so many samples were dropped that the user should be warned.
 
-    *names* are those of the threads, by their native ids.
+    *names* are those of the threads, by their native ids. Where tracks are not threads, *name_of*
+    names each, from its number and its thread's native id.
     """
     functions, threads, no_room, unreadable, late, obstacles = samples
     python = {key: Symbol(*fields) for key, kind, fields in functions if kind == PYTHON}
     symbols = dict(zip(python, kept_apart(python.values()), strict=True))
     symbols |= {key: MARKERS[kind] for key, kind, _ in functions if kind in MARKERS}
     stacks: list[Sequence[Any]] = [from_bytes("qqqqq", columns) for _, _, columns in threads]
+    tags = [TAGS[lines[0]] for _, _, lines, *_ in stacks]  # a root has that in place of a line
+    stacks = [(p, f, integers([0, *lines[1:]]), *rest) for p, f, lines, *rest in stacks]
     python_only = 0
     if native:
         from .c_frames import add_c_frames
@@ -52,10 +73,12 @@ def read(
         libraries = {k: (os.fsdecode(f[0]), f[1]) for k, kind, f in functions if kind == LIBRARY}
         stacks, python_only = add_c_frames(stacks, libraries, symbols)
     tracks = []
-    for (number, native_id, _), (*places, _, ended) in zip(threads, stacks, strict=True):
-        name = track_name(number, names.get(native_id))
+    for (number, native_id, _), (*places, _, ended), its_tags in zip(
+        threads, stacks, tags, strict=True
+    ):
+        name = name_of(number, native_id) if name_of else track_name(number, names.get(native_id))
         if track := track_from_samples(name, symbols, (*places, ended), info.interval):
-            tracks.append(track)
+            tracks.append(track._replace(tags=its_tags))
 
     kept = sum(map(count_of, tracks))
     taken, notes = kept + no_room + unreadable, []
@@ -71,6 +94,8 @@ def read(
             " changing while it was read. For code like that, count calls with Profile."
         )
         notes.append(Note(SAMPLES_DROPPED, text))
+    if any(track.tags == TOO_MANY_TAGS for track in tracks):
+        notes.append(TAGS_DROPPED)
     notes += info.notes
     if late > kept / 10:
         text = (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import gc
 import math
 import operator
@@ -11,8 +12,9 @@ import sys
 import time
 import warnings
 from _thread import RLock
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Literal
 
 from fastlsprof import _core
@@ -24,6 +26,7 @@ from fastlsprof._recording import Recording
 
 if TYPE_CHECKING:
     from fastlsprof._recorders.attached import Attached
+    from fastlsprof._recorders.context_sampler import Follower
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
 LARGEST_CAPACITY = 100_000_000
@@ -53,10 +56,13 @@ class Sampler(Recorder):
     clock: "wall", or "cpu" to sample a thread only as it uses the CPU.
     threads: "all", or "current" for the thread that calls enable().
     native: True for C frames between the Python frames, "all" for the interpreter's own as well.
+    context: sample only the task, greenlet or thread that calls enable(), as it runs and as it
+        waits, and whatever inherits its contextvars.
     pid: sample that process, which runs the same version of Python, instead of this one.
     """
 
     __module__ = "fastlsprof"
+    _follower: Follower | None = None  # with context=True, it does all the work
 
     def __init__(
         self,
@@ -66,6 +72,7 @@ class Sampler(Recorder):
         clock: Literal["wall", "cpu"] = "wall",
         threads: Literal["all", "current"] = "all",
         native: bool | Literal["all"] = False,
+        context: bool = False,
         pid: int | None = None,
     ) -> None:
         if not hasattr(_core, "Sampler"):
@@ -83,6 +90,13 @@ class Sampler(Recorder):
             raise ValueError(f"threads must be 'all' or 'current', not {threads!r}")
         if native not in NATIVE_CHOICES:
             raise ValueError(f"native must be False, True or 'all', not {native!r}")
+        if context:
+            if native or clock != "wall" or threads != "all" or pid is not None:
+                raise ValueError(
+                    "context=True cannot be combined with native, clock, threads or pid"
+                )
+            self._follower = _follower_type()(float(interval), capacity)
+            return
         self._attached: Attached | None = None
         if pid is not None:
             if native or threads != "all":
@@ -119,6 +133,8 @@ class Sampler(Recorder):
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
+        if self._follower:
+            return self._follower.enable()
         _running.notice_fork()
         with _running.lock:
             if self in _running.samplers:
@@ -143,6 +159,8 @@ class Sampler(Recorder):
 
     def disable(self) -> None:
         """Stop sampling, on every thread."""
+        if self._follower:
+            return self._follower.disable()
         _running.notice_fork()
         with _running.lock:
             self._engine.stop()
@@ -153,6 +171,8 @@ class Sampler(Recorder):
 
     def clear(self) -> None:
         """Forget all samples. A running sampler goes on running."""
+        if self._follower:
+            return self._follower.clear()
         _running.notice_fork()
         self._engine.clear()
         self._start_over(time.time())
@@ -176,6 +196,8 @@ class Sampler(Recorder):
         return Recording(profile)
 
     def _read(self, clear: bool = False) -> tuple[ProfileData, bool]:
+        if self._follower:
+            return self._follower.read(clear)
         _running.notice_fork()
         samples = self._engine.take() if clear else self._engine.export()
         since, until = self._since, time.time() if self in _running.samplers else self._until
@@ -199,21 +221,34 @@ class Sampler(Recorder):
         return with_sources(profile, since), warn
 
     def _note_thread_names(self, sampled: set[int]) -> None:
-        """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
         if self._attached:
             self._attached.refresh(sampled)
             self._thread_names = self._attached.thread_names
             return
-        threading = sys.modules.get("threading")
-        references = getattr(getattr(threading, "_dangling", None), "data", ())
-        threads = [reference() for reference in list(references)]  # a WeakSet's, safe to copy
-        # Under gevent a Thread is a greenlet, with the id of the real thread that it runs on.
-        green = getattr(sys.modules.get("gevent.threading"), "Thread", ())
-        dummy = getattr(sys.modules.get("gevent.threading"), "_DummyThread", ())
-        threads = [thread for thread in threads if not isinstance(thread, (green, dummy))]
-        for thread in *threads, getattr(threading, "_main_thread", None):
-            if thread is not None and getattr(thread, "native_id", None) in sampled:
-                self._thread_names[thread.native_id] = str(thread.name)
+        self._thread_names |= thread_names(sampled)
+
+
+def thread_names(sampled: Container[int]) -> dict[int, str]:
+    """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
+    threading = sys.modules.get("threading")
+    references = getattr(getattr(threading, "_dangling", None), "data", ())
+    threads = [reference() for reference in list(references)]  # a WeakSet's, safe to copy
+    # Under gevent a Thread is a greenlet, with the id of the real thread that it runs on.
+    green = getattr(sys.modules.get("gevent.threading"), "Thread", ())
+    dummy = getattr(sys.modules.get("gevent.threading"), "_DummyThread", ())
+    threads = [thread for thread in threads if not isinstance(thread, (green, dummy))]
+    return {
+        thread.native_id: str(thread.name)
+        for thread in (*threads, getattr(threading, "_main_thread", None))
+        if thread is not None and getattr(thread, "native_id", None) in sampled
+    }
+
+
+@functools.cache
+def _follower_type() -> type[Follower]:
+    from fastlsprof._recorders.context_sampler import Follower
+
+    return Follower
 
 
 def _check_system_for_c_frames() -> None:
@@ -234,11 +269,22 @@ class _Running:
         self.lock = RLock()
         self._pid = os.getpid()
         self._forking = False  # between Python's hooks
+        self._tags: ContextVar[bytes] | None = None
+
+    def follow(self, tags: ContextVar[bytes]) -> None:
+        """Until a program uses tags, no sampler spends time on looking for them."""
+        self.notice_fork()
+        with self.lock:
+            self._tags = tags
+            for sampler in list(self.samplers):
+                sampler._engine.follow(tags)
 
     def add(self, sampler: Sampler) -> None:
         self.notice_removed_callback()
         if _collector not in gc.callbacks and not sampler._attached:
             gc.callbacks.append(_collector)
+        if self._tags is not None:
+            sampler._engine.follow(self._tags)
         self.samplers.add(sampler)
 
     def discard(self, sampler: Sampler) -> None:

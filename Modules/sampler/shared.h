@@ -1,0 +1,14 @@
+/* What the subscriptions to a sampler use of it. */
+#pragma once
+
+#include "sampler/audience.h"
+#include "sampler/ticker.h"
+
+/* These last as long as their sampler. */
+typedef struct {
+    Ticker *ticker;
+    Audience *audience;
+} Shared;
+
+/* Returns false, with an exception, unless the object is a sampler on which share() was called. */
+bool shared_from(PyObject *sampler, Shared *shared);
