@@ -59,9 +59,7 @@ def test_fifty_requests_each_count_their_own_beside_a_whole_profile(new_profile,
     for number, profile in enumerate(profiles, 1):
         tracks = {track.name: calls_of(track, "leaf") for track in profile.recording().threads}
         assert (tracks.pop("MainThread"), tracks.pop("helper")) == (number, number)
-        assert [calls for name, calls in tracks.items() if name.endswith(tuple("0123456789"))] == [
-            1
-        ]
+        assert sum(tracks.values()) == 1  # on a worker thread
         assert (counts(profile)["leaf"], counts(profile)["branch"]) == (2 * number + 1, number)
     assert counts(whole)["leaf"] == 2 * sum(range(51)) + 100 + 7
 

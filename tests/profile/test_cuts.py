@@ -117,4 +117,5 @@ def test_code_that_has_gone_is_let_go():
         types.FunctionType(code, {})()
         code = weakref.ref(code)
         profile.recording(clear=True)
+        gc.collect()  # without a GIL, only that frees code
         assert code() is None
