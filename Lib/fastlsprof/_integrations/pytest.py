@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from importlib.machinery import BuiltinImporter, ModuleSpec
-from importlib.util import module_from_spec
 from typing import Any
 
 import pytest
@@ -13,6 +11,7 @@ import pytest
 from fastlsprof._formats import trailer
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.merge import merge
+from fastlsprof._os.threads import real_threads
 from fastlsprof._run.delivery import Delivery
 from fastlsprof._run.plan import plan, profile_of
 
@@ -20,19 +19,15 @@ SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames
 WORKER_KEY = "fastlsprof"
 ENABLE_SECONDS = 5
 
-# A copy of our own, since gevent and eventlet patch the shared one to start greenlets.
-_thread = module_from_spec(ModuleSpec("_thread", BuiltinImporter()))
-BuiltinImporter.exec_module(_thread)
-
 
 def _enable_in_background(enable: Callable[[], None]) -> None:
     """Enable from a passing thread, so that a test can still enable a Profile on its own.
 
     That thread runs no Python code, and so leaves nothing in the profile.
     """
-    enabled = _thread.allocate_lock()
+    enabled = real_threads.allocate_lock()
     enabled.acquire()
-    _thread.start_new_thread(list, (map(operator.call, [enable, enabled.release]),))
+    real_threads.start_new_thread(list, (map(operator.call, [enable, enabled.release]),))
     enabled.acquire(timeout=ENABLE_SECONDS)  # If enable() fails, the test runs all the same.
 
 

@@ -1,0 +1,1 @@
+"""The WSGI and ASGI middleware."""

@@ -1,0 +1,405 @@
+"""The WSGI and ASGI middleware, called directly and with a recorder that only keeps a log."""
+
+import asyncio
+import errno
+import io
+import os
+import re
+import threading
+from types import SimpleNamespace
+from wsgiref.util import FileWrapper, setup_testing_defaults
+from wsgiref.validate import validator
+
+import pytest
+
+import fastlsprof
+from fastlsprof._integrations.web import requests, saver, troubles
+from fastlsprof._model.data import Info, ProfileData
+from fastlsprof.middleware import ASGI, WSGI
+from support import PATIENCE, Clock
+from support.sampled import needs_sampling
+from support.third_party import need, python
+
+EMPTY = fastlsprof.Recording(ProfileData([], Info()))
+
+
+class Rig:
+    """Is the recorder and the output of the middleware that it makes."""
+
+    def __init__(self):
+        self.events, self.saved, self.clock = [], [], Clock()
+
+    def wrap(self, kind, app, output=None, **options):
+        return kind(app, output or self.saved.append, **{"recorder": lambda: self, **options})
+
+    def enable(self):
+        self.events.append("enable")
+
+    def disable(self):
+        self.events.append("disable")
+
+    def recording(self):
+        self.read_on = threading.get_ident()
+        return EMPTY
+
+    def titles(self):
+        saver.drain()
+        return [recording._data.info.title for recording in self.saved]
+
+
+@pytest.fixture
+def rig(monkeypatch):
+    rig = Rig()
+    monkeypatch.setattr(requests, "time", SimpleNamespace(perf_counter=rig.clock, time=Clock(1)))
+    monkeypatch.setattr(saver, "_savers", {})
+    yield rig
+    saver.drain()
+
+
+def hello(environ, start_response):
+    start_response("200 OK", [("Content-Type", "text/plain")])
+    return [b"hello"]
+
+
+def returning(body):
+    return lambda environ, start_response: hello(environ, start_response) and body
+
+
+def start(app, path="/", **environ):
+    environ = {"PATH_INFO": path, "SCRIPT_NAME": "", "QUERY_STRING": "", **environ}
+    setup_testing_defaults(environ)
+    return app(environ, lambda status, headers, exc_info=None: print)
+
+
+async def async_hello(scope, receive, send):
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": b"hello"})
+
+
+async def call(app, path="/"):
+    sent = asyncio.Queue()
+    scope = {"type": "http", "method": "GET", "path": path, "query_string": b"token=secret"}
+    await app(scope, None, sent.put)
+    return [sent.get_nowait() for _ in range(sent.qsize())]
+
+
+def fail(*args):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@pytest.fixture(params=[WSGI, ASGI])
+def client(request, rig):
+    """Makes a middleware of either kind, and returns a function that asks it for a path."""
+
+    def make(output=None, **options):
+        if request.param is WSGI:
+            app = rig.wrap(WSGI, hello, output, **options)
+            return lambda path="/": start(app, path, QUERY_STRING="token=secret")[0]
+        app = rig.wrap(ASGI, async_hello, output, **options)
+        return lambda path="/": asyncio.run(call(app, path))[1]["body"]
+
+    return make
+
+
+class TestBoth:
+    def test_the_title_has_method_path_status_and_latency(self, rig, client):
+        rig.clock.step = 0.25
+        assert client()("/orders") == b"hello"
+        assert rig.titles() == ["GET /orders 200 in 250.0 ms"]
+        assert rig.events == ["enable", "disable"]
+        assert rig.read_on != threading.get_ident()
+
+    def test_a_path_is_shown_short_and_printable(self, rig, client):
+        client()("/\x1b\n" + "x" * 1000)
+        assert rig.titles() == [rf"GET /\x1b\n{'x' * 197}... 200 in 0.0 ms"]
+
+    def test_a_quick_request_is_never_read_out(self, rig, client):
+        get = client(slower_than=0.5)
+        rig.clock.step = 0.25
+        get("/quick")
+        assert rig.titles() == [] and not hasattr(rig, "read_on")
+        rig.clock.step = 0.75
+        get("/slow")
+        assert rig.titles() == ["GET /slow 200 in 750.0 ms"]
+
+    def test_select(self, rig, client):
+        get = client(select=lambda request: "/yes" in request.values())
+        assert (get("/no"), rig.events) == (b"hello", [])
+        get("/yes")
+        assert rig.titles() == ["GET /yes 200 in 0.0 ms"]
+
+    @pytest.mark.parametrize(
+        "part", ["select", "recorder", "output", "enable", "disable", "recording", "disk", "thread"]
+    )
+    def test_a_failure_is_logged_and_fails_no_request(
+        self, part, rig, client, caplog, monkeypatch, tmp_path
+    ):
+        options = {part: fail} if part in ("select", "recorder", "output") else {}
+        setattr(rig, part, fail)
+        if part == "disk":
+            options["output"] = tmp_path
+            monkeypatch.setattr(os, "replace", fail)
+        if part == "thread":
+            monkeypatch.setattr(saver.real_threads, "start_new_thread", fail)
+        get = client(**options)
+        assert [get(), get(), get()] == [b"hello"] * 3
+        assert rig.titles() == os.listdir(tmp_path) == []
+        first, last = caplog.records
+        assert first.exc_info[1].errno == errno.ENOSPC
+        assert last.getMessage().endswith("(3 so far)")
+
+    @pytest.mark.parametrize("kind", [WSGI, ASGI])
+    @pytest.mark.parametrize(
+        ("name", "value", "error"),
+        [
+            ("app", "shop:app", TypeError),
+            ("select", True, TypeError),
+            ("recorder", Rig(), TypeError),
+            ("slower_than", -1, ValueError),
+            ("slower_than", float("nan"), ValueError),
+            ("keep", 0, ValueError),
+        ],
+    )
+    def test_a_bad_argument_is_refused_at_once(self, kind, name, value, error):
+        with pytest.raises(error, match=f"^{name} must"):
+            kind(**{"app": hello, "output": "profiles", name: value})
+
+
+class TestFolder:
+    def test_the_newest_of_all_writers_stay_and_so_do_other_files(self, rig, client, tmp_path):
+        others = {"a.prof", "request-1.prof", "request-19700101T000000.000000Z-1ms-00000000.prof~"}
+        for name in others:
+            (tmp_path / name).touch()
+        workers = client(tmp_path, keep=3), client(os.fsencode(tmp_path), keep=3)
+        for n in range(7):
+            workers[n % 2](f"/{n}")
+        saver.drain()
+        files = set(os.listdir(tmp_path))
+        rig.saved = [fastlsprof.load(tmp_path / name) for name in sorted(files - others)]
+        assert rig.titles() == [f"GET /{n} 200 in 0.0 ms" for n in (4, 5, 6)]
+        assert others < files
+
+    def test_neither_request_nor_chdir_moves_a_file(self, client, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        get = client("new/profiles")
+        (tmp_path / "elsewhere").mkdir()
+        monkeypatch.chdir("elsewhere")
+        get("/../page.html")
+        saver.drain()
+        [file] = (path for path in tmp_path.rglob("*") if path.is_file())
+        assert file.parent == tmp_path / "new" / "profiles"
+        assert re.fullmatch(r"request-19700101T\d{6}\.000000Z-0ms-\w{8}\.prof", file.name)
+        assert b"secret" not in file.read_bytes()
+
+
+class TestWSGI:
+    def test_it_follows_the_specification(self, rig):
+        body = start(validator(rig.wrap(WSGI, validator(hello))))
+        assert list(body) == [b"hello"]
+        body.close()
+
+    def test_a_stream_is_recorded_until_it_is_closed(self, rig):
+        def app(environ, start_response):
+            start_response("206 Partial Content", [])
+            try:
+                yield b"first"
+                yield b"second"
+            finally:
+                rig.events.append("closed")
+
+        body = start(rig.wrap(WSGI, app), "/caf\xc3\xa9", SCRIPT_NAME="/shop")
+        assert not hasattr(body, "__len__")
+        assert next(iter(body)) == b"first"
+        rig.clock.now = 2
+        body.close()
+        body.close()
+        assert rig.events == ["enable", "closed", "disable"]
+        assert rig.titles() == ["GET /shop/café 206 in 2000.0 ms"]
+
+    def test_a_body_keeps_its_length_its_attributes_and_its_errors(self, rig):
+        class Body(list):
+            status_code = 200
+            close = fail
+
+        body = start(rig.wrap(WSGI, returning(Body([b"a", b"b"]))))
+        assert (len(body), list(body), body.status_code) == (2, [b"a", b"b"], 200)
+        with pytest.raises(OSError, match="No space"):
+            body.close()
+        assert rig.events == ["enable", "disable"]
+
+    def test_a_body_that_is_dropped_ends_the_recording(self, rig):
+        start(rig.wrap(WSGI, lambda environ, start_response: iter([])))
+        assert rig.titles() == ["GET / unanswered in 0.0 ms"]
+
+    @pytest.mark.parametrize("wrapper", [FileWrapper, lambda file: file], ids=["class", "function"])
+    def test_the_server_gets_its_file_wrapper_back(self, rig, wrapper):
+        made = []
+
+        def app(environ, start_response):
+            hello(environ, start_response)
+            made.append(environ["wsgi.file_wrapper"](io.BytesIO()))
+            return made[0]
+
+        assert start(rig.wrap(WSGI, app), **{"wsgi.file_wrapper": wrapper}) is made[0]
+        assert rig.titles() == ["GET / 200 in 0.0 ms"]
+
+    def test_write_and_exc_info_pass_through(self, rig):
+        def app(environ, start_response):
+            start_response("200 OK", [])
+            assert start_response("500 Oops", [], (None, None, None)) is print
+            return []
+
+        start(rig.wrap(WSGI, app))
+        assert rig.titles() == ["GET / 500 in 0.0 ms"]
+
+    def test_an_exception_passes_through(self, rig):
+        with pytest.raises(OSError, match="No space"):
+            start(rig.wrap(WSGI, fail))
+        assert rig.titles() == ["GET / OSError in 0.0 ms"]
+
+
+class TestASGI:
+    def test_messages_pass_through(self, rig):
+        assert asyncio.run(call(rig.wrap(ASGI, async_hello))) == asyncio.run(call(async_hello))
+
+    def test_an_exception_passes_through(self, rig):
+        with pytest.raises(OSError, match="No space"):
+            asyncio.run(call(rig.wrap(ASGI, fail)))
+        assert rig.titles() == ["GET / OSError in 0.0 ms"]
+
+    def test_cancellation_passes_through(self, rig):
+        async def app(scope, receive, send):
+            await send({"type": "http.response.start", "status": 200})
+            asyncio.current_task().cancel()
+            await asyncio.Event().wait()
+
+        with pytest.raises(asyncio.CancelledError):
+            asyncio.run(call(rig.wrap(ASGI, app)))
+        assert rig.titles() == ["GET / 200 CancelledError in 0.0 ms"]
+
+    @pytest.mark.parametrize("kind", ["websocket", "lifespan"])
+    def test_other_scopes_are_left_alone(self, rig, kind):
+        async def app(*args):
+            rig.events.append(args)
+
+        args = {"type": kind}, object(), object()
+        asyncio.run(rig.wrap(ASGI, app, select=rig.events.append)(*args))
+        assert rig.events == [args]
+
+
+class TestSaving:
+    @pytest.fixture
+    def stuck(self, rig):
+        """A middleware whose output is busy with a first request, and the event that frees it."""
+        busy, free = threading.Event(), threading.Event()
+
+        def output(recording):
+            busy.set()
+            free.wait(PATIENCE)
+            rig.saved.append(recording)
+
+        app = rig.wrap(WSGI, hello, output)
+        start(app, "/first")
+        assert busy.wait(PATIENCE)
+        yield app, free
+        free.set()
+
+    def test_the_oldest_give_way_and_are_counted(self, rig, stuck, caplog):
+        app, free = stuck
+        for n in range(saver.BACKLOG + 5):
+            start(app, f"/{n}")
+        free.set()
+        paths = [title.split()[1] for title in rig.titles()]
+        assert paths == ["/first", *(f"/{n + 5}" for n in range(saver.BACKLOG))]
+        assert caplog.messages == [f"fastlsprof: {saver.DROPPED} ({n} so far)" for n in (1, 5)]
+
+    def test_a_stuck_output_does_not_hold_up_the_exit(self, stuck, caplog, monkeypatch):
+        start(stuck[0])
+        with monkeypatch.context() as patch:
+            patch.setattr(saver, "DRAIN_SECONDS", 0.01)
+            saver.drain()
+        assert caplog.messages == [f"fastlsprof: {saver.ABANDONED} (2 so far)"]
+
+    def test_after_a_burst_it_rests_to_keep_to_its_share(self, rig, monkeypatch):
+        wall, cpu, rests, done = Clock(), Clock(), [], threading.Event()
+        monkeypatch.setattr(saver, "time", SimpleNamespace(monotonic=wall, thread_time=cpu))
+
+        def rest(seconds):
+            rests.append(seconds)
+            wall.now += seconds
+
+        def job():
+            cpu.now += saver.BURST_SECONDS / 2
+
+        saver.saver()._hurry.wait = rest
+        for each in [job] * 5 + [done.set]:
+            saver.saver().submit(each)
+        assert done.wait(PATIENCE)
+        assert rests == [saver.BURST_SECONDS / 2 / saver.CPU_SHARE] * 3
+
+    def test_a_lasting_trouble_is_logged_once_a_minute(self, caplog, monkeypatch):
+        clock, log = Clock(), troubles.Troubles()
+        monkeypatch.setattr(troubles, "time", SimpleNamespace(monotonic=clock))
+        for clock.now in range(0, 130, 10):
+            log.report("full")
+        assert caplog.messages == [f"fastlsprof: full ({n} so far)" for n in (1, 7, 13)]
+
+
+PROGRAM = """
+import os, sys, time, warnings
+from fastlsprof.middleware import WSGI
+
+def output(recording):
+    time.sleep(0.05)
+    os.write(1, recording._data.info.title.split()[1].encode() + b" ")
+
+def get(path, app=WSGI(lambda environ, start_response: [], output)):
+    app({"REQUEST_METHOD": "GET", "PATH_INFO": path}, None)
+"""
+
+
+def test_exact_profiles_of_50_requests_at_once_have_only_their_own_calls(rig):
+    def query():
+        pass
+
+    async def app(scope, receive, send):
+        for _ in range(int(scope["path"][1:])):
+            query()
+            await asyncio.sleep(0)
+
+    async def main():
+        profiled = rig.wrap(ASGI, app, recorder=lambda: fastlsprof.Profile(context=True, tree=True))
+        await asyncio.gather(*(call(profiled, f"/{n}") for n in range(1, 51)))
+
+    asyncio.run(main())
+    paths = [title.split()[1] for title in rig.titles()]
+    calls = [f.calls for each in rig.saved for f in each.functions if f.name.endswith(".query")]
+    assert dict(zip(paths, calls, strict=True)) == {f"/{n}": n for n in range(1, 51)}
+
+
+@needs_sampling
+class TestInAProcess:
+    def test_each_side_of_a_fork_saves_its_own_by_the_exit(self):
+        source = """
+get("/a"), get("/b")
+warnings.simplefilter("ignore", DeprecationWarning)
+if os.fork():
+    os.wait()
+    get("/parent")
+else:
+    get("/child")
+"""
+        assert sorted(python("-c", PROGRAM + source).split()) == ["/a", "/b", "/child", "/parent"]
+
+    @pytest.mark.parametrize("order", ["{patch}{program}", "{program}{patch}"])
+    def test_under_gevent_saving_needs_no_turn_from_the_hub(self, order):
+        need("gevent")
+        patch = "import gevent.monkey; gevent.monkey.patch_all(); gevent.get_hub()\n"
+        source = """
+saved = []
+get("/", WSGI(lambda environ, start_response: [], saved.append))
+while not saved:
+    pass
+get("/last")
+"""
+        assert python("-c", order.format(patch=patch, program=PROGRAM) + source) == "/last "

@@ -1,0 +1,160 @@
+"""The recipes of docs/examples/services, each under the real server or framework."""
+
+import importlib.util
+import os
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import fastlsprof
+from support import PATIENCE
+from support.sampled import needs_sampling
+from support.servers import GUNICORN, UVICORN, get, running, serving
+from support.third_party import need, python
+
+pytestmark = needs_sampling
+
+RECIPES = Path(__file__).resolve().parents[2] / "docs" / "examples" / "services"
+REQUESTS = 4
+
+# Each path has a function of its own, which takes turns with the others at working and waiting.
+SHOP = """
+import asyncio, os, time
+
+arrived = []
+
+def work():
+    end = time.perf_counter() + 0.01
+    while time.perf_counter() < end:
+        pass
+
+def wsgi(environ, start_response):
+    start_response("200 OK", [])
+    yield globals()["view_" + environ["PATH_INFO"][1:]]()
+
+async def asgi(scope, receive, send):
+    if scope["type"] == "lifespan":
+        for _ in range(2):
+            await send({"type": (await receive())["type"] + ".complete"})
+        return
+    body = await globals()["async_view_" + scope["path"][1:]]()
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": body})
+"""
+VIEW = """
+{define}view_{n}():
+    arrived.append({n})
+    while len(arrived) < int(os.environ["AT_ONCE"]):
+        {sleep}(0.001)
+    for _ in range(4):
+        work()
+        {sleep}(0.02)
+    return b"{n}"
+"""
+
+
+def installed(*modules):
+    """Without importing them, which would leave their threads and patches in this process."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            need(module)
+
+
+def profiles_in(folder):
+    return [fastlsprof.load(path) for path in sorted((folder / "profiles").iterdir())]
+
+
+def names(recording):
+    return {function.name for function in recording.functions}
+
+
+def log_of(folder):
+    return (folder / "server.log").read_text()
+
+
+@pytest.fixture(autouse=True)
+def _recipes_can_be_imported(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(RECIPES), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize(
+    ("framework", "command"),
+    [
+        ("django", [*GUNICORN, "--preload", "django_site"]),
+        ("flask", [*GUNICORN, "flask_app:app"]),
+        ("fastapi", [*UVICORN, "fastapi_app:app"]),
+    ],
+    ids=["django", "flask", "fastapi"],
+)
+def test_a_framework(framework, command, tmp_path):
+    installed(framework, command[0])
+    with serving(command, tmp_path) as port:
+        assert get(port, "/orders?token=secret") == (200, "3 orders")
+        if framework == "flask":
+            assert get(port, "/health") == (200, "ok")
+    assert log_of(tmp_path) == ""
+    [profile] = profiles_in(tmp_path)
+    assert re.fullmatch(r"GET /orders 200 in \d+\.\d ms", profile._data.info.title)
+    assert "orders" in names(profile)
+
+
+CONFIGURED = [*GUNICORN, f"--config={RECIPES / 'gunicorn_config.py'}", "shop:wsgi"]
+FACTORY = [*UVICORN, "--factory", "uvicorn_factory:profiled"]
+
+
+@pytest.mark.parametrize(
+    ("command", "extras", "at_once", "suspends"),
+    [
+        ([*CONFIGURED, "--workers=2"], [], 1, False),
+        ([*CONFIGURED, "--worker-class=gthread", f"--threads={REQUESTS}"], [], REQUESTS, False),
+        ([*CONFIGURED, "--worker-class=gevent"], ["gevent"], REQUESTS, True),
+        ([*FACTORY, "--loop=asyncio"], [], REQUESTS, True),
+        ([*FACTORY, "--loop=uvloop"], ["uvloop"], REQUESTS, True),
+    ],
+    ids=["gunicorn-sync", "gunicorn-gthread", "gunicorn-gevent", "uvicorn", "uvicorn-uvloop"],
+)
+def test_concurrent_requests_hold_nothing_of_each_other(
+    command, extras, at_once, suspends, tmp_path
+):
+    installed(command[0], *extras)
+    kinds = ("def ", "time.sleep"), ("async def async_", "await asyncio.sleep")
+    views = [VIEW.format(n=n, define=d, sleep=s) for n in range(REQUESTS) for d, s in kinds]
+    (tmp_path / "shop.py").write_text("".join([SHOP, *views]))
+    with (
+        serving(command, tmp_path, APP="shop:asgi", AT_ONCE=str(at_once)) as port,
+        ThreadPoolExecutor(REQUESTS) as clients,
+    ):
+        answers = list(clients.map(lambda n: get(port, f"/{n}"), range(REQUESTS)))
+    assert answers == [(200, str(n)) for n in range(REQUESTS)]
+    assert log_of(tmp_path) == ""
+    seen = []
+    for profile in profiles_in(tmp_path):
+        path = re.fullmatch(r"GET /(\d) 200 in [\d.]+ ms", profile._data.info.title)[1]
+        seen.append((path, [name[-1] for name in names(profile) if "view_" in name]))
+        assert "work" in names(profile)
+        assert ("<await>" in names(profile)) == suspends
+    assert sorted(seen) == [(str(n), [str(n)]) for n in range(REQUESTS)]
+
+
+def test_celery(tmp_path, monkeypatch):
+    installed("celery")
+    (tmp_path / "settings.py").write_text(
+        "broker_url = 'filesystem://'\n"
+        "broker_transport_options = {'data_folder_in': 'queue', 'data_folder_out': 'queue'}\n"
+        "worker_enable_remote_control = False\n"
+    )
+    (tmp_path / "queue").mkdir()
+    monkeypatch.setenv("CELERY_CONFIG_MODULE", "settings")
+    python("-c", "import celery_tasks; celery_tasks.send_receipts.delay()", cwd=tmp_path)
+    alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
+    worker = ["celery", "--app=celery_tasks", "worker", "--concurrency=1", *alone]
+    with running(worker, tmp_path, grace=0):  # Celery takes five seconds to shut down.
+        deadline = time.monotonic() + PATIENCE
+        while not list(tmp_path.glob("profiles/celery_tasks.send_receipts-*.prof")):
+            assert time.monotonic() < deadline, log_of(tmp_path)
+            time.sleep(0.02)
+    [profile] = profiles_in(tmp_path)
+    assert "send_receipts" in names(profile)
