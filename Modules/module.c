@@ -11,6 +11,7 @@
 #include "scopes/scopes.h"
 
 #ifdef HAVE_SAMPLER
+#include "sampler/collector.h"
 #include "sampler/remote.h"
 #endif
 

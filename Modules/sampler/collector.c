@@ -1,7 +1,5 @@
 #include "sampler/collector.h"
 
-#include "sampler/sampler.h"
-
 #include <stdatomic.h>
 
 /* An interpreter has one collection at a time, so there is one writer. */

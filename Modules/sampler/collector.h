@@ -5,6 +5,7 @@
 #include "os/linux/memory.h"
 
 typedef struct CollectorWatch CollectorWatch;
+extern PyType_Spec collector_watch_spec;
 
 /* A converter for PyArg_Parse. The reference is borrowed. */
 int collector_watch_from(PyObject *object, CollectorWatch **watch);

@@ -5,4 +5,4 @@
 
 #include "compat/compat.h"
 
-extern PyType_Spec sampler_spec, collector_watch_spec, subscription_spec;
+extern PyType_Spec sampler_spec, subscription_spec;
