@@ -7,12 +7,14 @@ import subprocess
 
 import pytest
 
+from fastlsprof import Recording
 from fastlsprof._formats import collapsed, encode, stacks
 from fastlsprof._model.data import Info
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._reports.measures import NO_TREE
 from support.model import recording_of
 from support.recordings_for_files import LEN, MAIN, one_tree, two_threads
+from support.tagged_recordings import shop
 from support.third_party import asked_for, need, python
 
 SECOND = 10**9
@@ -132,3 +134,10 @@ def test_pprof_reads_its_format(tmp_path):
     }
     assert top("-sample_index=calls", "-tagfocus=thread=worker") == {"len": (str(2**40),) * 2}
     assert pprof("-comments").splitlines() == ["app.py", "A note."]
+
+    Recording(shop()).save(tmp_path / "out.pb.gz")
+    labels = re.findall(r"(\d+) +\( *[\d.]+%\): (\S+)", pprof("-tags", "-sample_index=samples"))
+    assert {value: int(samples) for samples, value in labels} == (
+        {"/cart": 6, "/pay": 8, "ann": 10, "bob": 4, "main": 7, "pool": 8}
+    )
+    assert top("-tagfocus=tenant=bob") == {"cart": ("4s", "4s"), "serve": ("0", "4s")}

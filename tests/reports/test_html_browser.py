@@ -19,6 +19,7 @@ from support.model import recording_of
 from support.page_recordings import random_part, symbol, track_of
 from support.sampled_recordings import sampled
 from support.scope_recordings import marked
+from support.tagged_recordings import shop, tagged_track
 from support.third_party import asked_for
 
 LIBRARY = "/venv/lib/python3.13/site-packages/codec.py"
@@ -271,6 +272,41 @@ def test_threads(show):
     assert frames(page) == [("all", 100), ("work", 100), ("hook", 40)]
     assert listed(page) == ["work", "hook"]
     assert texts(page, "#callers b") == ["work"]
+
+
+def test_tags(show):
+    odd = '</script><img src=x onerror="alert(1)">\udc80\n'
+    data = shop(tagged_track("pool", "odd", 16, user=odd))
+    page = show(*data.tracks, info=data.info)
+    assert texts(page, "#thread option") == [
+        "all threads · 31.0 s",
+        "main · 7.00 s",
+        "pool · 24.0 s",
+    ]
+    assert texts(page, "#tag option") == [
+        "any tags",
+        "route=/cart · 6.00 s",
+        "route=/pay · 8.00 s",
+        "tenant=ann · 10.0 s",
+        "tenant=bob · 4.00 s",
+        f"user={odd[:-2]}\\udc80\\n · 16.0 s",
+    ]
+    for menu, index, other, shown in (
+        ("#thread", 1, "#tag", ["cart", "accept", "serve"]),
+        ("#tag", 3, "#thread", ["pay", "cart", "serve"]),
+        ("#thread", 2, "#tag", ["odd", "pay", "serve"]),
+    ):
+        page.select_option(menu, index=index)
+        page.wait_for_selector(READY)
+        assert listed(page) == shown
+        assert page.eval_on_selector(other, "menu => menu.selectedIndex") == 0
+
+
+def test_the_lightest_tags_are_left_out(show, monkeypatch):
+    monkeypatch.setattr(_html.packing, "MAX_TAGS", 1)
+    page = show(*shop().tracks, info=shop().info)
+    assert texts(page, "#tag option")[1:] == ["tenant=ann · 10.0 s", "3 more: use report --tag"]
+    assert page.is_visible("#tag")
 
 
 def test_coroutines_show_their_invocations_and_waits(show):

@@ -36,11 +36,14 @@ def encode(profile: ProfileData) -> bytes:
         fields.append(_number(_DURATION, round(info.duration * 1e9)))
     ids = [_varint(index + 1) for index in range(len(frames))]
     for track, stacks in zip(profile.tracks, threads, strict=True):
-        label = _nested(3, _number(1, string("thread")), _number(2, string(clean(track.name))))
+        labels = [
+            _nested(3, _number(1, string(clean(key))), _number(2, string(clean(value))))
+            for key, value in ({"thread": track.name} | dict(track.tags)).items()
+        ]
         for stack in stacks:
             locations = _nested(1, *[ids[frame] for frame in reversed(stack.frames)])
             values = _nested(2, _varint(stack.calls), _varint(stack.nanoseconds))
-            fields.append(_nested(_SAMPLE, locations, values, label))
+            fields.append(_nested(_SAMPLE, locations, values, *labels))
 
     functions: dict[Frame, int] = {}
     for number, frame in enumerate(frames, 1):

@@ -15,7 +15,7 @@ from fastlsprof._reports.names import clean
 from .packing import pack
 
 MAX_BYTES = 14_000_000
-MAX_ROWS = 60_000  # of each table; the threads share as many again
+MAX_ROWS = 60_000  # of each table; the threads and tags share as many again
 
 
 def _source(*names: str) -> str:

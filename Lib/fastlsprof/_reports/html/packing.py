@@ -34,6 +34,7 @@ from fastlsprof._model.tables import (
     TreeTable,
     count_of,
 )
+from fastlsprof._model.tags import each_tag
 from fastlsprof._reports.layer_rows import layer_rows
 from fastlsprof._reports.measures import ESTIMATE, ESTIMATES, measure_of, program_time, why_no_tree
 from fastlsprof._reports.names import (
@@ -66,6 +67,7 @@ SAMPLE_COLUMNS = (
     {"label": "Total samples", "field": "calls", "kind": "count"},
 )
 LAYER_ROWS = 200
+MAX_TAGS = 200
 SOURCE_PER_ROW = 100  # characters
 
 
@@ -124,18 +126,11 @@ def _sourceless(symbol: Symbol) -> tuple[str, ...]:
 
 def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str, object]:
     symbols = Symbols()
-    tracks = [_track(profile.whole, Limits(rows, rows, rows), symbols)]
-    if len(profile.threads) > 1:
-        limits = Limits(
-            fair_share((len(track.functions.symbol) for track in profile.threads), rows),
-            fair_share((len(track.edges.caller) for track in profile.threads), rows),
-            fair_share((len(track.tree.parent) for track in profile.threads if track.tree), rows),
-        )
-        tracks += [_track(track, limits, symbols) for track in profile.threads]
-    threads = profile.each_track if len(tracks) > 1 else ()
-    for packed, shown in zip(tracks, (profile, *threads), strict=True):
-        room = rows if shown is profile else rows // len(threads)
-        packed["layers"] = _layers(shown, schema, min(room, LAYER_ROWS))
+    threads = profile.each_track if len(profile.each_track) > 1 else ()
+    tags = list(each_tag(profile).values())
+    menu = sorted(tags[:MAX_TAGS], key=lambda part: part.name)
+    whole = _parts([profile], rows, symbols, schema)
+    parts = _parts([*threads, *menu], rows, symbols, schema)
     info = profile.info
     measure = measure_of(info)
     sources = _sources(profile, rows * SOURCE_PER_ROW)
@@ -153,8 +148,27 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "columns": columns,
         "symbols": symbols.pack(info.folders, sources),
         "hasSource": bool(sources),
-        "tracks": tracks,
+        "tracks": whole + parts[: len(threads)],
+        "tags": parts[len(threads) :],
+        "moreTags": len(tags) - len(menu),
     }
+
+
+def _parts(
+    parts: Sequence[ProfileData], rows: int, symbols: Symbols, schema: SchemaLike
+) -> list[dict[str, object]]:
+    """They share the rows."""
+    tracks = [part.whole for part in parts]
+    limits = Limits(
+        fair_share((len(track.functions.symbol) for track in tracks), rows),
+        fair_share((len(track.edges.caller) for track in tracks), rows),
+        fair_share((len(track.tree.parent) for track in tracks if track.tree), rows),
+    )
+    return [
+        _track(part.whole, limits, symbols)
+        | {"layers": _layers(part, schema, min(rows // len(parts), LAYER_ROWS))}
+        for part in parts
+    ]
 
 
 def _layers(profile: ProfileData, schema: SchemaLike, limit: int) -> dict[str, object] | None:

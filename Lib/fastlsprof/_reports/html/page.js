@@ -7,11 +7,14 @@ const symbolsLoaded = loadSymbols();
 
 const isOn = (id) => byId(id).ariaPressed === "true";
 
-async function showThread() {
-  const index = byId("thread").selectedIndex;
+const chosenTrack = () =>
+  DATA.tags[byId("tag").selectedIndex - 1] ?? DATA.tracks[byId("thread").selectedIndex];
+
+async function showTrack() {
+  const chosen = chosenTrack();
   document.body.ariaBusy = true;
-  const track = await loadTrack(DATA.tracks[index], await symbolsLoaded);
-  if (index !== byId("thread").selectedIndex) return; // another was chosen meanwhile
+  const track = await loadTrack(chosen, await symbolsLoaded);
+  if (chosen !== chosenTrack()) return; // another was chosen meanwhile
   state.track = track;
 
   const { kind, row, basis, advice } = DATA.measure;
@@ -160,6 +163,16 @@ function toggle(id, changed) {
   };
 }
 
+// The page holds each thread and each tag, but not their combinations.
+function fillMenu(menu, tracks, otherMenu) {
+  for (const { name, time } of tracks) menu.add(new Option(`${name} · ${formatTime(time)}`));
+  menu.hidden = menu.length < 2;
+  menu.onchange = () => {
+    otherMenu.selectedIndex = 0;
+    showTrack();
+  };
+}
+
 const SHORTCUTS = {
   "/": () => byId("search").focus(),
   f: () => byId("flame").focus(),
@@ -208,12 +221,14 @@ document.body.classList.toggle("with-source", DATA.hasSource);
 byId("source-card").hidden = !DATA.hasSource;
 byId("line-noun").textContent = `${LINE_NOUN}s`;
 byId("no-tree").textContent = DATA.noTree;
-for (const { name, time } of DATA.tracks) {
-  byId("thread").add(new Option(`${name} · ${formatTime(time)}`));
+fillMenu(byId("thread"), DATA.tracks, byId("tag"));
+if (DATA.tags.length) byId("tag").add(new Option("any tags"));
+fillMenu(byId("tag"), DATA.tags, byId("thread"));
+if (DATA.moreTags) {
+  const more = new Option(`${formatCount(DATA.moreTags)} more: use report --tag`);
+  byId("tag").add(Object.assign(more, { disabled: true }));
 }
-byId("thread").hidden = DATA.tracks.length === 1;
-byId("thread").onchange = showThread;
-showThread().catch((error) => {
+showTrack().catch((error) => {
   showMessage(`This page could not read its data: ${error.message}`);
   document.body.ariaBusy = false;
   throw error;
