@@ -210,6 +210,12 @@ class Recording(_ReadOnly):
 
         return Recording(fold(self._data, what[0] if len(what) == 1 else what or MINE))  # type: ignore[arg-type]
 
+    def tagged(self, /, **tags: object) -> Recording:
+        """Keep the samples that were taken under all of these tags. There may be none."""
+        from ._model.tags import tagged
+
+        return Recording(tagged(self._data, [(key, str(value)) for key, value in tags.items()]))
+
     def layers(self, schema: SchemaLike = None) -> Layers:
         """Return total and self time for each (layer, phase) of the marked regions.
 

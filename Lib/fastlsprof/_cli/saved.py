@@ -2,11 +2,13 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 from fastlsprof._cli.streams import StreamDelivery
 from fastlsprof._formats.loading import read_files
 from fastlsprof._model.data import ProfileData
+from fastlsprof._model.tags import Tag, each_tag, spelled, tagged
 from fastlsprof._os.terminal import encodable, terminal_style
 from fastlsprof._reports.names import clean
 from fastlsprof._reports.text import render_diff
@@ -16,11 +18,12 @@ from fastlsprof._run.plan import Output, resolve_limit
 from fastlsprof._run.trimming import Trimming
 
 BINARY_FORMATS = ("pstats", "pprof")
-THREADS_LISTED = 10
+NAMES_LISTED = 10
 REPORT = Parser(
     HELP,
     *OUTPUT_OPTIONS,
     Option("--thread=NAME", "only the thread of that name"),
+    Option("--tag=KEY=VALUE", "only the samples with that tag; may be repeated", list, yields=True),
     Option("--symbols=EXECUTABLE", "for tscprof dumps: the program that names functions"),
     Option("--tick-rate=HZ", "for tscprof dumps: the ticks in a second", float),
     prog="fastlsprof report",
@@ -62,6 +65,7 @@ def _report(arguments: list[str]) -> int:
                 "name a profile to read (to run a script named report, write ./report)"
             )
         output = Output(**given(values, OUTPUT_OPTIONS))
+        tags = [_parse_tag(text) for text in values.get("tag", ())]
         if output.path is None and output.format in BINARY_FORMATS and os.isatty(1):
             advice = "add -o FILE, or redirect the output"
             raise ValueError(f"{output.format} is a binary format: {advice}")
@@ -75,6 +79,8 @@ def _report(arguments: list[str]) -> int:
     )
     if "thread" in values:
         profile = _thread_of(profile, values["thread"])
+    if tags:
+        profile = _with_tags(profile, tags)
     counted_lines = any(track.hits for track in profile.tracks)
     if counted_lines and "lines" in values and not values.keys() & {"view", "no_source", "sort"}:
         output = Output(view="source", **given(values, OUTPUT_OPTIONS))  # as a run would show them
@@ -111,7 +117,26 @@ def _thread_of(profile: ProfileData, name: str) -> ProfileData:
     for thread in profile.each_track:
         if thread.name == name:
             return thread
-    names = [repr(thread.name) for thread in profile.each_track]
-    if len(names) > THREADS_LISTED:
-        names[THREADS_LISTED:] = [f"and {len(names) - THREADS_LISTED:,} more"]
-    raise ValueError(f"no thread is named {name!r}; the profile has {', '.join(names) or 'none'}")
+    raise ValueError(f"no thread is named {name!r}; the profile has {_listed(profile.each_track)}")
+
+
+def _parse_tag(text: str) -> Tag:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"option --tag: write KEY=VALUE, not {text!r}")
+    return key, value
+
+
+def _with_tags(profile: ProfileData, tags: list[Tag]) -> ProfileData:
+    if (part := tagged(profile, tags)).tracks:
+        return part
+    parts, keys = each_tag(profile), dict(tags)
+    others = _listed(parts[tag] for tag in sorted(parts, key=lambda tag: tag[0] not in keys))
+    raise ValueError(f"nothing is tagged {spelled(tags)}; the tags are: {others}")
+
+
+def _listed(parts: Iterable[ProfileData]) -> str:
+    names = [repr(part.name) for part in parts]
+    if len(names) > NAMES_LISTED:
+        names[NAMES_LISTED:] = [f"and {len(names) - NAMES_LISTED:,} more"]
+    return ", ".join(names) or "none"
