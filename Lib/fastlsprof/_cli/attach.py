@@ -16,7 +16,7 @@ from fastlsprof._reports.names import clean
 from fastlsprof._run.family import Family
 from fastlsprof._run.options import OUTPUT_OPTIONS
 from fastlsprof._run.parser import HELP, Option, Parser, given
-from fastlsprof._run.plan import Output
+from fastlsprof._run.plan import Output, Recipe, plan
 
 SAMPLER_OPTIONS = (
     Option("--interval=SECONDS", "the time between samples; by default 0.001", float),
@@ -28,6 +28,7 @@ PARSER = Parser(
     Option("--duration=SECONDS", "stop after that long; by default, at Ctrl-C or its exit", float),
     Option("--live", "show the report meanwhile, renewed every second"),
     Option("--subprocesses", "also sample its Python children, such as a server's workers"),
+    Option("--exact", "have it count every call, instead of sampling it; from Python 3.14"),
     *SAMPLER_OPTIONS,
     *OUTPUT_OPTIONS,
     prog="fastlsprof attach",
@@ -52,14 +53,24 @@ def main(command: str, arguments: list[str]) -> int:
             raise ValueError("--format needs -o FILE")
         if "live" in values and not os.isatty(1):
             raise ValueError("--live needs a terminal")
-        output = Output(**given(values, OUTPUT_OPTIONS))
+        recipe, output = _plan(values)
     except ValueError as error:
         PARSER.layout().error(str(error))
 
     delivery = StreamDelivery(output.path)
     delivery.warn(output.warning)
     with errors_in_one_line():
-        return delivery.deliver(output.trim(_sample(pid, duration, values)), output)
+        profile = _count(pid, duration, recipe) if recipe else _sample(pid, duration, values)
+        return delivery.deliver(output.trim(profile), output)
+
+
+def _plan(values: dict[str, Any]) -> tuple[Recipe | None, Output]:
+    if "exact" not in values:
+        return None, Output(**given(values, OUTPUT_OPTIONS))
+    for key in "live", "subprocesses", *given(values, SAMPLER_OPTIONS):
+        if key in values:
+            raise ValueError(f"--{key} cannot go with --exact")
+    return plan({}, given(values, OUTPUT_OPTIONS))
 
 
 def pid_among(words: list[str]) -> int:
@@ -93,6 +104,18 @@ def _sample(pid: int, duration: float, values: dict[str, Any]) -> ProfileData:
                 due = time.monotonic() + REFRESH
             time.sleep(max(min(STEP, start + duration - time.monotonic()), 0))
     return family.profile()
+
+
+def _count(pid: int, duration: float, recipe: Recipe) -> ProfileData:
+    from fastlsprof._run.injection import record_exactly
+
+    with _endings_noted() as endings, _progress_line() as show:
+
+        def go_on(seconds: float) -> bool:
+            show(f"Recording process {pid}: {seconds:.0f} s. Ctrl-C ends it.")
+            return not endings
+
+        return record_exactly(pid, duration, recipe.keywords, go_on)
 
 
 @contextmanager
