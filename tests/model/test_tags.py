@@ -25,8 +25,13 @@ def test_the_tracks_of_a_thread_are_one_thread():
     assert "2 threads, added up: pool (8.00 s), main (7.00 s)" in recording.report()
     profiles = json.loads(encode(shop(), "speedscope"))["profiles"]
     assert [(p["name"], p["endValue"]) for p in profiles] == [("main", 7e9), ("pool", 8e9)]
-    assert times(profile_of(shop().tracks, shop().info)) == times(shop())
     assert shop().whole.tags == ()
+
+
+def test_threads_of_one_name_stay_apart_whatever_their_tags():
+    tracks = [track._replace(name="pool") for track in shop().tracks]
+    threads = profile_of(tracks, shop().info, [5, 6, 6, 5]).each_track
+    assert [(t.name, t.total_time) for t in threads] == [("pool", 5), ("pool (2)", 10)]
 
 
 def test_merging_and_transforms_keep_tags_apart():

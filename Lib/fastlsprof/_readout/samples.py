@@ -72,13 +72,14 @@ def read(
 
         libraries = {k: (os.fsdecode(f[0]), f[1]) for k, kind, f in functions if kind == LIBRARY}
         stacks, python_only = add_c_frames(stacks, libraries, symbols)
-    tracks = []
+    tracks, owners = [], []
     for (number, native_id, _), (*places, _, ended), its_tags in zip(
         threads, stacks, tags, strict=True
     ):
         name = name_of(number, native_id) if name_of else track_name(number, names.get(native_id))
         if track := track_from_samples(name, symbols, (*places, ended), info.interval):
             tracks.append(track._replace(tags=its_tags))
+            owners.append(number)
 
     kept = sum(map(count_of, tracks))
     taken, notes = kept + no_room + unreadable, []
@@ -120,5 +121,5 @@ def read(
             " blocks SIGURG."
         )
         notes.append(Note("no-c-frames", text))
-    profile = profile_of(tracks, info._replace(kind=SAMPLED, notes=tuple(notes)))
+    profile = profile_of(tracks, info._replace(kind=SAMPLED, notes=tuple(notes)), owners)
     return profile, no_room > 0 or unreadable > kept / 100

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from itertools import count
 
 from fastlsprof._core import OTHER_TRACKS
 from fastlsprof._model.data import Info, ProfileData
@@ -20,15 +21,19 @@ def track_name(number: int, name: str | None, kind: str = "thread") -> str:
     )
 
 
-def profile_of(tracks: Iterable[Track], info: Info) -> ProfileData:
-    """Tracks of the same name and tags are numbered. Those that differ in tags are one thread."""
+def profile_of(
+    tracks: Iterable[Track], info: Info, threads: Iterable[int] | None = None
+) -> ProfileData:
+    """Threads of the same name are numbered. *threads* tells whose each track is."""
     named: dict[tuple[str, Tags], Track] = {}
+    owners: dict[str, int] = {}
+    names: dict[int, str] = {}
     repeats: dict[str, int] = {}
-    for track in tracks:
-        name = track.name
-        while (name, track.tags) in named:
+    for track, thread in zip(tracks, threads or count(), strict=False):
+        name = names.get(thread, track.name)
+        while owners.setdefault(name, thread) != thread or (name, track.tags) in named:
             repeats[track.name] = repeats.get(track.name, 1) + 1
             name = f"{track.name} ({repeats[track.name]})"
-        named[name, track.tags] = track._replace(name=name)
+        names[thread], named[name, track.tags] = name, track._replace(name=name)
     program = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
     return ProfileData(named.values(), info._replace(title=program, folders=folders_now()))
