@@ -406,6 +406,15 @@ def test_samples_and_hot_lines(show):
     assert not re.search(r"\bcalls?\b", page.inner_text("body"), re.IGNORECASE)
 
 
+def test_a_single_thread_has_all_of_its_lines(show):
+    whole = sampled()._data.whole
+    page = show(whole._replace(name="a"), whole._replace(name="b"), info=sampled()._data.info)
+    page.select_option("#thread", index=2)
+    page.wait_for_selector(READY)
+    page.click("#hottest button:has-text('walk')")
+    assert texts(page, "#lines .count") == ["70 samples", "40 samples"]
+
+
 def test_no_samples(show):
     assert "Run longer" in show(info=sampled()._data.info).inner_text("#message")
 

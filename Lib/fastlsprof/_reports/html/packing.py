@@ -75,6 +75,7 @@ class Limits(NamedTuple):
     functions: int
     edges: int
     nodes: int
+    lines: int
 
 
 class Symbols:
@@ -163,12 +164,18 @@ def _parts(
         fair_share((len(track.functions.symbol) for track in tracks), rows),
         fair_share((len(track.edges.caller) for track in tracks), rows),
         fair_share((len(track.tree.parent) for track in tracks if track.tree), rows),
+        fair_share(map(_most_lines, tracks), rows),
     )
     return [
         _track(part.whole, limits, symbols)
         | {"layers": _layers(part, schema, min(rows // len(parts), LAYER_ROWS))}
         for part in parts
     ]
+
+
+def _most_lines(track: Track) -> int:
+    tables = track.lines, track.hits, track.line_calls
+    return max((len(table.line) for table in tables if table), default=0)
 
 
 def _layers(profile: ProfileData, schema: SchemaLike, limit: int) -> dict[str, object] | None:
@@ -216,7 +223,7 @@ def _track(track: Track, limits: Limits, symbols: Symbols) -> dict[str, object]:
             "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
             **_figures(edges, edge_rows),
         },
-        **_lines(track, function_rows, limits.functions, number),
+        **_lines(track, function_rows, limits.lines, number),
         "tree": tree
         and {
             "parent": _column("i", iter(tree.parent)),
