@@ -52,7 +52,7 @@ def _attached(command):
     with tempfile.TemporaryDirectory() as directory:
         output = Path(directory, "samples")
         process = subprocess.Popen(
-            [*command, "--output", output],
+            [*command, "-o", output],
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
             # A shell's background job ignores SIGINT, and so would the command.
@@ -66,6 +66,11 @@ def _attached(command):
             errors = process.communicate()[1].decode(errors="replace").strip()
         if not output.exists() or not output.stat().st_size:
             raise RuntimeError(errors.rpartition("\n")[2] or "it took no samples")
+
+
+def our_command(pid):
+    options = f"--interval {1 / RATE} {pid}"
+    return _attached([sys.executable, "-m", "fastlsprof", "attach", *options.split()])
 
 
 def _py_spy():
