@@ -457,10 +457,16 @@ remote_cpu_samples_due(const Watch *watch, Watched *watched)
 {
     int pid = watch->plan.target.pid;
     Ticks before = watched->cpu_time;
-    Ticks now = watched->cpu_time = os_foreign_thread_cpu_time(pid, watched->ids.native_id);
+    unsigned long id = watched->ids.native_id;
+    Ticks now = os_foreign_thread_cpu_time(pid, id);
+    if (now == 0 && watched->ids.id == 1) { /* a fork from C leaves the main thread its old id */
+        id = (unsigned long)pid;
+        now = os_foreign_thread_cpu_time(pid, id);
+    }
+    watched->cpu_time = now;
     watched->cpu_owed += before != 0 && now > before ? now - before : 0;
     uint64_t due = watched->cpu_owed / watch->plan.interval;
-    if (due == 0 || !os_foreign_thread_is_runnable(pid, watched->ids.native_id)) {
+    if (due == 0 || !os_foreign_thread_is_runnable(pid, id)) {
         return 0;
     }
     watched->cpu_owed %= watch->plan.interval;

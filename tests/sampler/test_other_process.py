@@ -50,6 +50,19 @@ def test_the_cpu_clock_sees_only_the_thread_at_work(tmp_path):
     assert recording.total_time < elapsed + 0.02
 
 
+def test_the_cpu_clock_follows_a_fork_from_c(tmp_path):
+    source = (
+        "import ctypes, os\n"
+        "parent = os.getpid()\n"
+        "if ctypes.PyDLL(None).fork(): input()\n"
+        "print(os.getpid(), flush=True)\n"
+        "while os.getppid() == parent: pass\n"
+    )
+    with running(tmp_path, source) as process:
+        recording = sampled(int(process.first_line), clock="cpu")
+    assert ("<module>", 5) in self_samples(recording)
+
+
 def test_own_code_is_that_of_the_other_process(tmp_path):
     library = tmp_path / "site-packages"
     library.mkdir()
@@ -162,7 +175,15 @@ def test_another_version_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "options", [{"pid": 0}, {"pid": -1}, {"pid": 2**31}, {"native": True}, {"threads": "current"}]
+    "options",
+    [
+        {"pid": 0},
+        {"pid": -1},
+        {"pid": 2**31},
+        {"native": True},
+        {"context": True},
+        {"threads": "current"},
+    ],
 )
 def test_bad_arguments(options):
     with pytest.raises(ValueError, match="pid"):
