@@ -21,6 +21,31 @@ layout_interpreter(const PyInterpreterState *interpreter)
                                (Address)&interpreter->threads.next_unique_id};
 }
 
+GilLayout
+layout_gil(const PyInterpreterState *interpreter)
+{
+#ifdef Py_GIL_DISABLED
+    return (GilLayout){0};
+#else
+#if PY_VERSION_HEX >= 0x030C0000
+    const struct _gil_runtime_state *gil = &interpreter->_gil;
+#else
+    const struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
+#endif
+    return interpreter == &_PyRuntime._main_interpreter
+               ? (GilLayout){(Address)&gil->last_holder, (Address)&gil->switch_number}
+               : (GilLayout){0};
+#endif
+}
+
+const void *
+layout_if_permanent(Address start, size_t size)
+{
+    size_t offset = start - (Address)&_PyRuntime;
+    bool inside = offset < sizeof _PyRuntime && size <= sizeof _PyRuntime - offset;
+    return inside ? (const char *)&_PyRuntime + offset : NULL;
+}
+
 const int *
 layout_collecting_flag(const PyInterpreterState *interpreter)
 {

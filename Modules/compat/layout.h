@@ -12,6 +12,18 @@ typedef struct {
 
 InterpreterLayout layout_interpreter(const PyInterpreterState *interpreter);
 
+/* Where the GIL notes who took it last, and how often it has changed hands. All zeros if it may
+ * be gone before the process is, or threads can do without it. */
+typedef struct {
+    Address holder, switches;
+} GilLayout;
+
+GilLayout layout_gil(const PyInterpreterState *interpreter);
+
+/* NULL unless those bytes are in the runtime's static state, which holds the main interpreter and
+ * its first thread. */
+const void *layout_if_permanent(Address start, size_t size);
+
 /* Where it notes that one of its threads is collecting garbage. */
 const int *layout_collecting_flag(const PyInterpreterState *interpreter);
 

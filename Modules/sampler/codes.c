@@ -113,7 +113,7 @@ slot_for(Codes *codes, Address address)
 
 /* What was just read of one frame's code object. */
 typedef struct {
-    PyCodeObject header;
+    const PyCodeObject *header;
     Mark marks[MARKS];
 } Sighting;
 
@@ -177,7 +177,7 @@ locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout
        const Sighting *sighting, Place *place)
 {
     CodeLayout code;
-    if (!layout_code(&sighting->header, frame->code, reader->code_type, &code)) {
+    if (!layout_code(sighting->header, frame->code, reader->code_type, &code)) {
         return false;
     }
     Address bytecode = code.bytecode;
@@ -213,7 +213,7 @@ locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout
 /* Reads the code objects of a batch of frames with one system call, and each of them once. */
 static bool
 look_at(Codes *codes, const MemoryReader *reader, const FrameLayout *frames, size_t count,
-        Sighting *sightings, const Sighting **sighting_of)
+        PyCodeObject *headers, Sighting *sightings, const Sighting **sighting_of)
 {
     Piece pieces[MOST_PIECES];
     size_t piece_count = 0;
@@ -223,10 +223,15 @@ look_at(Codes *codes, const MemoryReader *reader, const FrameLayout *frames, siz
             first++;
         }
         sighting_of[i] = &sightings[first];
-        if (first < i) {
+        if (first == i) { /* end to end, which is cheapest */
+            sightings[i].header = headers;
+            pieces[piece_count++] = (Piece){headers++, frames[i].code, sizeof *headers};
+        }
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (sighting_of[i] != &sightings[i]) {
             continue;
         }
-        pieces[piece_count++] = (Piece){&sightings[i].header, frames[i].code, CODE_SIZE};
         const KnownCode *known = slot_for(codes, frames[i].code);
         for (int m = 0; m < MARKS; m++) {
             Mark *mark = &sightings[i].marks[m];
@@ -255,9 +260,10 @@ codes_locate(Codes *codes, Store *store, const MemoryReader *reader, const Frame
     }
     for (size_t start = 0; start < count; start += BATCH) {
         size_t batch = Py_MIN(count - start, BATCH);
+        PyCodeObject headers[BATCH];
         Sighting sightings[BATCH];
         const Sighting *sighting_of[BATCH];
-        if (!look_at(codes, reader, frames + start, batch, sightings, sighting_of)) {
+        if (!look_at(codes, reader, frames + start, batch, headers, sightings, sighting_of)) {
             return false;
         }
         for (size_t i = 0; i < batch; i++) {

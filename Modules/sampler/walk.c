@@ -3,7 +3,10 @@
 /* Ordinary frames lie side by side, so the newest are copied at one go: just before the pointer to
  * the current frame is read, and again just after. A frame that differs between the two copies
  * began or ended meanwhile. It was really called from the frames under it, but those above it may
- * belong to another call, and are left out. */
+ * belong to another call, and are left out.
+ *
+ * A frame that has ended looks much as it did, while its caller moves on to another line. So the
+ * callers come from the first copy, unless the innermost frame began after that was made. */
 
 static const Address NO_FRAME = UINTPTR_MAX;
 
@@ -41,15 +44,23 @@ frame_elsewhere(Walk *walk, const MemoryReader *reader, Address address)
 static FrameLayout
 frame_on_top(Walk *walk, Address address)
 {
-    FrameLayout before = layout_frame(walk->before + (address - walk->top.start));
-    FrameLayout after = layout_frame(walk->after + (address - walk->top.start));
+    const char *copy = walk->copies + (address - walk->top.start);
+    FrameLayout before = layout_frame(copy);
+    FrameLayout after = layout_frame(copy + walk->top.size + sizeof(Address));
     if (after.code == 0) { /* some versions blank a frame as it ends */
+        walk->callers_from_before = true;
         return before;
     }
     if (before.code != 0 && (before.code != after.code || before.previous != after.previous)) {
         walk->depth = 0;
     }
-    return after;
+    if (walk->depth == 0 || before.code == 0) {
+        walk->callers_from_before =
+            before.code == after.code && before.previous == after.previous &&
+            before.instruction <= after.instruction; /* or it was called again */
+        return after;
+    }
+    return walk->callers_from_before ? before : after;
 }
 
 /* Gives the anchor to the frames that one evaluation loop runs: the last that have none yet. */
@@ -72,20 +83,21 @@ walk_outermost_anchor(const Walk *walk)
 static bool
 walk_frames(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread, Address set_off_by)
 {
-    Address address = 0;
+    Address address;
     Window top = walk->top = top_window(thread);
     Piece pieces[] = {
-        {walk->before, top.start, top.size},
-        {&address, thread->current_frame_field, sizeof address},
-        {walk->after, top.start, top.size},
+        {walk->copies, top.start, top.size},
+        {walk->copies + top.size, thread->current_frame_field, sizeof address},
+        {walk->copies + top.size + sizeof address, top.start, top.size},
     };
     walk->spill = (Window){0};
     walk->depth = 0;
-    walk->collecting = false;
+    walk->collecting = walk->callers_from_before = false;
     walk->grounded = thread->chunk_top <= thread->chunk_first_frames;
     if (!memory_read_all(reader, pieces, Py_ARRAY_LENGTH(pieces))) {
         return false;
     }
+    memcpy(&address, walk->copies + top.size, sizeof address);
     Address lowest = UINTPTR_MAX; /* of the frames met in this chunk, where callers lie lower */
     Address landmark = 0; /* a chain that changed as it was read can lead round in a circle */
     Address c_frame = thread->c_frame;

@@ -28,7 +28,9 @@ typedef struct {
     bool grounded;          /* the frames reach as far down as they should */
 
     Window top, spill;
-    char before[WINDOW_BELOW + WINDOW_ABOVE], after[WINDOW_BELOW + WINDOW_ABOVE];
+    bool callers_from_before;
+    /* End to end: the top before, the pointer to the current frame, and the top after. */
+    char copies[2 * (size_t)(WINDOW_BELOW + WINDOW_ABOVE) + sizeof(Address)];
     char spilled[PAGE + FRAME_SIZE_LIMIT];
 } Walk;
 

@@ -1,6 +1,9 @@
 #include "os/linux/memory.h"
 
+#include "os/linux/thread.h"
+
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -21,14 +24,18 @@ bool
 memory_open(MemoryReader *reader, Target target, bool filtered)
 {
     char path[32] = "/proc/self/mem";
-    if (target.pid == 0) {
+    bool is_own = target.pid == 0;
+    if (is_own) {
         target = (Target){getpid(), (Address)&PyCode_Type, (Address)&PyUnicode_Type};
     }
     else {
         (void)snprintf(path, sizeof path, "/proc/%d/mem", target.pid);
     }
     *reader = (MemoryReader){target.pid, target.code_type, target.text_type, .file = -1};
-    if (!filtered && reader_works(reader)) {
+    reader->is_own = is_own;
+    reader->gathers = is_own && !filtered && !os_filter_is_ignored();
+    reader->gathers = reader->gathers && reader_works(reader);
+    if (reader->gathers || (!filtered && reader_works(reader))) {
         return true;
     }
     reader->file = open(path, O_RDONLY | O_CLOEXEC);
@@ -50,10 +57,27 @@ memory_close(MemoryReader *reader)
     }
 }
 
+static bool
+copy_if_permanent(const Piece *pieces, size_t count)
+{
+    for (const Piece *piece = pieces; piece < pieces + count; piece++) {
+        const void *from = layout_if_permanent(piece->from, piece->size);
+        if (from == NULL) {
+            return false;
+        }
+        memcpy(piece->to, from, piece->size);
+        atomic_thread_fence(memory_order_acquire);
+    }
+    return true;
+}
+
 bool
 memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count)
 {
     assert(count > 0 && count <= MOST_PIECES);
+    if (reader->is_own && copy_if_permanent(pieces, count)) {
+        return true;
+    }
     if (reader->file >= 0) {
         for (const Piece *piece = pieces; piece < pieces + count; piece++) {
             if (pread(reader->file, piece->to, piece->size, (off_t)piece->from) !=
@@ -64,11 +88,19 @@ memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count)
         return true;
     }
     Span to[count], from[count]; /* no larger, as a signal handler may be short of stack */
-    size_t size = 0;
+    size_t size = 0, runs = 0;
     for (size_t i = 0; i < count; i++) {
-        to[i] = (Span){(Address)pieces[i].to, pieces[i].size};
+        if (runs == 0 || to[runs - 1].start + to[runs - 1].size != (Address)pieces[i].to) {
+            to[runs++] = (Span){(Address)pieces[i].to, 0};
+        }
+        to[runs - 1].size += pieces[i].size;
         from[i] = (Span){pieces[i].from, pieces[i].size};
         size += pieces[i].size;
     }
-    return syscall(SYS_process_vm_readv, reader->pid, to, count, from, count, 0UL) == (long)size;
+    /* The kernel pins the pages of each span on the far side, which takes longer than the copy. So
+     * a process does better to write to itself. Never to the parent of a fork: hence getpid(). */
+    if (reader->gathers) {
+        return syscall(SYS_process_vm_writev, getpid(), from, count, to, runs, 0UL) == (long)size;
+    }
+    return syscall(SYS_process_vm_readv, reader->pid, to, runs, from, count, 0UL) == (long)size;
 }

@@ -16,6 +16,7 @@ typedef struct {
     int pid;
     Address code_type, text_type;
     int file; /* /proc/PID/mem, where a seccomp filter may forbid process_vm_readv; else -1 */
+    bool is_own, gathers; /* see memory_read_all */
 } MemoryReader;
 
 /* Returns false, with errno set, if neither way is open to the calling thread. */
@@ -32,7 +33,8 @@ enum {
     MOST_PIECES = 96
 };
 
-/* Copies the pieces in order, as close together in time as it can. */
+/* Copies the pieces in order, as close together in time as it can. In this process, those whose
+ * copies lie end to end cost little more than one, and what is never freed needs no system call. */
 bool memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count);
 
 static inline bool

@@ -139,14 +139,20 @@ filter_is_a_containers(void)
 }
 
 bool
+os_filter_is_ignored(void)
+{
+    const char *choice = getenv("FASTLSPROF_SECCOMP");
+    return choice != NULL && strcmp(choice, "ignore") == 0;
+}
+
+bool
 os_filter_may_kill(void)
 {
     int mode = prctl(PR_GET_SECCOMP);
     if (mode == 0 || (mode < 0 && errno == EINVAL)) { /* the second: a kernel without seccomp */
         return false;
     }
-    const char *choice = getenv("FASTLSPROF_SECCOMP");
-    return !(choice != NULL && strcmp(choice, "ignore") == 0) && !filter_is_a_containers();
+    return !os_filter_is_ignored() && !filter_is_a_containers();
 }
 
 void

@@ -47,6 +47,9 @@ uintptr_t os_thread_leader(void);
  * thread must keep out of systemd's sets @resources, @ipc and @timer, which services often deny. */
 bool os_filter_may_kill(void);
 
+/* Whether the user vouches for the calls that the sampler needs, which process_vm_writev is not. */
+bool os_filter_is_ignored(void);
+
 /* Also true if there is no telling. */
 bool os_thread_blocks(unsigned long native_id, int signal);
 
