@@ -66,7 +66,7 @@ enum {
 typedef struct {
     uint64_t no_room;    /* samples of a stack that did not fit */
     uint64_t unreadable; /* samples of a stack that would not keep still */
-    uint64_t late;       /* samples that were counted, but taken after their time */
+    uint64_t late;       /* samples that were counted, but so late that they may mislead */
     unsigned obstacles;
 } Losses;
 

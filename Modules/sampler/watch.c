@@ -9,6 +9,7 @@ enum {
     ATTEMPTS = 24,
     MOST_PUT_OFF = 200,
     MOST_OWED_UNSEEN = 10,
+    MOST_FOR_ONE_STACK = 10,
     ATTEMPTS_BETWEEN_PAUSES = 6,
     ROUNDS_BETWEEN_LISTINGS = 100
 };
@@ -38,6 +39,11 @@ struct Watch {
     int rounds_until_listing;
     bool target_ended;  /* so its pid may be another's */
     bool forked_from_c; /* so the interpreter still lists the threads of the parent */
+
+    GilLayout gil; /* all zeros if it cannot tell which threads have moved */
+    Address gil_holder;
+    unsigned long gil_switches;
+    unsigned long sole_runner; /* see find_sole_runner */
 
     Walk walk;
     Place places[MOST_FRAMES];
@@ -175,6 +181,10 @@ watch_new(const Plan *plan, Store *store)
     watch->plan = *plan;
     watch->store = store;
     watch->walk.collector = plan->target.pid == 0 ? plan->collector : NULL;
+    /* Without the GIL a thread still uses the CPU, and changes its C frames. */
+    if (watch->reader.is_own && !plan->cpu_clock && plan->native == NATIVE_NONE) {
+        watch->gil = layout_gil(plan->interpreter);
+    }
     if (plan->native != NATIVE_NONE) {
         watch->unwinder = unwinder_new(&plan->libdw, &watch->reader, plan->native != NATIVE_ALL);
         if (watch->unwinder == NULL) {
@@ -401,12 +411,57 @@ put_off_or_drop(Store *store, Watched *watched, uint64_t samples)
     }
 }
 
+/* The native id of the only thread that can have run Python code since the last round, or 0. */
+static unsigned long
+find_sole_runner(Watch *watch)
+{
+    Address holder = watch->gil_holder;
+    unsigned long switches = watch->gil_switches;
+    Piece pieces[] = {
+        {&watch->gil_holder, watch->gil.holder, sizeof holder},
+        {&watch->gil_switches, watch->gil.switches, sizeof switches},
+    };
+    if (watch->gil.holder == 0 ||
+        !memory_read_all(&watch->reader, pieces, Py_ARRAY_LENGTH(pieces)) ||
+        holder != watch->gil_holder || switches != watch->gil_switches) {
+        return 0;
+    }
+    for (size_t i = watch->thread_count; i-- > 0;) {
+        if (watch->threads[i].state == holder) {
+            return watch->threads[i].ids.native_id;
+        }
+    }
+    return 0;
+}
+
+/* As far as it matters: that of a thread whose stack cannot have changed is not asked for. */
+static Ticks
+cpu_time_of(const Watch *watch, const Watched *watched)
+{
+    bool still = watch->sole_runner != 0 && watch->sole_runner != watched->ids.native_id &&
+                 watched->last_stack != NO_INDEX;
+    return still ? watched->cpu_time : os_thread_cpu_time(watched->ids.native_id);
+}
+
+/* For a thread that has run. If it is still at work, one moment is as good as another. But we may
+ * have got a CPU only because it began to wait, and one stack says little about a long stall. */
+static bool
+lateness_may_mislead(const Watch *watch, const Watched *watched, uint64_t intervals)
+{
+    if (intervals > MOST_FOR_ONE_STACK || watch->plan.cpu_clock) { /* whose samples wait for work */
+        return intervals > MOST_FOR_ONE_STACK;
+    }
+    unsigned long id = watched->ids.native_id;
+    return watch->reader.is_own ? os_thread_is_runnable(id, watched->cpu_time) != ANSWER_YES
+                                : !os_foreign_thread_is_runnable(watch->reader.pid, id);
+}
+
 static void
 sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
     Store *store = watch->store;
     Ticks before = watched->cpu_time;
-    Ticks now = watched->cpu_time = os_thread_cpu_time(watched->ids.native_id);
+    Ticks now = watched->cpu_time = cpu_time_of(watch, watched);
     if (now != before || now == 0 || watched->look_again) { /* else it is where it was */
         watched->last_stack = NO_INDEX;
     }
@@ -447,7 +502,7 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         return;
     }
     store->nodes[watched->last_stack].samples += samples;
-    if (now != before && !on_time) { /* the stack of an idle thread is right whenever it is taken */
+    if (now != before && !on_time && lateness_may_mislead(watch, watched, intervals)) {
         store->losses.late += Py_MIN(samples, intervals);
     }
 }
@@ -488,7 +543,10 @@ sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         fold_stack(store, root_of(watch, watched), &watch->walk, watch->places, (CFrames){0});
     *(node == NO_INDEX ? &store->losses.no_room : &store->nodes[node].samples) +=
         samples + watched->put_off;
-    store->losses.late += !on_time && node != watched->last_stack ? samples : 0;
+    if (node != watched->last_stack && !on_time &&
+        lateness_may_mislead(watch, watched, intervals)) {
+        store->losses.late += samples;
+    }
     watched->put_off = 0;
     watched->last_stack = node;
 }
@@ -519,6 +577,7 @@ watch_round(Watch *watch, uint64_t intervals, bool on_time)
     if (watch->unwinder != NULL) {
         prepare_for_c_frames(watch);
     }
+    watch->sole_runner = find_sole_runner(watch);
     bool cleared = watch->generation != watch->store->generation;
     watch->generation = watch->store->generation;
     for (size_t i = 0; i < watch->thread_count; i++) {

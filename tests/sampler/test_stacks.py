@@ -3,12 +3,18 @@
 import asyncio
 import ctypes
 import hashlib
+import itertools
+import json
+import re
 import sys
+import threading
 import time
 
 import pytest
 
-from support.sampled import has, nap, needs_sampling, new_sampler, parked, read_when, stacks
+import fastlsprof
+from support import PATIENCE
+from support.sampled import has, nap, needs_sampling, new_sampler, parked, read, read_when, stacks
 
 pytestmark = needs_sampling
 
@@ -181,3 +187,42 @@ def test_code_that_was_freed_keeps_its_name_when_its_address_is_used_again():
     read_when(new_sampler(threads="current"), all_seen, work)
     if len(set(addresses)) == len(addresses):
         pytest.skip("this allocator used no address twice")
+
+
+def test_a_callee_is_under_the_line_that_called_it():
+    def work():
+        for _ in range(20_000):
+            re.search("a+b", "xxaab")
+            json.dumps(1)
+
+    first = work.__code__.co_firstlineno
+    lines = {"search": first + 2, "dumps": first + 3}
+    recording = read_when(new_sampler(threads="current"), has("dumps", 1000), work)
+    right = wrong = 0
+    for stack, count in stacks(recording).items():
+        for (_, _, line), (callee, _, _) in itertools.pairwise(stack):
+            if callee in lines:
+                right += count * (line == lines[callee])
+                wrong += count * (line != lines[callee])
+    assert wrong < right / 100  # The sampler can lose its CPU halfway through a copy.
+
+
+def test_a_thread_that_moves_between_two_rounds_is_not_taken_for_idle():
+    """The GIL goes to it and comes back, so its holder is the same at each round."""
+    gates = [threading.Lock() for _ in range(5)]
+    moved = threading.Semaphore(0)
+    source = "def move():" + "".join(f"\n moved.release(); gates[{i}].acquire()" for i in range(5))
+    exec(source, space := {"moved": moved, "gates": gates})
+    for gate in gates:
+        gate.acquire()
+    thread = threading.Thread(target=space["move"], daemon=True)
+    deadline = time.monotonic() + PATIENCE
+    with fastlsprof.Sampler(0.005) as sampler:
+        thread.start()
+        for line, gate in enumerate(gates, 2):
+            assert moved.acquire(timeout=PATIENCE)
+            while not any(s[-1][::2] == ("move", line) for s in stacks(read(sampler))):
+                assert time.monotonic() < deadline
+            time.sleep(0.02)  # for rounds in which it is skipped
+            gate.release()
+    thread.join()

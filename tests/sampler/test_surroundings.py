@@ -10,6 +10,7 @@ import sysconfig
 import pytest
 
 import fastlsprof
+from fastlsprof._readout import samples
 from support import PATIENCE
 from support.sampled import in_child
 
@@ -39,6 +40,7 @@ HELPERS = """
             program = struct.pack("HP", len(steps), ctypes.addressof(code))
             assert libc.prctl(22, long(2), program) == 0
         SCHED_SETATTR, PROCESS_VM_READV, TIMERS, REBOOT = 314, 310, range(222, 227), 169
+        PROCESS_VM_WRITEV = 311
         def undumpable(): libc.prctl(4, long(0))
         def in_fork(work, fork=libc.fork):
             if (pid := fork()) == 0:
@@ -59,10 +61,19 @@ def run(source):
 @pytest.mark.parametrize("options", ["", "clock='cpu'", "native=True"])
 def test_a_filter_that_kills_finds_nothing_to_kill_for(options):
     assert run(f"""
-        kill_for(SCHED_SETATTR, PROCESS_VM_READV, *TIMERS)
+        kill_for(SCHED_SETATTR, PROCESS_VM_READV, PROCESS_VM_WRITEV, *TIMERS)
         with Sampler({options}) as sampler: until_seen(sampler, spin)
         print(says(sampler, "no-c-frames", "seccomp"))
     """) == [str("native" in options)]
+
+
+def test_a_filter_that_is_said_to_be_harmless_need_not_allow_writing_to_a_process():
+    assert run("""
+        kill_for(PROCESS_VM_WRITEV)
+        os.environ["FASTLSPROF_SECCOMP"] = "ignore"
+        with Sampler() as sampler: until_seen(sampler, one)
+        print("alive")
+    """) == ["alive"]
 
 
 def test_sigterm_sets_no_timer_under_a_filter_that_kills_for_it(tmp_path):
@@ -244,3 +255,23 @@ def test_fields_that_contradict_the_public_interface_are_refused():
         word = ctypes.c_uint64.from_address(ctypes.addressof(words.contents) + 8 * at)
 """
     assert run(find_the_next_thread_id + REFUSED) == ["True", "True"]
+
+
+def test_a_long_stall_is_noted():
+    assert run("""
+        import signal, subprocess
+        wake = f"sleep 0.3; while kill -CONT {os.getpid()}; do sleep 0.05; done"
+        with subprocess.Popen(wake, shell=True) as waker:
+            with Sampler() as sampler:
+                os.kill(os.getpid(), signal.SIGSTOP)
+                one()
+            waker.kill()
+        print(*[note.code for note in sampler.recording()._data.info.notes])
+    """) == ["samples-late"]
+
+
+@pytest.mark.parametrize(
+    ("kept", "late", "noted"), [(9, 6, False), (100, 21, True), (900, 90, False), (900, 91, True)]
+)
+def test_lateness_is_noted_only_if_it_outweighs_chance(kept, late, noted):
+    assert samples.lateness_matters(late, kept) == noted

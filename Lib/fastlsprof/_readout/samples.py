@@ -1,5 +1,6 @@
 """From the sampler's columns to the model."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,11 @@ WHY_NO_C_FRAMES = {
     ),
     NO_PROC: "There are no C frames without /proc, which lists the libraries. Mount it.",
 }
+
+
+def lateness_matters(late: int, kept: int) -> bool:
+    """Chance alone moves a function's count by up to the root of the number of samples."""
+    return late > max(kept / 10, 2 * math.sqrt(kept))
 
 
 def read(
@@ -98,10 +104,10 @@ def read(
     if any(track.tags == TOO_MANY_TAGS for track in tracks):
         notes.append(TAGS_DROPPED)
     notes += info.notes
-    if late > kept / 10:
+    if lateness_matters(late, kept):
         text = (
-            f"{late:,} of {kept:,} samples were taken late, when the thread may have"
-            " moved on. The machine was busy, or the interval is too short for it."
+            f"{late:,} of {kept:,} samples were taken late, so waits may be overstated and short"
+            " work missed. The machine was busy, or the interval is too short for it."
         )
         notes.append(Note("samples-late", text))
     if obstacles & NO_PROC and info.clock == "cpu":
