@@ -1,25 +1,53 @@
 """The columns of the sampling table, at 1 kHz: each a function that returns a `with` block."""
 
+import ctypes
 import importlib.util
+import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 RATE = 1000
 PATIENCE = 30  # seconds for a sampler in another process to attach
 
 
-def ours(**options):
+def ours(rate=RATE, **options):
     import fastlsprof
 
-    return fastlsprof.Sampler(1 / RATE, **options)
+    return fastlsprof.Sampler(1 / rate, **options)
+
+
+@cache
+def _waker():
+    with tempfile.TemporaryDirectory() as directory:
+        source, library = Path(__file__).with_name("waker.c"), Path(directory, "waker.so")
+        compiler = shlex.split(os.environ.get("CC", "cc"))
+        subprocess.run([*compiler, "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+        return ctypes.CDLL(library)
+
+
+@contextmanager
+def waking_thread():
+    """It wakes as often as a sampler, without the GIL, and does nothing."""
+    stop = ctypes.c_int(0)
+    arguments = ctypes.byref(stop), ctypes.c_long(10**9 // RATE)
+    thread = threading.Thread(target=_waker().wake_until, args=arguments)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.value = 1
+        thread.join()
 
 
 def own_thread_seconds():

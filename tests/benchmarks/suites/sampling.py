@@ -3,6 +3,7 @@
 import gc
 import math
 import multiprocessing
+import os
 import statistics
 import sys
 import threading
@@ -10,17 +11,26 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
-from os import getpid
 
 from .. import shares
 from ..pairing import Pair, seconds
 from ..report import Note, Table, Target, versions
-from ..samplers import AVAILABLE, FROM_OUTSIDE, RATE, ours, own_thread_seconds, pyinstrument
+from ..samplers import (
+    AVAILABLE,
+    FROM_OUTSIDE,
+    RATE,
+    ours,
+    own_thread_seconds,
+    pyinstrument,
+    waking_thread,
+)
 from ..workloads import REALISTIC, WORKLOADS
 
 IDLE_THREADS = 50
 SECONDS_FOR_A_PAIR = 2  # --pairs buys each row of ours this much time
 SHARE_TARGET = 2  # percentage points
+ABOVE_WAKING_TARGET = 2.5  # percentage points
+LOW_RATE, LOW_RATE_TARGET = 100, 1  # Hz, and percent
 
 
 @contextmanager
@@ -35,6 +45,17 @@ def idle_threads():
         done.set()
         for thread in threads:
             thread.join()
+
+
+@contextmanager
+def one_core():
+    """For this thread, and those that it starts."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @cache
@@ -70,7 +91,7 @@ def pairs_from_outside(budget, workloads, attach):
     """Attaching is slow, so one attachment covers all the workloads, run in our own child."""
     pairs = []
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
-        pid = child.submit(getpid).result()
+        pid = child.submit(os.getpid).result()
         child.submit(time_each, workloads).result()
         end = time.monotonic() + budget
         while time.monotonic() < end:
@@ -97,6 +118,12 @@ def overhead(pairs):
     return statistics.median(ranked), ranked[outside], ranked[-1 - outside]
 
 
+def target(name, limit, median, low, high):
+    doubt = "; too noisy to be sure, so raise --pairs" if low <= limit < high else ""
+    measured = f"{median:+.1f}%, between {low:+.1f}% and {high:+.1f}%{doubt}"
+    return Target(f"{name}: at most {round(limit, 1)}% slower", measured, high <= limit)
+
+
 def overheads(workloads, budget):
     cases = {
         "no sampler": (nullcontext, nullcontext, None),
@@ -117,9 +144,7 @@ def overheads(workloads, budget):
         median, low, high = overhead(pairs)
         rows.append([name, len(pairs), median, low, high, share])
         if limit:
-            doubt = "; too noisy to be sure, so raise --pairs" if low <= limit < high else ""
-            measured = f"{median:+.1f}%, between {low:+.1f}% and {high:+.1f}%{doubt}"
-            targets.append(Target(f"{name}: at most {limit}% slower", measured, high <= limit))
+            targets.append(target(name, limit, median, low, high))
 
     for name, available in AVAILABLE.items():
         if not available:
@@ -138,6 +163,24 @@ def overheads(workloads, budget):
         yield Note(f"Versions: {versions(used)}.")
     header = ["sampler", "pairs", "slower by", "from", "to", "own thread's CPU"]
     yield Table(f"Overhead at {RATE:,} Hz, in percent", header, rows, decimals=1)
+    yield from targets
+
+
+def overheads_on_one_core(workloads, budget):
+    with one_core():
+        pairs = pairs_within(budget, workloads, waking_thread)
+    waking = overhead(pairs)
+    rows, targets = [["a thread that only wakes", RATE, len(pairs), *waking, None]], []
+    settings = {"fastlsprof": nullcontext, f"fastlsprof, {IDLE_THREADS} idle threads": idle_threads}
+    for rate, limit in (RATE, waking[0] + ABOVE_WAKING_TARGET), (LOW_RATE, LOW_RATE_TARGET):
+        for name, setting in settings.items():
+            with one_core(), setting():
+                pairs = pairs_within(budget, workloads, partial(ours, rate))
+                share = 100 * own_thread_share(workloads, partial(ours, rate))
+            rows.append([name, rate, len(pairs), *overhead(pairs), share])
+            targets.append(target(f"{name}, one core, {rate:,} Hz", limit, *overhead(pairs)))
+    header = ["sampler", "Hz", "pairs", "slower by", "from", "to", "own thread's CPU"]
+    yield Table("Overhead with all threads on one core, in percent", header, rows, decimals=1)
     yield from targets
 
 
@@ -162,6 +205,7 @@ def run(options):
     workloads = [name for name in options.workloads if name in REALISTIC] or options.workloads
     try:
         yield from overheads(workloads, options.pairs * SECONDS_FOR_A_PAIR)
+        yield from overheads_on_one_core(workloads, options.pairs * SECONDS_FOR_A_PAIR)
     finally:
         prepared.cache_clear()
         gc.unfreeze()
