@@ -49,7 +49,8 @@ remote_stacks(PyObject *module, PyObject *args)
 {
     PyObject *target;
     unsigned int capacity;
-    Plan plan = {.interval = 1, .filtered = os_filter_may_kill()};
+    Variable no_labels = {0};
+    Plan plan = {.interval = 1, .variable = &no_labels, .filtered = os_filter_may_kill()};
     Store store = {0};
     if (!PyArg_ParseTuple(args, "OI", &target, &capacity) || !remote_aim(target, &plan)) {
         return NULL;
