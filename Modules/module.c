@@ -5,6 +5,7 @@
 #include "base/pstats.h"
 #include "capsule.h"
 #include "os/shared_page.h"
+#include "os/signal_flag.h"
 #include "os/sigterm.h"
 #include "profile/control.h"
 #include "sampler/sampler.h"
@@ -138,6 +139,8 @@ static PyMethodDef core_methods[] = {
     {"intercept", intercept, METH_VARARGS, NULL},
     {"call_unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL, NULL},
     {"shared_page", shared_page, METH_NOARGS, NULL},
+    {"flag_signal", flag_signal, METH_O, NULL},
+    {"take_signal_flag", take_signal_flag, METH_NOARGS, NULL},
     {"dies_with_parent", dies_with_parent, METH_NOARGS, NULL},
     {"delay_death_with_parent", delay_death_with_parent, METH_VARARGS, NULL},
     {"limit_sigterm_delay", limit_sigterm_delay, METH_O,

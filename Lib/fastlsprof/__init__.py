@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from ._recording import Node as Node
     from ._recording import Recording as Recording
     from ._recording import load as load
+    from ._run.continuous import Continuous as Continuous
 else:
     _HOMES = {
         "Schema": "_model.layers.schema",
@@ -58,6 +59,7 @@ else:
         "Sampler": "_recorders.sampler",
         "Scopes": "_recorders.scopes",
         "tag": "_recorders.tag",
+        "Continuous": "_run.continuous",
         **dict.fromkeys(["Function", "Node", "Recording", "load"], "_recording"),
     }
 

@@ -168,6 +168,15 @@ class Recording(_ReadOnly):
         """The self times of all functions on all threads, added up."""
         return self._data.total_time
 
+    @property
+    def started(self) -> float | None:
+        """When the recording began, as time.time() has it."""
+        return self._data.info.started or None
+
+    @property
+    def duration(self) -> float | None:
+        return self._data.info.duration if self.started else None
+
     @cached_property
     def _children(self) -> dict[int, list[int]]:
         from ._model.trees import children_of

@@ -51,6 +51,7 @@ EXPECTED = {
     "thread_pool.py": [
         r"\Aenumarate: 1 call of suggest\nisinstnace: 1 call of suggest\npritn: 1 call of suggest$"
     ],
+    "to_pyroscope.py": [r"\A\Z"],
     "web_request.py": [r"\A\Z"],
 }
 

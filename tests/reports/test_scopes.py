@@ -159,7 +159,9 @@ def test_mutated_trailers_are_refused_or_can_be_shown():
             )
         except BadFile:
             continue
-        assert recording.report("layers", schema=SCHEMA) + recording.report("graph")
+        assert recording.report("graph")
+        if recording.tree is not None:  # A sound file may have none, and layers need one.
+            assert recording.report("layers", schema=SCHEMA)
         assert _html.encode(recording._data)
         shown += 1
     assert 0 < shown < 200

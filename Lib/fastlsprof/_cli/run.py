@@ -23,8 +23,11 @@ if TYPE_CHECKING:
     from typing import Any
 
     from fastlsprof._run import Recorder
+    from fastlsprof._run.continuous import Continuous
     from fastlsprof._run.plan import Output
     from fastlsprof._run.processes.family import Family
+    from fastlsprof._run.repeater import Repeater
+    from fastlsprof._run.target import Target
 
 PARSER = Parser(
     VERSION,
@@ -33,6 +36,18 @@ PARSER = Parser(
     *OUTPUT_OPTIONS,
     *RECORDER_OPTIONS,
     Option("--subprocesses", "also record the program's Python children"),
+    Option(
+        "--every=SECONDS",
+        "write a file for each period, in forked workers too; needs -o with {time} in the name, "
+        "and maybe {pid}",
+        float,
+        yields=True,
+    ),
+    Option(
+        "--dump-on=SIGNAL",
+        "at this signal, such as SIGUSR2, write the profile so far and go on",
+        yields=True,
+    ),
     prog="fastlsprof",
     usage="""%prog [options] (script | -m module) [argument ...]
        %prog report [options] FILE ...
@@ -58,10 +73,11 @@ class Run:
         if not command:
             raise ValueError(f"name a {'module' if self.is_module else 'script'} to profile")
         self.path = values.get("path")
+        _check_exclusive(values)
         if self.path and not self.is_module and _is_same_file(self.path, command[0]):
             raise ValueError(f"the profile would overwrite the script {command[0]!r}")
         recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
-        wants_table = values.keys() <= {"module", "no_builtins", "sort"}
+        wants_table = values.keys() <= {"module", "no_builtins", "sort", "dump_on"}
         self._table_sort = values.get("sort", "cumulative")
         if "sort" in output and (wants_table or "path" in output):
             from fastlsprof._reports.cprofile_table import ORDERS
@@ -74,6 +90,17 @@ class Run:
             self.recipe, self.output = plan(recorder, output)
         self.recorder = self.recipe.make()
         self._search_path = sys.path[:]
+        self.dump_signal, self.rotation = 0, None
+        if "dump_on" in values:
+            from fastlsprof._cli.meanwhile import signal_named
+
+            self.dump_signal = signal_named(values["dump_on"])
+        if "every" in values:
+            from fastlsprof._cli.meanwhile import rotation
+
+            if self.output is None or self.path is None:
+                raise ValueError("--every needs -o with a pattern, such as 'p-{pid}-{time}.prof'")
+            self.rotation = rotation(self.recorder, values["every"], self.output, command[0])
 
     def produce(
         self,
@@ -98,6 +125,15 @@ class Run:
             profile = profile.noted("children-unrecorded", hint)
         return self.output.produce(profile, stream), warning_about(profile, self.output)
 
+    def produce_so_far(self, recorder: Recorder, stream: object) -> str | bytes:
+        """The same, beside the running program, whose search path and modules must stay put."""
+        if self.output is not None:
+            return self.produce(recorder, stream)[0]
+        from fastlsprof._formats.native import pstats_table
+        from fastlsprof._reports.cprofile_table import render
+
+        return render(marshal.loads(pstats_table(profile_of(recorder))), self._table_sort)
+
     def _stats_with_open_calls(self, recorder: Profile) -> Any:
         """Too slow to rehearse at every start, so it imports now, out of the program's folders."""
         theirs, sys.path = sys.path, self._search_path
@@ -108,6 +144,14 @@ class Run:
                 return marshal.loads(pstats_table(profile_of(recorder)))
         finally:
             sys.path = theirs
+
+
+def _check_exclusive(values: dict[str, Any]) -> None:
+    keys = [key for key in ("every", "dump_on", "subprocesses") if key in values]
+    if keys[1:]:
+        one, other = (f"--{key.replace('_', '-')}" for key in keys[:2])
+        follows = (one, other) == ("--every", "--subprocesses")
+        raise ValueError(f"{one} cannot go with {other}" + "; it follows forks by itself" * follows)
 
 
 def _is_same_file(one: str, other: str) -> bool:
@@ -125,6 +169,18 @@ def parse_arguments(arguments: list[str]) -> Run:
         PARSER.layout().error(f"{error} ({hint})" if hint else str(error))
 
 
+def _run_in_periods(recorder: Recorder, rotation: Continuous, target: Target) -> None:
+    rotation._begin()
+    try:
+        error = run_target(recorder, target)
+    except BaseException:
+        rotation._abandon()
+        raise
+    rotation.stop()
+    if error is not None:
+        raise error
+
+
 def run_program(arguments: list[str]) -> None:
     family = None
     with PrivateImports() as imports:
@@ -138,13 +194,30 @@ def run_program(arguments: list[str]) -> None:
             stand_in = Recipe("Profile", {"tree": True, **lines}).make()
             launch(stand_in, (exec, (compile("0", "<stdin>", "exec"), {})), with_threads=False)
         run.produce(stand_in, delivery.stdout)
+        if run.dump_signal:
+            from fastlsprof._cli.meanwhile import on_signal
+
+            run.produce_so_far(stand_in, sys.stderr)
+            so_far = StreamDelivery(run.path or "/dev/stderr")
+            so_far.may_flush = False
         if run.subprocesses:
             from fastlsprof._run.processes.family import Family
 
             family = Family(run.recipe, run.recorder, imports)
+    if run.rotation or run.dump_signal:
+        # Our imports stay hidden while the program runs, but this one looks itself up by name.
+        import warnings  # noqa: F401
+
+    def dump() -> None:
+        try:
+            so_far.write(run.produce_so_far(run.recorder, sys.__stderr__))
+        except Exception as error:
+            so_far.complain(f"cannot make the report: {str(error) or 'out of memory'}")
 
     def deliver(occasion: int) -> int:
         """Return 0, or the exit status for a failure, whatever the program has left behind."""
+        if dumps:
+            dumps.pop().cancel()  # or a dump might replace the whole profile
         if occasion == ORDERLY:
             try:  # noqa: SIM105 (contextlib is slow to import)
                 sys.stdout.flush()  # What the program printed comes first.
@@ -162,12 +235,21 @@ def run_program(arguments: list[str]) -> None:
         delivery.warn(warning)
         return delivery.write(content)
 
+    def listen() -> None:
+        if run.dump_signal:
+            dumps.append(on_signal(run.dump_signal, dump))
+
     def exec_failed() -> None:
+        listen()
         if run.path is None:
             delivery.warn("exec failed after that report was printed; the whole one will follow")
 
     target = load_target(run.command, is_module=run.is_module)
+    if run.rotation:
+        return _run_in_periods(run.recorder, run.rotation, target)
     delivery.keep_descriptors()
+    dumps: list[Repeater] = []
+    listen()
     workers = None if family else Workers()
     if family:
         error = family.run(target, deliver, exec_failed)

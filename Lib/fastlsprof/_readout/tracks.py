@@ -1,11 +1,12 @@
 """What every recorder calls its tracks, and the program that they belong to."""
 
 import sys
+import time
 from collections.abc import Iterable
 from itertools import count
 
 from fastlsprof._core import OTHER_TRACKS
-from fastlsprof._model.data import Info, ProfileData
+from fastlsprof._model.data import EXACT, Info, ProfileData
 from fastlsprof._model.tables import Tags, Track
 
 from .folders import folders_now
@@ -35,5 +36,9 @@ def profile_of(
             repeats[track.name] = repeats.get(track.name, 1) + 1
             name = f"{track.name} ({repeats[track.name]})"
         names[thread], named[name, track.tags] = name, track._replace(name=name)
+    if info.kind == EXACT and info.clock in ("wall", "cpu") and not info.started:
+        # An estimate, since reading the date would slow down Profile.enable().
+        longest = max((sum(track.functions.self_time) for track in named.values()), default=0.0)
+        info = info._replace(started=time.time() - longest, duration=max(longest, 0.0))
     program = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
     return ProfileData(named.values(), info._replace(title=program, folders=folders_now()))

@@ -32,6 +32,7 @@ DELIVERY_SECONDS = 60
 ORDERLY, ABRUPT, BEFORE_EXEC = range(3)
 
 _set_handler, _exit = _signal.signal, os._exit  # as they are before we intercept them
+_guards: list[TerminationGuard] = []  # the command's, and that of a Continuous in its program
 
 
 def is_success(ending: BaseException | None) -> bool:
@@ -84,6 +85,7 @@ class TerminationGuard:
         self._pid: int | None = None
         self._fatal_signal = 0  # the one to die of, once it has come
         self._handler = _disguised_as_default(self._on_sigterm)
+        _guards.append(self)
         before_each_call(_signal, "signal", self._before_signal)
         before_each_call(os, "_exit", self._before_exit)
         before_each_call(os, "execv", self._before_exec)  # The other os.exec* call these two.
@@ -125,13 +127,20 @@ class TerminationGuard:
         finally:
             self._delivering = False
 
+    def _deliver_for_all(self) -> None:
+        """Only one guard gets to hear of an abrupt ending."""
+        for guard in reversed(_guards):
+            if guard._pid == os.getpid():
+                with guard._turn:
+                    guard._deliver_once(ABRUPT)
+
     def _before_exit(self, *arguments: Any, **keywords: Any) -> None:
         status: Any = arguments[0] if arguments else keywords.get("status")
         if self._pid != os.getpid() or len(arguments) + len(keywords) != 1 or not _is_c_int(status):
             return  # The builtin raises for a bad status, and the program goes on.
         with _HeldSignals(), self._turn:
             try:
-                self._deliver_once(ABRUPT)
+                self._deliver_for_all()
             finally:
                 _exit(status)
 
@@ -192,14 +201,14 @@ class TerminationGuard:
                 return  # The delivery that this signal interrupted goes on, and death follows it.
             with _HeldSignals():
                 try:
-                    if self._pid == os.getpid():
-                        self._deliver_once(ABRUPT)
+                    self._deliver_for_all()
                 finally:
                     self._die_if_terminated()
 
     def _die_if_terminated(self) -> None:
         if self._fatal_signal:
-            self.stand_down()
+            for guard in _guards:
+                guard.stand_down()
             os.kill(os.getpid(), self._fatal_signal)
 
     def stand_down(self) -> None:
@@ -210,6 +219,8 @@ class TerminationGuard:
                 _set_handler(_signal.SIGTERM, _signal.SIG_DFL)
             except ValueError:
                 return  # The main thread runs the handler, and comes here in its turn.
+            for guard in _guards:
+                guard._take_sigterm()
 
 
 class _HeldSignals:

@@ -206,10 +206,10 @@ def _refuse(keys: Iterable[str], wishes: dict[str, Any], reason: str) -> None:
             raise ValueError(f"--{key.replace('_', '-')} {reason}")
 
 
-def profile_of(recorder: Recorder) -> ProfileData:
+def profile_of(recorder: Recorder, *, clear: bool = False) -> ProfileData:
     """What a recorder has seen of the program, and not of us."""
     if not hasattr(recorder, "_read"):  # which only a Sampler has
-        return recorder.recording()._data
+        return (recorder.recording(clear=True) if clear else recorder.recording())._data
     from fastlsprof._run.sampling import without_our_frames
 
-    return without_our_frames(recorder._read()[0])  # with no warning in the program's name
+    return without_our_frames(recorder._read(clear)[0])  # with no warning in the program's name
