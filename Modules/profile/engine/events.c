@@ -186,6 +186,9 @@ is_repeated_call(Thread *thread, PyObject *code)
 static Py_NO_INLINE void
 enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
 {
+    if (thread_is_idle(state)) {
+        return;
+    }
     Event event;
     SavedError pending = hide_begin(hook);
     if (event_begin(&event, state, hook)) {
@@ -235,6 +238,9 @@ leave_unopened(const Event *event, CalleeKind kind, PyObject *callee, bool raise
 static Py_NO_INLINE void
 leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised)
 {
+    if (thread_is_idle(state)) {
+        return;
+    }
     Event event;
     SavedError pending = hide_begin(hook);
     /* This frame has ended, so no other hook will report it, even after a hand-over. */
@@ -286,9 +292,7 @@ event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     }
     Subentry *subentry = track ? track_find_call(track, callee_key(kind, callee)) : NULL;
     if (unlikely(subentry == NULL)) {
-        if (!thread_is_idle(state)) {
-            enter_generally(state, hook, kind, callee);
-        }
+        enter_generally(state, hook, kind, callee);
     }
     else if (likely(cache->just_read_counter)) {
         track_enter_without_lines(track, subentry, clock_counter());
@@ -310,7 +314,7 @@ event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee
     else if (on_top) {
         leave_known(cache, track);
     }
-    else if (track == NULL ? !thread_is_idle(state) : kind == CALLEE_CODE) {
+    else if (track == NULL || kind == CALLEE_CODE) {
         leave_generally(state, hook, kind, callee, raised);
     }
 }

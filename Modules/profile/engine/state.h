@@ -152,9 +152,10 @@ struct State {
     PyObject *module;   /* borrowed: this is its state */
     Profiler *running;  /* owned, oldest first */
     Thread *threads;
-    PyObject *thread_key; /* under which a thread's dict holds its record */
-    PyObject *name_key;   /* "__name__" */
-    bool has_filters;     /* a profiler has had `only` or `context`, at any time */
+    PyObject *thread_key;        /* under which a thread's dict holds its record */
+    PyObject *name_key;          /* "__name__" */
+    bool has_filters;            /* a profiler has had `only` or `context`, at any time */
+    const PyObject *no_argument; /* sys.monitoring.MISSING, at hand for the plain path */
     const Upcalls *upcalls;
     TimeSource default_source;
     TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */

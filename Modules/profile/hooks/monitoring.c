@@ -265,6 +265,7 @@ init(State *state)
         return -1;
     }
     own->missing = PyObject_GetAttrString(own->module, "MISSING");
+    state->no_argument = state->lane->no_argument = own->missing;
     own->register_name = own->missing ? PyUnicode_InternFromString("register_callback") : NULL;
     own->tool_name = own->register_name ? PyUnicode_FromString("fastlsprof") : NULL;
     own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;

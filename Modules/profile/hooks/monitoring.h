@@ -48,8 +48,7 @@ static inline bool
 calls_builtin(const State *state, PyObject *callable, PyObject *first)
 {
     if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
-        return first != module_state(state)->monitoring.missing &&
-               PyObject_TypeCheck(first, PyDescr_TYPE(callable));
+        return first != state->no_argument && PyObject_TypeCheck(first, PyDescr_TYPE(callable));
     }
     return !PyFunction_Check(callable) && is_c_function(callable);
 }
@@ -59,8 +58,7 @@ static inline bool
 calls_usual_builtin(const State *state, PyObject *callable, PyObject *first)
 {
     return Py_IS_TYPE(callable, &PyMethodDescr_Type)
-               ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) &&
-                     first != module_state(state)->monitoring.missing
+               ? Py_IS_TYPE(first, PyDescr_TYPE(callable)) && first != state->no_argument
                : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
 }
 
