@@ -11,6 +11,7 @@ enum {
     MOST_OWED_UNSEEN = 10,
     MOST_FOR_ONE_STACK = 10,
     ATTEMPTS_BETWEEN_PAUSES = 6,
+    ROUNDS_BETWEEN_MOVES = 32,
     ROUNDS_BETWEEN_LISTINGS = 100
 };
 
@@ -22,6 +23,7 @@ typedef struct {
     Index last_stack; /* NO_INDEX if it may have moved on */
     uint64_t put_off; /* samples for which no stack could be read yet */
     Label label;      /* of the last stack */
+    unsigned rounds;  /* of another process's thread */
     bool has_run;
     bool look_again; /* even if it has not moved */
     Probe *probe;    /* NULL until C frames are wanted of it */
@@ -533,6 +535,9 @@ static void
 sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
     Store *store = watch->store;
+    if (++watched->rounds % ROUNDS_BETWEEN_MOVES == 2 && !watch->plan.filtered) { /* not a dump */
+        os_make_way_for(watch->plan.target.pid, watched->ids.native_id);
+    }
     uint64_t samples = watch->plan.cpu_clock ? remote_cpu_samples_due(watch, watched) : intervals;
     Outcome outcome = samples > 0 ? take_stack(watch, watched) : STACK_EMPTY;
     if (outcome != STACK_TAKEN) {

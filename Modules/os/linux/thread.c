@@ -78,6 +78,32 @@ os_foreign_thread_is_runnable(int pid, unsigned long native_id)
     return name_end != NULL && strncmp(name_end, ") R", 3) == 0;
 }
 
+void
+os_make_way_for(int pid, unsigned long native_id)
+{
+    const int fields_from_state_to_cpu = 36;
+    char path[64], text[1024];
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/stat", pid, native_id);
+    read_file(path, text, sizeof text);
+    const char *field = strrchr(text, ')');
+    if (field == NULL || strncmp(field, ") R", 3) != 0) {
+        return;
+    }
+    for (int i = 0; field != NULL && i <= fields_from_state_to_cpu; i++) {
+        field = strchr(field + 1, ' ');
+    }
+    int cpu = sched_getcpu();
+    cpu_set_t allowed;
+    if (field != NULL && strtol(field, NULL, 10) == cpu &&
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        cpu_set_t others = allowed;
+        CPU_CLR(cpu, &others);
+        if (sched_setaffinity(0, sizeof others, &others) == 0) {
+            sched_setaffinity(0, sizeof allowed, &allowed);
+        }
+    }
+}
+
 Answer
 os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc)
 {

@@ -37,6 +37,10 @@ Answer os_thread_is_waiting(unsigned long native_id, uint64_t *sp, uint64_t *pc)
 Ticks os_foreign_thread_cpu_time(int pid, unsigned long native_id);
 bool os_foreign_thread_is_runnable(int pid, unsigned long native_id);
 
+/* If that thread is at work on the caller's CPU, moves the caller to another that it may use. Linux
+ * can leave a thread that wakes briefly beside a busy one, even with a CPU idle. */
+void os_make_way_for(int pid, unsigned long native_id);
+
 bool os_has_proc(void);
 
 /* The thread whose native id is the process's: in the child of a fork, the one that forked.
