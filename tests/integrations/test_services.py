@@ -76,8 +76,9 @@ def log_of(folder):
 
 
 @pytest.fixture(autouse=True)
-def _recipes_can_be_imported(monkeypatch):
+def _environment(monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(RECIPES), prepend=os.pathsep)
+    monkeypatch.setenv("PYTHONWARNINGS", "ignore:The global interpreter lock")  # gevent needs it
 
 
 @pytest.mark.parametrize(
