@@ -132,3 +132,21 @@ tracks_ask(Running *running)
     error_restore(pending);
     return answered;
 }
+
+PyObject *
+tracks_ask_context_name(bool on_enabling_thread)
+{
+    PyObject *name = callback_call("context_name", "(i)", on_enabling_thread);
+    if (was_interrupted()) {
+        SavedError interruption = error_save();
+        name = callback_call("context_name", "(i)", on_enabling_thread);
+        if (name != NULL) {
+            raise_later(interruption);
+        }
+        else { /* an error that comes again is the question's own */
+            error_restore(interruption);
+        }
+    }
+    PyErr_Clear();
+    return name;
+}

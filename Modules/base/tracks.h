@@ -33,3 +33,6 @@ typedef struct {
 /* What runs on the calling thread, or false if there is no telling now. Runs Python code, hidden
  * from profilers, and never raises. */
 bool tracks_ask(Running *running);
+
+/* What the callback `context_name` says: a new reference, or NULL. It is asked in the same way. */
+PyObject *tracks_ask_context_name(bool on_enabling_thread);

@@ -261,7 +261,12 @@ control_enable(Profiler *profiler, bool subcalls, bool builtins)
 static int
 refuse_in_timer(const Profiler *profiler, const Thread *thread, const char *verb)
 {
-    if (thread->in_timer_of == profiler) {
+    Thread *member = thread_acquire(profiler->state->lane);
+    bool in_timer = thread->in_timer_of == profiler || (member && member->in_timer_of == profiler);
+    if (member != NULL) {
+        thread_release(member);
+    }
+    if (in_timer) {
         PyErr_Format(PyExc_RuntimeError, "cannot %s profiler in external timer", verb);
         return -1;
     }
@@ -287,8 +292,9 @@ control_disable(Profiler *profiler)
         }
         world_start();
         events_close_abandoned(profiler, thread);
-        if (profiler->options.context) {
+        if (profiler->options.context && hooks_lock(thread)) { /* enable() may be half done */
             contexts_release(profiler);
+            hooks_unlock(thread);
         }
         hooks_lock_and_trim(thread);
         control_report_loss(profiler);

@@ -3,6 +3,8 @@
 import asyncio
 import contextvars
 import gc
+import signal
+import sys
 import threading
 import types
 
@@ -189,6 +191,7 @@ def test_trio_and_its_threads(new_profile, clock):
     trio.run(serve)
     assert [counts(profiles[number])["leaf"] for number in range(4)] == [1, 2, 3, 4]
     assert any(path.startswith("request sleep") for path in waits(profiles[1].recording().tree))
+    assert profiles[1].recording().threads[1].name.endswith(".child")
 
 
 def test_a_greenlet_waits_where_it_switched_away(new_profile, clock):
@@ -250,6 +253,134 @@ def test_a_context_that_outlives_the_profiler_does_not_keep_it(hook):
         with Profile(context=True) as other:
             kept.run(leaf)
         assert "leaf" not in counts(other)
+    """
+    run_isolated(program, hook)
+
+
+def test_a_context_that_its_parent_prepared_is_named_after_where_it_runs(new_profile):
+    with new_profile(context=True) as profile:
+        context = contextvars.copy_context()
+        context.run(leaf)
+        worker = threading.Thread(target=context.run, args=[branch], name="worker")
+        worker.start()
+        worker.join()
+    tracks = [track for track in profile.recording().threads if calls_of(track, "branch")]
+    assert [track.name.split()[0] for track in tracks] == ["worker"]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks are new in 3.12")
+def test_an_eager_task_leaves_out_the_coroutine_that_started_it(new_profile, clock):
+    async def request():
+        with profile:
+            await asyncio.sleep(0)
+
+    async def serve():
+        task = asyncio.Task(request(), loop=asyncio.get_running_loop(), eager_start=True)
+        clock.now += 100
+        await task
+
+    profile = new_profile(clock, 1.0, context=True, tree=True)
+    asyncio.run(serve())
+    assert waits(profile.recording().tree) == {"request sleep __sleep0": (1, 100)}
+
+
+@pytest.mark.parametrize("forget", ["clear", "cut"])
+def test_cuts_of_a_wait_that_began_before_the_period_count_nothing_twice(
+    new_profile, clock, forget
+):
+    async def request():
+        with profile:
+            await suspend()
+
+    def cut():
+        parts.append(profile.recording(clear=True))
+
+    parts, profile = [], new_profile(clock, 1.0, context=True, tree=True)
+    context, coroutine = contextvars.Context(), request()
+    context.run(coroutine.send, None)
+    context.run(profile.clear if forget == "clear" else cut)
+    context.run(leaf)
+    cut()
+    assert min(node.calls for node in parts[-1].tree.children) == 0
+    with pytest.raises(StopIteration):
+        context.run(coroutine.send, None)
+    cut()
+    assert sum(calls_of(part, "request") for part in parts) == (1 if forget == "clear" else 2)
+
+
+def test_an_interrupt_while_a_context_is_named_reaches_the_program(new_profile):
+    class Task(asyncio.Task):
+        def get_name(self):
+            if pending:
+                signal.raise_signal(pending.pop())
+            return "child"
+
+    async def child():
+        for _ in range(100):
+            leaf()
+
+    async def request():
+        with new_profile(context=True):
+            await Task(child())
+
+    def interrupt(number, frame):
+        raise TimeoutError
+
+    pending, before = [signal.SIGINT], signal.signal(signal.SIGINT, interrupt)
+    try:
+        with pytest.raises(TimeoutError):
+            asyncio.run(request())
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_an_error_in_naming_a_context_does_not_reach_the_program(new_profile):
+    class Task(asyncio.Task):
+        def get_name(self):
+            raise ValueError
+
+    async def child():
+        leaf()
+
+    async def request():
+        with new_profile(context=True) as profile:
+            await Task(child())
+        return profile
+
+    assert counts(asyncio.run(request()))["leaf"] == 1
+
+
+@pytest.mark.parametrize("method", ["clear", "disable"])
+def test_its_timer_cannot_clear_or_disable_it(new_profile, method):
+    def timer():
+        if pending:
+            with pytest.raises(RuntimeError, match="in external timer"):
+                getattr(profile, pending.pop())()
+        return 0
+
+    pending, profile = [method], new_profile(timer, context=True)
+    profile.runcall(leaf)
+    assert (pending, counts(profile)["leaf"]) == ([], 1)
+
+
+def test_threads_may_enable_and_disable_it_at_once(hook):
+    program = """
+        import contextvars, threading
+        profile = Profile(context=True)
+
+        def repeat(method):
+            for _ in range(300):
+                contextvars.Context().run(method)
+
+        methods = [profile.enable, profile.disable] * 2
+        threads = [threading.Thread(target=repeat, args=[method]) for method in methods]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        profile.disable()
+        profile.runcall(leaf)
+        assert counts(profile)["leaf"] == 1
     """
     run_isolated(program, hook)
 

@@ -4,6 +4,7 @@ The program must run on unchanged. A loss must be reported once, and a method th
 job must raise MemoryError and leave the profiler usable.
 """
 
+import contextvars
 import ctypes
 import functools
 import itertools
@@ -14,6 +15,7 @@ import sys
 import sysconfig
 import tempfile
 import threading
+import types
 from collections import Counter
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from fastlsprof import Profile, _core
 
 from . import HOOKS, Unavailable, scaled
 from ._invariants import check_recording
-from ._programs import GREENLETS_ON_ANY_THREAD, all_steps, checked_tally, perform
+from ._programs import GREENLETS_ON_ANY_THREAD, TALLIED, all_steps, checked_tally, perform
 
 FOREVER = 10**9
 OPTIONS = [
@@ -87,6 +89,54 @@ def in_methods(options, program, arm, disarm, reports):
     return failed
 
 
+@types.coroutine
+def suspend():
+    yield
+
+
+def in_a_request(options, program, arm, disarm, reports):
+    """It has a child on another thread, and is cut while it runs and while it waits."""
+    options = {name: value for name, value in options.items() if name != "clock"}
+    profile, made, counted, refused = Profile(context=True, **options), Counter(), Counter(), []
+
+    def attempt(method, **arguments):
+        try:
+            return method(**arguments)
+        except MemoryError:
+            refused.append(method)
+
+    def cut():
+        if recording := attempt(profile.recording, clear=True):
+            parts.append(recording)
+
+    async def request():
+        attempt(profile.enable)
+        perform(made, program)
+        cut()
+        await suspend()
+        in_new_thread(contextvars.copy_context().run, perform, made, program)
+        await suspend()
+
+    parts, context, coroutine = [], contextvars.Context(), request()
+    arm()
+    for _ in range(2):
+        context.run(coroutine.send, None)
+        cut()
+    failed = disarm()
+    context.run(coroutine.close)
+    context.run(profile.disable)
+    context.run(profile.runcall, perform, made, program)
+    cut()
+    for part in parts:
+        check_recording(part)
+        for function in part.functions:
+            if function.name in TALLIED:
+                counted[function.name] += function.calls
+    assert counted <= made
+    assert counted == made or reports or refused, (counted, made)
+    return failed
+
+
 def fail_each(allocator, trial, options, program, count, stride):
     """Return the number of trials in which an allocation failed."""
     reports = []  # types only: CPython has few MemoryErrors in reserve, and dies without one
@@ -113,7 +163,8 @@ def run(seed, length):
     rng = random.Random(seed)
     program = [(step, [(step, [])]) for step in all_steps(GREENLETS_ON_ANY_THREAD)]
     check_recording(Profile().recording())  # its imports are not on trial
-    cases = list(itertools.product([while_recording, in_methods], HOOKS, OPTIONS, [1, FOREVER]))
+    kinds = [while_recording, in_methods, in_a_request]
+    cases = list(itertools.product(kinds, HOOKS, OPTIONS, [1, FOREVER]))
     rng.shuffle(cases)
     cases = cases[: max(4, scaled(len(cases), length))]
     trials = 0

@@ -49,7 +49,7 @@ def judge(only: "Any") -> object:
 
 @set_callback
 def context_name(on_enabling_thread: bool) -> str | None:
-    """For a context that is new to a profiler: its task's or thread's, or None for a callback's."""
+    """The name of the current context: its task's or thread's, or None for a callback's."""
     import sys
 
     from fastlsprof._core import thread_name
@@ -59,8 +59,11 @@ def context_name(on_enabling_thread: bool) -> str | None:
         task = asyncio.current_task(loop)
         if task or on_enabling_thread:
             return task and str(task.get_name())
-    elif trio and trio.lowlevel.in_trio_task():
-        return str(trio.lowlevel.current_task().name)
+    elif trio:
+        try:
+            return str(trio.lowlevel.current_task().name)
+        except RuntimeError:  # not in a task; in_trio_task() needs trio 0.29
+            pass
     return "child context" if on_enabling_thread else thread_name() or "thread"
 
 

@@ -2,7 +2,6 @@
  * member, as some libraries copy a child's variables back into its parent. */
 #include "profile/engine/contexts.h"
 
-#include "base/callbacks.h"
 #include "compat/frames.h"
 #include "profile/engine/chosen.h"
 
@@ -79,6 +78,32 @@ sweep(Profiler *profiler)
     }
 }
 
+static PyObject *
+context_name(const Profiler *profiler)
+{
+    uint64_t thread_id = PyThreadState_GetID(PyThreadState_Get());
+    return tracks_ask_context_name(thread_id == profiler->enabling_thread);
+}
+
+/* trio and anyio enter a child's context in the parent first, to prepare it. So a context is named
+ * again when it is next met. */
+static void
+rename_member(Profiler *profiler, Member *member)
+{
+    Thread *thread = &member->thread;
+    member->name_is_final = true;
+    thread->uses++;
+    PyObject *name = context_name(profiler);
+    if (name != NULL && name != Py_None) {
+        Py_XSETREF(thread->name, Py_NewRef(name));
+        if (thread->track != NULL) {
+            Py_XSETREF(thread->track->thread_name, Py_NewRef(name));
+        }
+    }
+    Py_XDECREF(name);
+    thread_release(thread);
+}
+
 /* For the current context. NULL, with no exception set, if there is no need or no memory. */
 static Member *
 add_member(Profiler *profiler, bool is_enabler)
@@ -86,10 +111,7 @@ add_member(Profiler *profiler, bool is_enabler)
     static _Atomic uint64_t last_id = UINT32_MAX; /* above those of threads */
     PyThreadState *tstate = PyThreadState_Get();
     sweep(profiler);
-    bool on_home_thread = PyThreadState_GetID(tstate) == profiler->enabling_thread;
-    PyObject *name = is_enabler ? thread_name(&profiler->state->namer)
-                                : callback_call("context_name", "(i)", on_home_thread);
-    PyErr_Clear();
+    PyObject *name = is_enabler ? thread_name(&profiler->state->namer) : context_name(profiler);
     Member *member = PyMem_Calloc(1, sizeof(Member));
     PyObject *context = member ? PyWeakref_NewRef(current_context(tstate), NULL) : NULL;
     if (context == NULL) {
@@ -101,6 +123,7 @@ add_member(Profiler *profiler, bool is_enabler)
     }
     *member = (Member){.context = context, .is_enabler = is_enabler};
     member->is_for_callbacks = name == Py_None;
+    member->name_is_final = is_enabler || member->is_for_callbacks;
     if (member->is_for_callbacks) {
         Py_SETREF(name, PyUnicode_FromString("callbacks"));
         PyErr_Clear();
@@ -116,7 +139,7 @@ add_member(Profiler *profiler, bool is_enabler)
         member->context = kept->context;
         kept->context = context;
     }
-    else if (profiler_is_running(profiler)) {
+    else if (profiler->phase == PROFILER_IN_CONTEXTS) {
         /* So that the periods of a profiler that is enabled again and again add up. */
         bool first = is_enabler && profiler->members == NULL;
         member->thread.id = first ? profiler->enabling_thread : ++last_id;
@@ -158,6 +181,13 @@ current_profiler(const State *state)
     return profiler;
 }
 
+static bool
+is_last_context(PyThreadState *tstate)
+{
+    return last.thread_id == PyThreadState_GetID(tstate) &&
+           last.context_version == context_version(tstate);
+}
+
 static Py_NO_INLINE Member *
 look_for_member(State *state, PyThreadState *tstate)
 {
@@ -165,6 +195,9 @@ look_for_member(State *state, PyThreadState *tstate)
     Member *member = profiler ? find_member(profiler, current_context(tstate)) : NULL;
     if (profiler != NULL && member == NULL) {
         member = add_member(profiler, false);
+    }
+    else if (member != NULL && !member->name_is_final && !is_last_context(tstate)) {
+        rename_member(profiler, member);
     }
     bool running = member != NULL && member->thread.enabled != NULL;
     Py_XDECREF(profiler); /* if it runs, this is not the last reference */
@@ -178,9 +211,7 @@ static Member *
 current_member(State *state)
 {
     PyThreadState *tstate = PyThreadState_Get();
-    bool known = last.epoch == state->members_epoch &&
-                 last.thread_id == PyThreadState_GetID(tstate) &&
-                 last.context_version == context_version(tstate);
+    bool known = last.epoch == state->members_epoch && is_last_context(tstate);
     return likely(known) ? last.member : look_for_member(state, tstate);
 }
 
@@ -248,8 +279,8 @@ contexts_join(Profiler *profiler)
 {
     State *state = profiler->state;
     Profiler *outer = current_profiler(state);
-    Py_XDECREF(outer); /* it runs */
     if (outer == profiler) {
+        Py_DECREF(outer);
         return 0;
     }
     if (outer != NULL) { /* it will not hear its open calls return */
@@ -259,6 +290,7 @@ contexts_join(Profiler *profiler)
             thread_detach(&member->thread);
         }
         world_start();
+        Py_DECREF(outer);
     }
     bool is_new = !profiler_is_running(profiler);
     PyObject *handle = is_new ? PyCapsule_New(profiler, HANDLE, NULL) : Py_NewRef(profiler->handle);
@@ -293,6 +325,9 @@ running_coroutines(void)
             break;
         }
         Py_SETREF(frame, frames ? frame_caller(frame) : NULL);
+        if (frame != NULL && PyList_GET_SIZE(frames) > 0 && frame_is_calling(frame)) {
+            break; /* it does not await them, but has started an eager task */
+        }
     }
     Py_XDECREF(frame);
     return frames;

@@ -4,8 +4,10 @@
  * own. Members belong to a second State, the lane, so that an event can be given to the thread's
  * profiler and then to the context's:
  *
- *     if (contexts_begin(&delivery, ...)) { the same event, on state->lane;
- * contexts_end(&delivery); }
+ *     if (contexts_begin(&delivery, ...)) {
+ *         the same event, on state->lane;
+ *         contexts_end(&delivery);
+ *     }
  */
 #pragma once
 
@@ -32,5 +34,5 @@ int contexts_join(Profiler *profiler);
 /* Once it runs: opens the calls of the coroutines that the current task is in. */
 void contexts_start(Profiler *profiler);
 
-/* Once it has stopped: lets go of its contexts. */
+/* Once it has stopped: lets go of its contexts. Never between contexts_join and its start. */
 void contexts_release(Profiler *profiler);

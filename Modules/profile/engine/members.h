@@ -20,6 +20,7 @@ typedef struct {
     Thread thread;     /* `next` leads to the profiler's other members */
     PyObject *context; /* owned: a weak reference */
     bool is_enabler, is_for_callbacks;
+    bool name_is_final; /* see rename_member */
 
     TaskPhase phase;
     OpenCall *waiters; /* where it last suspended, outermost first; the names are owned */

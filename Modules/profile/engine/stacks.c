@@ -1,5 +1,7 @@
 #include "profile/engine/track.h"
 
+static const char UNCOUNTED = 0; /* its address is the token of a call that does not count */
+
 /* Takes the open calls off the track, and returns the topmost, or NULL. The freelist stays. */
 static ProfilerContext *
 lift(Track *track)
@@ -97,6 +99,9 @@ track_reopen(Track *track, OpenCall call, Ticks now)
     Subentry *subentry = track_prepare_call(track, call.key, call.name);
     if (subentry != NULL) {
         track_enter(track, subentry, now);
+        if (call.token == &UNCOUNTED) {
+            track_uncount(track);
+        }
         track->top->builtin = call.token;
         if (track->lines != NULL) {
             lines_resume(track->lines, track->top, call.line);
@@ -109,7 +114,11 @@ track_reopen(Track *track, OpenCall call, Ticks now)
 void
 track_uncount(Track *track)
 {
-    const ProfilerContext *call = track->top;
+    ProfilerContext *call = track->top;
+    if (call->builtin == &UNCOUNTED) {
+        return;
+    }
+    call->builtin = &UNCOUNTED;
     call->subentry->calls--;
     recursion_credit(&call->subentry->recursion, -1, 0);
     recursion_credit(&call->function->recursion, -1, 0);

@@ -278,7 +278,8 @@ size_t track_depth(const Track *track);
 OpenCall open_call_of(const Track *track, const ProfilerContext *call); /* borrows the name */
 bool track_reopen(Track *track, OpenCall call, Ticks now);              /* false without memory */
 
-/* The call on top will add its time when it ends, but not count as a call. */
+/* The call on top will add its time when it ends, but not count as a call, even if it is moved to
+ * another track. It loses its token. */
 void track_uncount(Track *track);
 
 /* Moves all stacks to a track that has none. The source keeps their time so far, and the target
