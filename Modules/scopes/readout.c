@@ -50,6 +50,7 @@ copy_logs(Copy *copy, const Frozen *session, Sequel sequel)
         count++;
     }
     copy->logs = calloc(count + 1, sizeof(LogCopy));
+    copy->log_count = 0;
     bool copied = copy->logs != NULL;
     for (Log *log = session->logs; copied && copy->log_count < count; log = log->next) {
         LogCopy *next = &copy->logs[copy->log_count++];

@@ -49,9 +49,12 @@ cut_begin(Profiler *profiler, size_t track_count)
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
         Part *part = &cut->parts[cut->count++];
         part->track = track;
-        if ((track_phase(track) != TRACK_IDLE || track->suspended.count > 0) &&
-            (!(part->aside = new_track_like(cut, track, false)) ||
-             !(part->empty = new_track_like(cut, track, track->tree != NULL)))) {
+        if (track_phase(track) == TRACK_IDLE && track->suspended.count == 0) {
+            continue;
+        }
+        part->aside = new_track_like(cut, track, false);
+        part->empty = new_track_like(cut, track, track->tree != NULL);
+        if (part->aside == NULL || part->empty == NULL) {
             cut_free(cut); /* its tracks are empty, so no code runs */
             return NULL;
         }

@@ -86,8 +86,8 @@ track_depth(const Track *track)
 OpenCall
 open_call_of(const Track *track, const ProfilerContext *call)
 {
-    const LineContext *context = track->lines ? (const LineContext *)call : NULL;
-    const Line *line = context && !context->line_is_assumed ? context->line : NULL;
+    const LineContext *context = (const LineContext *)call; /* if the track has lines */
+    const Line *line = track->lines && !context->line_is_assumed ? context->line : NULL;
     const Entry *function = call->function;
     return (OpenCall){function->record.key, call->builtin, function->name,
                       line ? line->number : -1};
