@@ -148,7 +148,7 @@ audience_stop(Audience *audience, Subscriber *subscriber)
 }
 
 void
-audience_clear(Audience *audience, Subscriber *subscriber)
+audience_clear(Subscriber *subscriber)
 {
     free(subscriber->tallies.slots);
     free(subscriber->children);
@@ -156,13 +156,12 @@ audience_clear(Audience *audience, Subscriber *subscriber)
     subscriber->children = NULL;
     subscriber->child_count = subscriber->waited = 0;
     subscriber->losses = (Losses){0};
-    audience->has_garbage = true;
 }
 
 void
-audience_remove(Audience *audience, Subscriber *subscriber)
+audience_remove(Subscriber *subscriber)
 {
-    audience_clear(audience, subscriber);
+    audience_clear(subscriber);
     unlink_subscriber(subscriber);
 }
 
@@ -351,10 +350,12 @@ move_stacks(const Audience *audience, Subscriber *list, Store *to)
     }
 }
 
-/* Keeps only the stacks that someone still counts. */
+/* Keeps only the stacks that someone still counts. That may be most of them, so it is held to a
+ * small part of the time. */
 static void
 compact(Audience *audience)
 {
+    Ticks start = clock_monotonic();
     Store *store = audience->store, fresh;
     if (store_init(&fresh, store->capacity)) {
         move_stacks(audience, audience->running, &fresh);
@@ -363,10 +364,10 @@ compact(Audience *audience)
         *store = fresh;
         store->generation = old.generation + 1;
         fresh = old;
-        audience->has_garbage = false;
     }
     store_free(&fresh);
-    audience->last_compaction = clock_monotonic();
+    Ticks end = clock_monotonic();
+    audience->next_compaction = end + Py_MAX(BETWEEN_COMPACTIONS, 50 * (end - start));
 }
 
 void
@@ -381,8 +382,7 @@ audience_end_round(Audience *audience, const Tools *tools, uint64_t intervals)
     audience->last_round = now;
     bool half_full =
         store->node_count > store->capacity / 2 || store->blob_bytes > store->blob_room / 2;
-    if (half_full && audience->has_garbage &&
-        now - audience->last_compaction > BETWEEN_COMPACTIONS) {
+    if (half_full && now > audience->next_compaction) {
         compact(audience);
     }
 }

@@ -58,17 +58,16 @@ typedef struct Audience {
     Ticks interval;
     Subscriber *running, *stopped;
     uint64_t round;
-    Ticks last_round, last_used, last_compaction;
+    Ticks last_round, last_used, next_compaction;
     int64_t allowance; /* nanoseconds that may go into reading the stacks of those who wait */
-    bool has_garbage;  /* someone has let go of stacks */
 } Audience;
 
 void audience_start(Audience *audience, Subscriber *subscriber, Owner owner);
 void audience_stop(Audience *audience, Subscriber *subscriber);
-void audience_clear(Audience *audience, Subscriber *subscriber);
+void audience_clear(Subscriber *subscriber);
 
 /* Stops, clears and lets go of it. */
-void audience_remove(Audience *audience, Subscriber *subscriber);
+void audience_remove(Subscriber *subscriber);
 
 /* In a round: for each thread that has a stack, which is NO_INDEX if it found no room. */
 void audience_see(Audience *audience, ThreadIds thread, const Label *label, Index stack,

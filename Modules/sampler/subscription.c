@@ -42,7 +42,7 @@ subscription_dealloc(PyObject *op)
 {
     Subscription *self = (Subscription *)op;
     PyTypeObject *type = Py_TYPE(self);
-    LOCKED(self, audience_remove(self->shared.audience, &self->subscriber));
+    LOCKED(self, audience_remove(&self->subscriber));
     Py_XDECREF(self->context);
     Py_DECREF(self->sampler);
     type->tp_free(self);
@@ -110,7 +110,7 @@ static PyObject *
 subscription_clear(PyObject *op, PyObject *Py_UNUSED(args))
 {
     Subscription *self = (Subscription *)op;
-    LOCKED(self, audience_clear(self->shared.audience, &self->subscriber));
+    LOCKED(self, audience_clear(&self->subscriber));
     Py_RETURN_NONE;
 }
 
@@ -128,7 +128,7 @@ subscription_export(PyObject *op, PyObject *args)
     LOCKED(self, {
         copy = audience_copy(self->shared.audience, &self->subscriber, outermost);
         if (copy != NULL && clear) {
-            audience_clear(self->shared.audience, &self->subscriber);
+            audience_clear(&self->subscriber);
         }
     });
     return store_copy_finish(copy);

@@ -267,7 +267,7 @@ def test_the_stacks_of_past_requests_make_room():
         def request():
             results.append(read_when(sampler, has(function.__name__, 1), function))
 
-        results, sampler = [], new_sampler(context=True, capacity=100)
+        results, sampler = [], new_sampler(context=True, capacity=200)
         thread = threading.Thread(target=request)
         thread.start()
         thread.join()
@@ -276,7 +276,7 @@ def test_the_stacks_of_past_requests_make_room():
 
     kept = in_new_thread(named("kept", work))
     before = stacks(read(kept))
-    for number in range(150):
+    for number in range(250):
         in_new_thread(named(f"work{number}", work))
     assert stacks(read(kept)) == before
 
