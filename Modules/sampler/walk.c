@@ -27,12 +27,16 @@ top_window(const ThreadLayout *thread)
     return (Window){top - below, below + Py_MIN(thread->chunk_end - top, WINDOW_ABOVE)};
 }
 
-/* A frame in an older chunk, in a generator or on the C stack. Its neighbours may be next. */
+/* A frame in an older chunk, in a generator or on the C stack. Only in a chunk are its callers
+ * just below it, and worth copying along with it. */
 static FrameLayout
 frame_elsewhere(Walk *walk, const MemoryReader *reader, Address address)
 {
     if (!holds_frame(walk->spill, address)) {
-        size_t offset = address % PAGE;
+        bool in_chunk = walk->spill.size > 0 &&
+                        layout_frame(walk->spilled + walk->spill.size - FRAME_SIZE).kind ==
+                            FRAME_ORDINARY; /* as the last such frame was */
+        size_t offset = in_chunk ? address % PAGE : 0;
         walk->spill = (Window){address - offset, offset + FRAME_SIZE};
         if (!memory_read(reader, walk->spilled, walk->spill.start, walk->spill.size)) {
             return (FrameLayout){.kind = FRAME_INVALID};
