@@ -1,4 +1,5 @@
-/* What sampling another process needs besides the usual. _readout/foreign.py finds the addresses. */
+/* What sampling another process needs besides the usual. _readout/foreign.py finds the addresses.
+ */
 #pragma once
 
 #include "sampler/watch.h"

@@ -167,7 +167,7 @@ def test_a_worker_forked_from_c_has_cpu_time_and_c_frames(starter):
 @pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED") == 1, reason="would wait for it")
 def test_a_thread_and_a_lock_that_a_fork_from_c_left_behind_do_no_harm():
     assert run("""
-        from fastlsprof._recorders.sampler import _running
+        from fastlsprof._recorders.thread_sampler import _running
         holding, done = threading.Event(), threading.Event()
         def left_behind():
             with _running.lock: holding.set(), done.wait()

@@ -19,7 +19,7 @@ from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._readout.samples import NUMBER_SIZE, read
 from fastlsprof._readout.sources import with_sources
 from fastlsprof._readout.tracks import track_name
-from fastlsprof._recorders import sampler, tasks
+from fastlsprof._recorders import tasks, thread_sampler
 
 MOST_NESTED = 8  # as in label.h
 NO_GREENLET = -1
@@ -34,7 +34,7 @@ class Source:
     """The thread and the stacks that followers of one interval and capacity share."""
 
     def __init__(self, interval: float, capacity: int) -> None:
-        self.sampler = sampler.Sampler(interval, capacity=capacity)
+        self.sampler = thread_sampler.ThreadSampler(interval, capacity)
         self.engine = self.sampler._engine
         self.engine.share()
         self.engine.follow(_numbers)
@@ -49,7 +49,7 @@ class Source:
         """The thread lingers for the next request, and then ends by itself."""
         self._followers -= 1
         if not self._followers:
-            sampler._running.discard(self.sampler)
+            thread_sampler._running.discard(self.sampler)
 
 
 _sources: WeakSet[Source] = WeakSet()
@@ -71,7 +71,7 @@ class Follower:
     def enable(self) -> None:
         waiter, frame_offset = _what_may_wait()
         name = _core.thread_name()
-        running = sampler._running
+        running = thread_sampler._running
         running.notice_fork()
         with running.lock:
             if self._number:
@@ -94,7 +94,7 @@ class Follower:
             self._names[self._home] = name
 
     def disable(self) -> None:
-        running = sampler._running
+        running = thread_sampler._running
         running.notice_fork()
         with running.lock:
             if not self._number:
@@ -104,25 +104,25 @@ class Follower:
             del _following[self._number]
             self._number, self._waiter, self._until = b"", None, time.time()
         if other_threads:
-            self._names = sampler.thread_names(other_threads) | self._names
+            self._names = thread_sampler.thread_names(other_threads) | self._names
 
     def clear(self) -> None:
         self._subscription.clear()
         self._since = time.time() if self._number else math.inf
 
     def read(self, clear: bool) -> tuple[ProfileData, bool]:
-        sampler._running.notice_fork()
+        thread_sampler._running.notice_fork()
         samples = self._subscription.export(self._outermost, clear)
         since, until = self._since, time.time() if self._number else self._until
         if clear:
             self._since = until if self._number else math.inf
         notes = tuple(Note("sampling-ended", text) for text in self._source.sampler._notes)
         if self._source.engine.jit_is_on():
-            notes += (sampler.JIT_IS_ON,)
+            notes += (thread_sampler.JIT_IS_ON,)
         info = Info(notes=notes, clock="wall", interval=self._interval)
         if since <= until:
             info = info._replace(started=since, duration=until - since)
-        names = sampler.thread_names({track[1] for track in samples[1]}) | self._names
+        names = thread_sampler.thread_names({track[1] for track in samples[1]}) | self._names
 
         def name_of(number: int, native_id: int) -> str:
             if number == _core.OTHER_TRACKS:

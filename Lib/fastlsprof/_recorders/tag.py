@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 from fastlsprof._model.tables import Tags
 from fastlsprof._readout.samples import NUMBER_SIZE, TAGS, TOO_MANY_TAGS
-from fastlsprof._recorders import sampler
+from fastlsprof._recorders import thread_sampler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -76,4 +76,4 @@ def _number_of(tags: Tags) -> int:
     return _numbers[tags]
 
 
-sampler._running.follow(_open)
+thread_sampler._running.follow(_open)

@@ -8,6 +8,7 @@ from fastlsprof._model.merge import merge
 from fastlsprof._os.process import descendants
 from fastlsprof._readout.foreign import NotPythonError
 from fastlsprof._recorders.sampler import Sampler
+from fastlsprof._recorders.thread_sampler import ThreadSampler
 
 
 class Family:
@@ -25,7 +26,7 @@ class Family:
 
     def __exit__(self, *exc_info: object) -> None:
         for sampler in self._samplers.values():
-            sampler._engine.stop()  # all at once, as the next takes a moment for each
+            _worker(sampler)._engine.stop()  # all at once, as the next takes a moment for each
         for pid in list(self._samplers):
             self._finish(pid)
 
@@ -37,14 +38,14 @@ class Family:
         return any(map(self._is_running, self._samplers))
 
     def _is_running(self, pid: int) -> bool:
-        attached = self._samplers[pid]._attached
+        attached = _worker(self._samplers[pid])._attached
         return attached is not None and attached.interpreter.is_running()
 
     def refresh(self) -> None:
         """Take in new processes and the names of new threads."""
         for pid, sampler in list(self._samplers.items()):
             if self._is_running(pid):
-                sampler._note_thread_names(sampler._engine.native_thread_ids())
+                _worker(sampler).note_thread_names()
             else:
                 self._finish(pid)
         for pid in descendants(self._pid) if self._subprocesses else ():
@@ -82,3 +83,8 @@ class Family:
             text = f"Subprocesses that are left out: {len(reasons):,}. For one, {reasons[0]}."
             return profile.noted("left-out", text)
         return profile
+
+
+def _worker(sampler: Sampler) -> ThreadSampler:
+    assert isinstance(sampler._worker, ThreadSampler)
+    return sampler._worker

@@ -1,0 +1,282 @@
+"""Sampling whole threads, and a sampling thread's life among forks and the end of the process."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import math
+import os
+import sys
+import time
+from _thread import RLock
+from collections.abc import Callable, Container
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from fastlsprof import _core
+from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._readout.samples import read
+from fastlsprof._readout.sources import with_sources
+
+if TYPE_CHECKING:
+    from fastlsprof._recorders.attached import Attached
+
+NATIVE_CHOICES = (False, True, "all")  # in the order of the C enumeration
+
+JIT_IS_ON = Note(
+    "jit",
+    "Python's JIT is on, and the code that it compiles does not say which line it is at. Time may"
+    " be shown on another line of the same function. For exact lines, run with PYTHON_JIT=0.",
+)
+CALLBACK_REMOVED = Note(
+    "no-gc-row",
+    "The program took the sampler's entry out of gc.callbacks, so later garbage collections count"
+    " as the time of the lines that set them off.",
+)
+FORKED_FROM_C = (
+    "Sampling did not go on in this process, which was forked from C without Python's hooks. Call"
+    " enable() after the fork, or give uWSGI --py-call-uwsgi-fork-hooks or --lazy-apps."
+)
+
+
+class ThreadSampler:
+    def __init__(
+        self,
+        interval: float,
+        capacity: int,
+        clock: str = "wall",
+        threads: str = "all",
+        native: bool | str = False,
+        pid: int | None = None,
+    ) -> None:
+        self._attached: Attached | None = None
+        if pid is not None:
+            if native or threads != "all":
+                raise ValueError("pid cannot go with native or threads='current'")
+            from fastlsprof._recorders import attached
+
+            self._attached = attached.Attached(pid, clock)
+        if native:
+            _check_system_for_c_frames()
+        self._native = native
+        self._interval, self._capacity = float(interval), capacity
+        self._clock, self._threads = clock, threads
+        self._thread_names: dict[int, str] = {}
+        self._notes: tuple[str, ...] = ()
+        self._since = math.inf
+        self._until = 0.0  # when it last stopped
+        self._lost_at_fork = False  # and not enabled since
+        self._missed_collections = False
+        try:
+            self._engine = _core.Sampler(
+                round(interval * 1e9),
+                capacity,
+                clock == "cpu",
+                NATIVE_CHOICES.index(native),
+                _collector,
+            )
+        except OSError as error:
+            raise OSError(
+                "C frames need libdw from elfutils 0.188 or newer. Install libdw1 (Debian, Ubuntu),"
+                f" elfutils-libs (Fedora) or elfutils (conda-forge). {error}"
+            ) from None
+        if self._attached:
+            self._engine.aim(self._attached.interpreter.target)
+
+    def enable(self) -> None:
+        """Start sampling, adding to what is there."""
+        _running.notice_fork()
+        with _running.lock:
+            if self in _running.samplers:
+                return
+            if self._native and not self._engine.signal_is_free():
+                raise RuntimeError(
+                    "C frames need the signal SIGURG, for which this program has a handler."
+                    " Sample without native or --native."
+                )
+            if self._attached:
+                self._attached.check_running()
+            if self._threads == "current":
+                self._engine.watch_this_thread_only()
+            self._since = min(self._since, time.time())
+            _running.add(self)
+            try:
+                self._engine.start()
+            except OSError as error:
+                _running.discard(self)
+                raise OSError(error.errno, f"cannot start sampling: {error.strerror}") from None
+            self._lost_at_fork = False
+
+    def disable(self) -> None:
+        """Stop sampling, on every thread."""
+        _running.notice_fork()
+        with _running.lock:
+            self._engine.stop()
+            if self in _running.samplers:
+                self._until = time.time()
+            _running.discard(self)
+        self.note_thread_names()
+
+    def clear(self) -> None:
+        """Forget all samples. A running sampler goes on running."""
+        _running.notice_fork()
+        self._engine.clear()
+        self._start_over(time.time())
+
+    def _start_over(self, now: float) -> None:
+        self._since = now if self in _running.samplers else math.inf
+        self._thread_names = {}
+        self._missed_collections = False
+        if not self._lost_at_fork:
+            self._notes = ()
+
+    def read(self, clear: bool) -> tuple[ProfileData, bool]:
+        _running.notice_fork()
+        samples = self._engine.take() if clear else self._engine.export()
+        since, until = self._since, time.time() if self in _running.samplers else self._until
+        self.note_thread_names({thread[1] for thread in samples[1]})
+        names = self._thread_names
+        notes = tuple(Note("sampling-ended", text) for text in self._notes)
+        if not self._attached and self._engine.jit_is_on():
+            notes += (JIT_IS_ON,)
+        with _running.lock:
+            _running.notice_removed_callback()
+        if self._missed_collections:
+            notes += (CALLBACK_REMOVED,)
+        info = Info(notes=notes, clock=self._clock, interval=self._interval)
+        if since <= until:
+            info = info._replace(started=since, duration=until - since)
+        if clear:
+            self._start_over(until)
+        profile, warn = read(samples, names, info, self._capacity, bool(self._native))
+        if self._attached:
+            return self._attached.describe(profile), warn
+        return with_sources(profile, since), warn
+
+    def note_thread_names(self, sampled: set[int] | None = None) -> None:
+        sampled = self._engine.native_thread_ids() if sampled is None else sampled
+        if self._attached:
+            self._attached.refresh(sampled)
+            self._thread_names = self._attached.thread_names
+            return
+        self._thread_names |= thread_names(sampled)
+
+
+def thread_names(sampled: Container[int]) -> dict[int, str]:
+    """The sampling thread cannot ask for names, so take those of all Thread objects alive."""
+    threading = sys.modules.get("threading")
+    references = getattr(getattr(threading, "_dangling", None), "data", ())
+    threads = [reference() for reference in list(references)]  # a WeakSet's, safe to copy
+    # Under gevent a Thread is a greenlet, with the id of the real thread that it runs on.
+    green = getattr(sys.modules.get("gevent.threading"), "Thread", ())
+    dummy = getattr(sys.modules.get("gevent.threading"), "_DummyThread", ())
+    threads = [thread for thread in threads if not isinstance(thread, (green, dummy))]
+    return {
+        thread.native_id: str(thread.name)
+        for thread in (*threads, getattr(threading, "_main_thread", None))
+        if thread is not None and getattr(thread, "native_id", None) in sampled
+    }
+
+
+def _check_system_for_c_frames() -> None:
+    """Elsewhere, the signal of a CPU timer can interrupt a system call."""
+    system = os.uname()
+    version = [int(n) for n in system.release.replace("-", ".").split(".")[:2] if n.isdigit()]
+    if system.machine != "x86_64" or version < [5, 10]:
+        raise NotImplementedError(
+            f"C frames need Linux 5.10 or newer on x86-64, not {system.release} on {system.machine}"
+        )
+
+
+class _Running:
+    """The samplers that run. None has its thread during a fork, which Python would warn of."""
+
+    def __init__(self) -> None:
+        self.samplers: set[ThreadSampler] = set()
+        self.lock = RLock()
+        self._pid = os.getpid()
+        self._forking = False  # between Python's hooks
+        self._tags: ContextVar[bytes] | None = None
+
+    def follow(self, tags: ContextVar[bytes]) -> None:
+        """Until a program uses tags, no sampler spends time on looking for them."""
+        self.notice_fork()
+        with self.lock:
+            self._tags = tags
+            for sampler in list(self.samplers):
+                sampler._engine.follow(tags)
+
+    def add(self, sampler: ThreadSampler) -> None:
+        self.notice_removed_callback()
+        if _collector not in gc.callbacks and not sampler._attached:
+            gc.callbacks.append(_collector)
+        if self._tags is not None:
+            sampler._engine.follow(self._tags)
+        self.samplers.add(sampler)
+
+    def discard(self, sampler: ThreadSampler) -> None:
+        self.notice_removed_callback()
+        self.samplers.discard(sampler)
+        # A collection may be going through the list, and would skip one of the program's entries.
+        if not self.samplers and not _collector.is_collecting():
+            with suppress(ValueError):
+                gc.callbacks.remove(_collector)
+
+    def notice_removed_callback(self) -> None:
+        for sampler in list(self.samplers):
+            sampler._missed_collections |= not (sampler._attached or _collector in gc.callbacks)
+
+    def notice_fork(self) -> None:
+        """A fork from C runs no hook. Its child has no sampling thread, and maybe a held lock."""
+        if self._pid != os.getpid() and not self._forking:
+            self._pid, self.lock = os.getpid(), RLock()
+            for sampler in list(self.samplers):
+                self._lose(sampler, FORKED_FROM_C)
+
+    def stop_all(self) -> None:
+        for sampler in list(self.samplers):
+            sampler.disable()
+
+    def before_fork(self) -> None:
+        self.notice_fork()
+        self.lock.acquire()  # or another thread could start a sampler again before the fork
+        self._forking = True
+        for sampler in list(self.samplers):
+            sampler._engine.stop()
+
+    def after_fork(self) -> None:
+        self._forking = False
+        try:
+            self._restart(_core.Sampler.resume)
+        finally:
+            with suppress(RuntimeError):  # if this module was imported during the fork
+                self.lock.release()
+
+    def in_child(self) -> None:
+        self._pid, self.lock, self._forking = os.getpid(), RLock(), False
+        self.samplers = {sampler for sampler in self.samplers if not sampler._attached}
+        self._restart(_core.Sampler.start)
+
+    def _restart(self, start: Callable[[_core.Sampler], None]) -> None:
+        for sampler in list(self.samplers):
+            try:
+                start(sampler._engine)
+            except OSError as error:
+                self._lose(sampler, f"Sampling could not go on after a fork: {error.strerror}.")
+
+    def _lose(self, sampler: ThreadSampler, why: str) -> None:
+        self.discard(sampler)
+        sampler._notes, sampler._lost_at_fork = (why,), True
+
+
+if hasattr(_core, "Sampler"):
+    _collector = _core.CollectorWatch()  # in gc.callbacks while any sampler runs
+_running = _Running()
+atexit.register(_running.stop_all)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_running.before_fork,
+        after_in_parent=_running.after_fork,
+        after_in_child=_running.in_child,
+    )
