@@ -1,24 +1,18 @@
 """Doing a job at intervals, on a thread that the program does not notice."""
 
 import _signal  # type: ignore[import-not-found]
-import _thread
 import os
 from collections.abc import Callable
-from importlib.machinery import BuiltinImporter
 from time import monotonic
 from types import MethodType
-from typing import Any
 
 from fastlsprof._core import call_unseen
+from fastlsprof._os.threads import real_threads
 from fastlsprof._run.ending import DELIVERY_SECONDS
 
 # How long after its start a job may hold up a fork. It may need a lock that the forker holds.
 FORK_SECONDS = 2
 LAST_JOB_SECONDS = DELIVERY_SECONDS / 2
-
-# A copy of _thread that gevent and eventlet have not patched, or the thread would be a greenlet.
-_real: Any = BuiltinImporter.create_module(_thread.__spec__)
-BuiltinImporter.exec_module(_real)
 
 
 class Repeater:
@@ -34,7 +28,7 @@ class Repeater:
         self._job_began = 0.0
         self._pid = os.getpid()
         self._finishing = False
-        self._turn = _real.RLock()  # held during the job
+        self._turn = real_threads.RLock()  # held during the job
         self._shift = _Shift(self._serve)
         _repeaters.add(self)
 
@@ -92,21 +86,21 @@ class _Shift:
     def __init__(self, serve: Callable[["_Shift"], None]) -> None:
         self.dismissed = self.did_last_job = self._ended = False
         self._native_id = 0
-        self._bell, self._working = _real.allocate_lock(), _real.allocate_lock()
+        self._bell, self._working = real_threads.allocate_lock(), real_threads.allocate_lock()
         self._bell.acquire()
         self._working.acquire()
         # The thread inherits the mask, so that signals go to the program's own threads.
         mask = getattr(_signal, "pthread_sigmask", None)
         theirs = mask and mask(_signal.SIG_BLOCK, _signal.valid_signals())
         try:
-            self._ident = _real.start_new_thread(call_unseen, (self._run, serve))
+            self._ident = real_threads.start_new_thread(call_unseen, (self._run, serve))
         finally:
             if mask:
                 mask(_signal.SIG_SETMASK, theirs)
 
     def _run(self, serve: Callable[["_Shift"], None]) -> None:
         try:
-            self._native_id = _real.get_native_id()
+            self._native_id = real_threads.get_native_id()
             serve(self)
         finally:
             self._ended = True
@@ -120,7 +114,7 @@ class _Shift:
         was_dismissed, self.dismissed = self.dismissed, True
         if not was_dismissed:
             self._bell.release()
-        if not self._ended and self._ident != _real.get_ident():
+        if not self._ended and self._ident != real_threads.get_ident():
             if self._working.acquire(timeout=max(deadline - monotonic(), 0)):
                 self._working.release()
             self._await_removal(deadline)
@@ -128,7 +122,7 @@ class _Shift:
 
     def _await_removal(self, deadline: float) -> None:
         """Python counts the kernel's threads, and one lingers there after its last line."""
-        never = _real.allocate_lock()
+        never = real_threads.allocate_lock()
         never.acquire()
         while os.path.exists(f"/proc/self/task/{self._native_id}") and monotonic() < deadline:
             never.acquire(timeout=0.0001)  # time.sleep may be gevent's
