@@ -442,5 +442,9 @@ def test_ctrl_c_while_code_is_judged_reaches_the_program(new_profile, monkeypatc
         return includes(self, file, module)
 
     monkeypatch.setattr(Selection, "includes", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        new_profile(only=APP).runcall(load("def main(): pass")["main"])
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            new_profile(only=APP).runcall(load("def main(): pass")["main"])
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -23,7 +23,7 @@ from fastlsprof import Profile, _core
 
 from . import HOOKS, Unavailable, scaled
 from ._invariants import check_recording
-from ._programs import GREENLETS_ON_ANY_THREAD, TALLIED, all_steps, checked_tally, perform
+from ._programs import GREENLETS_ON_ANY_THREAD, STEPS, TALLIED, all_steps, checked_tally, perform
 
 FOREVER = 10**9
 OPTIONS = [
@@ -97,6 +97,7 @@ def suspend():
 def in_a_request(options, program, arm, disarm, reports):
     """It has a child on another thread, and is cut while it runs and while it waits."""
     options = {name: value for name, value in options.items() if name != "clock"}
+    program = [step for step in program if step[0] in STEPS]  # a new greenlet inherits no context
     profile, made, counted, refused = Profile(context=True, **options), Counter(), Counter(), []
 
     def attempt(method, **arguments):
