@@ -31,7 +31,10 @@ store_copy(const Store *store)
     for (size_t i = 0; i < store->node_count; i++) {
         roots += store->nodes[i].step.parent == NO_INDEX;
     }
-    if (copy == NULL || (copy->tracks = calloc(roots + 1, sizeof(TrackCopy))) == NULL) {
+    if (copy != NULL) {
+        copy->tracks = calloc(roots + 1, sizeof(TrackCopy));
+    }
+    if (copy == NULL || copy->tracks == NULL) {
         return copy;
     }
     Home *homes = calloc(store->node_count + 1, sizeof(Home));

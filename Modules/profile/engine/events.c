@@ -229,8 +229,10 @@ leave_unopened(const Event *event, CalleeKind kind, PyObject *callee, bool raise
     Entry *function = track_find_entry(event->track, callee_key(kind, callee));
     Step step = function ? step_of(event, kind, callee, false) : (Step){0};
     step.kind = raised ? STEP_NONE : step.kind;
-    if (step.run != NULL && event_read_timer(event) &&
-        (function = track_find_entry(event->track, callee_key(kind, callee)))) { /* still there */
+    /* The timer may have cut the profile, which frees the entries. */
+    bool current = step.run != NULL && event_read_timer(event);
+    function = current ? track_find_entry(event->track, callee_key(kind, callee)) : NULL;
+    if (function != NULL) {
         awaits_catch_up(event->profiler, event->track, function, step);
     }
 }
