@@ -62,5 +62,6 @@ def run(seed, length):
         with tempfile.TemporaryDirectory() as folder:
             grown, made = growth(recorder, max(scaled(WARM_UP, length), 10), periods, folder)
         results.append(f"{type(recorder).__name__} {grown / 1000:+,.0f} KB ({made:,} functions)")
-        assert grown < ALLOWANCE, results
+        if "ASAN_OPTIONS" not in os.environ:  # that sanitizer holds freed memory back
+            assert grown < ALLOWANCE, results
     return f"over {periods:,} periods, " + ", ".join(results)
