@@ -254,6 +254,14 @@ def test_the_title_is_the_target(folder):
     assert fastlsprof.load(folder.path / "out.prof")._data.info.title == "app"
 
 
+def test_a_sum_keeps_a_title_only_if_no_file_has_another(folder):
+    data = fastlsprof.Profile().recording()._data
+    for name, title in {"a": "GET /a", "b": "GET /b", "c": ""}.items():
+        fastlsprof.Recording(data.replace(title=title)).save(folder.path / name)
+    for names, title in {"aa": "GET /a", "ca": "GET /a", "abaa": "4 profiles"}.items():
+        assert fastlsprof.load(*(folder.path / name for name in names))._data.info.title == title
+
+
 HOSTILE = """
     import os, signal, sys
     for name in sys.stdlib_module_names - {*sys.modules, *sys.builtin_module_names}:

@@ -41,6 +41,7 @@ def read_files(
         return tscprof.read(lines, names, tick_rate)
 
     profiles: list[ProfileData] = []
+    titles = set()
     warnings, counts, merged_rows, waiting_rows = [], 0.0, 0, 0
     for path in paths:
         name = os.fsdecode(path)
@@ -60,6 +61,7 @@ def read_files(
             warnings.append(note)
             profile = profile.noted("damaged", note)
         profiles.append(profile)
+        titles.add(profile.info.title)
         # Waiting until the new files weigh as much as the sum keeps the work linear, and the
         # memory a small multiple of the result's.
         waiting_rows += _rows(profile)
@@ -69,6 +71,8 @@ def read_files(
     if unused:
         raise ValueError("symbols and a tick rate are for tscprof dumps, and no file given is one")
     profile = merge(profiles) if len(profiles) > 1 else profiles[0]
+    if len(titles - {""}) > 1:  # one request's title would misname the sum
+        profile = profile.replace(title=f"{len(paths):,} profiles")
     if len(paths) > 1:
         try:
             check_ranges(profile)
