@@ -20,11 +20,13 @@ _BACKGROUND = {f"threading.{name}" for name in ("_bootstrap", "_bootstrap_inner"
 _WAITING_LOOPS = {
     "concurrent.futures.thread._worker",
     *(f"multiprocessing.pool.{name}" for name in ("worker", "_handle_tasks", "_handle_results")),
+    *("gunicorn.arbiter.wait_for_signals", "gunicorn.workers.sync.wait"),
 }
 # Whatever else a loop calls is the work that it was given.
 _LOOPS = _WAITING_LOOPS | {
     "asyncio.base_events._run_once",
     "concurrent.futures.process._process_worker",
+    "gunicorn.workers.gthread.wait_for_and_dispatch_events",
     "socketserver.serve_forever",
     "socketserver.handle_request",
 }
