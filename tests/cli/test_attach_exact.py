@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -104,7 +105,9 @@ def attach(tmp_path):
         def attach(target, *options):
             command = [sys.executable, "-m", "fastlsprof", "attach", str(target.pid), "--exact"]
             command += [*options, "-o", tmp_path / "out.prof"]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE))
+            heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # unlike a background job
+            process = subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed)
+            stack.enter_context(process)
             stack.callback(process.kill)
             target.wait_for_hook()
             return process

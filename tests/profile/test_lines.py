@@ -266,7 +266,7 @@ def test_without_a_choice_the_lines_are_mine():
     }
     assert __file__ in files
     assert sys.modules["json"].__file__ not in files
-    assert "return WORKLOADS" in profile.recording().report("source")
+    assert "return WORKLOADS" in profile.recording().report("source", limit=9)
     assert by_name(profile.recording())["dumps"][0] == 1
 
 

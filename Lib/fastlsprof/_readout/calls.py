@@ -19,6 +19,7 @@ from fastlsprof._model.tables import (
 )
 from fastlsprof._model.types import Any
 
+from .copies import name_generated_methods, originals
 from .entries import with_c_names
 from .tracks import profile_of, track_name
 
@@ -90,12 +91,8 @@ def _symbols_of(copies: Sequence[_CallTrack], join_copies: bool) -> list[list[Sy
     codes = list(found.values())
     symbols = list(map(_symbol, codes))
     if any(s.file == "<string>" and s.name != "<module>" for s in symbols):
-        from .copies import name_generated_methods
-
         name_generated_methods(codes, symbols)
     if (distinct := kept_apart(symbols)) != symbols and join_copies:
-        from .copies import originals
-
         rows = {key: row for row, key in enumerate(found)}
         calls = (
             (rows[own[caller]], rows[own[callee]])

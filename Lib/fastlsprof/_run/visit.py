@@ -13,7 +13,11 @@ from typing import Any
 
 from fastlsprof._core import call_unseen
 from fastlsprof._formats import trailer
+
+# Now rather than when the profile is read, by when the process may have given up the right to.
+from fastlsprof._readout import running, sources  # noqa: F401
 from fastlsprof._readout.calls import UNSEEN
+from fastlsprof._recording import Recording  # noqa: F401
 from fastlsprof._run.plan import Recipe
 
 _PATIENCE = 10.0  # seconds for the other process to take the profile

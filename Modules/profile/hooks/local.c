@@ -62,6 +62,9 @@ scout(State *state, PyObject *code)
     return !PyErr_Occurred();
 }
 
+/* The code whose start the recorder last heard of, if that was not on the plain path. */
+static _Thread_local const PyObject *last_heard;
+
 static PyObject *
 on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -69,11 +72,18 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
     if (!has_code(args, nargsf, 1)) {
         Py_RETURN_NONE;
     }
+    /* A call that the recorder has entered must not count again, even if it was closed since. */
+    if (!code_reports_start_to(args[ARG_CODE], local_state(state)->recorder)) {
+        last_heard = NULL;
+    }
+    bool heard = last_heard == args[ARG_CODE];
     chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL); /* so that the thread takes notice */
     if (PyErr_Occurred() || !scout(state, args[ARG_CODE])) {
         return none_unless_interrupted();
     }
-    chosen_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
+    if (!heard) {
+        chosen_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
+    }
     bool can_be_undone = !PyErr_Occurred() && watched_find(state, args[ARG_CODE]) != NULL;
     return can_be_undone ? Py_NewRef(local_state(state)->disable) : none_unless_interrupted();
 }
@@ -83,6 +93,7 @@ enter(State *state, PyObject *code)
 {
     if (PyCode_Check(code)) {
         chosen_enter(state, HOOK_LOCAL, code, NULL, true);
+        last_heard = code;
     }
     return none_unless_interrupted();
 }
