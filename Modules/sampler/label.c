@@ -72,11 +72,19 @@ descend(const MemoryReader *reader, const Variable *variable, Address address, u
 static bool
 read_numbers(Label *label, const MemoryReader *reader, Address value)
 {
-    PyVarObject header;
-    return memory_read(reader, &header, value, sizeof header) &&
-           header.ob_base.ob_type == &PyBytes_Type &&
-           memory_read(reader, label->numbers, value + offsetof(PyBytesObject, ob_sval),
-                       Py_MIN((size_t)header.ob_size, sizeof label->numbers));
+    PyVarObject header, again;
+    if (!memory_read(reader, &header, value, sizeof header)) {
+        return false;
+    }
+    /* The thread may free the object meanwhile, so its header is read again after the numbers. */
+    Piece pieces[] = {
+        {label->numbers, value + offsetof(PyBytesObject, ob_sval),
+         Py_MIN((size_t)header.ob_size, sizeof label->numbers)},
+        {&again, value, sizeof again},
+    };
+    return header.ob_base.ob_type == &PyBytes_Type &&
+           memory_read_all(reader, pieces, Py_ARRAY_LENGTH(pieces)) &&
+           again.ob_base.ob_type == &PyBytes_Type && again.ob_size == header.ob_size;
 }
 
 static bool

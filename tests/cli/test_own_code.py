@@ -105,7 +105,8 @@ def test_own_imports(folder):
     report = output_of(folder, "--mine", "--view", "imports", "app.py")
     assert "helper  helper.py" in report
     assert "colorsys" not in report
-    assert "leave out --mine" in output_of(folder, "--mine", "--view", "imports", "helper.py")
+    report = output_of(folder, "--mine", "--view", "imports", "helper.py")
+    assert "leave out --mine" in " ".join(report.split())
 
 
 def test_a_path_holds_for_children_in_another_folder(folder):

@@ -35,7 +35,8 @@ class Round:
         self.calm = rng.random() < 0.4
         self.greenlets = rng.random() < 0.5
         reaches = ["all"] if self.calm else ["all", "all", "current"]
-        self.shared = [Profile(threads=reach, **random_options(rng)) for reach in reaches]
+        self.options = [random_options(rng) | {"threads": reach} for reach in reaches]
+        self.shared = [Profile(**options) for options in self.options]
         self.private = []
         self.tallies = []  # of the programs that the shared profilers may see
         self.actions = []
@@ -54,9 +55,14 @@ class Round:
             in_threads(rng, [*roles, self.meddle, self.meddle], meanwhile=self.work)
         for profile in self.shared:
             profile.disable()
-        counted = sum(map(checked_tally, self.shared), Counter())
+        tallies = [checked_tally(profile) for profile in self.shared]
+        # Each hook hears of a call in turn. If the thread changes hands in between, the profilers
+        # of two hooks both count it, and each is right.
+        one_hook = len({(each["hook"], "only" in each) for each in self.options}) == 1
         made = sum(self.tallies, Counter())
-        assert counted == made if self.calm else counted <= made, (counted, made)
+        for counted in [sum(tallies, Counter())] if one_hook else tallies:
+            exact = counted == made if self.calm else counted <= made
+            assert exact, (counted - made, made - counted, self.options)
         assert sys.getprofile() is None and threading.getprofile() is None
         assert not hasattr(sys, "monitoring") or sys.monitoring.get_tool(2) is None
 
@@ -143,8 +149,10 @@ class Round:
         rng.choice(self.shared).clear()
 
     def reconfigure(self, rng):
+        profile, options = rng.choice(self.shared), random_options(rng)
+        self.options.append(options)
         try:
-            rng.choice(self.shared).__init__(threads="all", **random_options(rng))
+            profile.__init__(threads="all", **options)
         except ValueError as refusal:
             assert "disable() and clear() first" in str(refusal)
 

@@ -70,7 +70,8 @@ def read(
     symbols = dict(zip(python, kept_apart(python.values()), strict=True))
     symbols |= {key: MARKERS[kind] for key, kind, _ in functions if kind in MARKERS}
     stacks: list[Sequence[Any]] = [from_bytes("qqqqq", columns) for _, _, columns in threads]
-    tags = [TAGS[lines[0]] for _, _, lines, *_ in stacks]  # a root has that in place of a line
+    # A root has that in place of a line. A number that was read as its memory was reused is none.
+    tags = [TAGS.get(lines[0], ()) for _, _, lines, *_ in stacks]
     stacks = [(p, f, integers([0, *lines[1:]]), *rest) for p, f, lines, *rest in stacks]
     python_only = 0
     if native:
