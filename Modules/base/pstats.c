@@ -173,12 +173,15 @@ gather_rows(Writer *writer, PyObject *labels)
     size_t size = LARGEST_ITEM;
     for (size_t function = 0; function < writer->functions[0].rows; function++) {
         PyObject *label = PyTuple_GET_ITEM(labels, function), *file, *line, *name;
-        Py_ssize_t row = writer->row_of[function] = -1;
+        writer->row_of[function] = -1;
         if (label == Py_None) {
             continue;
         }
-        if (!PyArg_ParseTuple(label, "UO!U", &file, &PyLong_Type, &line, &name) ||
-            (row = writer->row_of[function] = know(writer, label, writer->row_count)) < 0) {
+        if (!PyArg_ParseTuple(label, "UO!U", &file, &PyLong_Type, &line, &name)) {
+            return 0;
+        }
+        Py_ssize_t row = writer->row_of[function] = know(writer, label, writer->row_count);
+        if (row < 0) {
             return 0;
         }
         if (row == (Py_ssize_t)writer->row_count) {
