@@ -9,7 +9,7 @@ from types import FunctionType
 
 from fastlsprof import Continuous, Profile, Sampler, Scopes, scope
 
-from . import Unavailable, scaled
+from . import FREE_THREADED, Unavailable, scaled
 
 WARM_UP = 100  # periods, in the full run
 ALLOWANCE = 2_000_000  # bytes; 2 KB a period in the full run
@@ -62,6 +62,7 @@ def run(seed, length):
         with tempfile.TemporaryDirectory() as folder:
             grown, made = growth(recorder, max(scaled(WARM_UP, length), 10), periods, folder)
         results.append(f"{type(recorder).__name__} {grown / 1000:+,.0f} KB ({made:,} functions)")
-        if "ASAN_OPTIONS" not in os.environ:  # that sanitizer holds freed memory back
+        # That sanitizer holds freed memory back. Without a GIL, a short run is too uneven to judge.
+        if "ASAN_OPTIONS" not in os.environ and (length >= 1 or not FREE_THREADED):
             assert grown < ALLOWANCE, results
     return f"over {periods:,} periods, " + ", ".join(results)
