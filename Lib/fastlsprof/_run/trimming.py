@@ -1,9 +1,10 @@
 """The options that leave something out of a result, and the order in which they do."""
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.focus import NoSuchFunctionError, focus
+from fastlsprof._model.focus import focus
 from fastlsprof._model.fold import fold
 from fastlsprof._model.idle import without_idle
+from fastlsprof._model.patterns import NoSuchFunctionError
 from fastlsprof._model.selection import MINE, Selection
 
 

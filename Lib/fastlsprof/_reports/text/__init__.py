@@ -11,6 +11,7 @@ from fastlsprof._os.terminal import Style
 from fastlsprof._reports.measures import NO_LINES
 
 from . import awaits, diff, flat, graph, imports, layers, sorting, source, tree
+from .changes import Comparison
 
 _OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS)
 
@@ -87,7 +88,7 @@ def render_diff(
 ) -> str:
     """Return what changed between two profiles. The limit holds for each of its lists."""
     _check_limit(limit)
-    return "\n".join(diff.lines(old, new, limit, Style(width, color))) + "\n"
+    return "\n".join(diff.lines(Comparison(old, new), limit, Style(width, color))) + "\n"
 
 
 def _check_view(view: str) -> None:

@@ -2,67 +2,31 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
-from fastlsprof._model.data import SAMPLED, TICKS, ProfileData
+from fastlsprof._model.data import TICKS
 from fastlsprof._model.symbols import OVERHEAD
-from fastlsprof._model.tables import FunctionTable, count_of
+from fastlsprof._model.tables import count_of
 from fastlsprof._os.terminal import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Style
 from fastlsprof._reports.measures import measure_of
 from fastlsprof._reports.names import clean
 
+from .changes import Change, Comparison, difference
 from .heading import remarks, totals
-from .labels import Label, labels_for
-from .matching import match
+from .labels import Label
 from .table import Column, Table
 from .units import Amount, amounts, counted, duration, growth, left_out, signed
 
 _OVERHEAD = Label(OVERHEAD.name)
 
 
-class Figures(NamedTuple):
-    present: bool
-    calls: int
-    self_time: float
-    total_time: float
-    suspended_time: float
-
-
-class Change(NamedTuple):
-    label: Label
-    old: Figures
-    new: Figures
-
-    @property
-    def time(self) -> float:
-        return _difference(self.old.self_time, self.new.self_time)
-
-    @property
-    def total_time(self) -> float:
-        return _difference(self.old.total_time, self.new.total_time)
-
-    @property
-    def suspended_time(self) -> float:
-        return _difference(self.old.suspended_time, self.new.suspended_time)
-
-    @property
-    def calls(self) -> int:
-        return self.new.calls - self.old.calls
-
-
-def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -> Iterator[str]:
-    if old.info.unit != new.info.unit:
-        raise ValueError(
-            f"cannot compare {old.info.unit} with {new.info.unit}:"
-            " convert the dump first, with fastlsprof report --tick-rate HZ -o FILE"
-        )
+def lines(comparison: Comparison, limit: int | None, style: Style) -> Iterator[str]:
+    old, new, exact = comparison.old, comparison.new, comparison.exact
     own, total = amounts(old.info if old.info.kind == TICKS else new.info)
     for side, profile in ("Old", old), ("New", new):
         title = clean(profile.info.title)
         yield from style.prose(f"{side}: {totals(profile)}" + (title and f" ({title})"))
         yield from remarks(profile, style, DIM)
     was, now = measure_of(old.info), measure_of(new.info)
-    exact = SAMPLED not in (old.info.kind, new.info.kind)
     if was.noun != now.noun:
         yield from style.prose("Only one was sampled, so only times are compared.", YELLOW)
     if old.info.by_line != new.info.by_line:
@@ -74,8 +38,8 @@ def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -
     with_awaits = sum(side.whole.functions.suspended_time is not None for side in (old, new))
     if with_awaits == 1:
         yield from style.prose("Only one has suspended times, so those are not compared.", YELLOW)
-    changes = _changes(old, new)
-    time = _difference(old.total_time, new.total_time)
+    changes = list(comparison.changes)
+    time = difference(old.total_time, new.total_time)
     relative = growth(old.total_time, new.total_time) if time else ""
     summary = signed(own, time) + (relative and f" ({relative})")
     if was.noun == now.noun:
@@ -115,40 +79,6 @@ def lines(old: ProfileData, new: ProfileData, limit: int | None, style: Style) -
             yield from style.prose(left_out(rest, now.row), DIM)
     if not any(every for _, every, _ in lists):
         yield from style.prose(f"No {now.row} changed in time{' or in calls' if exact else ''}.")
-
-
-def _difference(old: float, new: float) -> float:
-    """Sums of the same times in another order differ in their last bits, which is no change."""
-    return 0.0 if abs(new - old) <= 1e-12 * abs(old) else new - old
-
-
-def _changes(before: ProfileData, after: ProfileData) -> list[Change]:
-    old, new = before.whole.functions, after.whole.functions
-    pairs = match(old.symbol, new.symbol, before.info.folders, after.info.folders)
-    folders = after.info.folders and after.info.folders + before.info.folders
-    moved = {old.symbol[was[0]].file: new.symbol[now[0]].file for was, now in pairs if was and now}
-    symbols = []
-    for was, now in pairs:
-        symbol = new.symbol[now[0]] if now else old.symbol[was[0]]
-        if not now:  # under its file's new name, or the two paths would both be shown in full
-            symbol = symbol._replace(file=moved.get(symbol.file, symbol.file))
-        elif was and symbol.name == symbol.plain_name:  # the old name may be qualified
-            symbol = symbol._replace(name=old.symbol[was[0]].name)
-        symbols.append(symbol)
-    return [
-        Change(label, _figures(old, was), _figures(new, now))
-        for label, (was, now) in zip(labels_for(symbols, folders), pairs, strict=True)
-    ]
-
-
-def _figures(functions: FunctionTable, rows: list[int]) -> Figures:
-    return Figures(
-        bool(rows),
-        sum(functions.calls[row] for row in rows),
-        sum(functions.self_time[row] for row in rows),
-        sum(functions.total_time[row] for row in rows),
-        sum(functions.suspended_time[row] for row in rows) if functions.suspended_time else 0.0,
-    )
 
 
 def _tints(changes: Sequence[float]) -> list[str]:

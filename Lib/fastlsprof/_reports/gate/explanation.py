@@ -1,0 +1,65 @@
+"""A verdict in words."""
+
+from collections.abc import Iterator
+
+from fastlsprof._reports.measures import ESTIMATE
+from fastlsprof._reports.names import clean
+from fastlsprof._reports.text.changes import Comparison
+from fastlsprof._reports.text.units import Amount, amounts, counted, growth, signed
+
+from .causes import CALLS, Cause
+from .rules import TRACED, Breach, Verdict
+
+CAUSES_SHOWN = 3
+_MINOR = 0.02  # of the largest cause
+_CHAIN_ENDS = 3  # how many functions are shown at either end of a long chain
+
+
+def explain(verdict: Verdict) -> list[str]:
+    """Lines of plain text: one that says whether the rule holds, and then why not."""
+    rule, breaches = verdict.rule, verdict.breaches
+    about = "" if verdict.matched is None else counted(verdict.matched, "matching function")
+    if not breaches:
+        return [f"Holds: {clean(rule.text)}" + (about and f", for {about}")]
+    lines = [f"Broken: {clean(rule.text)}" + (about and f", by {len(breaches):,} of {about}")]
+    for breach in breaches[:TRACED]:
+        lines += _about_breach(verdict, breach)
+    if rest := breaches[TRACED:]:
+        lines.append(f"  and {counted(len(rest), 'more function')}")
+    return lines
+
+
+def _about_breach(verdict: Verdict, breach: Breach) -> Iterator[str]:
+    comparison, (function, old, new, causes) = verdict.comparison, breach
+    counts = verdict.rule.measure == CALLS
+    amount: Amount = "{:,.0f}".format if counts else amounts(comparison.new.info)[0]
+    figures = counted(round(new), "call") if counts else amount(new)
+    if comparison.old.tracks:
+        change = ", ".join(filter(None, [signed(amount, new - old), growth(old, new)]))
+        figures += f", was {amount(old)} ({change})"
+    yield f"  {'In all' if function is None else _named(comparison, function)}: {figures}"
+    causes = [cause for cause in causes if cause.chain != (function,)]
+    major = [cause for cause in causes if cause.growth >= _MINOR * causes[0].growth]
+    for cause in major[:CAUSES_SHOWN]:
+        part = signed(amount, cause.growth) if comparison.old.tracks else amount(cause.growth)
+        origin = _named(comparison, cause.chain[0], cause.line)
+        yield f"    {ESTIMATE * cause.estimated}{part} from {origin}"
+        if through := _through(comparison, cause, function):
+            yield f"      through {through}"
+    if rest := major[CAUSES_SHOWN:]:
+        yield f"    and from {counted(len(rest), 'more place')}"
+
+
+def _named(comparison: Comparison, function: int, line: int | None = None) -> str:
+    symbol, (name, place, *_), *_ = comparison.changes[function]
+    if line is not None:
+        place = f"{place.rpartition(f':{symbol.line}')[0] or place}:{line}"
+    return f"{name}  {place}".rstrip()
+
+
+def _through(comparison: Comparison, cause: Cause, function: int | None) -> str:
+    between = cause.chain[1:] if function is None else cause.chain[1:-1]
+    names = [comparison.changes[each].label.name for each in between]
+    if len(names) > 2 * _CHAIN_ENDS:
+        names[_CHAIN_ENDS : 1 - _CHAIN_ENDS] = ["..."]
+    return " > ".join(names)
