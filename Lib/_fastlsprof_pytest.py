@@ -1,7 +1,7 @@
-"""The option ``pytest --fastlsprof[=FILE]``.
+"""The option ``pytest --fastlsprof[=FILE]``, its companions, and the mark ``fastlsprof``.
 
 pytest imports this module in every run, so it stands outside the package, and loads the rest of
-the plugin (fastlsprof._integrations.pytest) only when asked. For the same reason it must work
+the plugin (in fastlsprof._integrations) only when asked. For the same reason it must work
 with any version of pytest, even one that lacks the names in its annotations.
 """
 
@@ -11,18 +11,42 @@ from weakref import WeakKeyDictionary
 
 import pytest
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fastlsprof._integrations.pytest_gate.options import Options
+
 FLAG = "--fastlsprof"
 _arguments: WeakKeyDictionary[pytest.Config, list[str]] = WeakKeyDictionary()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.getgroup("fastlsprof").addoption(
+    group = parser.getgroup("fastlsprof")
+    group.addoption(
         FLAG,
         nargs="?",
         const="",
         metavar="FILE",
         help="Profile the tests, and print a summary. With =FILE, write that file instead; its "
         "suffix picks the format: .html, .speedscope.json, .folded, .pb.gz, or else pstats.",
+    )
+    group.addoption(f"{FLAG}-save", metavar="DIR", help="Keep a profile of each test in DIR.")
+    group.addoption(
+        f"{FLAG}-compare",
+        metavar="DIR",
+        help="Fail each test that has grown since its profile was saved in DIR.",
+    )
+    group.addoption(
+        f"{FLAG}-fail-on",
+        action="append",
+        metavar="RULE",
+        help="How much a test may grow, as MEASURE:+LIMIT[%%][:PATTERN]; by default calls:+2%%. "
+        "May be repeated.",
+    )
+    group.addoption(
+        f"{FLAG}-options",
+        default="",
+        metavar="OPTIONS",
+        help=f'What to record, as for the fastlsprof command: {FLAG}-options="--mine --tree".',
     )
 
 
@@ -38,17 +62,49 @@ def pytest_load_initial_conftests(
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "no_fastlsprof: leave this test out of --fastlsprof.")
+    config.addinivalue_line("markers", "no_fastlsprof: leave this test out of all profiles.")
+    config.addinivalue_line(
+        "markers",
+        "fastlsprof(max_calls): fail this test if it makes more calls than a number, or than a "
+        "dict allows for each pattern of function names.",
+    )
     file = config.getoption(FLAG)
-    if file is None:
-        return
     if file and not hasattr(config, "workerinput"):  # xdist's controller has checked already
         # The hook above does not see into an @file, nor run if a conftest loads this plugin.
         if f"{FLAG}={file}" not in _arguments.get(config, config.invocation_params.args):
             raise pytest.UsageError(f"put {FLAG} last, or write {FLAG}=FILE on the command line")
         if file.lower().endswith((".py", ".pyw")):
             raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")
+    if file is not None:
+        from fastlsprof._integrations.pytest import ProfiledRun
 
-    from fastlsprof._integrations.pytest import ProfiledRun
+        run = ProfiledRun(config, file or None, _options(config))
+        config.pluginmanager.register(run, "fastlsprof-run")
+    elif config.getoption(f"{FLAG}-options"):
+        _options(config)  # A mistake in them should not wait for a test with a mark.
+    companions = (f"{FLAG}-{name}" for name in ("save", "compare", "fail-on"))
+    if any(config.getoption(flag) is not None for flag in companions):
+        _load_gate(config)  # last, so that its hooks run inside those of the run
 
-    config.pluginmanager.register(ProfiledRun(config, file or None), "fastlsprof-run")
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> None:
+    """Look for the mark after the setup, since a fixture can add it."""
+    if call.when == "setup" and item.get_closest_marker("fastlsprof"):
+        _load_gate(item.config)
+
+
+def _load_gate(config: pytest.Config) -> None:
+    if not config.pluginmanager.has_plugin("fastlsprof-gate"):
+        from fastlsprof._integrations.pytest_gate.gate import Gate
+
+        config.pluginmanager.register(Gate(config, _options(config)), "fastlsprof-gate")
+
+
+def _options(config: pytest.Config) -> Options:
+    from fastlsprof._integrations.pytest_gate.options import Options
+
+    try:
+        return Options(config.getoption(f"{FLAG}-options"))
+    except ValueError as error:
+        raise pytest.UsageError(f"{FLAG}-options: {error}") from None

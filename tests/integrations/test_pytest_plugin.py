@@ -91,7 +91,8 @@ def test_it_costs_nothing_when_not_asked_for(folder):
             plugins = pytestconfig.pluginmanager
             hooks = plugins.get_hookcallers(plugins.get_plugin("_fastlsprof_pytest"))
             assert {hook.name for hook in hooks} == {
-                "pytest_addoption", "pytest_configure", "pytest_load_initial_conftests"
+                "pytest_addoption", "pytest_configure", "pytest_load_initial_conftests",
+                "pytest_runtest_makereport",
             }
     """
     folder.write(source, "test_x.py")
@@ -114,8 +115,10 @@ def test_a_test_can_run_its_own_profiler_under_gevent(folder, patched_by):
 def test_it_imports_without_the_names_that_came_with_pytest_7(folder):
     source = """
         import pytest, sys
-        hidden = {name: vars(pytest).pop(name) for name in ("StashKey", "Config", "Parser")}
+        names = "StashKey", "Config", "Parser", "Mark", "CallInfo", "TestReport"
+        hidden = {name: vars(pytest).pop(name) for name in names}
         import _fastlsprof_pytest, fastlsprof._integrations.pytest
+        import fastlsprof._integrations.pytest_gate.gate
         vars(pytest).update(hidden)  # its own plugins need them
         sys.exit(pytest.main(["-p_fastlsprof_pytest", "--fastlsprof=out", "-k", "passes"]))
     """

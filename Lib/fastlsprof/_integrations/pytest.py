@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 
 from fastlsprof._formats import trailer
+from fastlsprof._integrations.pytest_gate.options import Options
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.merge import merge
 from fastlsprof._os.threads import real_threads
@@ -18,6 +19,7 @@ from fastlsprof._run.plan import plan, profile_of
 SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames would lead.
 WORKER_KEY = "fastlsprof"
 ENABLE_SECONDS = 5
+MOST_UNMERGED = 100
 
 
 def _enable_in_background(enable: Callable[[], None]) -> None:
@@ -46,22 +48,45 @@ class _Summary(Delivery):
 class ProfiledRun:
     """Records the setup, call and teardown of each test. Under xdist, adds up the workers."""
 
-    def __init__(self, config: pytest.Config, file: str | None) -> None:
+    def __init__(self, config: pytest.Config, file: str | None, options: Options) -> None:
         self._config = config
         self._from_workers: list[bytes] = []
-        # This hook leaves sys.monitoring's profiler slot free for tests that use cProfile.
-        recipe, self._output = plan(
-            {"hook": "setprofile", "threads": "all"}, SUMMARY if file is None else {"path": file}
-        )
-        self._recorder = recipe.make()
+        self._of_tests: list[ProfileData] = []
+        recorder = dict(options.recorder)
+        if options.exact:
+            recorder.setdefault("threads", "all")
+            if "lines" not in options.output:
+                # This hook leaves sys.monitoring's profiler slot free for tests that use cProfile.
+                recorder["hook"] = "setprofile"
+        self._in_background = options.exact and recorder["threads"] == "all"
+        has_own_view = "lines" in options.output or recorder.keys() & {"tree", "max_nodes"}
+        output = {"path": file} if file else {} if has_own_view else SUMMARY
         try:
+            recipe, self._output = plan(recorder, {**output, **options.output})
+            self._recorder, self._has_tree = recipe.make(), "tree" in recipe.keywords
             self._summary = _Summary(file and str(config.invocation_params.dir / file))
         except ValueError as error:
             raise pytest.UsageError(f"--fastlsprof: {error}") from None
 
+    def step_aside(self) -> None:
+        """Let a test have a Profile of its own, until its call ends."""
+        if not self._in_background:
+            self._recorder.disable()
+
+    def add(self, profile: ProfileData) -> None:
+        """Take in the calls of a test that had its own Profile, which hid them from ours."""
+        if not self._has_tree:
+            profile = profile.replace(track._replace(tree=None) for track in profile.tracks)
+        self._of_tests.append(profile)
+        if len(self._of_tests) == MOST_UNMERGED:
+            self._of_tests = [merge(self._of_tests)]
+
     def _record(self, item: pytest.Item) -> Iterator[None]:
         if item.get_closest_marker("no_fastlsprof") is None:
-            _enable_in_background(self._recorder.enable)
+            if self._in_background:
+                _enable_in_background(self._recorder.enable)
+            else:
+                self._recorder.enable()
         yield
         self._recorder.disable()
 
@@ -82,7 +107,7 @@ class ProfiledRun:
             to_controller[WORKER_KEY] = trailer.append(b"", profile)
         elif not profile.tracks:
             self._summary.show("No test was profiled.\n")
-        elif self._summary.deliver(profile, self._output) == 0:
+        elif self._summary.deliver(self._output.trim(profile), self._output) == 0:
             self._summary.warn(self._output.warning)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -91,5 +116,7 @@ class ProfiledRun:
 
     def _profile(self) -> ProfileData:
         if not self._from_workers:
-            return profile_of(self._recorder).replace(title="pytest")
+            profile = profile_of(self._recorder)
+            profile = merge([profile, *self._of_tests]) if self._of_tests else profile
+            return profile.replace(title="pytest")
         return merge([trailer.decode(data) for data in self._from_workers])

@@ -1,0 +1,1 @@
+"""Limits and baselines for single tests under pytest."""
