@@ -13,7 +13,10 @@ from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info, Note
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, without_source
 from fastlsprof._reports import html as _html
+from fastlsprof._reports.html.diff import render as render_comparison
 from fastlsprof._reports.measures import NO_TREE
+from fastlsprof._reports.text.changes import Comparison
+from support.gate_recordings import N_PLUS_ONE, VIEW, record
 from support.line_recordings import TEXT, counted_lines
 from support.model import recording_of
 from support.page_recordings import random_part, symbol, track_of
@@ -450,3 +453,26 @@ def test_a_dump_is_in_ticks_with_its_estimates_marked(show, tmp_path):
     assert texts(page, "#table .share")[:2] == ["300 ticks75.0%", "~400 ticks100%"]
     assert texts(page, "#callees .share") == ["~100 ticks25.0%"]
     assert page.locator("#layers-section").is_hidden()
+
+
+def test_the_differential_flame_graph(show):
+    def compared(old, new):
+        return show(MAIN, wrap=lambda _: render_comparison(Comparison(old, new), [], None))
+
+    page = compared(record(VIEW), record(N_PLUS_ONE, "/pr"))
+    assert frames(page, ".box.more")[2:4] == [("view", 100), ("author", 83)]
+    assert frames(page, ".box.other")[0] == ("books", 17)
+    page.select_option("#measure", "calls")
+    assert texts(page, ".more small")[2:4] == ["+15 calls (+375%)", "+15 calls (new)"]
+    page.fill("#search", "auth")
+    page.click(".box.match")
+    assert page.text_content("#frame").startswith("author  ·  0 calls → 15 calls")
+    page.select_option("#side", "0")
+    assert "author" not in dict(frames(page))
+
+
+def test_a_comparison_without_trees_says_so(show):
+    comparison = Comparison(record(VIEW), record(N_PLUS_ONE, tree=False))
+    page = show(MAIN, wrap=lambda _: render_comparison(comparison, [], None))
+    assert "the new profile has no call tree" in page.text_content("#note")
+    assert "execute" in texts(page, "#lists b")

@@ -5,20 +5,22 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from fastlsprof._cli.diff_output import DIFF_OUTPUT_OPTIONS, DiffOutput
 from fastlsprof._cli.streams import StreamDelivery
 from fastlsprof._formats.loading import read_files
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.tags import Tag, each_tag, spelled, tagged
-from fastlsprof._os.terminal import encodable, terminal_style
+from fastlsprof._reports.gate.rules import check, parse_rule
 from fastlsprof._reports.names import clean
-from fastlsprof._reports.text import render_diff
-from fastlsprof._run.options import LIMIT, OUTPUT_OPTIONS, SELECTION_OPTIONS
+from fastlsprof._reports.text.changes import Comparison
+from fastlsprof._run.options import OUTPUT_OPTIONS, SELECTION_OPTIONS
 from fastlsprof._run.parser import HELP, Option, Parser, given
-from fastlsprof._run.plan import Output, resolve_limit
+from fastlsprof._run.plan import Output
 from fastlsprof._run.trimming import Trimming
 
 BINARY_FORMATS = ("pstats", "pprof")
 NAMES_LISTED = 10
+RULE_BROKEN = 3  # an exit status
 REPORT = Parser(
     HELP,
     *OUTPUT_OPTIONS,
@@ -33,7 +35,13 @@ REPORT = Parser(
 )
 DIFF = Parser(
     HELP,
-    LIMIT,
+    Option(
+        "--fail-on=RULE",
+        "exit with 3 if calls or time grew by more than MEASURE:+LIMIT[%][:PATTERN] allows, "
+        "such as calls:+2% in all, or calls:+0:*.execute for each such function; may be repeated",
+        list,
+    ),
+    *DIFF_OUTPUT_OPTIONS,
     *SELECTION_OPTIONS,
     prog="fastlsprof diff",
     usage="%prog [options] OLD NEW",
@@ -94,16 +102,17 @@ def _diff(arguments: list[str]) -> int:
             raise ValueError(
                 "name two profiles to compare (to run a script named diff, write ./diff)"
             )
-        limit = resolve_limit(values.get("limit"))
+        rules = [parse_rule(text) for text in values.get("fail_on", ())]
+        output = DiffOutput(**given(values, DIFF_OUTPUT_OPTIONS))
         trimming = Trimming(**given(values, SELECTION_OPTIONS))
     except ValueError as error:
         DIFF.layout().error(str(error))
 
-    delivery = StreamDelivery(None)
+    delivery = StreamDelivery(output.path)
     old, new = (trimming.apply(_load([path], delivery)) for path in paths)
-    width, color = terminal_style(sys.stdout)
-    text = render_diff(old, new, limit=limit, width=width, color=color)
-    return delivery.write(encodable(text, sys.stdout))
+    verdicts = check(rules, Comparison(old, new)) if rules else []
+    status = output.deliver(old, new, verdicts, delivery)
+    return status or (RULE_BROKEN if any(verdict.breaches for verdict in verdicts) else 0)
 
 
 def _load(paths: list[str], delivery: StreamDelivery, **options: Any) -> ProfileData:

@@ -16,7 +16,8 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """A sentence that may quote a name, with all that could be markup escaped."""
-    return re.sub(r"[\\`*_\[\]<>&~$#@]|^[-+=]|(?<=^\d)[.)]", r"\\\g<0>", clean(text).strip())
+    text = re.sub(r"[\\`*_\[\]<>&~$#@]", r"\\\g<0>", clean(text).strip())
+    return re.sub(r"^(\d*)([-+.)])(?=[- ]|$)", r"\1\\\2", text)  # what would begin a list
 
 
 def block(lines: Sequence[str]) -> list[str]:

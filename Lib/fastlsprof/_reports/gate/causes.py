@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from functools import cached_property
+from operator import add
 from typing import NamedTuple
 
 from fastlsprof._model.fold import is_python
@@ -28,18 +29,32 @@ class Cause(NamedTuple):
     estimated: bool
 
 
+class _Edge(NamedTuple):
+    calls: float = 0
+    own: float = 0.0
+    total: float = 0.0
+
+
 class Tracer:
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
 
     def causes(self, measure: str, function: int | None) -> list[Cause]:
         """Where the growth of a function, or of the whole profile, comes from."""
-        if self._paths:
+        exact, changes = self._comparison.exact, self._comparison.changes
+        estimated = False
+        if (
+            measure == TIME
+            and function in self._own
+            and not (exact and changes[function].calls > 0)
+        ):
+            found = self._within(function)
+        elif self._paths:
             found = self._by_paths(self._paths, measure, function)
         else:
             found = self._by_edges(measure, function)
+            estimated = function is None or len(found) > 1
         grown = [chain for chain in found if found[chain] > (0.5 if measure == CALLS else 0)]
-        estimated = not self._paths and (function is None or len(grown) > 1)
         return [
             Cause(found[chain], chain, self._line(measure, chain), estimated)
             for chain in sorted(grown, key=lambda chain: -found[chain])
@@ -93,7 +108,8 @@ class Tracer:
 
     def _by_edges(self, measure: str, target: int | None) -> dict[Chain, float]:
         """Pass each function's growth to its callers, by how much their calls of it grew."""
-        changes, callers = self._comparison.changes, self._callers(measure)
+        changes = self._comparison.changes
+        callers, further = (self._callers(measure, passing=each) for each in (False, True))
         if target is not None:
             change = changes[target]
             rising = {target: change.calls if measure == CALLS else change.total_time}
@@ -117,7 +133,7 @@ class Tracer:
                     else:
                         risen[caller] += growth * share
                         came_from.setdefault(caller, function)
-            rising = risen
+            rising, callers = risen, further
 
         def chain(key: Chain) -> Chain:
             while target is not None and key[-1] != target:
@@ -126,36 +142,69 @@ class Tracer:
 
         return {chain(key): growth for key, growth in sums.items()}
 
-    def _callers(self, measure: str) -> dict[int, Weights]:
-        """The share of each function's callers in its growth, or if none has any, in its calls."""
+    def _callers(self, measure: str, *, passing: bool) -> dict[int, Weights]:
+        """The share of each function's callers in its growth, or failing that, in its calls.
+
+        For growth that is *passing* through a function, such as getattr, a caller counts by the
+        time that the function spends in its callees for it.
+        """
         growths = defaultdict[int, Weights](lambda: defaultdict(float))
-        calls = defaultdict[int, Weights](lambda: defaultdict(float))
-        for profile, sign, ids in self._comparison.sides:
-            for caller, callee, count, _, _, time in zip(*profile.whole.edges, strict=True):
-                if ids[caller] != ids[callee]:
-                    growths[ids[callee]][ids[caller]] += sign * (
-                        count if measure == CALLS else time
-                    )
-                    calls[ids[callee]][ids[caller]] += count * (sign > 0)
-        shares = {f: _shares(growths[f]) or _shares(calls[f]) for f in growths}
-        return {function: each for function, each in shares.items() if each}
+        calls = defaultdict[int, Weights](dict)
+        for (caller, callee), (old, new) in self._edges.items():
+            if caller != callee and new.calls:
+                calls[callee][caller] = new.calls
+                growth = new.calls - old.calls if measure == CALLS else new.total - old.total
+                inner = (new.total - new.own) / new.calls if measure == CALLS else 1
+                growths[callee][caller] = growth * inner if passing else growth
+        shares = {f: _shares(growths[f]) or _shares(calls[f]) for f in calls}
+        # A loop in a library may be all that grew, and growth must find its way out of it.
+        callees = defaultdict(list)
+        for function, callers in shares.items():
+            for caller in callers:
+                callees[caller].append(function)
+        reached = [
+            function for function in callees if function in self._own or function not in calls
+        ]
+        for function in reached:
+            reached += callees.pop(function, ())
+        return shares | {function: _shares(calls[function]) for function in shares.keys() - reached}
+
+    def _within(self, target: int) -> dict[Chain, float]:
+        """The growth of a function's time, by its callees and itself."""
+        return {(target,): self._comparison.changes[target].time} | {
+            (caller, callee): difference(old.total, new.total)
+            for (caller, callee), (old, new) in self._edges.items()
+            if caller == target != callee
+        }
+
+    @cached_property
+    def _edges(self) -> dict[tuple[int, int], list[_Edge]]:
+        edges = defaultdict[tuple[int, int], list[_Edge]](lambda: [_Edge(), _Edge()])
+        for index, (profile, ids) in enumerate(self._comparison.sides):
+            for caller, callee, calls, _, own, total in zip(*profile.whole.edges, strict=True):
+                both = edges[ids[caller], ids[callee]]
+                both[index] = _Edge(*map(add, both[index], (calls, own, total)))
+        return edges
 
     def _line(self, measure: str, chain: Chain) -> int | None:
-        """Lines move, so one counts as unchanged if the old profile has any with its figure."""
-        old, new = (lines.get(chain[:2], {}) for lines in self._lines)
+        """The line that grew most. Lines move, so they are paired by their order or figures."""
         column = 0 if measure == CALLS else 1
-        unchanged = Counter(figures[column] for figures in old.values())
-        grown = []
-        for line, figures in sorted(new.items()):
-            unchanged[figures[column]] -= 1
-            grown.append((unchanged[figures[column]] < 0, figures[column], line))
-        return max(grown)[2] if grown else None
+        old, new = (
+            {line: figures[column] for line, figures in sorted(lines.get(chain[:2], {}).items())}
+            for lines in self._lines
+        )
+        if len(old) == len(new):
+            growths = {line: new[line] - was for line, was in zip(new, old.values(), strict=True)}
+        else:
+            changed = Counter(new.values()) - Counter(old.values())
+            growths = {line: figure for line, figure in new.items() if changed[figure]}
+        return max(growths, key=growths.__getitem__, default=None)
 
     @cached_property
     def _lines(self) -> list[dict[Chain, dict[int, tuple[int, float]]]]:
         """For each side, the calls and time of each line with which a caller calls a callee."""
         sides = []
-        for profile, _, ids in self._comparison.sides:
+        for profile, ids in self._comparison.sides:
             lines = defaultdict[Chain, dict[int, tuple[int, float]]](dict)
             if has_lines(profile.whole):
                 hits, calls = line_tables(profile.whole)

@@ -1,8 +1,7 @@
 """A verdict in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from fastlsprof._reports.measures import ESTIMATE
 from fastlsprof._reports.names import clean
 from fastlsprof._reports.text.changes import Comparison
 from fastlsprof._reports.text.units import Amount, amounts, counted, growth, signed
@@ -12,7 +11,19 @@ from .rules import TRACED, Breach, Verdict
 
 CAUSES_SHOWN = 3
 _MINOR = 0.02  # of the largest cause
-_CHAIN_ENDS = 3  # how many functions are shown at either end of a long chain
+_LONGEST_CHAIN = 4
+
+
+def headline(verdicts: Sequence[Verdict]) -> str:
+    broken = sum(bool(verdict.breaches) for verdict in verdicts)
+    outcome = f"{broken} of {counted(len(verdicts), 'rule')} broken" if broken else "all rules hold"
+    return f"Profile changes: {outcome}" if verdicts else "Profile changes"
+
+
+def explain_all(verdicts: Sequence[Verdict]) -> list[str]:
+    """The broken rules come first."""
+    ordered = sorted(verdicts, key=lambda verdict: not verdict.breaches)
+    return [line for verdict in ordered for line in explain(verdict)]
 
 
 def explain(verdict: Verdict) -> list[str]:
@@ -22,8 +33,12 @@ def explain(verdict: Verdict) -> list[str]:
     if not breaches:
         return [f"Holds: {clean(rule.text)}" + (about and f", for {about}")]
     lines = [f"Broken: {clean(rule.text)}" + (about and f", by {len(breaches):,} of {about}")]
+    told = None
     for breach in breaches[:TRACED]:
-        lines += _about_breach(verdict, breach)
+        # One query, say, passes through several functions of one name.
+        story = breach.new - breach.old, [cause.chain[:2] for cause in breach.causes]
+        lines += _about_breach(verdict, breach._replace(causes=[]) if story == told else breach)
+        told = story
     if rest := breaches[TRACED:]:
         lines.append(f"  and {counted(len(rest), 'more function')}")
     return lines
@@ -38,12 +53,12 @@ def _about_breach(verdict: Verdict, breach: Breach) -> Iterator[str]:
         change = ", ".join(filter(None, [signed(amount, new - old), growth(old, new)]))
         figures += f", was {amount(old)} ({change})"
     yield f"  {'In all' if function is None else _named(comparison, function)}: {figures}"
-    causes = [cause for cause in causes if cause.chain != (function,)]
+    causes = [cause for cause in causes if cause.chain != (function,) or cause.line]
     major = [cause for cause in causes if cause.growth >= _MINOR * causes[0].growth]
     for cause in major[:CAUSES_SHOWN]:
         part = signed(amount, cause.growth) if comparison.old.tracks else amount(cause.growth)
         origin = _named(comparison, cause.chain[0], cause.line)
-        yield f"    {ESTIMATE * cause.estimated}{part} from {origin}"
+        yield f"    {'about ' * cause.estimated}{part} from {origin}"
         if through := _through(comparison, cause, function):
             yield f"      through {through}"
     if rest := major[CAUSES_SHOWN:]:
@@ -58,8 +73,8 @@ def _named(comparison: Comparison, function: int, line: int | None = None) -> st
 
 
 def _through(comparison: Comparison, cause: Cause, function: int | None) -> str:
-    between = cause.chain[1:] if function is None else cause.chain[1:-1]
+    between = cause.chain[1:-1] if cause.chain[-1] == function else cause.chain[1:]
     names = [comparison.changes[each].label.name for each in between]
-    if len(names) > 2 * _CHAIN_ENDS:
-        names[_CHAIN_ENDS : 1 - _CHAIN_ENDS] = ["..."]
+    if len(names) > _LONGEST_CHAIN:
+        names[2:-1] = ["..."]
     return " > ".join(names)

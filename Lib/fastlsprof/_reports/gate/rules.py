@@ -23,7 +23,7 @@ class Rule(NamedTuple):
     pattern: str | None = None  # None for the whole profile
 
     def allows(self, old: float, new: float) -> bool:
-        allowed = Fraction(old) * self.limit / 100 if self.relative else self.limit
+        allowed = old * self.limit / 100 if self.relative else self.limit
         return (new - old if self.measure == CALLS else difference(old, new)) <= allowed
 
 
@@ -45,7 +45,7 @@ def parse_rule(text: str) -> Rule:
     """Read MEASURE:+LIMIT[%][:PATTERN]. A ValueError says what is wrong."""
     measure, _, rest = text.partition(":")
     limit, colon, pattern = rest.partition(":")
-    number = re.fullmatch(r"\+([0-9]*\.?[0-9]+)(%?)", limit)
+    number = re.fullmatch(r"\+([0-9]{,20}\.?[0-9]{1,20})(%?)", limit)
     if measure not in (CALLS, TIME):
         fault = f"must begin with {CALLS}: or {TIME}:, as in calls:+2% or calls:+0:*.execute"
     elif not number:

@@ -15,8 +15,8 @@ class Flame {
     const view = this.#view;
     const nodeAt = (event) => this.#nodeOf.get(event.target.closest(".box"));
     view.onscroll = () => this.draw();
-    view.onmousemove = (event) => this.#describe(nodeAt(event) ?? this.cursor);
-    view.onmouseleave = () => this.#describe(this.cursor);
+    view.onmousemove = (event) => this.describe(nodeAt(event) ?? this.cursor);
+    view.onmouseleave = () => this.describe(this.cursor);
     view.onclick = (event) => nodeAt(event) && this.reveal(nodeAt(event));
     view.onkeydown = (event) => this.#press(event);
     new ResizeObserver(() => this.root && view.clientWidth && this.#layOut()).observe(view);
@@ -87,13 +87,13 @@ class Flame {
     sheet.style.height = `${this.rows.length * Flame.ROW_HEIGHT}px`;
     const boxes = document.createDocumentFragment();
     this.rows.slice(first, last).forEach((row, i) => {
-      for (const box of row) boxes.append(this.#box(box, first + i, clientWidth));
+      for (const box of row) boxes.append(this.box(box, first + i, clientWidth));
     });
     sheet.replaceChildren(boxes);
-    this.#describe(this.cursor);
+    this.describe(this.cursor);
   }
 
-  #box({ node, x, width, lumped }, depth, pixels) {
+  box({ node, x, width, lumped }, depth, pixels) {
     const { matches, selected, track } = this.#state;
     const { symbol } = node;
     const box = element("div", lumped ? "box lumped" : `box ${symbol.kind}`);
@@ -119,7 +119,7 @@ class Flame {
     return box;
   }
 
-  #describe(node) {
+  describe(node) {
     const { symbol, total, self, count } = node;
     const share = formatShare(total, wholeFor(symbol, this.#state.track));
     const facts = [symbol.name, formatTime(total) + (share && ` (${share})`)];

@@ -43,7 +43,6 @@ class Change(NamedTuple):
 
 class Side(NamedTuple):
     profile: ProfileData
-    sign: int  # with which its figures count in a change
     ids: dict[int, int]  # for each row of its whole, the index of the function's change
 
 
@@ -74,8 +73,8 @@ class Comparison:
             for symbol, label, (was, now) in zip(symbols, labels, pairs, strict=True)
         ]
         self.sides = (
-            Side(old, -1, {row: index for index, (rows, _) in enumerate(pairs) for row in rows}),
-            Side(new, +1, {row: index for index, (_, rows) in enumerate(pairs) for row in rows}),
+            Side(old, {row: index for index, (rows, _) in enumerate(pairs) for row in rows}),
+            Side(new, {row: index for index, (_, rows) in enumerate(pairs) for row in rows}),
         )
 
 

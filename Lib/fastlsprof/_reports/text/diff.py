@@ -1,7 +1,9 @@
 """What changed between two profiles."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from fastlsprof._model.data import TICKS
 from fastlsprof._model.symbols import OVERHEAD
@@ -17,11 +19,33 @@ from .table import Column, Table
 from .units import Amount, amounts, counted, duration, growth, left_out, signed
 
 _OVERHEAD = Label(OVERHEAD.name)
+_UNWRAPPED = Style(sys.maxsize, False)
+
+
+class Section(NamedTuple):
+    title: str
+    labels: list[Label]
+    columns: list[Column]
+    subject: str  # the title of the labels
+    left_out: str
 
 
 def lines(comparison: Comparison, limit: int | None, style: Style) -> Iterator[str]:
+    yield from summary(comparison, style)
+    for section in sections(comparison, limit):
+        table = Table(section.columns, style, section.subject)
+        yield ""
+        yield style.paint(section.title, BOLD)
+        yield table.header
+        for label, figures in zip(section.labels, table.figures, strict=True):
+            yield figures + table.function(label)
+        if section.left_out:
+            yield from style.prose(section.left_out, DIM)
+
+
+def summary(comparison: Comparison, style: Style = _UNWRAPPED) -> Iterator[str]:
     old, new, exact = comparison.old, comparison.new, comparison.exact
-    own, total = amounts(old.info if old.info.kind == TICKS else new.info)
+    own, _ = _amounts(comparison)
     for side, profile in ("Old", old), ("New", new):
         title = clean(profile.info.title)
         yield from style.prose(f"{side}: {totals(profile)}" + (title and f" ({title})"))
@@ -35,20 +59,26 @@ def lines(comparison: Comparison, limit: int | None, style: Style) -> Iterator[s
         clocks = clean(f"{old.info.clock}, then {new.info.clock}")
         advice = "compare only calls" if exact else "the times may not be comparable"
         yield from style.prose(f"The clocks differ ({clocks}), so {advice}.", YELLOW)
-    with_awaits = sum(side.whole.functions.suspended_time is not None for side in (old, new))
-    if with_awaits == 1:
+    if _with_awaits(comparison) == 1:
         yield from style.prose("Only one has suspended times, so those are not compared.", YELLOW)
-    changes = list(comparison.changes)
     time = difference(old.total_time, new.total_time)
     relative = growth(old.total_time, new.total_time) if time else ""
-    summary = signed(own, time) + (relative and f" ({relative})")
+    change = signed(own, time) + (relative and f" ({relative})")
     if was.noun == now.noun:
         count = count_of(new.whole) - count_of(old.whole)
         sign = "+" if count > 0 else "-" if count else ""
-        summary += f", {sign}{counted(abs(count), now.noun)}"
-    yield from style.prose(f"Change: {summary}", BOLD)
+        change += f", {sign}{counted(abs(count), now.noun)}"
+    yield from style.prose(f"Change: {change}", BOLD)
+    if not any(sections(comparison, 1)):
+        yield from style.prose(f"No {now.row} changed in time{' or in calls' if exact else ''}.")
 
-    changes.sort(key=lambda c: (-abs(c.time), -abs(c.total_time), c.label))
+
+def sections(comparison: Comparison, limit: int | None) -> Iterator[Section]:
+    """The lists that are not empty."""
+    own, total = _amounts(comparison)
+    was, now = measure_of(comparison.old.info), measure_of(comparison.new.info)
+    exact, with_awaits = comparison.exact, _with_awaits(comparison)
+    changes = sorted(comparison.changes, key=lambda c: (-abs(c.time), -abs(c.total_time), c.label))
     # A change in samples is the change in time over again.
     recounted = [c for c in changes if exact and c.calls and c.old.present and c.new.present]
     recounted.sort(key=lambda c: -abs(c.calls))
@@ -60,7 +90,7 @@ def lines(comparison: Comparison, limit: int | None, style: Style) -> Iterator[s
     lists = [
         ("Changes in self time", retimed, partial(_time_columns, own, total)),
         ("Changes in suspended time", waits, partial(_columns_of, "suspended_time", duration)),
-        ("Changes in calls", recounted, partial(_columns_of, "calls", "{:,}".format)),
+        (f"Changes in {now.counts}", recounted, partial(_columns_of, "calls", "{:,}".format)),
         (f"New {now.row}s", appeared, partial(_lone_columns, own, total, now.counts)),
         (f"Vanished {was.row}s", vanished, partial(_lone_columns, own, total, was.counts)),
     ]
@@ -69,16 +99,17 @@ def lines(comparison: Comparison, limit: int | None, style: Style) -> Iterator[s
             continue
         shown = [c for c in every if c.label != _OVERHEAD][:limit]
         shown += [c for c in every if c.label == _OVERHEAD]
-        table = Table(columns(shown), style, now.subject)
-        yield ""
-        yield style.paint(title, BOLD)
-        yield table.header
-        for change, figures in zip(shown, table.figures, strict=True):
-            yield figures + table.function(change.label)
-        if rest := len(every) - len(shown):
-            yield from style.prose(left_out(rest, now.row), DIM)
-    if not any(every for _, every, _ in lists):
-        yield from style.prose(f"No {now.row} changed in time{' or in calls' if exact else ''}.")
+        rest = left_out(len(every) - len(shown), now.row)
+        yield Section(title, [c.label for c in shown], columns(shown), now.subject, rest)
+
+
+def _amounts(comparison: Comparison) -> tuple[Amount, Amount]:
+    old, new = comparison.old.info, comparison.new.info
+    return amounts(old if old.kind == TICKS else new)
+
+
+def _with_awaits(comparison: Comparison) -> int:
+    return sum(side.profile.whole.functions.suspended_time is not None for side in comparison.sides)
 
 
 def _tints(changes: Sequence[float]) -> list[str]:

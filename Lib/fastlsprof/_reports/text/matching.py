@@ -71,7 +71,8 @@ def _namesakes(
     groups = defaultdict[Hashable, dict[Hashable, Rows]](dict)
     for row, symbol in sorted(enumerate(symbols), key=lambda pair: (pair[1].line, pair[1].variant)):
         if symbol.file == BUILTIN_FILE:
-            groups[display_name(symbol)].setdefault(0, []).append(row)
+            name = display_name(symbol).partition(" at 0x")[0]  # an address differs between runs
+            groups[name].setdefault(0, []).append(row)
         elif symbol.file == SCOPE_FILE:
             groups[symbol.identity][0] = [row]
         elif qualified:
