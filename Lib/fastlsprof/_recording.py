@@ -10,7 +10,7 @@ from types import MappingProxyType
 from ._model.data import SCOPES, ProfileData
 from ._model.symbols import TRUNCATED_SYMBOL, Symbol
 from ._model.tables import TRUNCATED, TreeTable
-from ._model.types import NamedTuple
+from ._model.types import Any, NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -248,6 +248,17 @@ class Recording(_ReadOnly):
         write_atomically(path, encode(self._data, format, schema))
         if format == "pstats":
             native.warn_unless_loadable(self._data)
+
+    def _repr_html_(self) -> str:
+        from ._reports.notebook import as_html
+
+        return as_html(self._data)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """IPython's text: a report, unless this is but an item of what is shown."""
+        from ._reports.notebook import as_text
+
+        printer.text(repr(self) if printer.stack[1:] else as_text(self._data))
 
     def __repr__(self) -> str:
         rows = "scopes" if self._data.info.kind == SCOPES else "functions"

@@ -74,8 +74,9 @@ def test_main_takes_arguments(folder):
         (["--wrong", "app.py"], 2, "no such option: --wrong\n"),
         (["-u", "app.py"], 2, "no such option: -u (Python's own options go first"),
         (["-Xdev", "app.py"], 2, "no such option: -X (Python's own options go first"),
-        (["-c", "pass"], 2, "no such option: -c (put the statement in a file)"),
-        (["-mcalendar"], 2, "(write a space after -m)"),
+        (["-c"], 2, "give code after -c"),
+        (["-m", "-c", "pass"], 2, "-c cannot go with -m"),
+        (["--native-all", "app.py"], 2, "--native-all needs --sample"),
     ],
 )
 def test_arguments_that_run_nothing(capsys, arguments, status, message):

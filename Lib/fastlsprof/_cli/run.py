@@ -29,10 +29,20 @@ if TYPE_CHECKING:
     from fastlsprof._run.repeater import Repeater
     from fastlsprof._run.target import Target
 
+
+def _is_module(text: str) -> bool:
+    if not text:
+        return False
+    from fastlsprof._cli.dash_m import is_module
+
+    return is_module(text)
+
+
 PARSER = Parser(
     VERSION,
     HELP,
-    Option("-m", "the target is a module, as in python -m", key="module"),
+    Option("-m", "the target is a module, as in python -m", key="module", ends=_is_module),
+    Option("-c", "the target is Python code, as in python -c", key="code", ends=lambda _: True),
     *OUTPUT_OPTIONS,
     *RECORDER_OPTIONS,
     Option("--subprocesses", "also record the program's Python children"),
@@ -49,14 +59,14 @@ PARSER = Parser(
         yields=True,
     ),
     prog="fastlsprof",
-    usage="""%prog [options] (script | -m module) [argument ...]
+    usage="""%prog [options] (script | command | -m module | -c code) [argument ...]
        %prog report [options] FILE ...
        %prog diff [options] OLD NEW
        %prog attach [options] PID
        %prog dump PID""",
     description="Run a Python program, and report where its time went. "
-    "Options go before the script or module; what follows it is the program's.",
-    epilog="With only -m, -s and --no-builtins, the report is cProfile's table. "
+    "Options go before the program's name or code; what follows it is the program's.",
+    epilog="With only -m, -c, -s and --no-builtins, the report is cProfile's table. "
     "A view or format that needs the call tree turns it on.",
     version=f"fastlsprof {__version__}\n",
 )
@@ -70,6 +80,11 @@ class Run:
     def __init__(self, values: dict[str, Any], command: list[str]) -> None:
         self.command = command  # the script or module, then its arguments
         self.is_module, self.subprocesses = "module" in values, "subprocesses" in values
+        self.code = None
+        if "code" in values:
+            if self.is_module or not command:
+                raise ValueError("-c cannot go with -m" if command else "give code after -c")
+            self.code, command[0] = command[0], "-c"
         if not command:
             raise ValueError(f"name a {'module' if self.is_module else 'script'} to profile")
         self.path = values.get("path")
@@ -77,7 +92,7 @@ class Run:
         if self.path and not self.is_module and _is_same_file(self.path, command[0]):
             raise ValueError(f"the profile would overwrite the script {command[0]!r}")
         recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
-        wants_table = values.keys() <= {"module", "no_builtins", "sort", "dump_on"}
+        wants_table = values.keys() <= {"module", "code", "no_builtins", "sort", "dump_on"}
         self._table_sort = values.get("sort", "cumulative")
         if "sort" in output and (wants_table or "path" in output):
             from fastlsprof._reports.cprofile_table import ORDERS
@@ -165,7 +180,7 @@ def parse_arguments(arguments: list[str]) -> Run:
         return Run(*PARSER.parse(arguments))
     except ValueError as error:
         option = str(error).partition("no such option: ")[2]
-        hint = option and about_unknown_option(option, arguments)
+        hint = option and about_unknown_option(option)
         PARSER.layout().error(f"{error} ({hint})" if hint else str(error))
 
 
@@ -244,7 +259,7 @@ def run_program(arguments: list[str]) -> None:
         if run.path is None:
             delivery.warn("exec failed after that report was printed; the whole one will follow")
 
-    target = load_target(run.command, is_module=run.is_module)
+    target = load_target(run.command, is_module=run.is_module, code=run.code)
     if run.rotation:
         return _run_in_periods(run.recorder, run.rotation, target)
     delivery.keep_descriptors()

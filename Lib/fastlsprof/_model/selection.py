@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from os.path import abspath, dirname, expanduser, isdir, normpath, realpath, splitext
 
 from .data import PACKAGE, UNMATCHED, Folder, Note
+from .symbols import COMMAND_FILE, is_fileless
 
 # Names in angle brackets for code that a person typed.
 _TYPED = ("<stdin", "<python-input-", "<ipython-input-", "<console>", "<timed ", "<doctest ")
@@ -103,7 +104,7 @@ class Selection:
         ]
 
     def _paths_of(self, file: str) -> list[str]:
-        if not self._paths or file.startswith("<"):
+        if not self._paths or is_fileless(file):
             return []
         files = [f"{spelling}/" for spelling in _spellings(file)]
         return [
@@ -133,7 +134,8 @@ def is_module_name(text: str) -> bool:
 
 def is_generated(file: str) -> bool:
     """Whether a program wrote the code, as for a dataclass. It is on the side of its caller."""
-    return file.startswith("<") and file.endswith(">") and not file.startswith((_FROZEN, *_TYPED))
+    written = _FROZEN, COMMAND_FILE, *_TYPED
+    return file.startswith("<") and file.endswith(">") and not file.startswith(written)
 
 
 def is_library(file: str, folders: Sequence[Folder]) -> bool:

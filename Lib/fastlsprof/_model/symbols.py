@@ -9,6 +9,8 @@ from .types import NamedTuple
 BUILTIN_FILE = "~"
 SCOPE_FILE = "<scope>"
 DUMP_FILE = "<tscprof>"
+COMMAND_FILE = "<command>"  # the code after -c
+CELL = "Cell In["  # how the file of a notebook's cell begins
 
 
 class Symbol(NamedTuple):
@@ -47,7 +49,13 @@ AWAIT = without_source("<await>")
 def is_module(symbol: Symbol) -> bool:
     """Whether it is the body of a module or script, as opposed to a string that was run."""
     file = symbol.file
-    return symbol.plain_name == "<module>" and (file[:1] != "<" or file.startswith("<frozen "))
+    has_file = not is_fileless(file) or file.startswith("<frozen ")
+    return symbol.plain_name == "<module>" and has_file
+
+
+def is_fileless(file: str) -> bool:
+    """Whether it is a name for code, and no path."""
+    return file.startswith(("<", CELL))
 
 
 def overhead_row(symbols: Sequence[Symbol]) -> int | None:

@@ -22,6 +22,7 @@ from fastlsprof._model.types import Any
 from .copies import name_generated_methods, originals
 from .entries import with_c_names
 from .tracks import profile_of, track_name
+from .typed import with_typed_names
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ def read(
     if (judge := settings["judge"]) is not None:
         notes += judge.selection.notes()
     profile = profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
+    if join_copies:
+        profile = with_typed_names(profile)
     if join_copies and any(track.hits for track in tracks):
         from .running import with_running_noted
         from .sources import with_sources

@@ -2,7 +2,7 @@
 
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.selection import OUR_PACKAGE
-from fastlsprof._model.symbols import GARBAGE_COLLECTION, OVERHEAD, Symbol
+from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, OVERHEAD, Symbol
 from fastlsprof._model.tables import Track
 
 RUNNING = (
@@ -35,7 +35,7 @@ def _has_stray_calls(track: Track) -> bool:
 
 def _is_ours(symbol: Symbol) -> bool:
     return (
-        symbol in (GARBAGE_COLLECTION, OVERHEAD)
+        symbol in (AWAIT, GARBAGE_COLLECTION, OVERHEAD)
         or symbol.file.startswith(OUR_PACKAGE.path)
         or "fastlsprof." in symbol.name
     )

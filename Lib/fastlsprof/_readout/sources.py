@@ -27,9 +27,11 @@ def with_sources(profile: ProfileData, since: float) -> ProfileData:
     }
     for symbol in (symbol for track in profile.tracks for symbol in track.functions.symbol):
         files.get(symbol.file, []).append(symbol)
+    for known in profile.info.sources:
+        files.pop(known.file, None)
     process = _Process()
     sources = (_source(file, symbols, since, process) for file, symbols in files.items())
-    return profile.replace(sources=tuple(filter(None, sources)))
+    return profile.replace(sources=(*profile.info.sources, *filter(None, sources)))
 
 
 def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
@@ -57,8 +59,7 @@ def _source(
     try:
         status = os.stat(file)
     except (OSError, ValueError):
-        text = _remembered_text(file, symbols)
-        return Source(file, digest_of(text), text) if text else None
+        return remembered_source(file, symbols)
     if status.st_mtime >= since:
         return Source(file, CHANGED)
     touched = max(status.st_mtime, status.st_ctime)
@@ -83,6 +84,12 @@ def _digest(file: str, *_version: float) -> str:
     return digest_of(read_source(file))
 
 
+def remembered_source(file: str, symbols: Sequence[Symbol], text: str = "") -> Source | None:
+    """For code without a file. Give its *text* where that is known."""
+    text = text or _remembered_text(file, symbols)
+    return Source(file, digest_of(text), text) if text else None
+
+
 def _remembered_text(file: str, symbols: Sequence[Symbol]) -> str:
     """What a shell or a notebook left with linecache, for the sake of tracebacks."""
     linecache = sys.modules.get("linecache")
@@ -90,6 +97,8 @@ def _remembered_text(file: str, symbols: Sequence[Symbol]) -> str:
         return ""
     key = file, symbols[0].name, symbols[0].line
     entry = getattr(linecache, "cache", {}).get(file)
+    if cell := getattr(linecache, "_ipython_cache", {}).get(file):  # IPython 7 gives it a time
+        entry = cell[0], None, *cell[2:]
     match entry or getattr(linecache, "_interactive_cache", {}).get(key):
         case (_, None, lines, _):  # with a time instead of None, it is of a file that is gone
             text = "\n".join(line.rstrip("\r\n") for line in lines)

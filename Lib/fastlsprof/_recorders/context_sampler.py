@@ -19,6 +19,7 @@ from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._readout.samples import NUMBER_SIZE, read
 from fastlsprof._readout.sources import with_sources
 from fastlsprof._readout.tracks import track_name
+from fastlsprof._readout.typed import with_typed_names
 from fastlsprof._recorders import tasks, thread_sampler
 
 MOST_NESTED = 8  # as in label.h
@@ -132,7 +133,7 @@ class Follower:
             return names.get(native_id, f"thread {native_id}")
 
         profile, warn = read(samples, {}, info, self._capacity, False, name_of)
-        return with_sources(profile, since), warn
+        return with_sources(with_typed_names(profile), since), warn
 
 
 def _still_following(numbers: bytes) -> bytes:

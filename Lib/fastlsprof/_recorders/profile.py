@@ -110,6 +110,10 @@ class Profile(Profiler):
             from fastlsprof._readout.entries import stats_of_entries
 
             self.stats = stats_of_entries(self.getstats())
+        if "IPython" in sys.modules:
+            from fastlsprof._readout.typed import stats_with_cell_names
+
+            self.stats = stats_with_cell_names(self.stats)
 
     def create_stats(self) -> None:
         """Stop recording and set `stats`."""

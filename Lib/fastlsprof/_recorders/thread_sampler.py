@@ -18,6 +18,7 @@ from fastlsprof import _core
 from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_sources
+from fastlsprof._readout.typed import with_typed_names
 
 if TYPE_CHECKING:
     from fastlsprof._recorders.attached import Attached
@@ -152,7 +153,7 @@ class ThreadSampler:
         profile, warn = read(samples, names, info, self._capacity, bool(self._native))
         if self._attached:
             return self._attached.describe(profile), warn
-        return with_sources(profile, since), warn
+        return with_sources(with_typed_names(profile), since), warn
 
     def note_thread_names(self, sampled: set[int] | None = None) -> None:
         sampled = self._engine.native_thread_ids() if sampled is None else sampled

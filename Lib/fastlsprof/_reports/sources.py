@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fastlsprof._model.data import CHANGED, UNKNOWN, Info, Source
 from fastlsprof._model.selection import is_generated, is_library
-from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.symbols import Symbol, is_fileless
 from fastlsprof._os.source_files import digest_of, read_source
 
 from .names import clean, has_source
@@ -47,7 +47,7 @@ def is_own(symbol: Symbol, info: Info) -> bool:
 
 def _find(file: str, versions: Sequence[Source]) -> Text:
     digests = {source.digest for source in versions}
-    if not digests and file.startswith("<"):
+    if not digests and is_fileless(file):
         return Text(problem="the code has no file, and the profile does not hold its text")
     if not digests or UNKNOWN in digests:
         return Text(problem="the profile has no digest of the file, so its text cannot be checked")

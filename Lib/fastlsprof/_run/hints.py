@@ -38,8 +38,8 @@ def about_pstats_file(path: str) -> str:
     return ""
 
 
-def about_missing_script(command: list[str]) -> str:
-    """Advice for a command whose first word names no file, or nothing."""
+def about_missing_script(command: list[str], *, guess: bool = True) -> str:
+    """Advice for a command whose first word names no file, or nothing. It may be a mere *guess*."""
     name = command[0]
     if _names_python(name) or (name in ("run", "record") and command[1:]):
         return f"leave out {name}: fastlsprof takes its place"
@@ -51,7 +51,7 @@ def about_missing_script(command: list[str]) -> str:
         return _TO_SHOW
     if name in ("help", "version"):
         return f"did you mean --{name}?"
-    if name.isidentifier():
+    if name.isidentifier() and guess:
         return f"for a module, write -m {name}"
     return ""
 
@@ -69,12 +69,8 @@ def about_other_file(name: str, content: bytes) -> str:
     return ""
 
 
-def about_unknown_option(option: str, arguments: list[str]) -> str:
+def about_unknown_option(option: str) -> str:
     """Advice for an option that ``python`` takes and we do not, or nothing."""
-    if any(word.startswith(f"-m{option[1:]}") for word in arguments):
-        return "write a space after -m"
-    if option == "-c":
-        return "put the statement in a file"
     if len(option) == 2 and option[1] in _PYTHON_FLAGS:
         return "Python's own options go first: python OPTIONS -m fastlsprof ..."
     return ""

@@ -36,9 +36,10 @@ RECORDER_OPTIONS = (
         int,
     ),
     Option("--native", "with --sample: also show the frames of C code"),
+    Option("--native-all", "like --native, with the interpreter's own C frames too", yields=True),
     Option("--scopes", "time only the regions that the program marks with fastlsprof.scope"),
 )
-ONLY_SAMPLED = "interval", "capacity", "native"
+ONLY_SAMPLED = "interval", "capacity", "native", "native_all"
 ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate"
 WITH_SCOPES = "scopes", "tree", "max_nodes"
 

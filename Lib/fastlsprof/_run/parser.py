@@ -14,13 +14,21 @@ class Option:
 
     Its *key* among the values is by default its last flag, as an identifier. The type `list`
     collects every value. An option that *yields* leaves a shared abbreviation to one that does not,
-    so that adding it breaks nobody's command.
+    so that adding it breaks nobody's command. If *ends* is true of the rest of a short switch's
+    word, the options end there, and that rest is the first of the other arguments.
     """
 
     def __init__(
-        self, spelling: str, help: str, kind: Any = str, key: str = "", *, yields: bool = False
+        self,
+        spelling: str,
+        help: str,
+        kind: Any = str,
+        key: str = "",
+        *,
+        yields: bool = False,
+        ends: Callable[[str], bool] | None = None,
     ) -> None:
-        self.yields = yields
+        self.yields, self.ends = yields, ends
         flags, _, self.metavar = spelling.partition("=")
         self.flags, self.help, self._kind = flags.split(), help, kind
         self.key = key or self.flags[-1].lstrip("-").replace("-", "_")
@@ -58,10 +66,14 @@ class Parser:
         The first of those ends the options, unless they may be *mixed*. HELP and VERSION exit.
         """
         values: dict[str, Any] = {}
-        words, others = list(arguments), []
+        words, others = list(arguments), list[str]()
         while words:
             if words[0].startswith("-") and words[0] != "-":
                 if (word := unquote(words.pop(0))) == "--":
+                    break
+                if (last := self._by_flag.get(word[:2])) and last.ends and last.ends(word[2:]):
+                    values[last.key] = True
+                    others += filter(None, [word[2:]])
                     break
                 for flag, value in self._flags_in(word):
                     option = self._by_flag[flag]

@@ -162,6 +162,8 @@ def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Outp
         kind = "Sampler"
         _refuse(ONLY_EXACT, wishes, "cannot go with --sample")
         recorder = {key: value for key, value in recorder.items() if key != "gc"}
+        if recorder.pop("native_all", False):
+            recorder["native"] = "all"
     else:
         kind = "Profile"
         _refuse(ONLY_SAMPLED, wishes, "needs --sample")

@@ -7,9 +7,10 @@ from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import Track
 from fastlsprof._model.trees import self_samples, track_from_samples
 from fastlsprof._recorders.sampler import Sampler
-from fastlsprof._run.target import launch
+from fastlsprof._run.target import launch, launch_awaiting
 
 _LAUNCH = launch.__code__
+_LAUNCHERS = launch.__name__, launch_awaiting.__name__
 # What starts and stops a run. The rest of the package, such as Profile.runcall or a scope's
 # wrapper, runs only because the program calls it, and is a part of the program.
 _OUR_FILES = os.path.dirname(_LAUNCH.co_filename) + os.sep, Sampler.disable.__code__.co_filename
@@ -27,7 +28,7 @@ def _of_program(track: Track, interval: float) -> Track | None:
     stands_for: list[int | None] = [0]  # for each node: itself, the root, or nothing
     for node in range(1, len(lines.parent)):
         symbol, above = symbols[lines.function[node]], stands_for[lines.parent[node]]
-        launches = symbol.file == _LAUNCH.co_filename and symbol.plain_name == _LAUNCH.co_name
+        launches = symbol.file == _LAUNCH.co_filename and symbol.plain_name in _LAUNCHERS
         if launches or (above == 0 and _runs_a_module(symbol)):
             stands_for.append(0)
         else:

@@ -1,4 +1,4 @@
-"""Running a script, module, directory or zip file as plain ``python`` would."""
+"""Running a script, module, string, command, directory or zip file as plain ``python`` would."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ from fastlsprof._run.imports import PrivateImports
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Awaitable, Callable
     from typing import Any
 
     from fastlsprof._run import Recorder
+    from fastlsprof._run.commands import Command
 
     Target = tuple[Callable[..., object], tuple[object, ...]]  # the one call that runs a program
 
@@ -62,6 +63,19 @@ def launch(recorder: Recorder, target: Target, *, with_threads: bool) -> BaseExc
     return ending
 
 
+async def launch_awaiting(recorder: Recorder, code: Awaitable[object]) -> BaseException | None:
+    """The same for code that awaits, in an event loop that is running already."""
+    __tracebackhide__ = True
+    recorder.enable()
+    try:
+        await code
+    except BaseException as error:
+        return error
+    finally:
+        recorder.disable()
+    return None
+
+
 def run_target(recorder: Recorder, target: Target) -> BaseException | None:
     """Launch what `load_target` gave."""
     ending = launch(recorder, target, with_threads=True)
@@ -71,8 +85,8 @@ def run_target(recorder: Recorder, target: Target) -> BaseException | None:
     return ending
 
 
-def load_target(command: list[str], *, is_module: bool) -> Target:
-    """Set up ``sys.argv``, ``sys.path`` and a fresh ``__main__`` for *command*."""
+def load_target(command: list[str], *, is_module: bool, code: str | None = None) -> Target:
+    """Set up ``sys.argv``, ``sys.path`` and a fresh ``__main__`` for *command*, or for *code*."""
     main = sys.modules["__main__"] = type(sys)("__main__")
     vars(main)["__builtins__"] = builtins
     if sys.version_info < (3, 14):
@@ -85,16 +99,67 @@ def load_target(command: list[str], *, is_module: bool) -> Target:
         return target
 
     sys.argv[:] = command
-    path = _absolute(command[0])
+    if code is not None:
+        target = _load_code(code, vars(main))
+        if not sys.flags.safe_path:
+            sys.path.insert(0, "")
+        return target
+
+    if installed := _installed(command):
+        sys.argv[0] = installed.path
+        if installed.launcher:
+            return exec, (compile(installed.launcher, "<string>", "exec"), vars(main))
+    path = _absolute(sys.argv[0])
     if _is_importable_location(path):
         target = _through_runpy("__main__", alter_argv=False)
         sys.path.insert(0, path)
         return target
 
-    target = _load_script(command, path, vars(main))
+    target = _load_script(sys.argv, path, vars(main))
     if not sys.flags.safe_path:
         sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     return target
+
+
+def _installed(command: list[str]) -> Command | None:
+    """The installed command that is meant, if there is nothing of that name to run here."""
+    name = command[0]
+    if os.path.isdir(name):
+        if any(os.path.exists(os.path.join(name, f"__main__.{end}")) for end in ("py", "pyc")):
+            return None
+    elif os.path.lexists(name):
+        return None
+    if os.path.dirname(name) or not name.strip("."):
+        return None
+    with PrivateImports():
+        from fastlsprof._run.commands import find_command
+
+        try:
+            return find_command(name)
+        except ValueError as error:
+            if os.path.isdir(name) or about_missing_script(command, guess=False):
+                return None  # The namesake on the PATH is a coincidence.
+            raise TargetNotFoundError(f"cannot run {name!r}: {error}") from None
+
+
+def _load_code(text: str, namespace: dict[str, Any]) -> Target:
+    from fastlsprof._readout.typed import note_command
+
+    with PrivateImports():
+        import importlib.machinery as machinery
+
+        if sys.version_info >= (3, 14):
+            from textwrap import dedent
+
+            text = dedent(text)
+    code = compile(text + "\n", "<string>", "exec", dont_inherit=True)
+    if sys.version_info >= (3, 13):  # whose tracebacks show the lines of -c
+        import linecache
+
+        vars(linecache)["_register_code"](code, text, "<string>")
+    note_command(code, text)
+    namespace["__loader__"] = machinery.BuiltinImporter
+    return exec, (code, namespace)
 
 
 def _absolute(path: str) -> str:

@@ -38,11 +38,12 @@ SCRIPT = _source(
 )
 
 
-def encode(profile: ProfileData, schema: SchemaLike = None) -> bytes:
+def encode(profile: ProfileData, schema: SchemaLike = None, *, most: int | None = None) -> bytes:
+    most = most or MAX_BYTES
     rules = None if schema is None else resolve_schema(schema)  # once for all threads
     rows = MAX_ROWS
-    while len(page := _fill(profile, rows, rules)) > MAX_BYTES and rows > 1:
-        rows = rows * MAX_BYTES // len(page) * 3 // 4
+    while len(page := _fill(profile, rows, rules)) > most and rows > 1:
+        rows = rows * most // len(page) * 3 // 4
     return page
 
 
