@@ -36,6 +36,9 @@ def in_thread(n):
     thread.start()
     thread.join()
 def hooked(): return any(map(sys.monitoring.get_tool, range(6)))
+def recording():
+    visits = getattr(sys.modules.get("fastlsprof._run.visit"), "_visits", [])
+    return hooked() and not visits[0]._turn.locked()
 def state():
     threads = len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
     return hooked(), threads, sys.path, repr(warnings.filters), atexit._ncallbacks()
@@ -48,6 +51,20 @@ def fork():
 while True:
     if select.select([0], [], [], 0.005)[0]:
         print(repr(eval(sys.stdin.readline() or "sys.exit()")), flush=True)
+"""
+# The visiting thread is held after it has enabled the profile, until the exit has come to its end.
+HELD_UNTIL_EXIT = f"""
+sys.path.append({str(Path(injection.__file__).parents[2])!r})
+import time
+from fastlsprof._run.visit import _Visit
+held = threading.Event()
+def begin_and_wait(self, begin=_Visit._begin):
+    begin(self)
+    held.set()
+    while not any(f.f_code is _Visit._end.__code__ for f in sys._current_frames().values()):
+        time.sleep(0.001)
+    time.sleep(0.05)  # in which it must not go on
+_Visit._begin = begin_and_wait
 """
 
 
@@ -67,7 +84,7 @@ class Target(subprocess.Popen):
         return ast.literal_eval(self.stdout.readline())
 
     def wait_for_hook(self):
-        until(lambda: self.ask("hooked()"))
+        until(lambda: self.ask("recording()"))
 
     def wait_until_as_before(self):
         until(lambda: self.ask("state()") == self.before)
@@ -147,10 +164,14 @@ def test_a_fork_is_left_alone(start):
 
 @possible
 def test_the_duration_ends_it_and_it_can_be_done_again(start):
+    def has_calls():
+        profile = record_exactly(target.pid, 0.1, {})
+        target.wait_until_as_before()
+        return profile.tracks
+
     target = start()
     for _ in range(2):
-        assert record_exactly(target.pid, 0.1, {}).tracks
-        target.wait_until_as_before()
+        until(has_calls)  # A target that is held up for the whole duration makes none.
 
 
 @possible
@@ -226,6 +247,30 @@ def test_a_target_that_dies(start):
         recorded(target, "os._exit(0)")
     with pytest.raises(ValueError, match="no such process"):
         record_exactly(target.pid, 0.1, {})
+
+
+@possible
+def test_a_target_that_dies_as_it_is_asked(start, monkeypatch):
+    def hand_over_and_die(*arguments, hand_over=injection._hand_over):
+        hand_over(*arguments)
+        target.kill()
+        os.waitid(os.P_PID, target.pid, os.WEXITED | os.WNOWAIT)
+
+    target = start()
+    monkeypatch.setattr(injection, "_hand_over", hand_over_and_die)
+    with pytest.raises(ValueError, match="no such process"):
+        record_exactly(target.pid, 0.1, {})
+
+
+@possible
+def test_a_target_that_exits_just_as_recording_begins(start):
+    target = start()
+    target.ask(f"exec({HELD_UNTIL_EXIT!r}, globals())")
+    with ThreadPoolExecutor() as pool:
+        result = pool.submit(record_exactly, target.pid, PATIENCE, {})
+        until(lambda: target.ask("held.is_set()"))
+        target.tell("work(3), sys.exit()")
+        assert calls(Recording(result.result()))["leaf"] == 3
 
 
 @possible

@@ -15,8 +15,8 @@ NAMES, SYMBOLS, GNU_HASH = 5, 6, 0x6FFFFEF5
 LARGEST_READ = 1 << 22
 LONGEST_CHAIN = 1000
 
-STATE, PARENT, FLAGS, START = 0, 1, 6, 19  # among the fields that follow the name in `stat`
-FORKED_WITHOUT_EXEC = 0x40
+PARENT, FLAGS, START = 1, 6, 19  # among the fields that follow the name in `stat`
+EXITING, FORKED_WITHOUT_EXEC = 0x4, 0x40
 
 
 class UnreadableError(ValueError):
@@ -124,8 +124,9 @@ def _status(process: int | str) -> list[bytes]:
 
 
 def has_ended(pid: int) -> bool:
+    """Or has begun to: it loses its memory and closes its files before it becomes a zombie."""
     try:
-        return _status(pid)[STATE] in b"ZX"
+        return bool(int(_status(pid)[FLAGS]) & EXITING)
     except OSError:
         return True
 

@@ -19,6 +19,7 @@ from typing import Any
 from fastlsprof._formats import trailer
 from fastlsprof._formats.checks import BadFile
 from fastlsprof._model.data import ProfileData
+from fastlsprof._os.process import has_ended
 from fastlsprof._run import injected
 from fastlsprof._version import __version__
 
@@ -96,7 +97,11 @@ def _hand_over(folder: Path, pid: int) -> None:
 def _request(pid: int, script: str) -> None:
     try:
         sys.remote_exec(pid, script)  # type: ignore[attr-defined]
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
+        if has_ended(pid):
+            raise ProcessLookupError from None
+        if isinstance(error, OSError):
+            raise
         if "not enabled" in str(error):
             raise ValueError(
                 "remote debugging is disabled: start both without PYTHON_DISABLE_REMOTE_DEBUG"

@@ -28,17 +28,19 @@ _QUIET_FORKS = "ignore", re.compile(r"This process .* multi-threaded"), Deprecat
 
 class _Visit:
     def __init__(self, link: socket, keywords: dict[str, Any], lock: LockType) -> None:
-        self._link, self._ending, self._undo = link, lock, ExitStack()
+        self._link, self._turn, self._undo = link, lock, ExitStack()
         self._profile = Recipe("Profile", {**keywords, "threads": "all"}).make()
 
     def run(self, duration: float | None) -> None:
-        try:
-            self._begin()
-        except Exception:
-            self._undo.close()
-            raise
+        with self._turn:  # or the program's exit might send the profile before the empty line
+            try:
+                self._begin()
+            except Exception:
+                self._undo.close()
+                raise
+            with suppress(OSError):
+                self._link.sendall(b"\n", MSG_NOSIGNAL)
         with suppress(OSError):
-            self._link.sendall(b"\n", MSG_NOSIGNAL)
             self._link.settimeout(duration)
             self._link.recv(1)  # returns if the other process has had enough, or has died
         self._end()
@@ -58,7 +60,7 @@ class _Visit:
 
     def _end(self) -> None:
         """Our thread and the program's exit may both get here. The second waits, and sends none."""
-        with self._ending, suppress(Exception), self._undo:
+        with self._turn, suppress(Exception), self._undo:
             if self in _visits:
                 self._profile.disable()
                 profile = self._profile.recording()._data
