@@ -72,19 +72,11 @@ descend(const MemoryReader *reader, const Variable *variable, Address address, u
 static bool
 read_numbers(Label *label, const MemoryReader *reader, Address value)
 {
-    PyVarObject header, again;
-    if (!memory_read(reader, &header, value, sizeof header)) {
-        return false;
-    }
-    /* The thread may free the object meanwhile, so its header is read again after the numbers. */
-    Piece pieces[] = {
-        {label->numbers, value + offsetof(PyBytesObject, ob_sval),
-         Py_MIN((size_t)header.ob_size, sizeof label->numbers)},
-        {&again, value, sizeof again},
-    };
-    return header.ob_base.ob_type == &PyBytes_Type &&
-           memory_read_all(reader, pieces, Py_ARRAY_LENGTH(pieces)) &&
-           again.ob_base.ob_type == &PyBytes_Type && again.ob_size == header.ob_size;
+    PyVarObject header;
+    return memory_read(reader, &header, value, sizeof header) &&
+           header.ob_base.ob_type == &PyBytes_Type &&
+           memory_read(reader, label->numbers, value + offsetof(PyBytesObject, ob_sval),
+                       Py_MIN((size_t)header.ob_size, sizeof label->numbers));
 }
 
 static bool
@@ -132,12 +124,12 @@ label_read(Label *label, const MemoryReader *reader, const Variable *variable, A
     return true;
 }
 
+/* The version changes with the context, but not when a variable is set. Reading it all again also
+ * shows up numbers that came from an object that the thread had just freed. */
 bool
 label_is_current(const Label *label, const MemoryReader *reader, const Variable *variable,
                  Address thread)
 {
-    uint64_t version;
-    return variable->address == 0 ||
-           (memory_read(reader, &version, layout_context_fields(thread).version, sizeof version) &&
-            version == label->version);
+    Label again;
+    return label_read(&again, reader, variable, thread) && memcmp(&again, label, sizeof again) == 0;
 }

@@ -5,6 +5,7 @@ import inspect
 
 import pytest
 
+import fastlsprof
 from fastlsprof import tag
 from support.sampled import has, in_child, nap, needs_sampling, new_sampler, read, read_when
 
@@ -86,6 +87,20 @@ def test_a_decorated_function_keeps_its_name_result_and_exception():
     assert tags_of(read_when(new_sampler(), has("nap")), "nap") == [{}]
     recording = read_when(new_sampler(), has("nap"), lambda: divide(1))
     assert {"job": "divide"} in tags_of(recording, "nap")
+
+
+def test_a_stack_never_has_the_tag_of_the_moment_before():
+    """No tag comes twice, and each is open on two lines of its own."""
+    source = "".join(f"with tags[{n}]:\n sum(range(300))\n" for n in range(500))
+    code, tags = compile(source, "tagged.py", "exec"), [tag(n=n) for n in range(500)]
+    for _ in range(10):
+        with fastlsprof.Sampler(0.00001, capacity=50_000, threads="current") as sampler:
+            exec(code, {"tags": tags})
+        for track in read(sampler)._data.tracks:
+            for _, n in track.tags:
+                rows = zip(track.lines.function[1:], track.lines.line[1:], strict=True)
+                lines = {line for f, line in rows if track.functions.symbol[f].file == "tagged.py"}
+                assert lines <= {2 * int(n) + 1, 2 * int(n) + 2}
 
 
 def test_a_context_sampler_works_among_tags():
