@@ -1,5 +1,7 @@
 #include "sampler/store.h"
 
+#include <sys/mman.h>
+
 /* Names and line tables get this much room in all. Pages that are never written cost nothing. */
 enum {
     BLOB_ROOM_AT_LEAST = 1 << 20,
@@ -7,6 +9,14 @@ enum {
     BLOB_ROOM_AT_MOST = 1 << 30
 };
 
+static size_t
+set_bytes(const IndexSet *set)
+{
+    return (set->mask + 1) * sizeof(Index);
+}
+
+/* Not calloc: once it has freed a block of this size, it takes the next from its heap and writes
+ * the zeros itself, which makes every page resident. */
 static bool
 set_init(IndexSet *set, size_t count)
 {
@@ -14,8 +24,19 @@ set_init(IndexSet *set, size_t count)
     while (size < 2 * count) {
         size *= 2;
     }
-    *set = (IndexSet){calloc(size, sizeof(Index)), size - 1};
+    set->mask = size - 1;
+    void *slots =
+        mmap(NULL, set_bytes(set), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    set->slots = slots == MAP_FAILED ? NULL : slots;
     return set->slots != NULL;
+}
+
+static void
+set_free(IndexSet *set)
+{
+    if (set->slots != NULL) {
+        munmap(set->slots, set_bytes(set));
+    }
 }
 
 bool
@@ -37,22 +58,18 @@ void
 store_free(Store *store)
 {
     free(store->nodes);
-    free(store->node_set.slots);
+    set_free(&store->node_set);
     free(store->blobs);
-    free(store->blob_set.slots);
+    set_free(&store->blob_set);
 }
 
-/* Fresh memory takes no time to zero, however large it is. */
+/* Pages that are given back read as zeros. A process that locks its memory cannot give any. */
 static void
 set_clear(IndexSet *set)
 {
-    Index *fresh = calloc(set->mask + 1, sizeof(Index));
-    if (fresh == NULL) {
-        memset(set->slots, 0, (set->mask + 1) * sizeof(Index));
-        return;
+    if (madvise(set->slots, set_bytes(set), MADV_DONTNEED) != 0) {
+        memset(set->slots, 0, set_bytes(set));
     }
-    free(set->slots);
-    set->slots = fresh;
 }
 
 void

@@ -9,7 +9,7 @@ from types import FunctionType
 
 from fastlsprof import Continuous, Profile, Sampler, Scopes, scope
 
-from . import FREE_THREADED, Unavailable, scaled
+from . import Unavailable, scaled
 
 WARM_UP = 100  # periods, in the full run
 ALLOWANCE = 2_000_000  # bytes; 2 KB a period in the full run
@@ -26,31 +26,31 @@ def call_new_function(number):
 
 
 def resident():
-    gc.collect()
     with open("/proc/self/statm") as file:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def growth(recorder, warm_up, periods, folder):
     """In bytes, and how many functions were made."""
-    sizes, count, done = [], 0, threading.Event()
+    sizes, count, ended = [], 0, threading.Event()
 
     def output(period):
         nonlocal count
         period.save(os.path.join(folder, "period.pb.gz"))
+        gc.collect()  # Without a GIL, garbage would otherwise pile up to megabytes in between.
         count += 1
         if count in (warm_up, warm_up + periods):
             sizes.append(resident())
-        if len(sizes) == 2:
-            done.set()
+        ended.set()
 
     made = 0
     with Continuous(recorder, 0.01, output):
-        while not done.is_set():
-            for _ in range(20):
+        while len(sizes) < 2:  # A period that is held up gets no more work, and so is no larger.
+            ended.clear()
+            for _ in range(60):
                 made += 1
                 call_new_function(made)
-            done.wait(0.002)
+            ended.wait()
     return sizes[1] - sizes[0], made
 
 
@@ -62,7 +62,7 @@ def run(seed, length):
         with tempfile.TemporaryDirectory() as folder:
             grown, made = growth(recorder, max(scaled(WARM_UP, length), 10), periods, folder)
         results.append(f"{type(recorder).__name__} {grown / 1000:+,.0f} KB ({made:,} functions)")
-        # That sanitizer holds freed memory back. Without a GIL, a short run is too uneven to judge.
-        if "ASAN_OPTIONS" not in os.environ and (length >= 1 or not FREE_THREADED):
+        # That sanitizer holds freed memory back.
+        if "ASAN_OPTIONS" not in os.environ:
             assert grown < ALLOWANCE, results
     return f"over {periods:,} periods, " + ", ".join(results)
