@@ -1,3 +1,4 @@
+import compileall
 import functools
 import gc
 import sys
@@ -10,6 +11,12 @@ pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.skips"]
 
 from support import HOOKS, Clock, installed_hooks, remove_hooks  # noqa: E402
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _the_package_is_compiled():
+    """As by an install. Under PYTHONDONTWRITEBYTECODE, each child would compile it again."""
+    compileall.compile_dir(fastlsprof.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True)

@@ -7,6 +7,7 @@ import signal
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
 from pathlib import Path
 from textwrap import dedent
 from urllib.parse import parse_qsl, urlsplit
@@ -27,10 +28,11 @@ PRELUDE = """\
 import glob, os, signal, sys, time
 import fastlsprof
 from fastlsprof import Continuous, Profile, Sampler, Scopes, scope
+from rounds import linger
 PATTERN = "p-{pid}-{time}.prof"
 def files(): return glob.glob(f"p-{os.getpid()}-*")
 @scope("step")
-def step(): time.sleep(0.001)
+def step(until_sampled=False): linger() if until_sampled else time.sleep(0.001)
 def until(condition):
     steps = 0
     while not condition():
@@ -43,7 +45,7 @@ RECORDERS = ["Profile()", "Scopes()", pytest.param("Sampler()", marks=needs_samp
 
 @pytest.fixture
 def folder(tmp_path):
-    return Folder(tmp_path)
+    return Folder(tmp_path).with_rounds()
 
 
 def run(folder, source, *options):
@@ -63,8 +65,15 @@ def calls(recordings, name="step"):
 @pytest.mark.parametrize("recorder", RECORDERS)
 def test_periods_follow_each_other_and_show_only_the_program(folder, recorder):
     source = f"""
+        import functools
+        load = functools.cache(fastlsprof.load)
+        def four_in_a_row():  # A period in which the program was held up may leave no file.
+            last = [load(file) for file in sorted(files())[-4:]]
+            gaps = [b.started - a.started - a.duration for a, b in zip(last, last[1:])]
+            return sum(abs(gap) < 1e-5 for gap in gaps) == 3
         with Continuous({recorder}, 0.03, PATTERN):
-            steps = until(lambda: len(files()) >= 4)
+            step(until_sampled=True)
+            steps = 1 + until(four_in_a_row)
         print(steps)
     """
     status, output, errors = run(folder, source)
@@ -72,8 +81,7 @@ def test_periods_follow_each_other_and_show_only_the_program(folder, recorder):
     written = periods(folder)
     assert len(written) >= 4
     assert calls(written) > 0 if recorder == "Sampler()" else calls(written) == int(output)
-    ends = [period.started + period.duration for period in written[:3]]
-    assert [period.started for period in written[1:4]] == pytest.approx(ends, abs=1e-5)
+    assert all(a.started + a.duration < b.started + 1e-5 for a, b in pairwise(written))
     assert {track.name for period in written for track in period.threads} == {"MainThread"}
     assert not [f for each in written for f in each.functions if "repeater" in f.file]
 
@@ -81,7 +89,7 @@ def test_periods_follow_each_other_and_show_only_the_program(folder, recorder):
 @needs_sampling
 def test_a_tag_holds_from_one_period_to_the_next(folder):
     source = """
-        with Continuous(Sampler(), 0.03, PATTERN), fastlsprof.tag(route="/orders"):
+        with fastlsprof.tag(route="/orders"), Continuous(Sampler(), 0.03, PATTERN):
             until(lambda: len(files()) >= 3)
     """
     assert run(folder, source) == (0, "", "")
@@ -130,10 +138,11 @@ def test_periods_go_on_after_an_exec_that_fails(folder):
 def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder):
     source = f"""
         @scope("inherited")
-        def inherited(): time.sleep(0.05)
-        Continuous({recorder}, 0.2, PATTERN).start()
+        def inherited(): linger()
+        Continuous({recorder}, 0.05, PATTERN).start()
         inherited()
         if (child := os.fork()) == 0:
+            step(until_sampled=True)
             until(files)
             os._exit(0)
         os.waitpid(child, 0)
@@ -149,6 +158,8 @@ def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder
 
 def test_forks_in_the_middle_of_periods_lose_nothing_and_give_no_warning(folder):
     source = """
+        import fastlsprof._run.repeater
+        fastlsprof._run.repeater.FORK_SECONDS = 60
         with Continuous(Scopes(), 0.002, PATTERN):
             for _ in range(40):
                 step()
@@ -202,6 +213,7 @@ def test_periods_come_under_gevent_while_no_greenlet_yields(folder):
         from gevent import monkey; monkey.patch_all()
         def spin():
             while len(files()) < 2: pass
+            linger()
         Continuous(Sampler(), 0.02, PATTERN).start()
         child = os.fork()
         spin()
@@ -277,8 +289,8 @@ def test_a_dump_comes_while_the_main_thread_is_in_a_system_call(folder, options)
             shutil.copy("out.prof", "dump.prof")
             os.write(writer, b"x")
         @scope("later")
-        def later(): time.sleep(0.05)
-        for _ in range(30): step()
+        def later(): linger()
+        step(until_sampled=True)
         threading.Thread(target=ask).start()
         print(ctypes.CDLL(None).read(reader, ctypes.create_string_buffer(1), 1))  # no second try
         later()
@@ -307,7 +319,7 @@ def test_without_a_file_a_dump_goes_to_standard_error(folder, options):
 
 @needs_sampling
 def test_a_period_is_written_when_its_source_has_to_be_checked(folder):
-    folder.write("import os, time; time.sleep(0.05); os.chmod(__file__, 0o600); time.sleep(0.1)")
+    folder.write(f"{PRELUDE}until(files); os.chmod(__file__, 0o600); linger(); linger()")
     options = "--sample", "--every=0.02", "-op-{pid}-{time}.prof"
     assert folder.profile(*options, "app.py") == (0, "", "")
     assert periods(folder)

@@ -13,7 +13,8 @@ import pytest
 
 import fastlsprof
 from support.command_line import Folder
-from support.live import BUSY, DEADLOCKED, running
+from support.live import DEADLOCKED, running
+from support.rounds import linger
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling needs Linux")
 
@@ -44,8 +45,8 @@ def await_samplers(process, count):
         with suppress(OSError):
             names = Path(f"/proc/{process.pid}/task").glob("*/comm")
             found = sum(name.read_text() == "fastlsprof\n" for name in names)
-        time.sleep(0.05)
-    time.sleep(0.05)
+        time.sleep(0.01)
+    linger(process.pid)
 
 
 def test_dump_shows_a_deadlock(folder):
@@ -69,12 +70,11 @@ def test_dump_shows_a_deadlock(folder):
 
 def test_dump_shows_who_is_stuck_in_c_with_the_gil(folder):
     source = """\
-import itertools, os, threading
-def stuck(): sum(itertools.chain(map(os.write, [1], [b"\\n"]), itertools.repeat(0)))
+import ctypes, itertools, threading; write = ctypes.PyDLL(None).write  # which keeps the GIL
+def stuck(): sum(itertools.chain(map(write, [1], [b"\\n"], [1]), itertools.repeat(0)))
 threading.Thread(target=stuck, name="hog").start()
 """
     with running(folder.path, source) as process:
-        time.sleep(0.1)
         out = folder.profile("dump", str(process.pid))[1]
     holders = re.findall(r"(\w+) \(id \d+, holds the GIL\)", out)
     assert holders == (["hog"] if getattr(sys, "_is_gil_enabled", lambda: True)() else [])
@@ -102,10 +102,11 @@ sys.setrecursionlimit(5000); down(3000)
 def test_dump_has_every_one_of_many_threads(folder):
     source = """\
 import sys, threading
-def idle(): meeting.wait(); threading.Event().wait()
-meeting = threading.Barrier(301)
-for _ in range(300): threading.Thread(target=idle, daemon=True).start()
-meeting.wait(); print(flush=True); sys.stdin.read()
+def idle(): arrived.release(); never.acquire()
+arrived, never = threading.Lock(), threading.Lock()
+arrived.acquire(), never.acquire()
+for _ in range(300): threading.Thread(target=idle, daemon=True).start(); arrived.acquire()
+print(flush=True); sys.stdin.read()
 """
     with running(folder.path, source) as process:
         out = folder.profile("dump", str(process.pid))[1]
@@ -114,13 +115,23 @@ meeting.wait(); print(flush=True); sys.stdin.read()
 
 
 def test_attach_takes_the_options_of_a_report(folder):
-    with running(folder.path, BUSY) as process:
-        arguments = str(process.pid), "--duration=0.2", "--mine", "--view=tree"
-        status, out, err = folder.profile("attach", *arguments)
-        assert process.poll() is None
-    assert (status, err) == (0, "")
+    source = "import json; json.dumps(..., default=lambda _: (print(flush=True), input()))"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with (
+        running(folder.path, source) as process,
+        attached(process.pid, "--mine", "--view=tree", **pipes) as command,
+    ):
+        command.terminate()
+        out, err = command.communicate()
+    assert (command.returncode, err) == (0, "")
     assert "dumps" in out
     assert "JSONEncoder" not in out
+
+
+def test_the_duration_ends_it_and_the_process_goes_on(folder):
+    with running(folder.path, DEADLOCKED) as process:
+        status, _, err = folder.profile("attach", str(process.pid), "--duration=0.05")
+        assert (status, err, process.poll()) == (0, "", None)
 
 
 @pytest.mark.parametrize("ending", ["SIGINT", "SIGTERM", "exit"])
@@ -138,11 +149,10 @@ def test_any_ending_keeps_the_samples(tmp_path, ending):
 def test_subprocesses_are_taken_in_as_they_come(tmp_path):
     source = """\
 import os, subprocess, sys
-def work(): os.read(reader, 1); os._exit(0)
+def work(): print(os.getpid(), flush=True); os.read(reader, 1); os._exit(0)
 reader, writer = os.pipe()
 def fork():
-    if not (pid := os.fork()): os.close(writer); work()
-    print(pid, flush=True)
+    if not os.fork(): os.close(writer); work()
 other = subprocess.Popen(["cat"], stdin=reader)
 fork(); input(); fork(); input()
 """

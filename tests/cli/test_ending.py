@@ -23,7 +23,7 @@ work()
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
-    return Folder(tmp_path)
+    return Folder(tmp_path).with_rounds()
 
 
 @pytest.mark.parametrize(
@@ -185,12 +185,13 @@ RECORDERS = [
 ]
 STILL_OPEN = """
 import os, signal, threading, time, fastlsprof
+from rounds import linger
 def on_thread(function, *arguments):
     threading.Thread(target=function, args=arguments).start()
     time.sleep(30)
 def still_open():
     with fastlsprof.scope("still_open"):
-        time.sleep(0.03)
+        linger()
         {}
 still_open()
 """

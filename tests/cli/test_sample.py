@@ -3,7 +3,6 @@
 import os
 import pstats
 import sys
-import time
 
 import pytest
 
@@ -12,17 +11,18 @@ from fastlsprof import _cli
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._run import sampling, target
 from support.command_line import Folder
+from support.rounds import linger
 from support.sampled_recordings import LEAF, MAIN, sampled, track_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling is built for Linux")
 
-NAP = "import time\ndef nap():\n    time.sleep(0.1)\n"
+NAP = "from rounds import linger\ndef nap():\n    linger()\n"
 OURS = os.path.dirname(fastlsprof.__file__)
 
 
 @pytest.fixture
 def folder(tmp_path):
-    folder = Folder(tmp_path)
+    folder = Folder(tmp_path).with_rounds()
     folder.write(NAP + "nap()\n")
     return folder
 
@@ -134,10 +134,10 @@ if __name__ == "__main__":
 """)
     assert folder.profile("--sample", "--subprocesses", "-o", "out.prof", "app.py") == (0, "", "")
     recording = fastlsprof.load(folder.path / "out.prof")
+    assert not [note for note in recording._data.info.notes if "missing" in note.text]
     naps = {t.name: f for t in recording.threads for f in t.functions if f.name == "nap"}
     assert [len(nap.callers) for nap in naps.values()] == [1, 1]  # none inherits its parent's
     assert ["PoolWorker" in name for name in naps] == [False, True]
-    assert not [note for note in recording._data.info.notes if "missing" in note.text]
     launchers = os.path.dirname(_cli.__file__), os.path.dirname(target.__file__)
     assert not [f for f in recording.functions if f.file.startswith(launchers)]
 
@@ -146,5 +146,5 @@ def test_pstats_and_print_stats_take_a_sampler(capsys):
     fastlsprof.Sampler().print_stats()
     assert "Run longer" in capsys.readouterr().out
     with fastlsprof.Sampler(threads="current") as sampler:
-        time.sleep(0.1)
+        linger()
     assert __file__ in {file for file, _, _ in pstats.Stats(sampler).stats}

@@ -227,6 +227,32 @@ def test_a_missing_child_is_named_without_its_arguments(project):
     assert "secret" not in note.text
 
 
+def test_sigterm_at_any_line_of_a_childs_own_ending(project):
+    """A pool tells its worker to exit, and terminates it in the same breath."""
+    output = project.follow("""
+        import itertools
+        (guard,) = sys.modules["fastlsprof._run.ending"]._guards
+        def terminate_at(line, lines=itertools.count()):
+            def trace(frame, event, _):
+                if frame.f_code.co_filename.endswith(("ending.py", "follower.py")):
+                    if (place := (frame.f_code, frame.f_lineno)) not in seen:
+                        seen.add(place)
+                        if next(lines) == line: signal.raise_signal(signal.SIGTERM)
+                    return trace
+            seen = set()
+            sys.settrace(trace)
+        for line in itertools.count():
+            if not os.fork():
+                work(1)
+                terminate_at(line)
+                os._exit(guard.finish())  # As an exit handler it would be hidden from the trace.
+            if os.wait()[1] != signal.SIGTERM: break
+        print(line + 1)
+    """)
+    assert int(output) > 20
+    assert (project.steps(), project.notes()) == ([("app.py", 1)] * int(output), [])
+
+
 def test_a_worker_that_gets_sigterm_twice(project):
     """As Celery's do: the handler restores the default, and starts an exit."""
     project.follow("""

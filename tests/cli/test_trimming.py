@@ -11,27 +11,37 @@ from fastlsprof._run.plan import Output
 from support.command_line import Folder
 
 SERVER = """
-    import asyncio, json, socketserver, threading, time
+    import asyncio, json, socketserver, sys, threading, time, traceback
     from concurrent.futures import ThreadPoolExecutor
     from multiprocessing.pool import ThreadPool
+    from rounds import linger
 
-    def nap():
-        time.sleep(0.05)
+    def nap(awaited_in=None):
+        time.sleep(0.001)
         json.dumps([])
+        if SAMPLED:
+            while awaited_in and awaited_in not in main_stack():
+                time.sleep(0.001)
+            linger()
 
+    def main_stack():
+        top = sys._current_frames()[threading.main_thread().ident]
+        return [frame.f_code.co_name for frame, _ in traceback.walk_stack(top)]
+
+    SAMPLED = "--sample" in sys.orig_argv
     with ThreadPoolExecutor(1) as executor, ThreadPool(1) as pool:
-        executor.submit(nap).result()
+        executor.submit(nap, "result").result()
         pool.apply(nap)
         with socketserver.TCPServer(("127.0.0.1", 0), None) as server:
             threading.Thread(target=server.serve_forever, args=[0.01]).start()
-            asyncio.run(asyncio.sleep(0.1))
+            asyncio.run(asyncio.sleep(0.03))
             server.shutdown()
 """
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = Folder(tmp_path_factory.mktemp("trimming"))
+    folder = Folder(tmp_path_factory.mktemp("trimming")).with_rounds()
     folder.write(SERVER)
     assert folder.profile("--tree", "--threads=all", "-o", "whole.prof", "app.py")[0] == 0
     return folder

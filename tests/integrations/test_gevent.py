@@ -2,13 +2,15 @@
 
 import pytest
 
+from support.command_line import Folder
 from support.sampled import needs_sampling
 from support.third_party import need, python
 
 PATCH = "from gevent import monkey; monkey.patch_all()"
 PROGRAM = """
-import _thread, threading, time
-sleep, go, done = time.sleep, _thread.allocate_lock(), _thread.allocate_lock()
+import _thread, threading
+from rounds import linger
+go, done = _thread.allocate_lock(), _thread.allocate_lock()
 go.acquire(), done.acquire()
 kept = []
 class Early(threading.Thread): pass
@@ -16,7 +18,7 @@ class Early(threading.Thread): pass
 def work():
     kept.append(threading.current_thread())
     with fastlsprof.scope("work"):
-        sleep(0.01)
+        linger()
 
 def start_greenlets(*kinds):
     import gevent
@@ -48,7 +50,11 @@ print(*sorted(thread.name for thread in recorder.recording().threads))
     "recorder",
     ["Profile(threads='all')", "Scopes()", pytest.param("Sampler()", marks=needs_sampling)],
 )
-def test_a_thread_keeps_its_own_name(recorder, patch_first):
+def test_a_thread_keeps_its_own_name(recorder, patch_first, tmp_path):
     need("gevent")
     first, second = [PATCH, "import fastlsprof; fastlsprof.Sampler"][:: 1 if patch_first else -1]
-    assert python("-c", PROGRAM.format(**locals())).split() == ["boss", "real"]
+    program = PROGRAM.format(**locals())
+    assert python("-c", program, cwd=Folder(tmp_path).with_rounds().path).split() == [
+        "boss",
+        "real",
+    ]

@@ -145,13 +145,18 @@ def test_a_run_that_moves_to_another_thread_is_one_invocation(profile, clock, fe
 @pytest.mark.parametrize("kind", ["wall", "cpu"])
 def test_tasks_on_a_real_loop(new_profile, kind):
     async def request():
-        await asyncio.sleep(0.02)
+        await answer.wait()
 
     async def main():
         forever = asyncio.create_task(asyncio.Event().wait())
-        await asyncio.gather(request(), request(), request())
+        requests = asyncio.gather(request(), request(), request())
+        await asyncio.sleep(0)  # after which all three are suspended
+        await asyncio.sleep(0.02)
+        answer.set()
+        await requests
         forever.cancel()
 
+    answer = asyncio.Event()
     with new_profile(awaits=True, clock=kind) as profile:
         asyncio.run(main())
     calls, _, _, invocations, suspended = figures(profile, "request")

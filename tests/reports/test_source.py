@@ -16,6 +16,7 @@ from fastlsprof._reports.text import render
 from support.line_recordings import LIBRARY, TEXT, counted_lines
 from support.model import merged, recording_of
 from support.recordings_for_files import two_threads
+from support.sampled import has, read_when
 from support.sampled_recordings import sampled
 
 VIEW = """\
@@ -138,8 +139,7 @@ def test_a_sampler_vouches_for_what_it_saw(path):
     path.write_text("import time\nclass A:\n    def nap():\n        time.sleep(0.05)\n")
     os.utime(path, (time.time() - 5,) * 2)
     nap = runpy.run_path(str(path))["A"].nap
-    with fastlsprof.Sampler(threads="current") as sampler:
-        nap()
+    read_when(sampler := fastlsprof.Sampler(threads="current"), has("A.nap"), nap)
     assert "4      time.sleep(0.05)" in sampler.recording().report("source")
     path.write_text("pass")
     assert "changed while the program was running" in sampler.recording().report("source")

@@ -220,8 +220,8 @@ def test_taking_and_clearing_loses_and_doubles_no_sample():
         with sampler:
             start = time.monotonic()
             for _ in range(200):
+                end = time.monotonic()
                 periods.append(sampler.recording(clear=True))
-            end = time.monotonic()
             while not samples(read(sampler), "park"):  # so that no round is overdue
                 nap()
         after = time.monotonic()

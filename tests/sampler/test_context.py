@@ -10,6 +10,7 @@ import pytest
 
 import fastlsprof
 from support import PATIENCE
+from support.rounds import linger
 from support.sampled import (
     INTERVAL,
     has,
@@ -113,9 +114,10 @@ def test_the_total_is_the_latency():
         with sampler:
             start = time.monotonic()
             for _ in range(5):
-                time.sleep(0.02)
-                await asyncio.sleep(0.04)
+                time.sleep(0.01)
+                await asyncio.sleep(0.02)
             inside = time.monotonic() - start
+            linger()  # so that no round is overdue
         return sampler, inside, time.monotonic() - before
 
     sampler, inside, outside = asyncio.run(request())

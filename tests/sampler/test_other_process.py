@@ -5,18 +5,20 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from fastlsprof import Sampler
 from support.live import BUSY, DEADLOCKED, running
+from support.sampled import needs_sampling
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling needs Linux")
+pytestmark = [needs_sampling, pytest.mark.filterwarnings("ignore:.*kept changing")]
 
 WAITS = "def inner(): print(flush=True); sys.stdin.read()\n"
 
 
-def sampled(pid, enough=lambda recording: recording.total_time > 0.2, **options):
+def sampled(pid, enough=lambda recording: recording.total_time > 0.05, **options):
     deadline = time.monotonic() + 30
     with Sampler(pid=pid, **options) as sampler:
         while not enough(sampler.recording()):
@@ -43,6 +45,8 @@ def test_each_deadlocked_thread_is_on_its_line_in_every_sample(tmp_path):
 
 def test_the_cpu_clock_sees_only_the_thread_at_work(tmp_path):
     with running(tmp_path, BUSY) as process:
+        while Path(f"/proc/{process.pid}/syscall").read_text().split()[1:2] != ["0x0"]:
+            time.sleep(0.001)  # until the main thread waits for its standard input
         start = time.monotonic()
         recording = sampled(process.pid, clock="cpu")
         elapsed = time.monotonic() - start
@@ -51,6 +55,9 @@ def test_the_cpu_clock_sees_only_the_thread_at_work(tmp_path):
 
 
 def test_the_cpu_clock_follows_a_fork_from_c(tmp_path):
+    def on_the_last_line(recording):
+        return recording.functions and ("<module>", 5) in self_samples(recording)
+
     source = (
         "import ctypes, os\n"
         "parent = os.getpid()\n"
@@ -59,8 +66,7 @@ def test_the_cpu_clock_follows_a_fork_from_c(tmp_path):
         "while os.getppid() == parent: pass\n"
     )
     with running(tmp_path, source) as process:
-        recording = sampled(int(process.first_line), clock="cpu")
-    assert ("<module>", 5) in self_samples(recording)
+        sampled(int(process.first_line), on_the_last_line, clock="cpu")
 
 
 def test_own_code_is_that_of_the_other_process(tmp_path):

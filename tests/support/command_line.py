@@ -1,9 +1,12 @@
 """Running programs in a folder of their own, with the profiler and without."""
 
 import marshal
+import shutil
 import subprocess
 import sys
 from textwrap import dedent
+
+from support import rounds
 
 
 class Folder:
@@ -14,6 +17,11 @@ class Folder:
         file = self.path / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(dedent(source), encoding="utf-8")
+
+    def with_rounds(self):
+        """Let its programs use `from rounds import linger`."""
+        shutil.copy(rounds.__file__, self.path)
+        return self
 
     def python(self, *arguments, stdout=subprocess.PIPE):
         done = subprocess.run(

@@ -23,7 +23,7 @@ right.start()
 meeting.wait()
 def wait():
     print(flush=True); sys.stdin.read()
-time.sleep(0.05)
+while [f.f_lineno for f in sys._current_frames().values()].count(7) < 2: time.sleep(0.001)
 wait()
 """
 BUSY = """\
