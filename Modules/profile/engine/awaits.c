@@ -137,9 +137,9 @@ awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step step)
 void
 awaits_move(Profiler *profiler, Track *target, Track *source)
 {
-    /* With an external timer, each track has a timeline of its own. */
+    /* With an external timer, each track has a stopwatch of its own. */
     Ticks shift =
-        profiler->source == SOURCE_TIMER ? target->timeline.now - source->timeline.now : 0;
+        profiler->source == SOURCE_TIMER ? target->stopwatch.now - source->stopwatch.now : 0;
     size_t index = 0;
     for (const Paused *wait; (wait = paused_next(&source->suspended, &index));) {
         const Entry *function = wait->what;

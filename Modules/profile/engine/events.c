@@ -60,14 +60,14 @@ call_timer(Profiler *profiler, PyObject *timer, Thread *thread)
     return reading;
 }
 
-/* Moves the track's timeline to now, if it has one. Returns whether the event is still current. */
+/* Moves the track's stopwatch to now, if it has one. Returns whether the event is still current. */
 static bool
 event_read_timer(const Event *event)
 {
     if (event_is_current(event) && event->profiler->source == SOURCE_TIMER) {
         PyObject *timer = Py_NewRef(event->profiler->timer);
         TimerReading reading = call_timer(event->profiler, timer, event->thread);
-        if (event_is_current(event) && !timeline_advance(&event->track->timeline, reading)) {
+        if (event_is_current(event) && !stopwatch_advance(&event->track->stopwatch, reading)) {
             timer_report_overflow(timer);
         }
         Py_DECREF(timer);
@@ -374,7 +374,7 @@ events_close_abandoned(Profiler *profiler, Thread *caller)
         world_stop();
         const Track *found = tracks_find_abandoned(profiler);
         PyObject *timer = found ? Py_XNewRef(profiler->timer) : NULL;
-        Ticks last = found ? found->timeline.last.ticks : 0;
+        Ticks last = found ? found->stopwatch.last.ticks : 0;
         world_start();
         if (timer == NULL) {
             break;
@@ -386,9 +386,9 @@ events_close_abandoned(Profiler *profiler, Thread *caller)
         more = track != NULL;
         if (more) {
             /* If another thread has had a turn since, the reading may be older than the track. */
-            reading.valid &= track == found && track->timeline.last.ticks == last;
-            in_range = timeline_advance(&track->timeline, reading);
-            track_leave(track, track->timeline.now);
+            reading.valid &= track == found && track->stopwatch.last.ticks == last;
+            in_range = stopwatch_advance(&track->stopwatch, reading);
+            track_leave(track, track->stopwatch.now);
         }
         world_start();
         if (!in_range) {

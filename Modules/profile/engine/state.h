@@ -87,7 +87,7 @@ profiler_is_running(const Profiler *profiler)
 static inline Ticks
 tracks_now(const Profiler *profiler, Track *track)
 {
-    return profiler->source == SOURCE_TIMER ? track->timeline.now
+    return profiler->source == SOURCE_TIMER ? track->stopwatch.now
            : profiler->source == SOURCE_CPU ? track_cpu_time(track)
                                             : source_read(profiler->source);
 }

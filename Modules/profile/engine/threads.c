@@ -271,8 +271,8 @@ attach(Thread *thread, Profiler *profiler, Track **garbage)
         profiler->lost_calls = true;
         return;
     }
-    track_leave_all(track, track->timeline.now); /* any that an external timer has yet to close */
-    track->timeline.last.valid = false;
+    track_leave_all(track, track->stopwatch.now); /* any that an external timer has yet to close */
+    track->stopwatch.last.valid = false;
     if (profiler->source == SOURCE_CPU) {
         track->cpu_clock = cpu_clock_of_this_thread();
     }

@@ -55,20 +55,20 @@ timer_read(PyObject *timer, bool counts_ticks)
 }
 
 bool
-timeline_advance(Timeline *timeline, TimerReading reading)
+stopwatch_advance(Stopwatch *stopwatch, TimerReading reading)
 {
     if (!reading.valid) {
         return true;
     }
-    bool started = timeline->last.valid;
-    bool in_range = !started || fabs(reading.seconds - timeline->first_seconds) < WRAP_SECONDS / 2;
+    bool started = stopwatch->last.valid;
+    bool in_range = !started || fabs(reading.seconds - stopwatch->first_seconds) < WRAP_SECONDS / 2;
     if (started && in_range) {
-        timeline->now += reading.ticks - timeline->last.ticks;
+        stopwatch->now += reading.ticks - stopwatch->last.ticks;
     }
     else {
-        timeline->first_seconds = reading.seconds;
+        stopwatch->first_seconds = reading.seconds;
     }
-    timeline->last = reading;
+    stopwatch->last = reading;
     return in_range;
 }
 

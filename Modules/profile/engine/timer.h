@@ -37,9 +37,9 @@ typedef struct {
     Ticks now;
     TimerReading last;
     double first_seconds;
-} Timeline;
+} Stopwatch;
 
 /* Returns false, and starts afresh from this reading, if it is too far away to be held in ticks. */
-bool timeline_advance(Timeline *timeline, TimerReading reading);
+bool stopwatch_advance(Stopwatch *stopwatch, TimerReading reading);
 
 void timer_report_overflow(PyObject *timer);

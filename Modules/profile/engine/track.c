@@ -125,12 +125,12 @@ track_cpu_time(Track *track)
 {
     bool own = track->thread_id == PyThreadState_GetID(PyThreadState_Get());
     Ticks reading = own ? cpu_clock_read_own() : cpu_clock_read(track->cpu_clock);
-    Timeline *timeline = &track->timeline;
+    Stopwatch *stopwatch = &track->stopwatch;
     if (reading != 0) {
-        timeline->last.valid &= reading >= timeline->last.ticks;
-        timeline_advance(timeline, (TimerReading){.valid = true, .ticks = reading});
+        stopwatch->last.valid &= reading >= stopwatch->last.ticks;
+        stopwatch_advance(stopwatch, (TimerReading){.valid = true, .ticks = reading});
     }
-    return timeline->now;
+    return stopwatch->now;
 }
 
 bool

@@ -26,7 +26,7 @@ typedef struct Track {
     Entry nobody;
 
     double unit; /* seconds per tick; 0 for the CPU counter, whose rate the profiler measures */
-    Timeline timeline; /* with an external timer or the CPU clock */
+    Stopwatch stopwatch; /* with an external timer or the CPU clock */
     CpuClock cpu_clock;
 
     PausedSet parked_stacks; /* see stacks_switch */
@@ -242,7 +242,7 @@ void track_swap_figures(Track *track, Track *empty);
 
 void track_leave_all(Track *track, Ticks now);
 
-/* Moves the timeline on to the CPU time of the track's thread. It stands still rather than run
+/* Moves the stopwatch on to the CPU time of the track's thread. It stands still rather than run
  * backwards: when the thread has gone, and in a forked child, whose clock starts again from 0. */
 Ticks track_cpu_time(Track *track);
 

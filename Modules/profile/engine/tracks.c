@@ -89,7 +89,7 @@ tracks_seal(Profiler *profiler)
 {
     double counter_unit = counter_rate_unit(&profiler->rate);
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
-        track_leave_all(track, track->timeline.now); /* any that an external timer left open */
+        track_leave_all(track, track->stopwatch.now); /* any that an external timer left open */
         track->unit = track->unit > 0 ? track->unit : counter_unit;
     }
 }
