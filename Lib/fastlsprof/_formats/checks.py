@@ -91,7 +91,7 @@ def _figures(tracks: Iterable[Track]) -> Iterator["array[Any]"]:
     for track in tracks:
         for table in tables_of(track):
             if table is not None:
-                columns = table[table._fields.index("calls") :]
+                columns = table[table._fields.index("start" if table is track.spans else "calls") :]
                 yield from (column for column in columns if isinstance(column, array))
 
 

@@ -13,6 +13,7 @@ from fastlsprof._model.tables import (
     HitTable,
     LineCallTable,
     LineTable,
+    SpanTable,
     Track,
     TreeTable,
     tables_of,
@@ -30,7 +31,7 @@ _FIGURES = {"calls": INT, "primitive_calls": INT, "self_time": FLOAT, "total_tim
 _NODE = {"parent": INT, "function": INT, "calls": INT, "self_time": FLOAT, "total_time": FLOAT}
 COLUMNS = {
     "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
-    | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT},
+    | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT, "threshold": FLOAT},
     "notes": {"code": TEXT, "text": TEXT},
     "folders": {"path": TEXT, "library": INT},
     "sources": {"file": TEXT, "digest": TEXT, "text": TEXT},
@@ -39,12 +40,14 @@ COLUMNS = {
     "track": {"name": TEXT},
     "tags": {"key": TEXT, "value": TEXT},
     "functions": {"symbol": INT, **_FIGURES, "invocations": INT, "suspended_time": FLOAT}
-    | {"raw_self_time": FLOAT, "raw_total_time": FLOAT, "self_samples": INT},
+    | {"raw_self_time": FLOAT, "raw_total_time": FLOAT, "self_samples": INT}
+    | {"longest_call": FLOAT},
     "edges": {"caller": INT, "callee": INT, **_FIGURES},
     "tree": _NODE,
     "lines": {**_NODE, "line": INT},
     "hits": {"function": INT, "line": INT, "calls": INT, "self_time": FLOAT, "total_time": FLOAT},
     "line_calls": {"function": INT, "line": INT, "callee": INT, "calls": INT, "total_time": FLOAT},
+    "spans": {"function": INT, "depth": INT, "start": FLOAT, "duration": FLOAT},
 }
 _OF_THE_INFO = {"notes": Note, "folders": Folder, "sources": Source}
 _OF_A_TRACK = {
@@ -54,6 +57,7 @@ _OF_A_TRACK = {
     "lines": LineTable,
     "hits": HitTable,
     "line_calls": LineCallTable,
+    "spans": SpanTable,
 }
 _FOOTER = 8 + 4 + 4 + len(MAGIC)  # where the trailer starts, its version, and the checksum
 
@@ -81,7 +85,7 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
         ]
         write(name, row._fields, columns)
 
-    write("info", Info._fields, zip(profile.info))
+    write("info", Info._fields, (None if value is None else [value] for value in profile.info))
     for name, row in _OF_THE_INFO.items():
         if listed := getattr(profile.info, name):
             write_rows(name, row, listed)

@@ -42,6 +42,15 @@ def add_up(column: array[Figure], places: array[int], size: int) -> array[Figure
     return array(column.typecode, _core.add_up((column, places), size))
 
 
+def largest(column: Iterable[float], places: Iterable[int], size: int) -> array[float]:
+    """A column of that size, with the largest of the values for each place, and at least 0."""
+    most = [0.0] * size
+    for value, place in zip(column, places, strict=True):
+        if value > most[place]:
+            most[place] = value
+    return floats(most)
+
+
 def number(*keys: array[int], nested: bool = False) -> tuple[array[int], array[int]]:
     """Number the different rows of two or three columns, in the order of their first appearance.
 

@@ -67,6 +67,7 @@ class Info(NamedTuple):
     sources: tuple[Source, ...] = ()
     started: float = 0.0  # in seconds since the epoch, or 0 if that is not known
     duration: float = 0.0  # the seconds from then to the end of the recording
+    threshold: float | None = None  # with a timeline: it has every call that was longer than this
 
 
 class ProfileData:

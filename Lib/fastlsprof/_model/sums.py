@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Hashable, Sequence
 
-from .columns import add_up, integers, number, take
+from .columns import add_up, integers, largest, number, take
 from .symbols import Symbol
 from .tables import FunctionTable, Track, no_edges, no_functions, tables_of
 from .types import Any
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 def add_tracks(name: str, tracks: Sequence[Track]) -> Track:
-    """The sum has a tree, or lines, only if each of them has. So it is with each tag."""
+    """The sum has a tree, or lines, only if each of them has. So it is with each tag.
+
+    A sum of several has no spans: theirs may overlap, and so make no one nesting.
+    """
     if len(tracks) == 1:
         return tracks[0]._replace(name=name)
     if not tracks:
@@ -37,10 +40,12 @@ def with_one_row_each(track: Track) -> Track:
 
 def _sum(name: str, tracks: Sequence[Track]) -> Track:
     functions, places = _add_functions([track.functions for track in tracks])
-    others: Any = zip(*(tables_of(track)[1:] for track in tracks), strict=True)
+    others: Any = zip(*(tables_of(track)[1:-1] for track in tracks), strict=True)
     edges, *rest = (_add(each, places) if all(each) else None for each in others)
     tags = tuple(tag for tag in tracks[0].tags if all(tag in track.tags for track in tracks))
-    return Track._make((name, functions, edges or no_edges(), *rest, tags))
+    spans = tracks[0].spans if len(tracks) == 1 else None
+    spans = spans and spans._replace(function=take(places[0], spans.function))
+    return Track._make((name, functions, edges or no_edges(), *rest, spans, tags))
 
 
 def combine(table: Table) -> Table:
@@ -82,5 +87,6 @@ def _add_functions(tables: Sequence[FunctionTable]) -> tuple[FunctionTable, Plac
                 if column := getattr(table, field) or getattr(table, field.removeprefix("raw_")):
                     joined += column
                     targets += place
-            sums[field] = add_up(joined, targets, len(rows))
+            combined: Any = largest if field == "longest_call" else add_up
+            sums[field] = combined(joined, targets, len(rows))
     return FunctionTable(list(symbols.values()), **sums), places

@@ -28,6 +28,7 @@ class FunctionTable(NamedTuple):
     raw_self_time: array[float] | None = None  # with compensate=True: the times as measured
     raw_total_time: array[float] | None = None
     self_samples: array[int] | None = None  # those that ended here; `calls` has all it was in
+    longest_call: array[float] | None = None  # with a timeline; combines by maximum, not by sum
 
 
 class EdgeTable(NamedTuple):
@@ -80,6 +81,18 @@ class LineCallTable(NamedTuple):
     total_time: array[float]
 
 
+class SpanTable(NamedTuple):
+    """The calls that the timeline kept, in order of start, a caller before its callees.
+
+    Each resumption of a generator or coroutine is a span of its own.
+    """
+
+    function: array[int]
+    depth: array[int]  # how many spans enclose it, so that nesting never depends on rounding
+    start: array[float]  # seconds since Info.started, on the wall clock
+    duration: array[float]
+
+
 Tags = tuple[tuple[str, str], ...]  # pairs of key and value, sorted, with no key twice
 
 
@@ -96,6 +109,7 @@ class Track(NamedTuple):
     lines: LineTable | None = None  # of samples
     hits: HitTable | None = None  # this and the next: with lines=True
     line_calls: LineCallTable | None = None
+    spans: SpanTable | None = None  # with a timeline; a sum of several tracks has none
     tags: Tags = ()
 
 
