@@ -26,9 +26,12 @@ begin(const char *name, const char *layer, const char *phase, unsigned flags)
     int error = errno;
     Log *log = log_for_mark();
     RegionKey owner = NULL;
-    if (log != NULL) {
+    if (log != NULL || marks_are_heard()) {
         Mark mark = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
-        session_enter(log, &mark);
+        if (log != NULL) {
+            session_enter(log, &mark);
+        }
+        mark_announce(MARK_ENTER, mark.key, &mark);
         owner = mark.key;
     }
     errno = error;
@@ -39,6 +42,7 @@ static void
 end(const void *owner)
 {
     int error = errno;
+    mark_announce(MARK_LEAVE, owner, NULL);
     Log *log = log_for_mark();
     if (log != NULL) {
         session_leave(log, owner);
@@ -51,9 +55,12 @@ replace(const void *owner, const char *name, const char *layer, const char *phas
 {
     int error = errno;
     Log *log = log_for_mark();
-    if (log != NULL) {
+    if (log != NULL || marks_are_heard()) {
         Mark next = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
-        session_switch(log, owner, &next);
+        if (log != NULL) {
+            session_switch(log, owner, &next);
+        }
+        mark_announce(MARK_SWITCH, owner, &next);
     }
     errno = error;
 }

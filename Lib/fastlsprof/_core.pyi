@@ -28,10 +28,14 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 # What the recorders hand over. A table has the bytes of each column that _model.tables gives it.
 _Table: TypeAlias = tuple[bytes, ...]
 # Each function's code, the tables of functions and edges, the thread's number and name, a column
-# with a key for each function, the tree, the hits of lines and their calls.
+# with a key for each function, the tree, the hits of lines, their calls, and the longest calls.
+_Optional: TypeAlias = _Table | None
 _CallTrack: TypeAlias = tuple[
-    list[Any], _Table, _Table, int, str | None, _Table, _Table | None, _Table | None, _Table | None
+    list[Any], _Table, _Table, int, str | None, _Table, _Optional, _Optional, _Optional, _Optional
 ]
+# Each span's thread, task, key (0 for a scope), start, duration and place in the order of ending;
+# each scope's name, layer and phase; the seconds in a tick; the threshold; and the date of tick 0.
+_Spans: TypeAlias = tuple[_Table, bytes, float, int, float]
 # Each region's subtract and its counts of two faults; its name, layer and phase, each ending in a
 # NUL; each thread's number, name and tree; and whether memory ran out.
 _Marks: TypeAlias = tuple[_Table, bytes, list[tuple[int, bytes, _Table]], bool]
@@ -52,6 +56,8 @@ class _Settings(TypedDict):
     hid_builtins: bool
     costs: Any
     judge: Any
+    timeline: int
+    spans: _Spans | None
 
 @type_check_only
 class profiler_subentry(NamedTuple):
@@ -121,6 +127,7 @@ class Profiler:
         lines: bool = False,
         gc: bool = False,
         context: bool = False,
+        timeline: bool | int = False,
     ) -> None: ...
     def __call__(self, frame: FrameType, event: str, arg: object, /) -> None: ...
     def enable(self, subcalls: bool = True, builtins: bool = True) -> None: ...

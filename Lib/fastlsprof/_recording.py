@@ -55,6 +55,7 @@ class Function(_ReadOnly):
     raw_self_time: float | None = None
     raw_total_time: float | None = None
     self_samples: int | None = None
+    longest_call: float | None = None
     _callers: dict[Function, Edge]
     _callees: dict[Function, Edge]
 

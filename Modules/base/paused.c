@@ -17,7 +17,7 @@ find_slot(const PausedSet *set, const void *key)
 bool
 paused_add(PausedSet *set, Paused item)
 {
-    if (2 * set->count >= set->size) {
+    if (2 * (size_t)set->count >= set->size) {
         PausedSet larger = {
             .size = set->size ? 2 * set->size : 16, .count = set->count, .heap = set->heap};
         larger.slots = heap_calloc(set->heap, larger.size, sizeof(Paused));

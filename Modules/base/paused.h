@@ -14,7 +14,8 @@ typedef struct {
 /* All zeros is an empty set. */
 typedef struct {
     Paused *slots;
-    size_t size, count;
+    size_t size;
+    uint32_t count;
     Heap heap;
 } PausedSet;
 

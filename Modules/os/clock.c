@@ -157,3 +157,11 @@ counter_rate_unit(const CounterRate *rate)
     }
     return (double)elapsed.monotonic * NANOSECOND / (double)elapsed.counter;
 }
+
+double
+clock_date(void)
+{
+    struct timespec now = {0};
+    (void)timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + (double)now.tv_nsec * NANOSECOND;
+}

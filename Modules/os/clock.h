@@ -70,5 +70,8 @@ void counter_rate_start(CounterRate *rate, const ClockPair *known);
 void counter_rate_stop(CounterRate *rate, ClockPair *known);
 double counter_rate_unit(const CounterRate *rate); /* seconds per tick */
 
+/* Seconds since the epoch, as time.time() gives them. */
+double clock_date(void);
+
 /* Gives up the CPU for a moment. */
 void clock_pause(void);

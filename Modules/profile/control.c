@@ -12,7 +12,7 @@ const HookOperations *const ALL_HOOKS[] = {
 #else
     &local_hook,      &monitoring_hook,
 #endif
-    &setprofile_hook, &greenlets_hook, &c_calls_hook, NULL,
+    &setprofile_hook, &greenlets_hook, &c_calls_hook, &marks_hook, NULL,
 };
 
 /* Begins an operation on the calling thread, whose record it returns, or NULL with an exception.
@@ -217,6 +217,9 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
         counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
         profiler->state->in_contexts += in_context;
     }
+    if (profiler->timeline != NULL) {
+        timeline_start(profiler->timeline, source_read(profiler->source));
+    }
     profiler->phase = in_context            ? PROFILER_IN_CONTEXTS
                       : options.all_threads ? PROFILER_ON_ALL_THREADS
                                             : PROFILER_ON_OWN_THREADS;
@@ -319,7 +322,7 @@ control_clear(Profiler *profiler)
         threads_detach_from(profiler); /* each gets a new track at its next event */
         Track *tracks = profiler->tracks;
         profiler->tracks = NULL;
-        profiler->node_budget.used = 0;
+        tracks_forget_shared(profiler);
         profiler->unseen = false;
         profiler->hid_builtins = profiler_is_running(profiler) && !profiler->options.builtins;
         world_start();
@@ -351,26 +354,40 @@ start_builtin_events(Profiler *profiler)
     return status;
 }
 
+static const char *
+objection_to_change(const Profiler *profiler, const Options *next)
+{
+    const Options *old = &profiler->options;
+    if (next->cpu_clock != old->cpu_clock && profiler->tracks != NULL) {
+        return "mix CPU time with another clock's";
+    }
+    bool in_use = profiler_is_running(profiler) || profiler->tracks != NULL;
+    bool fixed = next->chosen || old->chosen || next->timeline || old->timeline ||
+                 next->gc != old->gc || next->context != old->context;
+    return in_use && fixed ? "change only, lines, gc, context or timeline" : NULL;
+}
+
 int
 control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
                   PyObject *judge)
 {
     PyObject *old_timer = NULL;
+    Timeline *timeline = options.timeline ? timeline_new((size_t)options.timeline) : NULL;
+    if (options.timeline && timeline == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
     world_stop();
     const Options *old = &profiler->options;
-    if (options.cpu_clock != old->cpu_clock && profiler->tracks != NULL) {
+    const char *refusal = objection_to_change(profiler, &options);
+    if (refusal != NULL) {
         world_start();
-        PyErr_SetString(PyExc_ValueError,
-                        "cannot mix CPU time with another clock's: disable() and clear() first");
+        timeline_free(timeline);
+        PyErr_Format(PyExc_ValueError, "cannot %s: disable() and clear() first", refusal);
         return -1;
     }
-    if ((judge || profiler->judge || options.gc != old->gc || options.context != old->context) &&
-        (profiler_is_running(profiler) || profiler->tracks != NULL)) {
-        world_start();
-        PyErr_SetString(PyExc_ValueError,
-                        "cannot change only, lines, gc or context: disable() and clear() first");
-        return -1;
-    }
+    Timeline *old_timeline = profiler->timeline;
+    profiler->timeline = timeline;
     PyObject *old_judge = profiler->judge;
     Table old_verdicts = verdicts_take(profiler);
     profiler->judge = Py_XNewRef(judge);
@@ -404,6 +421,7 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     Py_XDECREF(old_costs);
     Py_XDECREF(old_judge);
     verdicts_free(&old_verdicts);
+    timeline_free(old_timeline);
     return needs_events ? start_builtin_events(profiler) : 0;
 }
 

@@ -83,6 +83,21 @@ parse_timeunit(PyObject *timeunit, PyObject *other_spelling, double *result)
     return 0;
 }
 
+/* A converter for PyArg_ParseTuple. */
+static int
+parse_timeline(PyObject *value, void *result)
+{
+    Py_ssize_t count = value == Py_True ? DEFAULT_SPANS : PyNumber_AsSsize_t(value, NULL);
+    if (!PyIndex_Check(value) || (!PyErr_Occurred() && (count < 0 || count > MOST_SPANS))) {
+        PyErr_Clear();
+        PyErr_Format(PyIndex_Check(value) ? PyExc_ValueError : PyExc_TypeError,
+                     "timeline must be True, or how many calls to keep, at most %d, not %R",
+                     MOST_SPANS, value);
+    }
+    *(Py_ssize_t *)result = count;
+    return !PyErr_Occurred();
+}
+
 /* Parsing nothing is a good part of the cost of profiling one short call. */
 static bool
 has_arguments(PyObject *args, PyObject *kwargs)
@@ -99,17 +114,17 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
     static char *keywords[] = {"timer",      "timeunit",  "subcalls",  "builtins", "threads",
                                "hook",       "tree",      "max_nodes", "clock",    "awaits",
                                "compensate", "time_unit", "only",      "lines",    "gc",
-                               "context",    NULL};
+                               "context",    "timeline",  NULL};
     PyObject *timer = Py_None, *timeunit = NULL, *time_unit = NULL;
     PyObject *threads = Py_None, *hook_name = Py_None, *clock = Py_None, *only = Py_None;
     int subcalls = true, builtins = true, tree = false, awaits = false, compensate = false;
     int lines = false, gc = false, context = false;
-    Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes;
+    Py_ssize_t max_nodes = DEFAULT_OPTIONS.max_nodes, timeline = 0;
     double unit;
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppOOppp:Profiler", keywords, &timer,
-                                     &timeunit, &subcalls, &builtins, &threads, &hook_name, &tree,
-                                     &max_nodes, &clock, &awaits, &compensate, &time_unit, &only,
-                                     &lines, &gc, &context) ||
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|OOpp$OOpnOppOOpppO&:Profiler", keywords,
+                                     &timer, &timeunit, &subcalls, &builtins, &threads, &hook_name,
+                                     &tree, &max_nodes, &clock, &awaits, &compensate, &time_unit,
+                                     &only, &lines, &gc, &context, parse_timeline, &timeline) ||
         parse_timeunit(timeunit, time_unit, &unit) < 0) {
         return -1;
     }
@@ -144,6 +159,10 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
                                   : "threads");
         return -1;
     }
+    if (timeline && cpu_clock) {
+        PyErr_SetString(PyExc_ValueError, "a timeline cannot go with clock='cpu'");
+        return -1;
+    }
     if (max_nodes < 1) {
         PyErr_Format(PyExc_ValueError, "max_nodes must be at least 1, not %zd", max_nodes);
         return -1;
@@ -159,7 +178,8 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .awaits = awaits,
         .compensate = compensate,
         .lines = lines,
-        .gc = gc,
+        .gc = gc || timeline,
+        .timeline = timeline,
         .context = context,
         .chosen = lines || only != Py_None,
     };
@@ -277,10 +297,11 @@ shape_tracks(Profiler *self, const char *callback, bool clear)
     PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
     PyObject *judge = Py_NewRef(self->judge ? self->judge : Py_None);
     world_start();
-    return callback_call(callback, "(N{sssnsisisisisNsN})", readout_tracks(self, clear), "clock",
-                         clock, "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
-                         options.tree, "hid_builtins", hid_builtins, "unseen", self->unseen,
-                         "costs", costs, "judge", judge);
+    PyObject *spans, *tracks = readout_tracks(self, clear, &spans);
+    return callback_call(callback, "(N{sssnsisisisisNsNsnsN})", tracks, "clock", clock, "max_nodes",
+                         options.max_nodes, "awaits", options.awaits, "tree", options.tree,
+                         "hid_builtins", hid_builtins, "unseen", self->unseen, "costs", costs,
+                         "judge", judge, "timeline", options.timeline, "spans", spans);
 }
 
 /* Returns what the callback makes of the flat tables of all tracks together. */
@@ -359,6 +380,7 @@ profiler_dealloc(PyObject *op)
         contexts_release(self);
     }
     track_free(self->tracks);
+    timeline_free(self->timeline);
     verdicts_free(&self->verdicts);
     Py_XDECREF(self->judge);
     Py_XDECREF(self->costs);
@@ -379,12 +401,12 @@ static PyMethodDef profiler_methods[] = {
     {0},
 };
 
-PyDoc_STRVAR(
-    profiler_doc,
-    "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
-    "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, "
-    "compensate=False, time_unit=None, only=None, lines=False, gc=False, context=False)\n--\n\n"
-    "Counts and times every call. The recording half of Profile.");
+PyDoc_STRVAR(profiler_doc,
+             "Profiler(timer=None, timeunit=0.0, subcalls=True, builtins=True, *, threads=None, "
+             "hook=None, tree=False, max_nodes=1000000, clock='wall', awaits=False, "
+             "compensate=False, time_unit=None, only=None, lines=False, gc=False, context=False, "
+             "timeline=False)\n--\n\n"
+             "Counts and times every call. The recording half of Profile.");
 
 /* An attribute, as a call would be recorded. */
 static PyObject *

@@ -4,13 +4,14 @@
 #include "profile/engine/cut.h"
 #include "profile/engine/threads.h"
 #include "profile/engine/tracks.h"
+#include "profile/read_spans.h"
 
 /* Made with the world stopped, when creating an object might start a collection. */
 typedef struct {
     uint64_t thread_id;
     PyObject *thread_name; /* owned, or NULL */
     PyObject **names;      /* owned; one for each row of `functions` */
-    Columns keys, functions, edges, tree, hits, line_calls;
+    Columns keys, functions, edges, tree, hits, line_calls, longest;
     double unit;
 } Copy;
 
@@ -151,9 +152,10 @@ finish(Copy *copy)
     PyObject *edges = columns_finish(&copy->edges, copy->unit);
     PyObject *hits = columns_finish(&copy->hits, copy->unit);
     PyObject *line_calls = columns_finish(&copy->line_calls, copy->unit);
-    return Py_BuildValue("NNNKNNNNN", names, functions, edges, (unsigned long long)copy->thread_id,
+    PyObject *longest = columns_finish(&copy->longest, copy->unit);
+    return Py_BuildValue("NNNKNNNNNN", names, functions, edges, (unsigned long long)copy->thread_id,
                          copy->thread_name ? copy->thread_name : Py_NewRef(Py_None), keys,
-                         columns_finish(&copy->tree, copy->unit), hits, line_calls);
+                         columns_finish(&copy->tree, copy->unit), hits, line_calls, longest);
 }
 
 /* Hidden, because an instrumented allocator would add to the track that is being read. */
@@ -172,7 +174,7 @@ end_reading(void)
 }
 
 PyObject *
-readout_tracks(Profiler *profiler, bool clear)
+readout_tracks(Profiler *profiler, bool clear, PyObject **spans)
 {
     begin_reading();
     size_t count = 0;
@@ -183,12 +185,19 @@ readout_tracks(Profiler *profiler, bool clear)
     Copy *copies = PyMem_Calloc(count, sizeof(Copy)), *copy = copies;
     Cut *cut = copies && clear ? cut_begin(profiler, count) : NULL;
     bool copied = copies != NULL && (cut != NULL) == clear;
+    SpansCopy spans_copy = {0};
+    double spans_unit = tracks_unit(profiler, counter_unit);
+    copied = copied && (profiler->timeline == NULL || spans_copy_kept(&spans_copy, profiler));
     for (Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
         Ticks now = tracks_now(profiler, track), now_for_waits = awaits_now(profiler, track);
         copy->unit = track->unit > 0 ? track->unit : counter_unit;
         credit_open(track, now, now_for_waits, +1);
         copied = copy_track(copy, track);
         credit_open(track, now, now_for_waits, -1);
+        if (copied && track->strip != NULL) {
+            spans_copy_open(&spans_copy, track, now);
+            copied = spans_copy_longest(&copy->longest, track, now);
+        }
     }
     if (cut != NULL) {
         cut_end(cut, copied);
@@ -202,6 +211,7 @@ readout_tracks(Profiler *profiler, bool clear)
         list_append_new(&list, finish(&copies[i]));
     }
     PyMem_Free(copies);
+    *spans = spans_finish(&spans_copy, spans_unit);
     return list;
 }
 

@@ -2,15 +2,8 @@
  * registration, and its strings need only last for the call. */
 #pragma once
 
+#include "base/mark.h"
 #include "base/table.h"
-
-typedef const void *RegionKey; /* never NULL, and never followed */
-
-typedef struct {
-    const char *name, *layer, *phase; /* UTF-8; empty for none */
-    bool subtract;
-    RegionKey key;
-} Mark;
 
 /* Takes NULL for an empty string. */
 Mark mark_make(const char *name, const char *layer, const char *phase, bool subtract);

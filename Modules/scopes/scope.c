@@ -16,11 +16,13 @@ scope_enter(const Scope *scope)
     if (log != NULL) {
         session_enter(log, &scope->mark);
     }
+    mark_announce(MARK_ENTER, scope->mark.key, &scope->mark);
 }
 
 void
 scope_leave(const Scope *scope)
 {
+    mark_announce(MARK_LEAVE, scope->mark.key, NULL);
     Log *log = log_if_recording();
     if (log != NULL) {
         session_leave(log, scope->mark.key);
@@ -129,7 +131,7 @@ method_getnewargs(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *
 method_enter(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    if (session_is_on()) {
+    if (session_is_on() || marks_are_heard()) {
         scope_enter((Scope *)self);
     }
     return Py_NewRef(self);
@@ -138,7 +140,7 @@ method_enter(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *
 method_exit(PyObject *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count))
 {
-    if (session_is_on()) {
+    if (session_is_on() || marks_are_heard()) {
         scope_leave((Scope *)self);
     }
     Py_RETURN_NONE;
@@ -155,9 +157,12 @@ method_switch(PyObject *self, PyObject *args, PyObject *kwargs)
     }
     const char *text = encode("phase", phase, true, &holder);
     Log *log = text ? log_if_recording() : NULL;
-    if (log != NULL) {
+    if (log != NULL || (text != NULL && marks_are_heard())) {
         Mark next = mark_make(own->name, own->layer, text, own->subtract);
-        session_switch(log, own->key, &next);
+        if (log != NULL) {
+            session_switch(log, own->key, &next);
+        }
+        mark_announce(MARK_SWITCH, own->key, &next);
     }
     Py_XDECREF(holder);
     return text ? Py_NewRef(Py_None) : NULL;
@@ -168,6 +173,7 @@ method_switch(PyObject *self, PyObject *args, PyObject *kwargs)
 static PyObject *
 method_pause(PyObject *self, PyObject *Py_UNUSED(args))
 {
+    mark_announce(MARK_LEAVE, ((Scope *)self)->mark.key, NULL);
     Log *log = log_if_recording();
     if (log == NULL) {
         return PyBytes_FromString("");
@@ -201,6 +207,7 @@ method_resume(PyObject *self, PyObject *paused)
     if (PyBytes_AsStringAndSize(paused, &bytes, &size) < 0) {
         return NULL;
     }
+    mark_announce(MARK_ENTER, ((Scope *)self)->mark.key, &((Scope *)self)->mark);
     Log *log = log_if_recording();
     if (log == NULL) {
         Py_RETURN_NONE;

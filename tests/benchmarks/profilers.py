@@ -81,6 +81,7 @@ PROFILERS = {
     "fastlsprof": ours,
     "floor": empty_hook,
     "fastlsprof-tree": partial(ours, tree=True),
+    "fastlsprof-timeline": partial(ours, timeline=True),
     "fastlsprof-setprofile": partial(ours, hook="setprofile"),
     "cProfile-nobuiltins": partial(cProfile.Profile, builtins=False),
     "fastlsprof-nobuiltins": partial(ours, builtins=False),

@@ -110,18 +110,20 @@ def random_program(rng, greenlets, depth=4):
 def random_options(rng):
     ticks = itertools.count()
     clocks = [{}, {}, {"clock": "cpu"}, {"timer": lambda: time.perf_counter()}]
+    clock = rng.choice([*clocks, {"timer": ticks.__next__, "timeunit": 1.0}])
     hook = rng.choice(HOOKS)
     choices = [{}, {}, {}, {"only": __file__}, {"only": __file__, "lines": hook == HOOKS[-1]}]
     return {
         "hook": hook,
         "gc": rng.random() < 0.2,
+        "timeline": 0 if "clock" in clock else rng.choice([0, 0, 3, 1000]),
         **rng.choice(choices),
         "subcalls": rng.random() < 0.8,
         "builtins": rng.random() < 0.7,
         "tree": rng.random() < 0.5,
         "max_nodes": rng.choice([20, 1_000_000]),
         "awaits": rng.random() < 0.3,
-        **rng.choice([*clocks, {"timer": ticks.__next__, "timeunit": 1.0}]),
+        **clock,
     }
 
 

@@ -29,6 +29,7 @@ FOREVER = 10**9
 OPTIONS = [
     {},
     {"tree": True},
+    {"timeline": 5},
     {"awaits": True, "clock": "cpu"},
     {"timer": itertools.repeat(0).__next__, "timeunit": 1.0, "tree": True},
 ]

@@ -89,9 +89,9 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
     for name, row in _OF_THE_INFO.items():
         if listed := getattr(profile.info, name):
             write_rows(name, row, listed)
-    symbols, rows_of_tracks = _shared_symbols(profile.tracks)
+    symbols, rows_of_tracks = _shared_symbols(profile.all_tracks)
     write_rows("symbols", Symbol, symbols)
-    for track, rows in zip(profile.tracks, rows_of_tracks, strict=True):
+    for track, rows in zip(profile.all_tracks, rows_of_tracks, strict=True):
         write("track", ["name"], [[track.name]])
         if track.tags:
             write("tags", COLUMNS["tags"], zip(*track.tags, strict=True))

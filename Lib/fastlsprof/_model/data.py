@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from .sums import add_tracks
-from .tables import Track
+from .tables import Track, is_side_track
 from .types import Any, NamedTuple
 
 # The kinds of profile.
@@ -72,7 +72,9 @@ class Info(NamedTuple):
 
 class ProfileData:
     def __init__(self, tracks: Iterable[Track], info: Info, name: str = ALL_TRACKS) -> None:
-        self.tracks, self.info, self.name = tuple(tracks), info, name
+        """Side tracks are set apart: only the timeline shows them, and transforms skip them."""
+        self.all_tracks, self.info, self.name = tuple(tracks), info, name
+        self.tracks = tuple(track for track in self.all_tracks if not is_side_track(track))
 
     @cached_property
     def whole(self) -> Track:
@@ -113,8 +115,13 @@ class ProfileData:
         return self.replace(tracks, by_line=True)
 
     def replace(self, tracks: Iterable[Track] | None = None, **info: Any) -> ProfileData:
-        tracks = self.tracks if tracks is None else tracks
+        side_tracks = filter(is_side_track, self.all_tracks)
+        tracks = self.all_tracks if tracks is None else (*tracks, *side_tracks)
         return ProfileData(tracks, self.info._replace(**info), self.name)
+
+    def renamed(self, name: Callable[[str], str]) -> ProfileData:
+        tracks = (track._replace(name=name(track.name)) for track in self.all_tracks)
+        return ProfileData(tracks, self.info, self.name)
 
     def noted(self, code: str, text: str) -> ProfileData:
         return self.replace(notes=(*self.info.notes, Note(code, text)))

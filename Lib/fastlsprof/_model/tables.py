@@ -118,6 +118,13 @@ def tables_of(track: Track) -> tuple[Any, ...]:
     return track[1:-1]
 
 
+def is_side_track(track: Track) -> bool:
+    """Whether it has spans and no figures: scopes, or calls that are counted on another track."""
+    functions = track.functions
+    has_spans = track.spans is not None and len(track.spans.function) > 0
+    return has_spans and not (any(functions.calls) or any(functions.total_time))
+
+
 def no_functions() -> FunctionTable:
     return FunctionTable([], integers(), integers(), floats(), floats())
 

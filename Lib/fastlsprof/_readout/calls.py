@@ -41,9 +41,9 @@ UNSEEN = Note(
 def read(
     copies: Sequence[_CallTrack], settings: _Settings, join_copies: bool = True
 ) -> ProfileData:
-    tracks, truncated = [], False
+    threads, truncated = [], False
     for copy, symbols in zip(copies, _symbols_of(copies, join_copies), strict=True):
-        codes, functions, edges, number, name, _, tree, hits, line_calls = copy
+        codes, functions, edges, number, name, keys, tree, hits, line_calls, longest = copy
         figures = from_bytes("qqddqd", functions)[: 6 if settings["awaits"] else 4]
         track = Track(
             track_name(number, name),
@@ -58,13 +58,23 @@ def read(
             from .compensate import compensate
 
             track = compensate(track, codes, settings)
-        tracks += [track] if codes else []
+        if longest:
+            (longest_call,) = from_bytes("d", longest)
+            longest_call.extend([0.0] * (len(track.functions.symbol) - len(codes)))  # OVERHEAD's
+            track = track._replace(functions=track.functions._replace(longest_call=longest_call))
+        threads.append((number, track, integers(*keys)))
+    tracks, info = [track for _, track, _ in threads], Info(clock=settings["clock"])
+    if settings["spans"] is not None and join_copies:
+        from .spans import with_spans
+
+        tracks, info = with_spans(threads, settings["spans"], settings["timeline"], info)
+    tracks = [track for track in tracks if track.functions.symbol]
     if join_copies:
         tracks = [with_one_row_each(track) for track in tracks]
     notes = (_about_truncation(settings),) * truncated + (UNSEEN,) * settings["unseen"]
     if (judge := settings["judge"]) is not None:
         notes += judge.selection.notes()
-    profile = profile_of(tracks, Info(notes=notes, clock=settings["clock"]))
+    profile = profile_of(tracks, info._replace(notes=notes))
     if join_copies:
         profile = with_typed_names(profile)
     if join_copies and any(track.hits for track in tracks):

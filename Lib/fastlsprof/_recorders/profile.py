@@ -56,6 +56,7 @@ class Profile(Profiler):
     lines: also count and time each line of that code, which by default is MINE.
     gc: give garbage collection a row of its own.
     context: record the task, greenlet or thread that enables it, and what inherits its context.
+    timeline: also keep when the longest calls happened: True for 100,000 of them, or how many.
     """
 
     __module__ = "fastlsprof"

@@ -73,7 +73,7 @@ class Family:
         profile = self._samplers[pid]._read()[0]
         if not self._subprocesses:
             return profile
-        return profile.replace(t._replace(name=f"{t.name} of {pid}") for t in profile.tracks)
+        return profile.renamed(lambda name: f"{name} of {pid}")
 
     def profile(self) -> ProfileData:
         profile = merge([*map(self._read, self._samplers), *self._finished])

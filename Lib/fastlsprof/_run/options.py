@@ -24,6 +24,8 @@ RECORDER_OPTIONS = (
         "--compensate", "take the profiler's own cost out of the times, and show it as OVERHEAD"
     ),
     Option("--gc", "show garbage collection as a row of its own, as samples always do"),
+    Option("--timeline", "also keep when the 100,000 longest calls happened", yields=True),
+    Option("--timeline-calls=N", "keep the timeline, with the N longest calls", int, yields=True),
     Option(
         "--sample", "take samples of the stack, down to the line, instead of counting every call"
     ),
@@ -40,7 +42,7 @@ RECORDER_OPTIONS = (
     Option("--scopes", "time only the regions that the program marks with fastlsprof.scope"),
 )
 ONLY_SAMPLED = "interval", "capacity", "native", "native_all"
-ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate"
+ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate", "timeline", "timeline_calls"
 WITH_SCOPES = "scopes", "tree", "max_nodes"
 
 # Each key is a keyword of Trimming.

@@ -182,6 +182,10 @@ def _for_exact_run(
     recorder: dict[str, Any], output: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Move to the recorder what it can do as it records."""
+    if "timeline_calls" in recorder:
+        recorder["timeline"] = recorder.pop("timeline_calls")
+        if recorder["timeline"] < 1:
+            raise ValueError("option --timeline-calls: the number must be at least 1")
     if "lines" in output or output.get("view") == "source":
         _refuse(["no_idle"], output, "needs --sample to go with lines")
         recorder["lines"] = True

@@ -1,6 +1,8 @@
 #include "profile/engine/cut.h"
 
 #include "profile/engine/awaits.h"
+#include "profile/engine/spans.h"
+#include "profile/engine/tracks.h"
 
 typedef struct {
     Track *track;
@@ -74,7 +76,7 @@ cut_end(Cut *cut, bool drop_figures)
 {
     Track **link = &cut->profiler->tracks;
     if (drop_figures) {
-        cut->profiler->node_budget.used = 0;
+        tracks_forget_shared(cut->profiler);
     }
     for (const Part *part = cut->parts; part < cut->parts + cut->count; part++) {
         Track *track = part->track;
@@ -87,6 +89,9 @@ cut_end(Cut *cut, bool drop_figures)
         link = &track->next;
         if (drop_figures) {
             track_swap_figures(track, part->empty);
+        }
+        if (drop_figures && track->strip != NULL) {
+            spans_restart_scopes(track, part->now);
         }
         if (part->aside != NULL) {
             move(cut, part, track, part->aside);

@@ -2,6 +2,7 @@
 
 #include "compat/frames.h"
 #include "profile/engine/awaits.h"
+#include "profile/engine/spans.h"
 #include "profile/engine/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
@@ -361,6 +362,20 @@ event_switch(State *state, const void *from, const void *to)
     if (event_begin(&event, state, HOOK_BEST)) {
         if (event_read_timer(&event) &&
             !stacks_switch(event.track, from, to, tracks_now(event.profiler, event.track))) {
+            event.profiler->lost_calls = true;
+        }
+        event_end(&event);
+    }
+}
+
+void
+event_mark(State *state, const void *task, MarkStep step, RegionKey owner, const Mark *mark)
+{
+    Event event;
+    if (!thread_is_idle(state) && event_begin(&event, state, HOOK_BEST)) {
+        Track *track = event.track;
+        if (track->strip != NULL && event_read_timer(&event) &&
+            !spans_mark(track, task, step, owner, mark, tracks_now(event.profiler, track))) {
             event.profiler->lost_calls = true;
         }
         event_end(&event);

@@ -7,6 +7,7 @@
  * No event ever raises. */
 #pragma once
 
+#include "base/mark.h"
 #include "profile/engine/labels.h"
 #include "profile/engine/threads.h"
 
@@ -42,7 +43,7 @@ event_try_enter(State *state, Hook hook, TimeSource source, CalleeKind kind, PyO
 static inline Py_ALWAYS_INLINE bool
 event_try_leave(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
-    Track *track = cached_plain_track(state, hook, source);
+    Track *track = cached_plain_exit(state, hook, source);
     bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
     if (likely(on_top)) {
         track_pop(track, source_read(source));
@@ -66,6 +67,9 @@ void event_line(State *state, Hook hook, PyObject *code, int number);
 
 /* The calling thread has switched from one greenlet to another. */
 void event_switch(State *state, const void *from, const void *to);
+
+/* The calling thread, in that task, has come to a scope's mark. That counts on a timeline. */
+void event_mark(State *state, const void *task, MarkStep step, RegionKey owner, const Mark *mark);
 
 /* Closes the calls that were open when threads were detached, with one timer reading for each. */
 void events_close_abandoned(Profiler *profiler, Thread *caller);

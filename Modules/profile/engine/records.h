@@ -22,6 +22,7 @@ typedef struct {
     Ticks suspended_time;
     const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
     uint64_t last_unwinding;
+    int64_t longest_call; /* with a timeline */
 } Entry;
 
 /* Whether it is Python code whose own calls are recorded. */

@@ -1,4 +1,4 @@
-#include "profile/engine/track.h"
+#include "profile/engine/spans.h"
 
 static const char UNCOUNTED = 0; /* its address is the token of a call that does not count */
 
@@ -44,6 +44,9 @@ put_back(Track *track, ProfilerContext *top, Ticks pause)
 bool
 stacks_switch(Track *track, const void *from, const void *to, Ticks now)
 {
+    if (track->strip != NULL) {
+        spans_park(track, now);
+    }
     /* A stack is parked under `from` already if the switch back to it went unseen. */
     Paused stale = paused_take(&track->parked_stacks, from);
     ProfilerContext *top = lift(track);

@@ -25,7 +25,7 @@ typedef enum {
 typedef struct {
     bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate, lines, gc, context;
     bool chosen; /* it has a judge */
-    Py_ssize_t max_nodes;
+    Py_ssize_t max_nodes, timeline;
     Hook hook;
 } Options;
 
@@ -71,7 +71,8 @@ typedef struct Profiler {
     PyObject *handle, *token; /* owned: the context variable's value, and what undoes setting it */
     uint64_t enabling_thread;
 
-    Track *tracks; /* oldest first */
+    Track *tracks;      /* oldest first */
+    Timeline *timeline; /* owned, or NULL */
     NodeBudget node_budget;
     atomic_bool lost_calls; /* for lack of memory, and not reported yet */
     atomic_bool displaced;  /* from the frame hook by another tool, and not reported yet */
@@ -127,9 +128,11 @@ typedef struct {
     uintptr_t validity;             /* its own thread may zero it without the GIL; see c_calls.c */
     Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
     Track *plain_track[HOOK_COUNT]; /* the same if the plain path suits it, or else no_track */
+    Track *plain_exit[HOOK_COUNT];  /* the same for the ends of calls, which a timeline must see */
     Thread *thread;
     bool idle;              /* no profiler wants its events */
-    bool just_read_counter; /* the known path needs no other clock or lines, and promotes no call */
+    bool just_read_counter; /* the known path needs only the counter and the tree, and promotes no
+                               call */
 } TrackCache;
 
 /* All that the engine asks of the layers above it. Each runs on the thread that it is given. */

@@ -1,6 +1,7 @@
 #include "profile/engine/threads.h"
 
 #include "profile/engine/awaits.h"
+#include "profile/engine/spans.h"
 #include "profile/engine/tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
@@ -88,6 +89,9 @@ thread_detach(Thread *thread)
             track_leave_all(track, tracks_now(thread->recording, track));
         }
         stacks_close_parked(track);
+        if (track->strip != NULL) {
+            spans_close_scopes(track, tracks_now(thread->recording, track));
+        }
         if (thread->phase == THREAD_ALIVE) { /* or another may yet resume what it left waiting */
             awaits_close(thread->recording, track);
         }
@@ -315,7 +319,7 @@ thread_route(Thread *thread)
         TrackCache *cache = track_cache_of(state);
         for (Hook hook = 0; hook < HOOK_COUNT; hook++) {
             cache->track[hook] = NULL;
-            cache->plain_track[hook] = &no_track;
+            cache->plain_track[hook] = cache->plain_exit[hook] = &no_track;
         }
         if (suits_fast_path(thread)) {
             const Profiler *profiler = thread->recording;
@@ -326,8 +330,9 @@ thread_route(Thread *thread)
                          track->tree == NULL && track->lines == NULL && !track_is_large(track);
             cache->track[profiler->hook] = track;
             cache->plain_track[profiler->hook] = plain ? track : &no_track;
-            cache->just_read_counter =
-                profiler->source == SOURCE_COUNTER && !plain && track->lines == NULL;
+            cache->plain_exit[profiler->hook] = plain && !track->strip ? track : &no_track;
+            cache->just_read_counter = profiler->source == SOURCE_COUNTER && !plain &&
+                                       track->lines == NULL && track->strip == NULL;
         }
         cache->thread = thread;
         cache->idle = thread_profiler(thread) == NULL;

@@ -52,13 +52,26 @@ thread_is_idle(State *state)
     return track_cache_is_valid(state) && track_cache_of(state)->idle;
 }
 
-/* `source` is the state's plain_source. */
+/* In these three, `source` is the state's plain_source. */
+
+static inline bool
+plain_path_is_open(State *state, TimeSource source)
+{
+    return source != SOURCE_TIMER && fixed_track_cache.validity == track_cache_validity(state);
+}
+
 static inline Track *
 cached_plain_track(State *state, Hook hook, TimeSource source)
 {
-    bool valid =
-        source != SOURCE_TIMER && fixed_track_cache.validity == track_cache_validity(state);
-    return likely(valid) ? fixed_track_cache.plain_track[hook] : &no_track;
+    bool open = plain_path_is_open(state, source);
+    return likely(open) ? fixed_track_cache.plain_track[hook] : &no_track;
+}
+
+static inline Track *
+cached_plain_exit(State *state, Hook hook, TimeSource source)
+{
+    bool open = plain_path_is_open(state, source);
+    return likely(open) ? fixed_track_cache.plain_exit[hook] : &no_track;
 }
 
 /* The calling thread's record, which stays valid until it is released. NULL, with no exception set,

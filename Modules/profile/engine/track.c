@@ -46,6 +46,8 @@ track_free(Track *track)
         table_free(&track->subentries);
         tree_free(track->tree);
         lines_free(track->lines);
+        assert(track->strip == NULL || track->strip->scopes.slots == NULL);
+        PyMem_Free(track->strip);
         Py_XDECREF(track->thread_name);
         PyMem_Free(track);
     }
@@ -203,6 +205,7 @@ add_figures(const Track *source, void *const *counterparts, double scale)
     for (const Entry *entry; (entry = cursor_next(&cursor));) {
         Entry *sum = *counterparts++;
         recursion_add(&sum->recursion, &entry->recursion, scale);
+        sum->longest_call = Py_MAX(sum->longest_call, entry->longest_call); /* never scaled */
         sum->invocations += entry->invocations;
         sum->suspended_time += scaled(entry->suspended_time, scale);
     }

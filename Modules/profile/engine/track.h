@@ -7,7 +7,16 @@
 
 #include "base/paused.h"
 #include "profile/engine/lines.h"
+#include "profile/engine/timeline.h"
 #include "profile/engine/timer.h"
+
+/* A track's part in the timeline. The rest is in spans.c. */
+typedef struct {
+    Timeline *timeline; /* the profiler's */
+    PausedSet scopes;   /* the innermost open one of each task */
+    Ticks switched;     /* when the running greenlet began to run */
+    bool has_switched;
+} Strip;
 
 typedef struct Track {
     ProfilerContext *top;
@@ -16,6 +25,7 @@ typedef struct Track {
     bool attached; /* its thread is recording into it */
     Tree *tree;    /* owned, or NULL */
     Lines *lines;  /* owned, or NULL */
+    Strip *strip;  /* owned, or NULL */
     Entry *latest; /* in a large track: the function that was called last */
     Table entries;
 
@@ -228,9 +238,27 @@ track_leave_without_lines(Track *track, Ticks now)
     track_pop(track, now);
 }
 
+void track_keep_span(const Track *track, Ticks now);
+
+/* For a track with a strip, before the call on top ends. */
+static inline void
+track_offer_span(const Track *track, Ticks now)
+{
+    int64_t elapsed = (int64_t)(now - track->top->start);
+    if (unlikely(elapsed > track->top->function->longest_call)) {
+        track->top->function->longest_call = elapsed;
+    }
+    if (unlikely(timeline_wants(track->strip->timeline, elapsed))) {
+        track_keep_span(track, now);
+    }
+}
+
 static inline void
 track_leave(Track *track, Ticks now)
 {
+    if (track->strip != NULL) {
+        track_offer_span(track, now);
+    }
     if (track->lines != NULL) {
         lines_leave(track->top, now);
     }

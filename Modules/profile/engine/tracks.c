@@ -13,6 +13,13 @@ unit_for_new_track(const Profiler *profiler)
     return profiler->source == SOURCE_COUNTER ? 0 : NANOSECOND;
 }
 
+double
+tracks_unit(const Profiler *profiler, double counter_unit)
+{
+    double unit = unit_for_new_track(profiler);
+    return unit > 0 ? unit : counter_unit;
+}
+
 /* Whether the track was made under the options in force, which __init__ may have changed. */
 static bool
 is_current(const Track *track, const Profiler *profiler)
@@ -47,6 +54,20 @@ fold_surplus(Profiler *profiler, Track **garbage)
     }
 }
 
+static bool
+add_optional_parts(Track *track, Profiler *profiler)
+{
+    if (profiler->timeline != NULL) {
+        track->strip = PyMem_Calloc(1, sizeof(Strip));
+        if (track->strip == NULL) {
+            return false;
+        }
+        track->strip->timeline = profiler->timeline;
+    }
+    track->lines = profiler->options.lines ? lines_new(&profiler->lost_calls) : NULL;
+    return track->lines != NULL || !profiler->options.lines;
+}
+
 Track *
 tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
 {
@@ -59,12 +80,9 @@ tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
     }
     NodeBudget *budget = options_need_tree(&profiler->options) ? &profiler->node_budget : NULL;
     Track *track = *link = track_new(unit_for_new_track(profiler), budget);
-    if (track != NULL && profiler->options.lines) {
-        track->lines = lines_new(&profiler->lost_calls);
-        if (track->lines == NULL) {
-            track_free(track); /* it is empty, so no code runs */
-            track = *link = NULL;
-        }
+    if (track != NULL && !add_optional_parts(track, profiler)) {
+        track_free(track); /* it is empty, so no code runs */
+        track = *link = NULL;
     }
     if (track != NULL) {
         track->thread_id = thread->id;
@@ -108,4 +126,16 @@ tracks_sum(const Profiler *profiler, Track *sum)
         }
     }
     return true;
+}
+
+void
+tracks_forget_shared(Profiler *profiler)
+{
+    profiler->node_budget.used = 0;
+    if (profiler->timeline != NULL) {
+        timeline_clear(profiler->timeline);
+    }
+    if (profiler->timeline != NULL && profiler_is_running(profiler)) {
+        timeline_start(profiler->timeline, source_read(profiler->source));
+    }
 }

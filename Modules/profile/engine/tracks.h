@@ -14,3 +14,9 @@ void tracks_seal(Profiler *profiler);
 
 /* Fills an empty track with the finished calls of all threads; false for lack of memory. */
 bool tracks_sum(const Profiler *profiler, Track *sum);
+
+/* The seconds in a tick of the profiler's present clock. */
+double tracks_unit(const Profiler *profiler, double counter_unit);
+
+/* Forgets what the tracks have put in common, as their figures go. */
+void tracks_forget_shared(Profiler *profiler);

@@ -62,7 +62,7 @@ typedef struct {
 } HookOperations;
 
 extern const HookOperations collector_hook, frames_hook, local_hook, monitoring_hook,
-    setprofile_hook, greenlets_hook, c_calls_hook;
+    setprofile_hook, greenlets_hook, c_calls_hook, marks_hook;
 
 /* A profiler called as a Python profile function: by a new thread, or by a program that puts back
  * what sys.getprofile() gave it. */

@@ -242,7 +242,7 @@ on_call(State *state, TimeSource source, PyObject *const *args)
 static inline Py_ALWAYS_INLINE PyObject *
 on_call_end(State *state, TimeSource source, PyObject *const *args)
 {
-    const Track *track = cached_plain_track(state, HOOK_LOCAL, source);
+    const Track *track = cached_plain_exit(state, HOOK_LOCAL, source);
     if (track->top->builtin == args[ARG_CALLABLE] &&
         track->top->below->subentry->record.key == args[ARG_CODE]) {
         event_try_leave(state, HOOK_LOCAL, source, CALLEE_BUILTIN, args[ARG_CALLABLE]);

@@ -16,7 +16,8 @@ SYSTEM_CLOCK = os.environ.get("FASTLSPROF_CLOCK") == "monotonic"
 ADDED_TIME_TARGET = (1.8 if SYSTEM_CLOCK else 3.0) if sys.version_info >= (3, 12) else 2.0
 NO_BUILTINS_TARGET = 1.30 if sys.version_info >= (3, 12) else 1.20
 FLOOR_TARGET = 1.10
-TREE_TARGET = 0.15
+OPTION_TARGETS = {"tree": 0.15, "timeline": 0.10}
+VIZTRACER_TARGET = 2
 
 REALISTIC_TABLE, MICRO_TABLE = "Slowdown of the realistic workloads", "Slowdown of the micro cases"
 MEAN_ROW = "geometric mean"
@@ -92,6 +93,13 @@ def mean_targets(means, count):
             f"{mean:.3f}, {scope}",
             met=mean <= NO_BUILTINS_TARGET,
         )
+    if {"fastlsprof-timeline", "viztracer"} <= means.keys():
+        ratio = (means["viztracer"] - 1) / (means["fastlsprof-timeline"] - 1)
+        yield Target(
+            f"viztracer adds at least {VIZTRACER_TARGET} times what the timeline does",
+            f"{ratio:.2f} times, {scope}",
+            met=ratio >= VIZTRACER_TARGET,
+        )
     compared = {
         theirs: (means[ours], means[theirs])
         for theirs, ours in COUNTERPARTS.items()
@@ -106,16 +114,16 @@ def mean_targets(means, count):
         )
 
 
-def tree_target(without, with_tree):
+def option_target(option, without, with_it):
     """Judged on the mean of the realistic workloads. The worst of all is named beside it."""
-    extra = {w: slowdown(with_tree[w]).median / slowdown(without[w]).median for w in with_tree}
+    extra = {w: slowdown(with_it[w]).median / slowdown(without[w]).median for w in with_it}
     if realistic := [extra[workload] for workload in extra if workload in REALISTIC]:
         mean, worst = statistics.geometric_mean(realistic) - 1, max(extra, key=extra.get)
         yield Target(
-            f"a run with the tree is at most {TREE_TARGET:.0%} slower than without the tree",
+            f"a run with the {option} is at most {OPTION_TARGETS[option]:.0%} slower than without",
             f"{mean:+.1%} on {len(realistic)} of {len(REALISTIC)} realistic workloads; "
             f"worst of all: {worst}, {extra[worst] - 1:+.1%}",
-            met=mean <= TREE_TARGET,
+            met=mean <= OPTION_TARGETS[option],
         )
 
 
@@ -147,5 +155,6 @@ def run(options):
             for name, column in results.items()
         }
         yield from mean_targets(means, len(realistic))
-    if {"fastlsprof", "fastlsprof-tree"} <= results.keys():
-        yield from tree_target(results["fastlsprof"], results["fastlsprof-tree"])
+    for option in OPTION_TARGETS:
+        if {"fastlsprof", name := f"fastlsprof-{option}"} <= results.keys():
+            yield from option_target(option, results["fastlsprof"], results[name])

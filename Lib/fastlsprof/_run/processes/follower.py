@@ -74,7 +74,7 @@ class Follower:
 
 def in_process(profile: ProfileData, process: str) -> ProfileData:
     """Name the threads after their process, which keeps them apart in a merge."""
-    return profile.replace(t._replace(name=f"{process}: {t.name}") for t in profile.tracks)
+    return profile.renamed(lambda name: f"{process}: {name}")
 
 
 def _worker_name() -> str | None:

@@ -1,0 +1,3 @@
+#include "base/mark.h"
+
+_Atomic(MarkListener *) mark_listener;

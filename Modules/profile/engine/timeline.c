@@ -1,0 +1,128 @@
+#include "profile/engine/timeline.h"
+
+#include <float.h>
+#include <math.h>
+
+/* A span's list is the exponent and the first bits of its duration as a double. */
+typedef union {
+    double value;
+    uint64_t bits;
+} Double;
+
+static const Double ONE = {1.0};
+static const uint64_t LIST_WIDTH = ((uint64_t)1 << (DBL_MANT_DIG - 1)) / LISTS_PER_DOUBLING;
+
+static uint32_t
+list_of(int64_t duration)
+{
+    return (uint32_t)(((Double){(double)duration}.bits - ONE.bits) / LIST_WIDTH);
+}
+
+static int64_t
+longest_before(uint32_t list)
+{
+    double shortest = ceil((Double){.bits = ONE.bits + list * LIST_WIDTH}.value);
+    return shortest < 0x1p63 ? (int64_t)shortest - 1 : INT64_MAX;
+}
+
+Timeline *
+timeline_new(size_t wanted)
+{
+    size_t room = wanted + wanted / 4 + 64;
+    Timeline *timeline = PyMem_RawCalloc(1, sizeof(Timeline) + room * sizeof(Span));
+    if (timeline != NULL) {
+        timeline->room = (uint32_t)room;
+    }
+    return timeline;
+}
+
+static void
+release(const Span *span)
+{
+    if (span->owns) {
+        free((void *)span->what);
+    }
+}
+
+void
+timeline_clear(Timeline *timeline)
+{
+    for (uint32_t slot = 0; slot < timeline->used; slot++) {
+        release(&timeline->spans[slot]);
+        timeline->lists[list_of(timeline->spans[slot].duration)] = 0;
+    }
+    timeline->threshold = 0;
+    timeline->used = timeline->serial = timeline->free = timeline->shortest = 0;
+    timeline->started = 0;
+}
+
+void
+timeline_free(Timeline *timeline)
+{
+    if (timeline != NULL) {
+        timeline_clear(timeline);
+        PyMem_RawFree(timeline);
+    }
+}
+
+void
+timeline_start(Timeline *timeline, Ticks now)
+{
+    if (timeline->started == 0) {
+        timeline->origin = now;
+        timeline->started = clock_date();
+    }
+}
+
+/* Every slot is in one of the lists, so this finds some. */
+static void
+raise_threshold(Timeline *timeline)
+{
+    while (timeline->free == 0) {
+        timeline->free = timeline->lists[timeline->shortest];
+        timeline->lists[timeline->shortest++] = 0;
+    }
+    atomic_store_explicit(&timeline->threshold, longest_before(timeline->shortest),
+                          memory_order_relaxed);
+}
+
+static Span *
+take_slot(Timeline *timeline)
+{
+    if (timeline->used < timeline->room) {
+        return &timeline->spans[timeline->used++];
+    }
+    Span *slot = &timeline->spans[timeline->free - 1];
+    release(slot);
+    timeline->free = slot->next;
+    if (slot->next != 0) {
+        prefetch(&timeline->spans[slot->next - 1]);
+    }
+    return slot;
+}
+
+void
+timeline_add(Timeline *timeline, Span span)
+{
+#ifdef Py_GIL_DISABLED
+    lock_take(&timeline->lock);
+#endif
+    if (timeline->used == timeline->room && timeline->free == 0 &&
+        timeline_wants(timeline, span.duration)) {
+        raise_threshold(timeline);
+    }
+    if (timeline_wants(timeline, span.duration)) {
+        Span *slot = take_slot(timeline);
+        uint32_t *list = &timeline->lists[list_of(span.duration)];
+        span.next = *list;
+        span.serial = timeline->serial++;
+        *slot = span;
+        *list = (uint32_t)(slot - timeline->spans) + 1;
+    }
+    else {
+        release(&span);
+    }
+#ifdef Py_GIL_DISABLED
+    lock_give(&timeline->lock);
+#endif
+}

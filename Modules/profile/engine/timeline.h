@@ -1,0 +1,53 @@
+/* timeline=True: when the longest calls of all threads happened, in a fixed amount of memory.
+ *
+ * Spans of nearly the same length share a list. When the room is full, the threshold rises past the
+ * shortest list, whose slots are then used again. So no call ever waits for a sort or a sweep,
+ * which would make its caller look like the slow one. Nothing here runs Python code. */
+#pragma once
+
+#include "os/lock.h"
+
+enum {
+    DEFAULT_SPANS = 100000,
+    MOST_SPANS = 10000000,
+    LISTS_PER_DOUBLING = 256,
+    SPAN_LISTS = 64 * LISTS_PER_DOUBLING
+};
+
+typedef struct {
+    const void *what; /* a function's key, or a block from malloc that the timeline owns */
+    Ticks start;
+    int64_t duration;
+    uint64_t thread_id;
+    uint32_t next;        /* the slot after this one in its list, counted from 1 */
+    uint32_t serial : 31; /* in order of ending, which tells a caller from a callee as long as it */
+    uint32_t owns : 1;
+} Span;
+
+typedef struct {
+    _Atomic int64_t threshold; /* every span longer than this is here, and no other counts */
+    Lock lock;
+    uint32_t room, used, serial;
+    uint32_t free, shortest; /* the first slot to use again, and the first list still kept */
+    Ticks origin;            /* when recording began, on a built-in clock */
+    double started;          /* the same in seconds since the epoch, or 0 until then */
+    uint32_t lists[SPAN_LISTS];
+    Span spans[];
+} Timeline;
+
+/* It has some spare room, as the threshold rises by a whole list at a time. NULL without memory. */
+Timeline *timeline_new(size_t wanted);
+void timeline_free(Timeline *timeline);
+
+/* These two need the world stopped. */
+void timeline_clear(Timeline *timeline);
+void timeline_start(Timeline *timeline, Ticks now); /* unless it has started */
+
+static inline bool
+timeline_wants(const Timeline *timeline, int64_t duration)
+{
+    return duration > atomic_load_explicit(&timeline->threshold, memory_order_relaxed);
+}
+
+/* Takes over what the span owns, even if it is too short to keep. */
+void timeline_add(Timeline *timeline, Span span);
