@@ -14,6 +14,8 @@ from ._model.types import Any, NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from _typeshed import StrOrBytesPath
 
     from ._model.layers.accounting import Layers
@@ -210,6 +212,15 @@ class Recording(_ReadOnly):
 
         return render(self._data, view, sort=sort, limit=limit, lines=lines, schema=schema)
 
+    def to_records(self) -> list[dict[str, Any]]:
+        """Return a dict for each function, by self time, ready for pandas.DataFrame.
+
+        All have the same keys, with None for what was not recorded.
+        """
+        from ._reports.data import Listing
+
+        return Listing(self._data).records()
+
     def only(self, *what: What) -> Recording:
         """Fold all other code into the calls that entered it. This needs a call tree.
 
@@ -249,6 +260,10 @@ class Recording(_ReadOnly):
         write_atomically(path, encode(self._data, format, schema))
         if format == "pstats":
             native.warn_unless_loadable(self._data)
+        elif format == "csv" and (notes := self._data.info.notes):  # It has no place for them.
+            import warnings
+
+            warnings.warn(" ".join(note.text for note in notes), RuntimeWarning, stacklevel=2)
 
     def _repr_html_(self) -> str:
         from ._reports.notebook import as_html

@@ -11,7 +11,6 @@ from typing import Any
 
 from fastlsprof._cli.streams import StreamDelivery
 from fastlsprof._model.data import ProfileData
-from fastlsprof._os.terminal import terminal_style
 from fastlsprof._reports.names import clean
 from fastlsprof._run.family import Family
 from fastlsprof._run.options import OUTPUT_OPTIONS
@@ -39,7 +38,6 @@ PARSER = Parser(
 STEP, REFRESH = 0.05, 1.0  # seconds
 ENDINGS = "SIGINT", "SIGTERM", "SIGHUP"
 OTHER_SCREEN, USUAL_SCREEN, CLEAR_SCREEN = "\x1b[?1049h", "\x1b[?1049l", "\x1b[H\x1b[J"
-CLEAR_LINE = "\r\x1b[K"
 
 
 def main(command: str, arguments: list[str]) -> int:
@@ -60,7 +58,10 @@ def main(command: str, arguments: list[str]) -> int:
     delivery = StreamDelivery(output.path)
     delivery.warn(output.warning)
     with errors_in_one_line():
-        profile = _count(pid, duration, recipe) if recipe else _sample(pid, duration, values)
+        if recipe:
+            profile = _count(pid, duration, recipe, delivery)
+        else:
+            profile = _sample(pid, duration, values, delivery)
         return delivery.deliver(output.trim(profile), output)
 
 
@@ -89,11 +90,13 @@ def errors_in_one_line() -> Iterator[None]:
         raise SystemExit(130) from None
 
 
-def _sample(pid: int, duration: float, values: dict[str, Any]) -> ProfileData:
+def _sample(
+    pid: int, duration: float, values: dict[str, Any], delivery: StreamDelivery
+) -> ProfileData:
     with (
         _endings_noted() as endings,
         Family(pid, "subprocesses" in values, given(values, SAMPLER_OPTIONS)) as family,
-        _live_view(family, values) if "live" in values else _progress_line() as show,
+        _live_view(family, values) if "live" in values else _progress_line(delivery) as show,
     ):
         start = due = time.monotonic()
         while (now := time.monotonic()) < start + duration and family.is_running() and not endings:
@@ -106,10 +109,10 @@ def _sample(pid: int, duration: float, values: dict[str, Any]) -> ProfileData:
     return family.profile()
 
 
-def _count(pid: int, duration: float, recipe: Recipe) -> ProfileData:
+def _count(pid: int, duration: float, recipe: Recipe, delivery: StreamDelivery) -> ProfileData:
     from fastlsprof._run.injection import record_exactly
 
-    with _endings_noted() as endings, _progress_line() as show:
+    with _endings_noted() as endings, _progress_line(delivery) as show:
 
         def go_on(seconds: float) -> bool:
             show(f"Recording process {pid}: {seconds:.0f} s. Ctrl-C ends it.")
@@ -140,14 +143,9 @@ def _write(stream: Any, text: str) -> None:
 
 
 @contextmanager
-def _progress_line() -> Iterator[Callable[[str], None]]:
-    if not os.isatty(2):
-        yield lambda _: None
-        return
-    try:
-        yield lambda text: _write(sys.stderr, CLEAR_LINE + text[: terminal_style(sys.stderr)[0]])
-    finally:
-        _write(sys.stderr, CLEAR_LINE)
+def _progress_line(delivery: StreamDelivery) -> Iterator[Callable[[str], None]]:
+    with delivery.progress_line() as line:
+        yield line.show
 
 
 @contextmanager

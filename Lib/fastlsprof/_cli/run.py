@@ -14,7 +14,7 @@ from fastlsprof._run.hints import Workers, about_unknown_option
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
 from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given
-from fastlsprof._run.plan import Recipe, plan, profile_of
+from fastlsprof._run.plan import Recipe, asks_for_data, plan, profile_of
 from fastlsprof._run.target import launch, load_target, run_target
 from fastlsprof._version import __version__
 
@@ -94,7 +94,7 @@ class Run:
         recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
         wants_table = values.keys() <= {"module", "code", "no_builtins", "sort", "dump_on"}
         self._table_sort = values.get("sort", "cumulative")
-        if "sort" in output and (wants_table or "path" in output):
+        if "sort" in output and (wants_table or "path" in output) and not asks_for_data(output):
             from fastlsprof._reports.cprofile_table import ORDERS
 
             check_choice("-s", self._table_sort, ORDERS)
@@ -102,7 +102,7 @@ class Run:
         if wants_table:
             self.recipe, self.output = Recipe("Profile", recorder), None
         else:
-            self.recipe, self.output = plan(recorder, output)
+            self.recipe, self.output = plan(recorder, output, prints_data=True)
         self.recorder = self.recipe.make()
         self._search_path = sys.path[:]
         self.dump_signal, self.rotation = 0, None
@@ -241,9 +241,11 @@ def run_program(arguments: list[str]) -> None:
         delivery.may_flush = occasion == ORDERLY
         hint = workers.hint() if workers else ""
         try:
-            content, warning = imports.call(
-                run.produce, run.recorder, delivery.stdout, family, hint, occasion
-            )
+            # At any other ending the program may go on, and must not meet a thread of ours.
+            with delivery.slow_work("Preparing the result", shown=occasion == ORDERLY):
+                content, warning = imports.call(
+                    run.produce, run.recorder, delivery.stdout, family, hint, occasion
+                )
         except Exception as error:  # It must not reach the program, which may go on.
             delivery.complain(f"cannot make the report: {str(error) or 'out of memory'}")
             return 1

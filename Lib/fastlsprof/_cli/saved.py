@@ -90,9 +90,17 @@ def _report(arguments: list[str]) -> int:
     if tags:
         profile = _with_tags(profile, tags)
     counted_lines = any(track.hits for track in profile.tracks)
-    if counted_lines and "lines" in values and not values.keys() & {"view", "no_source", "sort"}:
+    if (
+        counted_lines
+        and "lines" in values
+        and not values.keys() & {"view", "no_source", "sort", "format"}
+    ):
         output = Output(view="source", **given(values, OUTPUT_OPTIONS))  # as a run would show them
-    return delivery.write(output.produce(output.trim(profile, forgiving=False), sys.stdout))
+    with delivery.slow_work("Preparing the result"):
+        profile = output.trim(profile, forgiving=False)
+        content = output.produce(profile, sys.stdout)
+    delivery.warn(output.notes_left_over(profile))
+    return delivery.write(content)
 
 
 def _diff(arguments: list[str]) -> int:
@@ -116,7 +124,13 @@ def _diff(arguments: list[str]) -> int:
 
 
 def _load(paths: list[str], delivery: StreamDelivery, **options: Any) -> ProfileData:
-    profile, warnings = read_files(paths, **options)
+    with delivery.slow_work("Reading the profile") as progress:
+
+        def reached(number: int) -> None:
+            if paths[1:]:
+                progress.doing = f"Reading and merging file {number:,} of {len(paths):,}"
+
+        profile, warnings = read_files(paths, reached=reached, **options)
     for warning in warnings:
         delivery.warn(clean(warning))
     return profile

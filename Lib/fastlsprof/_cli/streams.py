@@ -7,6 +7,7 @@ import os
 import stat
 import sys
 
+from fastlsprof._cli.progress import ProgressLine, SlowWork
 from fastlsprof._run.delivery import Delivery
 
 TYPE_CHECKING = False
@@ -36,6 +37,16 @@ class StreamDelivery(Delivery):
             self._path = None
         self._report = _Outlet(number or _STDOUT, sys.stdout)
         self._messages = _Outlet(_STDERR, sys.stderr)
+        self._on_terminal = self._write_aside if os.isatty(_STDERR) else None
+
+    def progress_line(self) -> ProgressLine:
+        return ProgressLine(self._on_terminal)
+
+    def slow_work(self, doing: str, *, shown: bool = True) -> SlowWork:
+        return SlowWork(self._on_terminal if shown else None, doing)
+
+    def _write_aside(self, text: str) -> None:
+        self._messages.write(text, may_flush=False)
 
     def keep_descriptors(self) -> None:
         """Prepare for a program that closes or redirects them."""

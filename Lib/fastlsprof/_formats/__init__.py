@@ -19,6 +19,7 @@ _FORMATS = {
     "pprof": ("fastlsprof._formats.pprof", (".pb.gz",)),
 }
 FORMATS = tuple(_FORMATS)
+DATA_FORMATS = "json", "csv", "markdown"  # the table of functions, which no suffix asks for
 
 
 def format_for(path: AnyPath) -> str:
@@ -29,16 +30,20 @@ def format_for(path: AnyPath) -> str:
 
 def needs_tree(format: str) -> bool:
     """Whether a run that ends in this format should record the call tree."""
-    return format != "pstats"
+    return format not in ("pstats", *DATA_FORMATS)
 
 
 def encode(profile: ProfileData, format: str, schema: SchemaLike = None) -> bytes:
-    if format not in FORMATS:
-        raise ValueError(f"unknown format {format!r}: choose from {', '.join(FORMATS)}")
+    if format not in (every := FORMATS + DATA_FORMATS):
+        raise ValueError(f"unknown format {format!r}: choose from {', '.join(every)}")
     if schema is not None and format != "html":
         raise ValueError(
             f"a schema is for the HTML page, and the {format} format has no use for it"
         )
+    if format in DATA_FORMATS:
+        from fastlsprof._reports.data import Listing
+
+        return Listing(profile).encode(format)
     writer = __import__(_FORMATS[format][0], fromlist=["encode"])
     data: bytes = writer.encode(profile) if schema is None else writer.encode(profile, schema)
     return data

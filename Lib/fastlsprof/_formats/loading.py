@@ -25,9 +25,15 @@ _OTHER_FILES = {
 
 
 def read_files(
-    paths: Sequence[AnyPath], symbols: AnyPath | None = None, tick_rate: float | None = None
+    paths: Sequence[AnyPath],
+    symbols: AnyPath | None = None,
+    tick_rate: float | None = None,
+    reached: Callable[[int], None] = lambda _: None,
 ) -> tuple[ProfileData, list[str]]:
-    """Return their sum, and a warning for each file that could be read only in part."""
+    """Return their sum, and a warning for each file that could be read only in part.
+
+    *reached* is told the number of each file, from 1, before it is read.
+    """
     if tick_rate is not None:
         tscprof.check_rate(tick_rate)
     names = None if symbols is None else tscprof.symbols_of(os.fsdecode(symbols))
@@ -43,7 +49,8 @@ def read_files(
     profiles: list[ProfileData] = []
     titles = set()
     warnings, counts, merged_rows, waiting_rows = [], 0.0, 0, 0
-    for path in paths:
+    for number, path in enumerate(paths, 1):
+        reached(number)
         name = os.fsdecode(path)
         try:
             profile, damage = _read(name, read_text)

@@ -69,6 +69,8 @@ def warning_about(profile: ProfileData, output: Output) -> str:
     """One line on what is missing, or nothing. A printed report says itself if it is empty."""
     from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, SCOPES, UNMATCHED
 
+    if notes := output.notes_left_over(profile):
+        return notes
     if losses := [text for code, text in profile.info.notes if code == SAMPLES_DROPPED]:
         return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
     misses = [text for code, text in profile.info.notes if code in (UNMATCHED, "unfocused")]

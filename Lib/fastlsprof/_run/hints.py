@@ -22,8 +22,11 @@ _FOR_A_TOOL = "the other formats are .html, .speedscope.json, .folded and .pb.gz
 # Endings of names that promise something other than the pstats file that they get.
 _MISLEADING = {
     (".svg", ".png", ".jpg", ".jpeg", ".gif", ".pdf"): "for a flame graph, use .html",
-    (".txt", ".text", ".md", ".csv", ".tsv"): _FOR_TEXT,
-    (".json", ".speedscope"): "for speedscope, use .speedscope.json",
+    (".txt", ".text"): _FOR_TEXT,
+    (".csv", ".tsv"): "for CSV, add --format csv",
+    (".md",): "for Markdown, add --format markdown",
+    (".json",): "for JSON, add --format json; for speedscope, use .speedscope.json",
+    (".speedscope",): "for speedscope, use .speedscope.json",
     (".collapsed",): "for collapsed stacks, use .folded",
     (".pprof", ".pb", ".gz"): "for pprof, use .pb.gz",
     (".dot", ".xml", ".zip", ".callgrind", ".py"): _FOR_A_TOOL,

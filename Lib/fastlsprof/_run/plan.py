@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from fastlsprof._model.data import ProfileData
+    from fastlsprof._reports.data import Listing
     from fastlsprof._run import Recorder
 
 DEFAULT_LIMIT = 40
@@ -75,7 +76,7 @@ class Output:
         no_source: bool = False,
         **trimming: Any,
     ) -> None:
-        from fastlsprof._formats import FORMATS, format_for, needs_tree
+        from fastlsprof._formats import DATA_FORMATS, FORMATS, format_for, needs_tree
 
         if path == "":
             raise ValueError("option -o: the file name is empty")
@@ -89,11 +90,12 @@ class Output:
                 self.warning = about_pstats_file(path)
         if path == "-":
             self.warning = "'-' names a file here; for standard output, write /dev/stdout"
-        self.path, self.format = path, format
+        self.path, self.format, self._is_data = path, format, format in DATA_FORMATS
         default_view = "flat" if schema is None else "layers"
         self.view = default_view if view is None else view
         # Listings are long, and the source view leaves out light functions by itself.
-        most = None if limit is None and self.view == "source" else resolve_limit(limit)
+        unlimited = self.view == "source" or format in ("json", "csv")  # Data is whole, too.
+        most = None if limit is None and unlimited else resolve_limit(limit)
         self._shape: Any = {"sort": sort, "limit": most, "lines": bool(lines)}
         if schema is not None and (self.view != "layers" or format not in (None, "html")):
             raise ValueError("--schema is for --view layers, or for an HTML page")
@@ -116,10 +118,16 @@ class Output:
             views.check_sort(self.view, sort)
             self.needs_tree = views.needs_tree(self.view) or bool(trimming)
             return
-        check_choice("--format", format, FORMATS)
-        for flag, value in ("--view", view), ("-s", sort), ("-n", limit), ("--lines", lines):
+        check_choice("--format", format, FORMATS + DATA_FORMATS)
+        shaping = {"--view": view, "-s": sort, "-n": limit, "--lines": lines}
+        if self._is_data:
+            from fastlsprof._reports.text import check_sort
+
+            check_sort("flat", sort)
+            shaping = {"--view": None if view == "flat" else view}
+        for flag, value in shaping.items():
             if value is not None:
-                other = "--format" if path is None else "-o"
+                other = "--format" if path is None or self._is_data else "-o"
                 raise ValueError(f"{flag} is for a printed report, and cannot go with {other}")
         self.needs_tree = needs_tree(format) or bool(trimming)
 
@@ -131,6 +139,8 @@ class Output:
 
     def produce(self, profile: ProfileData, stream: Any) -> str | bytes:
         """The content of the file, or else the view, styled for *stream*."""
+        if self._is_data:
+            return self._listing(profile).encode(str(self.format))
         if self.format is not None:
             from fastlsprof._formats import encode
 
@@ -142,10 +152,29 @@ class Output:
         text = render(profile, self.view, width=width, color=color, **self._shape)
         return encodable(text, stream)
 
+    def notes_left_over(self, profile: ProfileData) -> str:
+        """What CSV has no place for, and has to be said beside it."""
+        return " ".join(self._listing(profile).notes) if self.format == "csv" else ""
 
-def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Output]:
+    def _listing(self, profile: ProfileData) -> Listing:
+        from fastlsprof._reports.data import Listing
+
+        return Listing(profile, **self._shape)
+
+
+def asks_for_data(options: dict[str, Any]) -> bool:
+    if "format" not in options:
+        return False
+    from fastlsprof._formats import DATA_FORMATS
+
+    return options["format"] in DATA_FORMATS
+
+
+def plan(
+    recorder: dict[str, Any], output: dict[str, Any], *, prints_data: bool = False
+) -> tuple[Recipe, Output]:
     """Choose a recorder that keeps all that the output needs, or raise ValueError."""
-    if "format" in output and "path" not in output:
+    if "format" in output and "path" not in output and not (prints_data and asks_for_data(output)):
         raise ValueError("--format needs -o FILE")
     if "only" in output:
         output = {**output, "only": list(map(_anchored, output["only"]))}
@@ -169,7 +198,7 @@ def plan(recorder: dict[str, Any], output: dict[str, Any]) -> tuple[Recipe, Outp
         _refuse(ONLY_SAMPLED, wishes, "needs --sample")
         recorder, output = _for_exact_run(dict(recorder), dict(output))
     wants_tree = "tree" in recorder or "max_nodes" in recorder
-    if wants_tree and not output.keys() & {"path", "schema"}:
+    if wants_tree and not output.keys() & {"path", "schema", "format"}:
         output = {"view": "tree", **output}
     planned = Output(**output)
     keywords = {k: v for k, v in recorder.items() if k not in ("sample", "scopes", "tree")}
@@ -189,7 +218,9 @@ def _for_exact_run(
     if "lines" in output or output.get("view") == "source":
         _refuse(["no_idle"], output, "needs --sample to go with lines")
         recorder["lines"] = True
-        if "path" not in output:
+        if asks_for_data(output):
+            output.setdefault("view", "flat")
+        elif "path" not in output:
             output.setdefault("view", "source")
         if output.get("view") != "flat":  # Exact lines form no tree or graph.
             output.pop("lines", None)
