@@ -2,6 +2,8 @@
 
 import base64
 import zlib
+from array import array
+from itertools import accumulate
 
 import pytest
 
@@ -9,9 +11,10 @@ from fastlsprof._model.data import Info
 from fastlsprof._reports import html as _html
 from fastlsprof._reports.html.packing import pack
 from fastlsprof._reports.html.pruning import PRUNED, fair_share, keep_functions, prune_tree
+from fastlsprof._reports.html.timeline import timeline_of
 from support.line_recordings import LIBRARY, counted_lines
 from support.model import recording_of
-from support.page_recordings import random_part, symbol, track_of
+from support.page_recordings import random_part, symbol, timed_track, track_of
 
 
 @pytest.mark.parametrize("limit", [1, 2, 50, 500])
@@ -73,3 +76,34 @@ def test_no_source_ends_the_element_that_it_is_put_in():
     for source in _html.SCRIPT, _html.STYLE:
         assert "</" not in source
         assert "<!--" not in source
+
+
+def unpacked(column):
+    return list(array(column[0], zlib.decompress(base64.b64decode(column[1:]))))
+
+
+TIMED = (
+    timed_track([(symbol("main"), 0, 3600, 4), (symbol("tick"), 1, 3600.000000001, 2e-9)]),
+    timed_track([(symbol("tick"), 0, 1, 0.5)], "worker\n"),
+    track_of([(0, symbol("quick"), 1)], "without spans"),
+)
+
+
+def test_the_timeline_keeps_nanoseconds_after_an_hour():
+    timeline = pack(recording_of(TIMED, Info(threshold=0.0))._data, 100)["timeline"]
+    assert timeline["lanes"] == [("MainThread", 2), ("worker\\n", 1)]
+    assert (timeline["threshold"], timeline["left_out"]) == (0, 0)
+    calls = {name: unpacked(column) for name, column in timeline["calls"].items()}
+    assert list(accumulate(calls.pop("start"))) == [3600e9, 3600e9 + 1, 1e9]
+    assert calls == {"symbol": [0, 1, 1], "depth": [0, 1, 0], "duration": [4e9, 2, 0.5e9]}
+
+
+def test_a_timeline_that_is_too_large_raises_its_threshold():
+    timeline = timeline_of(recording_of(TIMED, Info(threshold=1e-9))._data, 1, lambda _: 0)
+    assert timeline[:3] == (0.5, 2, [("MainThread", 1)])
+
+
+def test_without_a_timeline_the_page_has_neither_it_nor_its_column():
+    packed = pack(recording_of([random_part(3)], Info())._data, 100)
+    assert packed["timeline"] is None
+    assert "Longest call" not in [column["label"] for column in packed["columns"]]

@@ -11,7 +11,7 @@ from benchmarks.browser import PAINTED, READY, chromium, find_chromium
 from fastlsprof import MINE, load
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info, Note
-from fastlsprof._model.symbols import GARBAGE_COLLECTION, without_source
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, SCOPE_FILE, without_source
 from fastlsprof._reports import html as _html
 from fastlsprof._reports.html.diff import render as render_comparison
 from fastlsprof._reports.measures import NO_TREE
@@ -19,7 +19,7 @@ from fastlsprof._reports.text.changes import Comparison
 from support.gate_recordings import N_PLUS_ONE, VIEW, record
 from support.line_recordings import TEXT, counted_lines
 from support.model import recording_of
-from support.page_recordings import random_part, symbol, track_of
+from support.page_recordings import random_part, symbol, timed_track, track_of
 from support.sampled_recordings import sampled
 from support.scope_recordings import marked
 from support.tagged_recordings import shop, tagged_track
@@ -476,3 +476,129 @@ def test_a_comparison_without_trees_says_so(show):
     page = show(MAIN, wrap=lambda _: render_comparison(comparison, [], None))
     assert "the new profile has no call tree" in page.text_content("#note")
     assert "execute" in texts(page, "#lists b")
+
+
+TIMED = (
+    timed_track(
+        [
+            (symbol("main"), 0, 0, 10),
+            (symbol("query"), 1, 1, 1),
+            (symbol("decode", LIBRARY), 1, 2, 5),
+            (symbol("scan", LIBRARY), 2, 2, 4),
+            (symbol("query"), 3, 3, 2),
+            (symbol("checkout", SCOPE_FILE), 1, 7, 2),
+            (GARBAGE_COLLECTION, 2, 8, 1),
+        ]
+    ),
+    timed_track([(symbol("<img src=x>"), 0, 4, 4), (symbol("query"), 1, 5, 3)], "<img src=y>"),
+)
+
+
+def show_timeline(show, *tracks, threshold=0.25):
+    page = show(*tracks, info=Info(threshold=threshold))
+    page.evaluate(PAINTED)
+    return page
+
+
+def point_at(page, share, row):
+    """Move to a share of the chart's width, in a row of its first lane."""
+    box = page.locator("#chart").bounding_box()
+    place = round(box["x"] + share * box["width"]), round(box["y"]) + 12 + 18 * row
+    page.mouse.move(*place)
+    return place
+
+
+def in_view(page):
+    """How long a time the timeline shows, and the first mark on its ruler."""
+    page.evaluate(PAINTED)
+    return page.text_content("#range").removesuffix(" in view"), texts(page, "#ruler span")[0]
+
+
+def test_the_timeline_names_and_selects_the_call_under_the_pointer(show):
+    page = show_timeline(show, *TIMED)
+    assert page.text_content("#threshold") == "the 9 calls longer than 250 ms · 2 lanes"
+    assert texts(page, ".lane b") == ["MainThread", "<img src=y>"]
+    page.mouse.click(*point_at(page, 0.3, 2))
+    assert texts(page, "#tip > *") == ["scan", "4.00 s at 2.00 s", "MainThread · codec.py:1"]
+    assert page.text_content("#details h2") == "scan"
+    point_at(page, 0.15, 2)
+    assert page.is_hidden("#tip")
+    page.click("#fold")
+    point_at(page, 0.4, 2)
+    assert page.text_content("#tip b") == "query"
+    page.select_option("#thread", index=2)
+    page.wait_for_selector(READY)
+    point_at(page, 0.5, 0)
+    assert texts(page, ".lane b, #tip b") == ["<img src=y>", "<img src=x>"]
+    assert page.locator("img").count() == 0
+    page.click("#details .link")
+    assert frames(page)[-1] == ("query", 100)
+    assert page.is_hidden("#timeline")
+
+
+def test_the_timeline_zooms_and_pans(show):
+    page = show_timeline(show, *TIMED)
+    assert in_view(page) == ("10.0 s", "0 s")
+    press(page, "m + ArrowRight")
+    assert in_view(page) == ("5.00 s", "3.5 s")
+    x, y = point_at(page, 0.1, 0)
+    page.mouse.down()
+    page.mouse.move(x + 900, y)
+    page.mouse.up()
+    assert in_view(page) == ("5.00 s", "0.0 s")
+    assert page.text_content("#details h2") != "main"  # a drag is no click
+    page.mouse.wheel(0, -240)
+    page.wait_for_selector("#range:text-is('2.50 s in view')")
+    press(page, "Escape")
+    page.mouse.dblclick(*point_at(page, 0.15, 1))
+    assert in_view(page) == ("1.06 s", "1.0 s")
+
+
+def test_the_timeline_steps_through_the_matches(show):
+    page = show_timeline(show, *TIMED)
+    page.fill("#search", "query")
+    for control, place, start in (
+        ("#next", 1, "1.00 s"),
+        ("#longest", 3, "5.00 s"),
+        ("#longest", 2, "3.00 s"),
+        ("#previous", 1, "1.00 s"),
+        ("#previous", 3, "5.00 s"),
+    ):
+        page.click(control)
+        assert page.text_content("#found") == f"{place} of 3 matching calls"
+        assert f"at {start}" in page.text_content("#call")
+    page.fill("#search", "")
+    page.click("#head button:text-is('Longest call')")
+    assert texts(page, "#table .longest")[:5] == ["10.0 s", "5.00 s", "4.00 s", "4.00 s", "3.00 s"]
+
+
+def test_the_timeline_tells_kinds_apart_by_colour_in_both_themes(show):
+    page = show_timeline(show, *TIMED)
+    read = """(chart, places) => places.map(([share, row]) => {
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(chart, -Math.round(share * chart.width), -7 - 18 * row);
+        return copy.getImageData(0, 0, 1, 1).data.join();
+    })"""
+    places = [(0.5, 0), (0.5, 1), (0.89, 1), (0.89, 2)]  # own, library, scope, collection
+    colours = set(page.eval_on_selector("#chart", read, places))
+    press(page, "d")
+    colours.update(page.eval_on_selector("#chart", read, places))
+    assert len(colours) == 8
+
+
+def test_a_timeline_of_many_deep_lanes_opens_the_one_that_a_step_leads_to(show):
+    calls = [(symbol(f"f{depth}"), depth, depth, 9 - 2 * depth) for depth in range(4)]
+    lanes = [timed_track(calls, f"task {n}") for n in range(99)]
+    page = show_timeline(show, *lanes, timed_track([*calls, (symbol("rare"), 4, 4, 1)], "last"))
+    assert texts(page, ".lane small")[0] == "3 more levels"
+    assert len(texts(page, ".lane")) < 20
+    page.fill("#search", "rare")
+    page.click("#next")
+    assert texts(page, ".lane[aria-expanded=true] b") == ["last"]
+
+
+def test_a_timeline_without_calls_says_so(show):
+    page = show_timeline(show, MAIN)
+    assert page.is_visible("#no-calls")
+    press(page, "n g + Escape f")
+    assert page.is_visible("#flame")

@@ -2,9 +2,9 @@
 
 import random
 
-from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.columns import floats, integers, largest
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._model.tables import ROOT, EdgeTable, FunctionTable, Track, TreeTable
+from fastlsprof._model.tables import ROOT, EdgeTable, FunctionTable, SpanTable, Track, TreeTable
 
 
 def symbol(name, file="/app/main.py"):
@@ -44,3 +44,22 @@ def random_part(size, name="MainThread"):
     rng = random.Random(name)
     nodes = [(rng.randrange(n + 1), symbol(f"f{n}"), rng.randrange(1, 100)) for n in range(size)]
     return track_of(nodes, name)
+
+
+def timed_track(calls, name="MainThread"):
+    """Make a thread from (site, depth, start, duration) for each call, in order of start."""
+    nodes, above = [], [0]
+    for site, depth, _, duration in calls:
+        del above[depth + 1 :]
+        if depth:
+            nodes[above[-1] - 1][2] -= duration
+        nodes.append([above[-1], site, duration])
+        above.append(len(nodes))
+    track = track_of(nodes, name)
+    _, depths, starts, durations = zip(*calls, strict=True)
+    rows = track.tree.function[1:]
+    longest = largest(durations, rows, len(track.functions.symbol))
+    return track._replace(
+        functions=track.functions._replace(longest_call=longest),
+        spans=SpanTable(rows, integers(depths), floats(starts), floats(durations)),
+    )

@@ -25,7 +25,10 @@ function showDetails(track, symbol, select, locate) {
     const total = DATA.estimate + formatTime(total_time[row]);
     const times = `total ${total} · self ${formatTime(self_time[row])}`;
     place.prepend(`${counted(calls[row])} · ${times} `);
-    const { invocations, suspended_time } = track.functions;
+    const { invocations, suspended_time, longest_call } = track.functions;
+    if (longest_call?.[row] && calls[row] > 1) {
+      panel.append(element("p", "", `longest call ${formatTime(longest_call[row])}`));
+    }
     if (invocations?.[row] && suspended_time) {
       const runs = plural(invocations[row], "invocation");
       const wait = formatTime(suspended_time[row]);

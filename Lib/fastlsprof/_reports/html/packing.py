@@ -47,6 +47,7 @@ from fastlsprof._reports.names import (
 from fastlsprof._reports.sources import Sources, is_own
 
 from .pruning import fair_share, heaviest, keep_edges, keep_functions, prune_tree
+from .timeline import timeline_of
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
 # A cell is empty where the column that `only` names is zero.
@@ -66,6 +67,13 @@ SAMPLE_COLUMNS = (
     {"label": "Self samples", "field": "self_samples", "kind": "count"},
     {"label": "Total samples", "field": "calls", "kind": "count"},
 )
+LONGEST_COLUMN = {
+    "label": "Longest call",
+    "field": "longest_call",
+    "kind": "longest",
+    "only": "longest_call",
+}
+CALLS_PER_ROW = 4  # on the timeline
 LAYER_ROWS = 200
 MAX_TAGS = 200
 SOURCE_PER_ROW = 100  # characters
@@ -132,6 +140,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
     menu = sorted(tags[:MAX_TAGS], key=lambda part: part.name)
     whole = _parts([profile], rows, symbols, schema)
     parts = _parts([*threads, *menu], rows, symbols, schema)
+    timeline = _timeline(profile, rows * CALLS_PER_ROW, symbols)
     info = profile.info
     measure = measure_of(info)
     sources = _sources(profile, rows * SOURCE_PER_ROW)
@@ -140,6 +149,8 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         columns = (*COLUMNS[:2], *SAMPLE_COLUMNS)
     elif any(profile.whole.functions.invocations or ()):
         columns = (*COLUMNS[:3], *AWAIT_COLUMNS)
+    if any(profile.whole.functions.longest_call or ()):
+        columns = (*columns, LONGEST_COLUMN)
     return {
         "measure": measure._asdict(),
         "notes": [*[ESTIMATES] * (info.kind == TICKS), *(clean(note.text) for note in info.notes)],
@@ -147,6 +158,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "estimate": ESTIMATE if info.kind == TICKS else "",
         "noTree": why_no_tree(info),
         "columns": columns,
+        "timeline": timeline,
         "symbols": symbols.pack(info.folders, sources),
         "hasSource": bool(sources),
         "tracks": whole + parts[: len(threads)],
@@ -171,6 +183,13 @@ def _parts(
         | {"layers": _layers(part, schema, min(rows // len(parts), LAYER_ROWS))}
         for part in parts
     ]
+
+
+def _timeline(profile: ProfileData, limit: int, symbols: Symbols) -> dict[str, object] | None:
+    if (timeline := timeline_of(profile, limit, symbols.number)) is None:
+        return None
+    calls = {name: _column(cells.typecode, cells) for name, cells in timeline.calls.items()}
+    return timeline._asdict() | {"calls": calls}
 
 
 def _most_lines(track: Track) -> int:

@@ -3,7 +3,9 @@
 const state = { track: null, nodes: null, selected: null, matches: null };
 const flame = new Flame(state, select);
 const table = new Table(state, select);
+const timeline = DATA.timeline && new Timeline(state, select);
 const symbolsLoaded = loadSymbols();
+const timelineLoaded = timeline && symbolsLoaded.then((symbols) => timeline.load(symbols));
 
 const isOn = (id) => byId(id).ariaPressed === "true";
 
@@ -14,6 +16,7 @@ async function showTrack() {
   const chosen = chosenTrack();
   document.body.ariaBusy = true;
   const track = await loadTrack(chosen, await symbolsLoaded);
+  await timelineLoaded;
   if (chosen !== chosenTrack()) return; // another was chosen meanwhile
   state.track = track;
 
@@ -58,6 +61,7 @@ function showMessage(text) {
 function refold() {
   state.nodes = state.track.tree && buildTree(state.track.tree, isOn("fold"));
   showFlame();
+  timeline?.show(byId("thread").selectedIndex ? state.track.name : null, isOn("fold"));
   filter();
   showSelected();
 }
@@ -82,6 +86,7 @@ function filter() {
   if (query) {
     const isMatch = (symbol) => `${symbol.name} ${symbol.place}`.toLowerCase().includes(query);
     const symbols = new Set(functions.symbol.concat(tree?.symbol ?? []));
+    for (const symbol of timeline?.symbols ?? []) symbols.add(symbol);
     state.matches = new Set([...symbols].filter(isMatch));
     state.matches.delete(ROOT);
     rows = rows.filter((row) => state.matches.has(functions.symbol[row]));
@@ -101,6 +106,7 @@ function filter() {
   byId("listed").textContent = remark;
   table.show(rows);
   flame.draw();
+  timeline?.mark();
 }
 
 // The functions that folding leaves no frame of. The edges tell of those that the tree lacks.
@@ -138,12 +144,25 @@ function showSelected() {
   showDetails(state.track, state.selected, follow, heaviest && (() => reveal(heaviest)));
   if (DATA.hasSource) showSource(state.track, state.selected, follow);
   flame.draw();
+  timeline?.mark();
+}
+
+// The timeline and the flame graph take turns in one place.
+function switchTo(view) {
+  if (view === "timeline" && !timeline) return;
+  for (const each of ["flame", "timeline"]) byId(`${each}-card`).hidden = each !== view;
+  byId(view).focus();
+}
+
+function stepInTimeline(control) {
+  switchTo("timeline");
+  byId(control).click();
 }
 
 function reveal(node) {
+  switchTo("flame");
   if (isOn("invert")) byId("invert").click();
   flame.reveal(node);
-  byId("flame").focus();
 }
 
 function clearSearch() {
@@ -154,6 +173,7 @@ function clearSearch() {
 function setDark(dark) {
   byId("theme").ariaPressed = dark;
   document.documentElement.classList.toggle("dark", dark);
+  timeline?.draw();
 }
 
 function toggle(id, changed) {
@@ -175,7 +195,11 @@ function fillMenu(menu, tracks, otherMenu) {
 
 const SHORTCUTS = {
   "/": () => byId("search").focus(),
-  f: () => byId("flame").focus(),
+  f: () => switchTo("flame"),
+  m: () => switchTo("timeline"),
+  n: () => stepInTimeline("next"),
+  p: () => stepInTimeline("previous"),
+  g: () => stepInTimeline("longest"),
   t: () => byId("table").focus(),
   c: focusDetails,
   s: () => byId("source").focus(),
@@ -183,8 +207,10 @@ const SHORTCUTS = {
   l: () => byId("fold").click(),
   d: () => byId("theme").click(),
   "?": () => byId("keys").click(),
-  Escape: () => (byId("search").value ? clearSearch() : byId("reset").click()),
+  Escape: () => (byId("search").value ? clearSearch() : resetZoom()),
 };
+
+const resetZoom = () => byId(byId("flame-card").hidden ? "whole" : "reset").click();
 
 document.onkeydown = (event) => {
   const typing = event.target.matches("input, select") && event.key !== "Escape";
@@ -203,6 +229,8 @@ byId("reset").onclick = () => {
   if (document.activeElement === byId("reset")) byId("flame").focus(); // it is about to be disabled
   flame.zoomTo(flame.root);
 };
+byId("to-flame").onclick = SHORTCUTS.f;
+byId("to-timeline").onclick = SHORTCUTS.m;
 byId("search").oninput = () => hasData() && filter();
 byId("search").onkeydown = (event) => {
   if (event.key !== "Enter" || !hasData()) return;
@@ -218,6 +246,8 @@ document.body.classList.toggle("sampled", Boolean(DATA.measure.basis));
 document.body.classList.toggle("ticks", DATA.unit === "ticks");
 document.body.classList.toggle("marked", DATA.measure.subject === "scope");
 document.body.classList.toggle("with-source", DATA.hasSource);
+document.body.classList.toggle("with-timeline", Boolean(timeline));
+switchTo("timeline");
 byId("source-card").hidden = !DATA.hasSource;
 byId("line-noun").textContent = `${LINE_NOUN}s`;
 byId("no-tree").textContent = DATA.noTree;
