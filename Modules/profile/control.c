@@ -391,6 +391,7 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     PyObject *old_judge = profiler->judge;
     Table old_verdicts = verdicts_take(profiler);
     profiler->judge = Py_XNewRef(judge);
+    profiler->state->has_timelines |= timeline != NULL;
     profiler->state->has_filters |= options.chosen || options.context;
     if (timer != profiler->timer || timeunit != profiler->timeunit ||
         options.cpu_clock != old->cpu_clock) {

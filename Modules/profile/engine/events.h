@@ -24,7 +24,7 @@ callee_key(CalleeKind kind, PyObject *callee)
                                   : (const char *)callee + (kind == CALLEE_WHOLE);
 }
 
-/* These two return whether they took the event. `source` is the state's plain_source, given as a
+/* These three return whether they took the event. `source` is the state's plain_source, given as a
  * constant, so that each clock gets a path of its own. */
 
 static inline Py_ALWAYS_INLINE bool
@@ -41,12 +41,34 @@ event_try_enter(State *state, Hook hook, TimeSource source, CalleeKind kind, PyO
 
 /* Here a builtin may be any object, because it is only compared. */
 static inline Py_ALWAYS_INLINE bool
+is_on_top(const Track *track, CalleeKind kind, PyObject *callee)
+{
+    return kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
+}
+
+static inline Py_ALWAYS_INLINE bool
 event_try_leave(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
     Track *track = cached_plain_exit(state, hook, source);
-    bool on_top = kind == CALLEE_CODE ? track_top_is(track, callee) : track->top->builtin == callee;
+    bool on_top = is_on_top(track, kind, callee);
     if (likely(on_top)) {
         track_pop(track, source_read(source));
+    }
+    return on_top;
+}
+
+/* The same, at the price of also serving a track with a timeline. */
+static inline Py_ALWAYS_INLINE bool
+event_try_leave_any(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
+{
+    Track *track = cached_plain_track(state, hook, source);
+    bool on_top = is_on_top(track, kind, callee);
+    if (likely(on_top)) {
+        Ticks now = source_read(source);
+        if (likely(track->strip != NULL)) {
+            track_offer_span(track, now);
+        }
+        track_pop(track, now);
     }
     return on_top;
 }

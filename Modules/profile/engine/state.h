@@ -158,6 +158,7 @@ struct State {
     PyObject *thread_key;        /* under which a thread's dict holds its record */
     PyObject *name_key;          /* "__name__" */
     bool has_filters;            /* a profiler has had `only` or `context`, at any time */
+    bool has_timelines;          /* the same for `timeline` */
     const PyObject *no_argument; /* sys.monitoring.MISSING, at hand for the plain path */
     const Upcalls *upcalls;
     TimeSource default_source;
@@ -175,5 +176,15 @@ struct State {
     const PyMethodDef *disable_key;
     PyObject *disable_label;
 };
+
+static inline bool
+timeline_is_on(const State *state)
+{
+    const Profiler *profiler = state->has_timelines ? state->running : NULL;
+    while (profiler != NULL && profiler->timeline == NULL) {
+        profiler = profiler->newer;
+    }
+    return profiler != NULL;
+}
 
 extern PyModuleDef core_module;

@@ -276,23 +276,7 @@ on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t narg
     return likely(taken) ? Py_None : leave(self, args, nargsf);
 }
 
-static PyObject *
-on_counter_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
-{
-    return on_event(SOURCE_COUNTER, object, args, nargsf);
-}
-
-static PyObject *
-on_monotonic_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
-{
-    return on_event(SOURCE_MONOTONIC, object, args, nargsf);
-}
-
-static PyObject *
-on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
-{
-    return on_event(SOURCE_TIMER, object, args, nargsf);
-}
+CALLBACKS_BY_CLOCK(BUSY_CALLBACKS, on_event);
 
 static inline bool
 is_small_number(PyObject *number)
@@ -358,9 +342,7 @@ prepare(State *state)
 {
     LocalState *own = local_state(state);
     PyObject *monitoring = module_state(state)->monitoring.module;
-    vectorcallfunc busy = state->plain_source == SOURCE_COUNTER     ? on_counter_event
-                          : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
-                                                                    : on_other_event;
+    vectorcallfunc busy = BUSY_CALLBACKS[state->plain_source];
     const struct {
         vectorcallfunc function;
         int events;
@@ -386,7 +368,8 @@ prepare(State *state)
             .state = state,
             .kind = events,
             .for_thread = kinds[i].function,
-            .for_lane = kinds[i].function == busy ? on_other_event : kinds[i].function,
+            .for_lane =
+                kinds[i].function == busy ? BUSY_CALLBACKS[SOURCE_TIMER] : kinds[i].function,
             .hook = HOOK_LOCAL,
             .moment = events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
                       : events & PYTHON_LEAVE_EVENTS ? MOMENT_LEAVE

@@ -37,15 +37,12 @@ on_mark(MarkStep step, RegionKey owner, const Mark *mark)
 static void
 follow(State *state)
 {
-    const Profiler *profiler = state->running;
-    while (profiler != NULL && profiler->timeline == NULL) {
-        profiler = profiler->newer;
-    }
-    if (profiler != NULL && PyInterpreterState_Get() == PyInterpreterState_Main()) {
+    bool wanted = timeline_is_on(state);
+    if (wanted && PyInterpreterState_Get() == PyInterpreterState_Main()) {
         served = state;
         mark_listener = on_mark;
     }
-    else if (profiler == NULL && atomic_load_explicit(&served, memory_order_relaxed) == state) {
+    else if (!wanted && atomic_load_explicit(&served, memory_order_relaxed) == state) {
         mark_listener = NULL;
         served = NULL;
     }

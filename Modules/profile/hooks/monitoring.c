@@ -99,11 +99,18 @@ on_call_quickly(State *state, TimeSource source, PyObject *const *args)
     return likely(taken) ? Py_None : on_builtin_call(state, callable);
 }
 
+static inline Py_ALWAYS_INLINE bool
+try_leave(State *state, TimeSource source, bool timelines, CalleeKind kind, PyObject *callee)
+{
+    return timelines ? event_try_leave_any(state, HOOK_MONITORING, source, kind, callee)
+                     : event_try_leave(state, HOOK_MONITORING, source, kind, callee);
+}
+
 /* On the counter, whatever it calls, it calls last, and so it has no registers to save. The
  * interpreter calls every callback from one place, and the CPU predicts these branches better than
  * a jump from there to one of five functions. */
 static inline Py_ALWAYS_INLINE PyObject *
-on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf)
+on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf, bool timelines)
 {
     const Callback *self = (Callback *)object;
     State *state = self->state;
@@ -115,8 +122,7 @@ on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t narg
         if (self->kind == ANY_CALL) {
             return on_call_quickly(state, source, args);
         }
-        bool taken =
-            event_try_leave(state, HOOK_MONITORING, source, CALLEE_BUILTIN, args[ARG_CALLABLE]);
+        bool taken = try_leave(state, source, timelines, CALLEE_BUILTIN, args[ARG_CALLABLE]);
         return likely(taken) ? Py_None : on_call_end(state, args);
     }
     if (unlikely(count <= ARG_CODE)) {
@@ -124,27 +130,14 @@ on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t narg
     }
     bool taken = self->kind == PYTHON_ENTER
                      ? event_try_enter(state, HOOK_MONITORING, source, CALLEE_CODE, args[ARG_CODE])
-                     : event_try_leave(state, HOOK_MONITORING, source, CALLEE_CODE, args[ARG_CODE]);
+                     : try_leave(state, source, timelines, CALLEE_CODE, args[ARG_CODE]);
     return likely(taken) ? Py_None : on_python_event(self, args);
 }
 
-static PyObject *
-on_counter_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
-{
-    return on_event(SOURCE_COUNTER, object, args, nargsf);
-}
-
-static PyObject *
-on_monotonic_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
-{
-    return on_event(SOURCE_MONOTONIC, object, args, nargsf);
-}
-
-static PyObject *
-on_other_event(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
-{
-    return on_event(SOURCE_TIMER, object, args, nargsf);
-}
+#define on_plain_event(...) on_event(__VA_ARGS__, false)
+#define on_timeline_event(...) on_event(__VA_ARGS__, true)
+CALLBACKS_BY_CLOCK(PLAIN_CALLBACKS, on_plain_event);
+CALLBACKS_BY_CLOCK(TIMELINE_CALLBACKS, on_timeline_event);
 
 enum {
     TOOL_ID = 2, /* sys.monitoring.PROFILER_ID */
@@ -207,6 +200,7 @@ monitoring_callback(Callback fields)
     if (callback != NULL) {
         callback->vectorcall = callback->for_thread = fields.for_thread;
         callback->for_lane = fields.for_lane;
+        callback->for_timelines = fields.for_timelines ? fields.for_timelines : fields.for_thread;
         callback->hook = fields.hook;
         callback->moment = fields.moment;
         callback->kind = fields.kind;
@@ -238,11 +232,13 @@ static void
 follow(State *state)
 {
     PyObject *tuples[] = {own_state(state)->callbacks, module_state(state)->local.callbacks};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(tuples) && state->has_filters; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(tuples) && (state->has_filters || state->has_timelines);
+         i++) {
         for (Py_ssize_t j = 0; tuples[i] != NULL && j < PyTuple_GET_SIZE(tuples[i]); j++) {
             Callback *callback = (Callback *)PyTuple_GET_ITEM(tuples[i], j);
-            callback->vectorcall =
-                state->in_contexts ? on_event_with_contexts : callback->for_thread;
+            callback->vectorcall = state->in_contexts      ? on_event_with_contexts
+                                   : timeline_is_on(state) ? callback->for_timelines
+                                                           : callback->for_thread;
         }
     }
 }
@@ -270,16 +266,14 @@ init(State *state)
     own->tool_name = own->register_name ? PyUnicode_FromString("fastlsprof") : NULL;
     own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;
     own->callback_type = own->callbacks ? PyType_FromSpec(&callback_spec) : NULL;
-    vectorcallfunc function = state->plain_source == SOURCE_COUNTER     ? on_counter_event
-                              : state->plain_source == SOURCE_MONOTONIC ? on_monotonic_event
-                                                                        : on_other_event;
     int made = 0;
     for (; own->callback_type != NULL && made < CALLBACK_KINDS; made++) {
         PyObject *callback = monitoring_callback((Callback){
             .state = state,
             .kind = made,
-            .for_thread = function,
-            .for_lane = on_other_event,
+            .for_thread = PLAIN_CALLBACKS[state->plain_source],
+            .for_timelines = TIMELINE_CALLBACKS[state->plain_source],
+            .for_lane = PLAIN_CALLBACKS[SOURCE_TIMER],
             .hook = HOOK_MONITORING,
             .moment = made == PYTHON_ENTER   ? MOMENT_ENTER
                       : made == PYTHON_LEAVE ? MOMENT_LEAVE

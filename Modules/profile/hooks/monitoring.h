@@ -13,9 +13,26 @@ typedef struct {
 
     /* While any profiler follows a context, `vectorcall` calls the first and then the second. */
     vectorcallfunc for_thread, for_lane;
+    vectorcallfunc for_timelines; /* if given, it stands in for the first while one is on */
     Hook hook;
     Moment moment;
 } Callback;
+
+/* Defines a table of callbacks, by a state's plain_source. Each inlines `body` for its clock. */
+#define CALLBACK_FOR(name, body, source)                                                         \
+    static PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names) \
+    {                                                                                            \
+        return body(source, self, args, nargsf);                                                 \
+    }
+#define CALLBACKS_BY_CLOCK(table, body)                       \
+    CALLBACK_FOR(body##_on_counter, body, SOURCE_COUNTER)     \
+    CALLBACK_FOR(body##_on_monotonic, body, SOURCE_MONOTONIC) \
+    CALLBACK_FOR(body##_on_other_clock, body, SOURCE_TIMER)   \
+    static const vectorcallfunc table[] = {                   \
+        [SOURCE_COUNTER] = body##_on_counter,                 \
+        [SOURCE_MONOTONIC] = body##_on_monotonic,             \
+        [SOURCE_TIMER] = body##_on_other_clock,               \
+    }
 
 /* Most events' arguments start with the code object and an offset. Those of a call go on with the
  * callable and its first argument. */
