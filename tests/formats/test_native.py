@@ -309,13 +309,14 @@ def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
         whole += part == "pstats" or recording.tree is not None
         for view in ("flat", "graph", "tree") if recording.tree else ("flat", "graph"):
             recording.report(view)
-        for format in _formats.FORMATS if recording.tree else ["pstats"]:
+        for format in {*_formats.FORMATS} - {"trace"} if recording.tree else ["pstats"]:
             _formats.encode(recording._data, format)
     assert 20 < whole < 380
 
 
 def test_the_suffix_picks_the_format(tmp_path):
-    names = ["a.prof", "a.HTML", "a.speedscope.json", "a.folded", b"a.pb.gz", "a.json"]
+    names = ["a.prof", "a.HTML", "a.speedscope.json", "a.folded", b"a.pb.gz"]
+    names += ["a.trace.json", "a.json"]
     assert [_formats.format_for(name) for name in names] == [*_formats.FORMATS, "pstats"]
     with pytest.raises(ValueError, match="unknown format 'svg': choose from pstats, "):
         recording_of([], Info()).save(tmp_path / "out", "svg")

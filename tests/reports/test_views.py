@@ -127,7 +127,7 @@ def test_any_name_fits_and_stays_text(width):
         Symbol("計算\x1b[2J" * (n % 9) + f"f{n}", f"/a/{'長' * n}\udc80\n.py", n, "f")
         for n in range(len(track.functions.symbol))
     ]
-    hits, line_calls = counted_lines()._data.whole[-3:-1]
+    hits, line_calls = counted_lines()._data.whole[5:7]
     functions = track.functions._replace(symbol=symbols)
     track = track._replace(functions=functions, hits=hits, line_calls=line_calls)
     odd = recording_of(

@@ -67,7 +67,10 @@ def main(command: str, arguments: list[str]) -> int:
 
 def _plan(values: dict[str, Any]) -> tuple[Recipe | None, Output]:
     if "exact" not in values:
-        return None, Output(**given(values, OUTPUT_OPTIONS))
+        output = Output(**given(values, OUTPUT_OPTIONS))
+        if output.format == "trace":
+            raise ValueError("the trace format needs a timeline, and so --exact")
+        return None, output
     for key in "live", "subprocesses", *given(values, SAMPLER_OPTIONS):
         if key in values:
             raise ValueError(f"--{key} cannot go with --exact")

@@ -17,6 +17,7 @@ _FORMATS = {
     "speedscope": ("fastlsprof._formats.speedscope", (".speedscope.json",)),
     "collapsed": ("fastlsprof._formats.collapsed", (".folded",)),
     "pprof": ("fastlsprof._formats.pprof", (".pb.gz",)),
+    "trace": ("fastlsprof._formats.trace", (".trace.json",)),
 }
 FORMATS = tuple(_FORMATS)
 DATA_FORMATS = "json", "csv", "markdown"  # the table of functions, which no suffix asks for
@@ -30,7 +31,7 @@ def format_for(path: AnyPath) -> str:
 
 def needs_tree(format: str) -> bool:
     """Whether a run that ends in this format should record the call tree."""
-    return format not in ("pstats", *DATA_FORMATS)
+    return format not in ("pstats", "trace", *DATA_FORMATS)
 
 
 def encode(profile: ProfileData, format: str, schema: SchemaLike = None) -> bytes:

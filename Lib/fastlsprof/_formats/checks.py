@@ -1,5 +1,6 @@
 """What must hold of figures from a file, so that no report can crash or loop on them."""
 
+import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from operator import lt
@@ -8,13 +9,22 @@ from fastlsprof import _core
 from fastlsprof._model.columns import number
 from fastlsprof._model.data import KINDS, SAMPLED, SECONDS, TICKS, ProfileData
 from fastlsprof._model.symbols import SCOPE_FILE
-from fastlsprof._model.tables import ROOT, TRUNCATED, LineTable, Track, TreeTable, tables_of
+from fastlsprof._model.tables import (
+    ROOT,
+    TRUNCATED,
+    LineTable,
+    SpanTable,
+    Track,
+    TreeTable,
+    tables_of,
+)
 from fastlsprof._model.types import Any
 
 MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
 MAX_COUNT = 9e18  # a little under 2**63
 MIN_INTERVAL = 1e-12
 MAX_DATE = MAX_COUNT / 1e9  # so that it can be given in nanoseconds
+_ROUNDING = 1e-12  # of the time at which a span ends
 
 
 class BadFile(Exception):
@@ -40,12 +50,14 @@ def check_tracks(tracks: Sequence[Track]) -> None:
             if tree is not None:
                 _check_tree(tree, functions)
         _check_exact_lines(track)
+        if track.spans is not None:
+            _check_spans(track.spans, functions)
 
 
 def check_ranges(profile: ProfileData) -> None:
     """The only limits that a recorder or a sum can exceed. Quick enough for every save."""
     info, counts = profile.info, 0.0
-    for column in _figures(profile.tracks):
+    for column in _figures(profile.all_tracks):
         least, _, magnitude = _core.bounds((column,))
         if column.typecode == "q":
             require(least >= 0, "a count is negative")
@@ -62,13 +74,15 @@ def check_profile(profile: ProfileData) -> None:
     from fastlsprof._model.trees import self_samples
 
     info, sampled = profile.info, profile.info.kind == SAMPLED
-    check_tracks(profile.tracks)
+    check_tracks(profile.all_tracks)
     check_ranges(profile)
     dated = 0 <= info.started < MAX_DATE and 0 <= info.duration < MAX_DATE
     require(dated, "its start or duration is out of range")
     require(info.kind in KINDS, "its kind is unknown")
     require(info.unit in (SECONDS, TICKS), "its unit is unknown")
-    for track in profile.tracks:
+    require(0 <= (info.threshold or 0) < MAX_TIME, "its threshold is out of range")
+    for track in profile.all_tracks:
+        require(info.threshold is not None or not track.spans, "it has spans but no threshold")
         require(info.unit == SECONDS or not (sampled or track.tree), "it has a tree in ticks")
         has_samples = track.functions.self_samples is not None
         require(has_samples == sampled, "it has only one of samples and an interval")
@@ -106,6 +120,19 @@ def _check_tree(tree: TreeTable | LineTable, functions: int) -> None:
         _within(tree.function, TRUNCATED, functions) and ROOT not in tree.function[1:],
         "a node refers to a function that is not there",
     )
+
+
+def _check_spans(spans: SpanTable, functions: int) -> None:
+    require(_within(spans.function, 0, functions), "a span refers to a function that is not there")
+    ends, latest = [math.inf], 0.0  # of the last span and its callers, and its start
+    for depth, start, duration in zip(*spans[1:], strict=True):
+        require(latest <= start and duration >= 0, "its spans are out of order")
+        end, latest = start + duration, start
+        slack = end * _ROUNDING
+        inside = 0 <= depth < len(ends) and end <= ends[depth] + slack
+        follows = inside and (depth + 1 == len(ends) or ends[depth + 1] <= start + slack)
+        require(follows, "its spans do not nest")
+        ends[depth + 1 :] = [end]
 
 
 def _check_exact_lines(track: Track) -> None:

@@ -102,7 +102,7 @@ def _check_alike(info: Info, first: Info, first_name: str) -> None:
 
 
 def _rows(profile: ProfileData) -> int:
-    tables = (t for track in profile.tracks for t in tables_of(track) if t)
+    tables = (t for track in profile.all_tracks for t in tables_of(track) if t)
     return len(profile.info.notes) + sum(1 + len(table[0]) for table in tables)
 
 

@@ -112,7 +112,7 @@ class ProfileData:
             (split_by_line(t, sampled=sampled) if t.lines else split_hits(t))._replace(tags=t.tags)
             for t in self.tracks
         )
-        return self.replace(tracks, by_line=True)
+        return ProfileData(tracks, self.info._replace(by_line=True, threshold=None), self.name)
 
     def replace(self, tracks: Iterable[Track] | None = None, **info: Any) -> ProfileData:
         side_tracks = filter(is_side_track, self.all_tracks)

@@ -16,12 +16,12 @@ from .data import (
     Source,
 )
 from .lines import files_with_lines, has_lines
-from .sums import add_tracks
-from .tables import Tags, Track, count_of
+from .spans import add_with_spans, shifted
+from .tables import Tags, Track, count_of, is_side_track
 
 
 def merge(profiles: Sequence[ProfileData]) -> ProfileData:
-    """Tracks of the same name and tags become one.
+    """Tracks of the same name and tags become one, and timelines share one time axis.
 
     Raises ValueError for samples together with exact calls, and for ticks with seconds.
     """
@@ -32,10 +32,15 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
     if len(units) > 1:
         raise ValueError("ticks and seconds cannot be added up")
     every = [track for profile in profiles for track in profile.tracks]
-    alike: dict[tuple[str, Tags], list[Track]] = {}
-    for track in every:
-        alike.setdefault((track.name, track.tags), []).append(track)
-    tracks = [add_tracks(name, same) for (name, _), same in alike.items()]
+    dated = [info for info in infos if info.started]
+    started = min((info.started for info in dated), default=0.0)
+    alike: dict[tuple[str, Tags, bool], list[Track]] = {}
+    for profile in profiles:
+        delay = max(profile.info.started - started, 0.0)
+        for track in profile.all_tracks:
+            key = track.name, track.tags, is_side_track(track)
+            alike.setdefault(key, []).append(shifted(track, delay))
+    tracks = list(add_with_spans(alike.values()))
 
     clocks = list(dict.fromkeys(info.clock for info in infos)) or ["wall"]
     intervals = {p.info.interval for p in [p for p in profiles if p.tracks] or profiles[:1]}
@@ -54,6 +59,9 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         "Invocations and suspended times cover only some of the merged profiles.": {
             track.functions.suspended_time is None for track in every
         },
+        "The timeline and the longest calls cover only some of the merged profiles.": {
+            profile.info.threshold is None for profile in profiles if profile.tracks
+        },
         f"The merged profiles were timed by different clocks: {', '.join(clocks)}.": set(clocks),
         "The merged profiles have different intervals, and the mean is given."
         " Compare times: samples differ in weight.": intervals,
@@ -63,8 +71,6 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
     # Code that one process never ran may have run in another.
     notes = [n for n in notes if n.code != UNMATCHED or all(n in info.notes for info in infos)]
     notes += [Note("mixed", text) for text, values in differences.items() if len(values) > 1]  # type: ignore[arg-type]
-    dated = [info for info in infos if info.started]
-    started = min((info.started for info in dated), default=0.0)
     info = Info(
         kind=TICKS if TICKS in kinds else kinds.pop() if len(kinds) == 1 else EXACT,
         title=next((info.title for info in infos if info.title), ""),
@@ -78,6 +84,7 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         sources=_sources(profiles),
         started=started,
         duration=max((info.started - started + info.duration for info in dated), default=0.0),
+        threshold=max((i.threshold for i in infos if i.threshold is not None), default=None),
     )
     return ProfileData(tracks, info)
 

@@ -1,13 +1,14 @@
 """Rebuilding a profile from some of the nodes of its trees: what the transforms share."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .columns import add_up, floats, integers, take, totals
+from .columns import add_up, floats, integers, largest, take, totals
 from .data import SAMPLED, Note, ProfileData
+from .spans import as_tree, thinned
 from .sums import combine
-from .symbols import TRUNCATED_SYMBOL, Symbol
-from .tables import TRUNCATED, LineTable, Track, TreeTable
+from .symbols import SCOPE_FILE, TRUNCATED_SYMBOL, Symbol
+from .tables import TRUNCATED, LineTable, SpanTable, Track, TreeTable, is_side_track
 from .trees import self_samples, track_from_tree, used_symbols
 
 NOWHERE = -1
@@ -50,7 +51,13 @@ def regrow(profile: ProfileData, rule: Rule) -> ProfileData:
         new, lost_lines = _regrow_track(old, rule, profile.info.kind == SAMPLED)
         tracks += [new] if new.functions.symbol else []
         notes |= {_FEWER_LINES: None} if lost_lines else {}
-    return profile.replace(tracks, notes=tuple(notes))
+    for side in filter(is_side_track, profile.all_tracks):
+        symbols = side.functions.symbol
+        if side.spans and symbols[0].file != SCOPE_FILE:  # no rule is about scopes
+            rows = {row: row for row in range(len(symbols))}
+            side = side._replace(spans=_regrow_spans(side.spans, symbols, rule, rows))
+        tracks += [side] if is_side_track(side) else []
+    return ProfileData(tracks, profile.info._replace(notes=tuple(notes)), profile.name)
 
 
 def _regrow_track(old: Track, rule: Rule, sampled: bool) -> tuple[Track, bool]:
@@ -77,8 +84,14 @@ def _regrow_track(old: Track, rule: Rule, sampled: bool) -> tuple[Track, bool]:
             ),
         )
         new = new._replace(functions=functions)
+    spans = old.spans and _regrow_spans(old.spans, symbols, rule, rows)
+    if (before := old.functions.longest_call) is not None:
+        seen = largest(spans.duration, spans.function, len(kept)) if spans else [0.0] * len(kept)
+        longest = floats(before[f] if f in intact else seen[rows[f]] for f in kept)
+        new = new._replace(functions=new.functions._replace(longest_call=longest))
     new = new._replace(
         tags=old.tags,
+        spans=spans,
         hits=old.hits and _rows_about(old.hits, intact - closed, rows),
         line_calls=old.line_calls and _rows_about(old.line_calls, intact - closed, rows),
     )
@@ -108,6 +121,15 @@ def _regrow_table(
         keys.append(integers(0 if node in closed else table.line[node] for node in kept))
     new = type(table)(parent, *keys, take(calls, kept), own, totals(parent, own))
     return combine(new), {function[node] for node in kept if node in closed}
+
+
+def _regrow_spans(
+    spans: SpanTable, symbols: Sequence[Symbol], rule: Rule, rows: Mapping[int, int]
+) -> SpanTable:
+    """Spans are a tree too, as the callers of each are among them. *rows* has the new functions."""
+    homes = rule(symbols, as_tree(spans)).homes
+    nodes = enumerate(spans.function, 1)
+    return thinned(spans, (rows.get(f, NOWHERE) if homes[n] == n else NOWHERE for n, f in nodes))
 
 
 def _rows_about(table: Any, functions: Container[int], rows: dict[int, int]) -> Any:

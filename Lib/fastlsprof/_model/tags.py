@@ -17,7 +17,8 @@ def tagged(profile: ProfileData, tags: Collection[Tag]) -> ProfileData:
     """The part that has all of them."""
     if not tags:
         return profile
-    part = profile.replace(track for track in profile.tracks if set(tags) <= set(track.tags))
+    tracks = (track for track in profile.all_tracks if set(tags) <= set(track.tags))
+    part = ProfileData(tracks, profile.info, profile.name)
     amount = share(part.total_time, profile.total_time)
     return part.noted("tagged", f"Only what is tagged {spelled(tags)} is shown: {amount}.")
 

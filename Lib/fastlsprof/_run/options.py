@@ -71,13 +71,13 @@ OUTPUT_OPTIONS = (
     Option(
         "-o --outfile=FILE",
         "write a file instead of printing a report; its suffix picks the format: "
-        ".html, .speedscope.json, .folded, .pb.gz, or else pstats",
+        ".html, .speedscope.json, .folded, .pb.gz, .trace.json, or else pstats",
         key="path",
     ),
     Option(
         "--format=FORMAT",
         "json, csv or markdown for the table of functions; "
-        "or a file's format, whatever the suffix: pstats, html, speedscope, collapsed, pprof",
+        "or a file's format, whatever the suffix: pstats, html, speedscope, collapsed, pprof, trace",
     ),
     Option("--view=VIEW", "the report to print: flat, graph, tree, source, layers, imports"),
     Option("--schema=FILE", "the TOML file of layers and phases, for the layers view or the page"),

@@ -204,6 +204,11 @@ def plan(
     keywords = {k: v for k, v in recorder.items() if k not in ("sample", "scopes", "tree")}
     if kind == "Profile" and (wants_tree or planned.needs_tree):  # The others always keep it.
         keywords["tree"] = True
+    if planned.format == "trace":
+        if kind != "Profile":
+            flag = "--sample" if kind == "Sampler" else "--scopes"
+            raise ValueError(f"the trace format needs a timeline, which cannot go with {flag}")
+        keywords.setdefault("timeline", True)
     return Recipe(kind, keywords), planned
 
 

@@ -10,10 +10,10 @@ from fastlsprof._model.layers.schema import SchemaLike
 from fastlsprof._os.terminal import Style
 from fastlsprof._reports.measures import NO_LINES
 
-from . import awaits, diff, flat, graph, imports, layers, sorting, source, tree
+from . import awaits, diff, flat, graph, imports, layers, sorting, source, timeline, tree
 from .changes import Comparison
 
-_OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS)
+_OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS, timeline.ORDER)
 
 # Each view with its orders, of which the first is the default.
 _VIEWS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {

@@ -8,7 +8,7 @@ from fastlsprof._model.symbols import overhead_row
 from fastlsprof._os.terminal import Style
 from fastlsprof._reports.measures import measure_of, program_time
 
-from . import awaits
+from . import awaits, timeline
 from .heading import heading
 from .labels import labels_for
 from .sorting import shown_rows, time_per_call, wording
@@ -45,6 +45,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
             Column(f"per {measure.noun}", per_call, rank("per-call", 4)),
         ]
     waits = awaits.columns(functions, rows, order)
+    longest = timeline.columns(functions, rows, order)
     times = [
         Column("self", [own(functions.self_time[row]) for row in rows], 0),
         Column("total", [total(functions.total_time[row]) for row in rows], rank("total", 1)),
@@ -53,7 +54,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     place, shared = (2, functions.total_time) if order == "total" else (1, functions.self_time)
     shares = [None if row == overhead else shared[row] for row in rows]
     times.insert(place, percent_column(shares, whole, 3))
-    table = Table([*times, *counts, *waits], style, measure.subject)
+    table = Table([*times, *counts, *longest, *waits], style, measure.subject)
     yield ""
     yield table.header
     recursive = {row for row in rows if functions.calls[row] != functions.primitive_calls[row]}

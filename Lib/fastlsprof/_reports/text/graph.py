@@ -8,7 +8,7 @@ from fastlsprof._model.tables import EdgeTable
 from fastlsprof._os.terminal import BOLD, Style
 from fastlsprof._reports.measures import measure_of
 
-from . import awaits
+from . import awaits, timeline
 from .heading import heading
 from .labels import labels_for
 from .sorting import shown_rows, wording
@@ -43,12 +43,14 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     selves += [derived(edges.self_time[e]) for e in shown]
     counts = ["" if functions.symbol[row] == OVERHEAD else calls[row] for row in rows]
     counts += [f"{edges.calls[e]:,} of {calls[edges.callee[e]]}" for e in shown]
+    longest = timeline.columns(functions, rows, order, blank_lines=len(shown))
     waits = awaits.columns(functions, rows, order, blank_lines=len(shown))
     table = Table(
         [
             Column("total", list(map(derived, totals)), 0),
             Column("self", selves, 2),
             Column(measure.counts, counts, 1 if max(map(len, counts)) > 17 else 0),
+            *longest,
             *waits,
         ],
         style,

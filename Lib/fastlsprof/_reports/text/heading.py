@@ -9,6 +9,7 @@ from fastlsprof._os.terminal import BOLD, PLAIN, YELLOW, Style
 from fastlsprof._reports.measures import ESTIMATES, measure_of
 from fastlsprof._reports.names import clean
 
+from . import timeline
 from .units import amounts, counted
 
 NAMED_THREADS = 8
@@ -49,6 +50,8 @@ def remarks(profile: ProfileData, style: Style, threads_tint: str = PLAIN) -> It
     yield from _basis(profile, style)
     if len(profile.each_track) > 1:
         yield from style.prose(_threads(profile), threads_tint)
+    if profile.info.threshold is not None:
+        yield from style.prose(timeline.summary(profile))
     for note in profile.info.notes:
         yield from style.prose(clean(note.text), YELLOW)
 

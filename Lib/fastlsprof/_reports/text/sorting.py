@@ -7,7 +7,7 @@ from fastlsprof._model.data import SAMPLED, ProfileData
 from fastlsprof._model.symbols import overhead_row
 from fastlsprof._model.tables import FunctionTable
 
-from . import awaits
+from . import awaits, timeline
 from .labels import Label
 
 WORDING = {
@@ -19,6 +19,7 @@ WORDING = {
     "per-call": "time per call",
     "suspended": "suspended time",
     "invocations": "invocations",
+    timeline.ORDER: "longest call",
     "name": "name",
     "file": "file",
     "line": "line",
@@ -44,10 +45,12 @@ def wording(profile: ProfileData, order: str) -> str:
 
 def obstacle(profile: ProfileData, order: str) -> str:
     """Why a profile cannot be put in an order, if it cannot."""
-    if profile.info.kind == SAMPLED and order in ("per-call", *awaits.ORDERS):
+    if profile.info.kind == SAMPLED and order in ("per-call", *awaits.ORDERS, timeline.ORDER):
         return "Samples cannot be sorted that way, so they are in the default order."
     if order in awaits.ORDERS and awaits.figures(profile.whole.functions, order) is None:
         return awaits.NOT_RECORDED.format(WORDING[order])
+    if order == timeline.ORDER and profile.whole.functions.longest_call is None:
+        return timeline.NOT_RECORDED
     return ""
 
 
@@ -91,6 +94,8 @@ def _sorted_rows(functions: FunctionTable, labels: Sequence[Label], order: str) 
             keys = functions.primitive_calls
         case "total":
             keys = functions.total_time
+        case timeline.ORDER:
+            keys = functions.longest_call or [0] * len(rows)
         case _ if order in awaits.ORDERS:
             keys = awaits.figures(functions, order) or [0] * len(rows)
         case _:

@@ -1,0 +1,222 @@
+"""The timeline through transforms, files, text reports and the Trace Event format."""
+
+import json
+import math
+import random
+from pathlib import Path
+
+import pytest
+
+import fastlsprof
+from fastlsprof import _formats, load
+from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.data import Info
+from fastlsprof._model.focus import focus
+from fastlsprof._model.idle import without_idle
+from fastlsprof._model.tables import SpanTable
+from fastlsprof._reports.text import check_sort
+from fastlsprof._run.plan import plan
+from fastlsprof._run.processes.follower import in_process
+from support.model import merged, notes_of, recording_of
+
+LIBRARY = """\
+def inner(back): now[0] += 2; back()
+def outer(back): now[0] += 1; inner(back)
+"""
+PROGRAM = """\
+def work(seconds=4): now[0] += seconds
+def main(): now[0] += 8; work(16); outer(work)
+"""
+SPANS = [
+    ("main", 0, 0, 31),
+    ("work", 1, 8, 16),
+    ("outer", 1, 24, 7),
+    ("inner", 2, 25, 6),
+    ("work", 3, 27, 4),
+]
+
+
+def record(started=1000.0, timeline=True):
+    now = [0]
+    names = {"now": now}
+    exec(compile(LIBRARY, "/lib/library.py", "exec"), names)
+    exec(compile(PROGRAM, "/src/app.py", "exec"), names)
+    profile = fastlsprof.Profile(lambda: now[0], 1.0, builtins=False, tree=True, timeline=timeline)
+    profile.runcall(names["main"])
+    data = profile.recording()._data
+    info = Info(title="app.py", started=started, duration=31.0, threshold=data.info.threshold)
+    return recording_of([track._replace(name="main") for track in data.tracks], info)
+
+
+def spans_of(data):
+    return {
+        track.name: [
+            (track.functions.symbol[row].name, *rest)
+            for row, *rest in zip(*track.spans, strict=True)
+        ]
+        for track in data.all_tracks
+        if track.spans
+    }
+
+
+def later(seconds):
+    return [(name, depth, start + seconds, time) for name, depth, start, time in SPANS]
+
+
+def longest(recording):
+    return {function.name: function.longest_call for function in recording.functions}
+
+
+def events_of(data):
+    return json.loads(_formats.encode(data, "trace"))["traceEvents"]
+
+
+def test_runs_that_follow_one_another_share_a_track():
+    both = merged([record(1100.0), record()])
+    assert spans_of(both._data) == {"main": SPANS + later(100)}
+    assert longest(both) == {"main": 31, "work": 16, "outer": 7, "inner": 6}
+    assert (both.started, both.duration, notes_of(both)) == (1000, 131, [])
+
+
+def test_runs_that_overlap_are_added_up_but_drawn_apart(tmp_path):
+    three = merged([merged([record(), record(1010.0)]), record(1020.0)])
+    assert spans_of(three._data) == {"main": SPANS, "main [2]": later(10), "main [3]": later(20)}
+    assert [thread.name for thread in three.threads] == ["main"]
+    assert three.total_time == 93
+    three.save(tmp_path / "out")
+    assert load(tmp_path / "out")._data.all_tracks == three._data.all_tracks
+    assert spans_of(focus(three._data, "inner"))["main [2]"] == [
+        ("inner", 0, 35, 6),
+        ("work", 1, 37, 4),
+    ]
+
+
+def test_a_side_track_does_not_take_the_name_of_a_thread():
+    side = merged([record(), record()])._data.renamed(lambda name: name.replace("main", "x"))
+    other = fastlsprof.Recording(record()._data.renamed(lambda _: "x [2]"))
+    both = merged([fastlsprof.Recording(side), other])
+    assert sorted(spans_of(both._data)) == ["x", "x [2]", "x [2] [2]"]
+    assert both.tree is not None
+
+
+def test_a_sum_has_the_larger_threshold_and_says_what_it_lacks():
+    assert merged([record(), record(2000.0, 2)])._data.info.threshold == 7
+    mixed = merged([record(timeline=False), record(1001.0)])
+    assert spans_of(mixed._data) == {"main": later(1)}
+    assert "cover only some" in notes_of(mixed)[0]
+
+
+def test_threads_are_not_piled_into_one_nesting():
+    track = record()._data.tracks[0]
+    two = recording_of([track, track._replace(name="other")], record()._data.info)
+    assert two._data.whole.spans is None and longest(two)["work"] == 16
+    assert spans_of(two.threads[1]._data) == {"other": SPANS}
+
+
+def test_folding_and_focusing_take_calls_off_the_timeline():
+    folded = record().only("/src")
+    assert spans_of(folded._data) == {"main": [*SPANS[:3], ("work", 2, 27, 4)]}
+    assert longest(folded) == {"main": 31, "work": 16, "outer": 7}
+    focused = fastlsprof.Recording(focus(record()._data, "inner"))
+    assert spans_of(focused._data) == {"main": [("inner", 0, 25, 6), ("work", 1, 27, 4)]}
+    assert longest(focused) == {"inner": 6, "work": 4}
+    assert spans_of(without_idle(record()._data)) == {"main": SPANS}
+    assert spans_of(record().tagged(route="a")._data) == {}
+
+
+def test_the_longest_call_outlives_its_span():
+    assert longest(record(timeline=1).only("/src")) == {"main": 31, "work": 16, "outer": 7}
+    assert set(longest(record(timeline=False)).values()) == {None}
+
+
+def test_a_saved_timeline_keeps_loading():
+    saved = load(Path(__file__).parents[1] / "formats/samples/version-2-timeline.pstats")
+    assert spans_of(saved._data) == {"main": SPANS[:3]}
+    assert (saved._data.info.threshold, longest(saved)["inner"]) == (6, 6)
+
+
+@pytest.mark.parametrize(
+    ("column", "row", "value", "cause"),
+    [
+        ("function", 0, 4, "not there"),
+        ("depth", 0, 1, "do not nest"),
+        ("depth", 2, -1, "do not nest"),
+        ("depth", 3, 1, "do not nest"),
+        ("duration", 4, 4.001, "do not nest"),
+        ("duration", 1, 16.001, "do not nest"),
+        ("duration", 4, -1, "out of order"),
+        ("duration", 0, math.inf, "out of range"),
+        ("start", 4, 1, "out of order"),
+        ("start", 4, math.nan, "out of order"),
+    ],
+)
+def test_spans_from_a_file_are_checked(tmp_path, column, row, value, cause):
+    data = record()._data
+    getattr(data.tracks[0].spans, column)[row] = value
+    (tmp_path / "out").write_bytes(_formats.encode(data, "pstats"))
+    with pytest.warns(RuntimeWarning, match=cause):
+        assert set(longest(load(tmp_path / "out")).values()) == {None}
+
+
+@pytest.mark.parametrize("view", ["flat", "graph"])
+def test_reports_give_the_threshold_and_sort_by_the_longest_call(view):
+    text = record(timeline=2).report(view, sort="longest_call", limit=2)
+    assert "by longest call\nThe timeline has 2 calls: all that took over 7.00 s." in text
+    assert "longest" in text.split("\n\n")[1] and "16.0 s" in text
+    assert "has 5 calls: none was too short" in record().report(view)
+    assert "record with fastlsprof --timeline" in record(timeline=False).report(
+        view, sort="longest_call"
+    )
+    assert [check_sort(view, key) for key in ("l", "li")] == ["line", "line"]
+
+
+def test_a_trace_has_processes_threads_and_microseconds(tmp_path):
+    parts = (in_process(record(1000.0 + n)._data, name) for n, name in enumerate("ab"))
+    merged(list(map(fastlsprof.Recording, parts))).save(tmp_path / "out.trace.json")
+    trace = json.loads((tmp_path / "out.trace.json").read_text())
+    events = trace["traceEvents"]
+    names = [(e["name"], e["pid"], e["args"]["name"]) for e in events if "_name" in e["name"]]
+    assert names == [
+        ("process_name", 1, "a"),
+        ("thread_name", 1, "main"),
+        ("process_name", 2, "b"),
+        ("thread_name", 2, "main"),
+    ]
+    assert sum(event["ph"] == "X" for event in events) == 10
+    last = {"name": "work (app.py:1)", "cat": "call", "ph": "X", "ts": 28e6, "dur": 4e6}
+    assert events[-1] == last | {"pid": 2, "tid": 2}
+    assert (trace["otherData"]["threshold"], trace["otherData"]["started"]) == (0, 1000)
+
+
+def test_a_trace_nests_after_rounding():
+    generator, data = random.Random(0), record()._data
+    rows = []
+    for turn in range(500):  # Each end is on the edge between two nanoseconds.
+        start, middle, end = (1e3 + (turn * 2 + n + 0.5) * 1e-9 for n in range(3))
+        noise = [generator.choice([-2e-13, 2e-13]) for _ in range(3)]
+        rows += [
+            (0, start, end - start + noise[0]),
+            (1, start, middle - start + noise[1]),
+            (1, middle, end - middle + noise[2]),
+        ]
+    depths, starts, times = zip(*rows, strict=True)
+    spans = SpanTable(integers([0] * len(rows)), integers(depths), floats(starts), floats(times))
+    events = events_of(data.replace([data.tracks[0]._replace(spans=spans)]))[-len(rows) :]
+    edges = [(round(e["ts"] * 1e3), round(e["ts"] * 1e3) + round(e["dur"] * 1e3)) for e in events]
+    before = 0
+    for caller, first, second in zip(edges[::3], edges[1::3], edges[2::3], strict=True):
+        order = [before, caller[0], *first, *second, caller[1]]
+        assert order == sorted(order)
+        before = caller[1]
+
+
+def test_a_trace_needs_a_timeline(tmp_path):
+    with pytest.raises(ValueError, match="needs a timeline"):
+        record(timeline=False).save(tmp_path / "out.trace.json")
+    assert list(tmp_path.iterdir()) == []
+    output = {"path": "out.trace.json"}
+    assert plan({}, output)[0].keywords == {"timeline": True}
+    assert plan({"timeline_calls": 5}, output)[0].keywords == {"timeline": 5}
+    for flag in "sample", "scopes":
+        with pytest.raises(ValueError, match=f"cannot go with --{flag}"):
+            plan({flag: True}, output)
