@@ -51,8 +51,7 @@ class Chart {
 
   // A colour that suits a box with text is too faint for a sliver.
   #stronger(name) {
-    const mix = () => `color-mix(in srgb, ${this.#colour(name)} 86%, ${this.#colour("text")})`;
-    return (this.#colours[`strong ${name}`] ??= mix());
+    return this.#colour(`strong-${name}`) || this.#colour(name);
   }
 
   #fill(colour, x, y, width, height) {
@@ -114,7 +113,7 @@ class Chart {
     if (call.symbol === this.selected && right - left > 8) this.outline(call, "accent", 1);
     const x = Math.max(left, 0) + 4;
     const room = Math.min(right, this.width) - x - 3;
-    if (room < 20) return;
+    if (room < 28) return;
     const whole = tag ? `${name} ${tag}` : name;
     const width = pen.measureText(whole).width;
     const fitting = Math.floor((whole.length * (room - 10)) / width);

@@ -53,6 +53,8 @@ class Timeline {
       (threshold ? `the ${count} longer than ${formatTime(threshold)}` : `${count}, none left out`) +
       (this.#all.length > 1 ? ` · ${plural(this.#all.length, "lane")}` : "") +
       (leftOut ? ` · ${formatCount(leftOut)} more left out to keep this page small` : "");
+    const letters = this.#all.reduce((most, lane) => Math.max(most, lane.name.length), 0);
+    byId("timeline-card").style.setProperty("--letters", letters);
     this.symbols = new Set(calls.map((call) => call.symbol));
     const fills = new Set([...this.symbols].map(fillOf));
     for (const key of byId("fills").children) key.hidden = !fills.has(key.firstChild.className);
