@@ -14,7 +14,7 @@ import fastlsprof
 
 
 def main():
-    profile = fastlsprof.Profile(tree=True)
+    profile = fastlsprof.Profile(tree=True, timeline=True)
     profile.runcall(orders.main)
     with TemporaryDirectory() as folder, sync_playwright() as playwright:
         path = Path(folder, "page.html")
@@ -24,6 +24,8 @@ def main():
         page = browser.new_page(viewport={"width": 1280, "height": 800})
         page.goto(path.as_uri())
         page.wait_for_selector("body[aria-busy=false]")
+        page.click("#to-flame")
+        page.locator("#flame").blur()
         picture = Image.open(BytesIO(page.screenshot())).convert("RGB")
     palette = picture.quantize(method=Image.Quantize.MEDIANCUT)
     palette.save(Path(__file__).with_name("page.png"), optimize=True)
