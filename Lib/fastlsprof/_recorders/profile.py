@@ -111,7 +111,7 @@ class Profile(Profiler):
             from fastlsprof._readout.entries import stats_of_entries
 
             self.stats = stats_of_entries(self.getstats())
-        if "IPython" in sys.modules:
+        if "IPython" in (sys.modules or ()):  # None late in a shutdown
             from fastlsprof._readout.typed import stats_with_cell_names
 
             self.stats = stats_with_cell_names(self.stats)
