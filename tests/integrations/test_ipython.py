@@ -26,7 +26,8 @@ CELLS = {
     "conflict": "%fastlsprof -o x --view tree print('ran')",
     "unwritable": "%fastlsprof -o missing/x print('ran')",
     "nothing": "%fastlsprof --tree",
-    "sample": "%fastlsprof --sample --tree --lines __import__('time').sleep(0.1)",
+    "import": "from rounds import linger",
+    "sample": "%fastlsprof --sample --tree --lines linger()",
     "scopes": "%%fastlsprof --scopes\nfrom fastlsprof import scope\nwith scope('marked'): pass",
     "helper": "import threading, time\n"
     "class Helper(threading.Thread):\n"
@@ -65,7 +66,7 @@ SESSION = f"""
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    return Folder(tmp_path_factory.mktemp("ipython"))
+    return Folder(tmp_path_factory.mktemp("ipython")).with_rounds()
 
 
 @pytest.fixture(scope="module")

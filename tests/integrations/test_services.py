@@ -11,6 +11,7 @@ import pytest
 
 import fastlsprof
 from support import PATIENCE
+from support.command_line import Folder
 from support.sampled import needs_sampling
 from support.servers import GUNICORN, UVICORN, get, running, serving
 from support.third_party import need, python
@@ -23,12 +24,12 @@ REQUESTS = 4
 # Each path has a function of its own, which takes turns with the others at working and waiting.
 SHOP = """
 import asyncio, os, time
+from rounds import until_sampled
 
 arrived = []
 
 def work():
-    end = time.perf_counter() + 0.01
-    while time.perf_counter() < end:
+    for _ in until_sampled():
         pass
 
 def wsgi(environ, start_response):
@@ -49,11 +50,26 @@ VIEW = """
     arrived.append({n})
     while len(arrived) < int(os.environ["AT_ONCE"]):
         {sleep}(0.001)
-    for _ in range(4):
+    for _ in range(2):
         work()
-        {sleep}(0.02)
+        for _ in until_sampled():
+            {sleep}(0.02)
     return b"{n}"
 """
+# A recipe's work is a sleep of 0.1 s, which a sampling thread that is held up would miss.
+SITE = """
+import rounds, time
+def sleep(seconds, sleep=time.sleep):
+    sleep(seconds)
+    if seconds == 0.1:
+        rounds.linger()
+time.sleep = sleep
+"""
+
+
+@pytest.fixture
+def _recipes_are_sampled(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(SITE)
 
 
 def installed(*modules):
@@ -76,7 +92,8 @@ def log_of(folder):
 
 
 @pytest.fixture(autouse=True)
-def _environment(monkeypatch):
+def _environment(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYTHONPATH", str(Folder(tmp_path).with_rounds().path), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(RECIPES), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONWARNINGS", "ignore:The global interpreter lock")  # gevent needs it
 
@@ -90,6 +107,7 @@ def _environment(monkeypatch):
     ],
     ids=["django", "flask", "fastapi"],
 )
+@pytest.mark.usefixtures("_recipes_are_sampled")
 def test_a_framework(framework, command, tmp_path):
     installed(framework, command[0])
     with serving(command, tmp_path) as port:
@@ -140,6 +158,7 @@ def test_concurrent_requests_hold_nothing_of_each_other(
     assert sorted(seen) == [(str(n), [str(n)]) for n in range(REQUESTS)]
 
 
+@pytest.mark.usefixtures("_recipes_are_sampled")
 def test_celery(tmp_path, monkeypatch):
     installed("celery")
     (tmp_path / "settings.py").write_text(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support import rounds
 from support.sampled import needs_sampling
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
@@ -35,7 +36,7 @@ EXPECTED = {
         r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",
     ],
     "one_request.py": [r" query_database ", r" <await>", r"\A(?![\s\S]*other_request)"],
-    "own_lines.py": [r" 13 +month = datetime", r"^Line 1[34] ran 5000 times\.$"],
+    "own_lines.py": [r" 13 +month = datetime", r"^Line \d+ ran \d+ times\.$"],
     "receipts.py": [r"\AThe best month made 20204\.32\.$"],
     "region_tree.py": [r" 1  export$", r" 1  . read rows$", r" 1  . compress$"],
     "sampling.py": [r" samples of \d+ lines?, ", r"  next_row  spelling\.py:\d+$"],
@@ -55,6 +56,17 @@ EXPECTED = {
     "web_request.py": [r"\A\Z"],
 }
 
+# Runs a script whose waits last until they have been sampled.
+SAMPLED_SLEEP = f"""
+import asyncio, runpy, sys
+until_sampled = runpy.run_path({rounds.__file__!r})["until_sampled"]
+async def sleep(seconds, sleep=asyncio.sleep):
+    for _ in until_sampled():
+        await sleep(seconds)
+asyncio.sleep = sleep
+runpy.run_path(sys.argv[1])
+"""
+
 
 def output_of(*args):
     result = subprocess.run([sys.executable, *args], capture_output=True, text=True, timeout=60)
@@ -66,9 +78,21 @@ def output_of(*args):
 def test_example(name):
     if name == "c_frames.py":
         pytest.importorskip("numpy")
-    output = output_of(EXAMPLES / name)
+    waits = ["-c", SAMPLED_SLEEP] if name == "one_request.py" else []
+    output = output_of(*waits, EXAMPLES / name)
     for pattern in EXPECTED[name]:
         assert re.search(pattern, output, re.MULTILINE), output
+
+
+def test_the_slowest_line_is_that_of_the_report():
+    output = output_of(EXAMPLES / "own_lines.py")
+    rows = re.findall(r"^ *([\d,]+) .* ([\d.]+)% +(\d+)  ", output, re.MULTILINE)
+    most = max(float(share) for _, share, _ in rows)
+    assert output.splitlines()[-1] in [
+        f"Line {line} ran {hits.replace(',', '')} times."
+        for hits, share, line in rows
+        if float(share) == most
+    ]
 
 
 def test_profiling_the_first_example_adds_a_report_to_its_output():

@@ -197,14 +197,19 @@ def test_a_callee_is_under_the_line_that_called_it():
 
     first = work.__code__.co_firstlineno
     lines = {"search": first + 2, "dumps": first + 3}
-    recording = read_when(new_sampler(threads="current"), has("dumps", 1000), work)
-    right = wrong = 0
-    for stack, count in stacks(recording).items():
-        for (_, _, line), (callee, _, _) in itertools.pairwise(stack):
-            if callee in lines:
-                right += count * (line == lines[callee])
-                wrong += count * (line != lines[callee])
-    assert wrong < right / 100  # The sampler can lose its CPU halfway through a copy.
+
+    def nearly_all_are_right(recording):
+        """The sampler can lose its CPU halfway through a copy. If it was late too, that one stack
+        counts many times, and takes more samples to outweigh."""
+        right = wrong = 0
+        for stack, count in stacks(recording).items():
+            for (_, _, line), (callee, _, _) in itertools.pairwise(stack):
+                if callee in lines:
+                    right += count * (line == lines[callee])
+                    wrong += count * (line != lines[callee])
+        return has("dumps", 1000)(recording) and wrong < right / 100
+
+    read_when(new_sampler(threads="current"), nearly_all_are_right, work)
 
 
 def test_a_thread_that_moves_between_two_rounds_is_not_taken_for_idle():

@@ -260,13 +260,17 @@ def test_fields_that_contradict_the_public_interface_are_refused():
 def test_a_long_stall_is_noted():
     assert run("""
         import signal, subprocess
-        wake = f"sleep 0.3; while kill -CONT {os.getpid()}; do sleep 0.05; done"
+        wake = f"while sleep 0.1; do kill -CONT {os.getpid()} || exit; done"
         with subprocess.Popen(wake, shell=True) as waker:
             with Sampler() as sampler:
-                os.kill(os.getpid(), signal.SIGSTOP)
-                one()
+                notes = ()
+                while not notes:  # The waker may cut a stall short.
+                    sampler.clear()
+                    os.kill(os.getpid(), signal.SIGSTOP)
+                    one()
+                    notes = sampler.recording()._data.info.notes
             waker.kill()
-        print(*[note.code for note in sampler.recording()._data.info.notes])
+        print(*[note.code for note in notes])
     """) == ["samples-late"]
 
 

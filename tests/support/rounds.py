@@ -20,11 +20,16 @@ def wakings(pid):
     return found
 
 
-def linger(pid=None):
-    """Return once each sampler that runs in that process, or in this one, has taken samples."""
+def until_sampled(pid=None):
+    """Yield until each sampler that runs in that process, or in this one, has taken samples."""
     pid = pid or os.getpid()
     before = wakings(pid) if os.path.exists("/proc/self/task") else {}
     while before:
-        sleep(0.005)
+        yield
         now = wakings(pid)
         before = {t: n for t, n in before.items() if t in now and now[t] < n + WAKINGS}
+
+
+def linger(pid=None):
+    for _ in until_sampled(pid):
+        sleep(0.005)
