@@ -3,7 +3,9 @@
 import pytest
 
 from fastlsprof import Recording, load
+from fastlsprof._cli import saved
 from support.command_line import Folder
+from support.sampled_recordings import sampled
 from support.tagged_recordings import shop, tagged_track
 
 
@@ -52,3 +54,9 @@ def test_a_tag_that_nothing_has_lists_the_others(report):
 def test_a_tag_needs_a_value(report):
     status, _, error = report("--tag", "tenant")
     assert status == 2 and "write KEY=VALUE, not 'tenant'" in error
+
+
+def test_a_profile_without_tags_says_where_they_come_from(tmp_path):
+    sampled().save(tmp_path / "p")
+    with pytest.raises(SystemExit, match=r"no tags in this profile.*fastlsprof\.tag\(\)"):
+        saved.main("report", [str(tmp_path / "p"), "--tag", "a=1"])

@@ -8,7 +8,7 @@ from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import SAMPLED, Folder, Info, ProfileData
 from fastlsprof._model.focus import focus
 from fastlsprof._model.idle import without_idle
-from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol, without_source
+from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, Symbol, without_source
 from fastlsprof._model.tables import HitTable, LineCallTable
 from support.model import notes_of
 from support.sampled_recordings import track_of
@@ -230,3 +230,18 @@ def test_a_thread_that_only_waits_is_left_out():
     assert notes_of(Recording(busy)) == [
         "Idle waits are left out: 75.0% of the recorded time, with 1 thread that only waited."
     ]
+
+
+def test_a_profile_of_only_waits_says_so():
+    text = Recording(without_idle(samples({POOL: 9}))).report()
+    assert text.startswith("Only idle waits were recorded\nTo see them, leave out --no-idle.\n")
+    assert "No samples were recorded" in Recording(without_idle(samples())).report()
+
+
+def test_an_await_inside_a_library_keeps_its_row():
+    folded = Recording(samples({("main", "http:get", "http:read", AWAIT): 5, "main http:get": 1}))
+    assert paths(folded.only().tree) == {
+        "main": (6, 0),
+        "main get": (6, 1),
+        "main get <await>": (5, 5),
+    }

@@ -154,6 +154,11 @@ def _with_tags(profile: ProfileData, tags: list[Tag]) -> ProfileData:
     if (part := tagged(profile, tags)).tracks:
         return part
     parts, keys = each_tag(profile), dict(tags)
+    if not parts:
+        raise ValueError(
+            "--tag finds no tags in this profile: only a Sampler records them,"
+            " for the code that runs under fastlsprof.tag()"
+        )
     others = _listed(parts[tag] for tag in sorted(parts, key=lambda tag: tag[0] not in keys))
     raise ValueError(f"nothing is tagged {spelled(tags)}; the tags are: {others}")
 

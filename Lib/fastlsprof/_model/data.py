@@ -29,6 +29,7 @@ class Note(NamedTuple):
 
 
 SAMPLES_DROPPED = "samples-dropped"
+ALL_IDLE = "all-idle"  # leaving out the idle waits left nothing
 UNMATCHED = "unmatched"  # none of some chosen code ran
 
 

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from .data import SCOPES, ProfileData
 from .regrow import Moves, regrow, require_tree
 from .selection import Selection, is_generated
-from .symbols import GARBAGE_COLLECTION, OVERHEAD, TRUNCATED_SYMBOL, Symbol
+from .symbols import AWAIT, GARBAGE_COLLECTION, OVERHEAD, TRUNCATED_SYMBOL, Symbol
 from .tables import LineTable, TreeTable
 
 if TYPE_CHECKING:
     from .selection import What
 
-_ROWS_OF_THEIR_OWN = {OVERHEAD, TRUNCATED_SYMBOL, GARBAGE_COLLECTION}
+_ROWS_OF_THEIR_OWN = {OVERHEAD, TRUNCATED_SYMBOL, GARBAGE_COLLECTION, AWAIT}
 
 
 def fold(profile: ProfileData, what: "What") -> ProfileData:

@@ -7,7 +7,7 @@ show builtins, so waits are known by the standard library's Python functions as 
 from collections.abc import Sequence
 from functools import partial
 
-from .data import SCOPES, ProfileData
+from .data import ALL_IDLE, SCOPES, ProfileData
 from .focus import share
 from .fold import is_python, own_nodes
 from .regrow import NOWHERE, Moves, regrow, require_tree
@@ -57,7 +57,7 @@ def without_idle(profile: ProfileData) -> ProfileData:
     text = f"Idle waits are left out: {left_out}"
     if threads := len(profile.each_track) - len(busy.each_track):
         text += f", with {threads:,} thread{'s' * (threads > 1)} that only waited"
-    return busy.noted("idle", f"{text}.")
+    return busy.noted(ALL_IDLE if profile.tracks and not busy.tracks else "idle", f"{text}.")
 
 
 def _moves(selection: Selection, symbols: Sequence[Symbol], tree: TreeTable | LineTable) -> Moves:

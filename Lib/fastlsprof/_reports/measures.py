@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from fastlsprof._model.data import SAMPLED, SCOPES, TICKS, Info
+from fastlsprof._model.data import ALL_IDLE, SAMPLED, SCOPES, TICKS, Info
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._model.tables import FunctionTable
 
@@ -25,6 +25,7 @@ class Measure(NamedTuple):
     basis: str  # how the figures came about, if they are not exact
     advice: str  # for an empty profile
     subject: str = "function"  # the title of the column of names
+    all_idle: bool = False
 
     @property
     def counts(self) -> str:
@@ -32,6 +33,8 @@ class Measure(NamedTuple):
 
     @property
     def nothing(self) -> str:
+        if self.all_idle:
+            return "only idle waits were recorded"
         return f"no {'scopes' if self.row == 'scope' else self.counts} were recorded"
 
 
@@ -50,6 +53,13 @@ def why_no_tree(info: Info) -> str:
 
 
 def measure_of(info: Info) -> Measure:
+    measure = _by_kind(info)
+    if any(note.code == ALL_IDLE for note in info.notes):
+        return measure._replace(all_idle=True, advice="To see them, leave out --no-idle.")
+    return measure
+
+
+def _by_kind(info: Info) -> Measure:
     row = "line" if info.by_line else "function"
     kind = "CPU time" if info.clock == "cpu" else ""
     if info.kind == SCOPES:
