@@ -3,6 +3,7 @@
 #include "profile/engine/choice.h"
 #include "profile/engine/contexts.h"
 #include "profile/engine/invariants.h"
+#include "profile/engine/spans.h"
 #include "profile/engine/tracks.h"
 
 const HookOperations *const ALL_HOOKS[] = {
@@ -465,7 +466,11 @@ on_thread_exit(Thread *thread)
         thread->uses = 0;
     }
     else if (thread->track != NULL) { /* returns go unseen once the hook is taken away */
-        track_leave_all(thread->track, tracks_now(thread->recording, thread->track));
+        Ticks now = tracks_now(thread->recording, thread->track);
+        track_leave_all(thread->track, now);
+        if (thread->track->strip != NULL) {
+            spans_close_scopes(thread->track, now);
+        }
     }
     thread->phase = THREAD_EXITED;
     track_caches_expire(state);

@@ -253,6 +253,22 @@ def test_scopes_have_a_track_beside_their_thread_and_no_row(timed, wait):
     assert [thread.name for thread in recording.threads] == ["MainThread"]
 
 
+def test_a_scope_ends_with_its_thread(new_profile):
+    def work():
+        scope("left open").__enter__()
+        time.sleep(0.001)
+
+    with new_profile(timeline=True, threads="all") as profile:
+        thread = threading.Thread(target=work, name="worker")
+        thread.start()
+        thread.join()
+        with scope("afterwards"):
+            time.sleep(0.001)
+    spans = spans_of(profile.recording())
+    (early,), (late,) = spans["worker scopes"], spans["MainThread scopes"]
+    assert early[2] + early[3] < late[2] + late[3]
+
+
 def test_scopes_of_tasks_that_overlap_get_a_track_each(timed, wait):
     async def request(name):
         with scope(name):

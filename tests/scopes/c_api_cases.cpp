@@ -3,6 +3,7 @@
 
 #include <csetjmp>
 #include <pthread.h>
+#include <unistd.h>
 
 static std::jmp_buf landing;
 
@@ -31,6 +32,8 @@ void raises() { PyErr_SetString(PyExc_KeyError, "mine"); fastlsprof::scope guard
 int keeps_errno() { errno = EDOM; fastlsprof::scope guard("errno"); leaf(); return errno == EDOM; }
 static void relay(void (*callback)()) { leaf(); callback(); leaf(); }
 void calls_back(void (*callback)()) { relay(callback); leaf(); relay(callback); }
+static void nap() { usleep(100); }
+void naps() { nap(); nap(); }
 // clang-format on
 
 void

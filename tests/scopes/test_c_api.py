@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import importlib.util
+import itertools
 import os
 import pstats
 import shutil
@@ -233,6 +234,48 @@ def test_a_pending_exception_and_errno_survive(cases_path):
         with pytest.raises(KeyError, match="mine"):
             ctypes.PyDLL(cases_path).raises()
         assert ctypes.PyDLL(cases_path).keeps_errno()
+
+
+def spans(recording, track_name):
+    """The name and depth of each span of the track that is C or a scope, in order."""
+    return [
+        (symbol.plain_name.split()[0], depth)
+        for track in recording._data.all_tracks
+        if track.name == track_name
+        for row, depth in zip(track.spans.function, track.spans.depth, strict=True)
+        if (symbol := track.functions.symbol[row]).file.endswith((".so", "<scope>"))
+    ]
+
+
+def test_marks_with_the_gil_are_on_the_timeline(cases):
+    timer = itertools.count().__next__
+    outer = fastlsprof.scope("outer")(lambda: (cases.phases(), cases.on_own_thread()))
+    found = spans(profiled(outer, timeline=True, timer=timer), "MainThread scopes")
+    inner = [("guarded", 1), ("guarded", 1), ("elsewhere", 2)]
+    assert found == [("outer", 0), *inner * isinstance(cases, ctypes.PyDLL)]
+
+
+def test_a_pending_exception_and_errno_survive_a_timeline(cases_path):
+    with Profile(lambda: 1.0, timeline=True):
+        with pytest.raises(KeyError, match="mine"):
+            ctypes.PyDLL(cases_path).raises()
+        assert ctypes.PyDLL(cases_path).keeps_errno()
+
+
+def test_c_functions_are_on_the_timeline(cases):
+    recording = profiled(cases.naps, timeline=True)
+    found = [span for span in spans(recording, "MainThread") if span[0] in ("naps", "nap")]
+    top = found[0][1]
+    assert found == [("naps", top), ("nap", top + 1), ("nap", top + 1)]
+    (nap,) = (f for f in recording.functions if f.name == "nap")
+    assert nap.total_time / 2.001 < nap.longest_call < nap.total_time
+
+
+def test_many_c_calls_leave_room_for_the_long_ones(cases):
+    recording = profiled(cases.fibonacci, 26, timeline=1000)  # 392,835 calls
+    (function,) = (f for f in recording.functions if f.name == "fibonacci")
+    assert function.longest_call == pytest.approx(function.total_time)
+    assert pytest.approx(function.total_time) in list(recording._data.tracks[0].spans.duration)
 
 
 def test_too_many_paths_without_the_gil_are_reported(cases_path, monkeypatch):

@@ -27,6 +27,18 @@ def check_recording(recording):
             for field in table._fields[table._fields.index("calls") :]:
                 assert min(getattr(table, field) or [0]) >= 0, (track.name, field, table)
         _check_sums(track.functions, track.edges, track.tree)
+    for track in recording._data.all_tracks:
+        if track.spans is not None:
+            _check_nesting(track.spans)
+
+
+def _check_nesting(spans):
+    ends = []
+    for depth, start, duration in zip(spans.depth, spans.start, spans.duration, strict=True):
+        assert depth <= len(ends) and start >= 0 and duration > 0, spans
+        assert all(end <= start or same_time(end, start) for end in ends[depth:]), spans
+        ends[depth:] = [start + duration]
+        assert not depth or ends[-1] <= ends[-2] or same_time(*ends[-2:]), spans
 
 
 def _check_sums(functions, edges, tree):

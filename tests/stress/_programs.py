@@ -7,6 +7,8 @@ import time
 import types
 from collections import Counter
 
+from fastlsprof import scope
+
 from . import FREE_THREADED, HOOKS
 from ._invariants import check_recording, check_stats
 
@@ -16,6 +18,8 @@ if HAVE_GREENLET:
 
 # Without the GIL, greenlet 3.5 can crash by itself when a thread that has used it ends.
 GREENLETS_ON_ANY_THREAD = not FREE_THREADED
+
+STEP_SCOPE, LEFT_OPEN = scope("step"), scope("left open")  # Making one may run out of memory.
 
 
 def perform(tally, program):
@@ -89,12 +93,19 @@ def call_new_code(tally, program):
     types.FunctionType(call.__code__.replace(), globals())(tally, program)
 
 
+def mark(tally, program):
+    with STEP_SCOPE:
+        perform(tally, program)
+        STEP_SCOPE.switch("after")
+        LEFT_OPEN.__enter__()
+
+
 def let_others_run(tally, program):
     time.sleep(0)
     perform(tally, program)
 
 
-STEPS = [call, call_from_c, catch, consume, interleave_tasks, call_new_code, let_others_run]
+STEPS = [call, call_from_c, catch, consume, interleave_tasks, call_new_code, mark, let_others_run]
 TALLIED = {"perform", "call", "fail", "produce", "task", "visit"}
 
 

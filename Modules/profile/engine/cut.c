@@ -91,7 +91,7 @@ cut_end(Cut *cut, bool drop_figures)
             track_swap_figures(track, part->empty);
         }
         if (drop_figures && track->strip != NULL) {
-            spans_restart_scopes(track, part->now);
+            spans_restart(track, part->now);
         }
         if (part->aside != NULL) {
             move(cut, part, track, part->aside);

@@ -15,12 +15,17 @@ span_from(const Track *track, const void *what, Ticks start, Ticks now)
 }
 
 Span
-span_of_call(const Track *track, const ProfilerContext *call, Ticks now)
+span_of_stretch(const Track *track, const void *key, Ticks start, Ticks end)
 {
     const Strip *strip = track->strip;
-    bool was_parked = strip->has_switched && is_later(strip->switched, call->start);
-    Ticks start = was_parked ? strip->switched : call->start;
-    return span_from(track, call->function->record.key, start, now);
+    bool began_earlier = strip->has_switched && is_later(strip->switched, start);
+    return span_from(track, key, began_earlier ? strip->switched : start, end);
+}
+
+Span
+span_of_call(const Track *track, const ProfilerContext *call, Ticks now)
+{
+    return span_of_stretch(track, call->function->record.key, call->start, now);
 }
 
 Span
@@ -35,6 +40,15 @@ track_keep_span(const Track *track, Ticks now)
     timeline_add(track->strip->timeline, span_of_call(track, track->top, now));
 }
 
+static void
+begin_stretch(Strip *strip, Ticks now)
+{
+    if (!strip->has_switched || is_later(now, strip->switched)) {
+        strip->has_switched = true;
+        strip->switched = now;
+    }
+}
+
 void
 spans_park(Track *track, Ticks now)
 {
@@ -42,10 +56,7 @@ spans_park(Track *track, Ticks now)
     for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
         timeline_add(strip->timeline, span_of_call(track, call, now));
     }
-    if (!strip->has_switched || is_later(now, strip->switched)) {
-        strip->has_switched = true;
-        strip->switched = now;
-    }
+    begin_stretch(strip, now);
 }
 
 static Marked *
@@ -111,8 +122,9 @@ spans_close_scopes(Track *track, Ticks now)
 }
 
 void
-spans_restart_scopes(Track *track, Ticks now)
+spans_restart(Track *track, Ticks now)
 {
+    begin_stretch(track->strip, now); /* calls made without the GIL are yet to come */
     size_t index = 0;
     for (const Paused *task; (task = paused_next(&track->strip->scopes, &index));) {
         for (Marked *scope = task->what; scope != NULL; scope = scope->outer) {

@@ -14,7 +14,8 @@ typedef struct Marked {
     char texts[]; /* name, layer and phase, each ending in a NUL */
 } Marked;
 
-/* The stretch of an open call since it last began to run. */
+/* The stretch of a call since it last began to run. */
+Span span_of_stretch(const Track *track, const void *key, Ticks start, Ticks end);
 Span span_of_call(const Track *track, const ProfilerContext *call, Ticks now);
 Span span_of_scope(const Track *track, const Marked *scope, Ticks now); /* it owns nothing */
 
@@ -26,4 +27,4 @@ bool spans_mark(Track *track, const void *task, MarkStep step, RegionKey owner, 
                 Ticks now);
 
 void spans_close_scopes(Track *track, Ticks now);
-void spans_restart_scopes(Track *track, Ticks now);
+void spans_restart(Track *track, Ticks now); /* after a cut */

@@ -74,6 +74,38 @@ timeline_start(Timeline *timeline, Ticks now)
     }
 }
 
+static void
+take_turn(Timeline *timeline)
+{
+#ifdef Py_GIL_DISABLED
+    lock_take(&timeline->lock);
+#endif
+}
+
+static void
+end_turn(Timeline *timeline)
+{
+#ifdef Py_GIL_DISABLED
+    lock_give(&timeline->lock);
+#endif
+}
+
+static void
+raise_to(Timeline *timeline, int64_t threshold)
+{
+    if (timeline_wants(timeline, threshold)) {
+        atomic_store_explicit(&timeline->threshold, threshold, memory_order_relaxed);
+    }
+}
+
+void
+timeline_raise(Timeline *timeline, int64_t threshold)
+{
+    take_turn(timeline);
+    raise_to(timeline, threshold);
+    end_turn(timeline);
+}
+
 /* Every slot is in one of the lists, so this finds some. */
 static void
 raise_threshold(Timeline *timeline)
@@ -82,8 +114,7 @@ raise_threshold(Timeline *timeline)
         timeline->free = timeline->lists[timeline->shortest];
         timeline->lists[timeline->shortest++] = 0;
     }
-    atomic_store_explicit(&timeline->threshold, longest_before(timeline->shortest),
-                          memory_order_relaxed);
+    raise_to(timeline, longest_before(timeline->shortest));
 }
 
 static Span *
@@ -104,9 +135,7 @@ take_slot(Timeline *timeline)
 void
 timeline_add(Timeline *timeline, Span span)
 {
-#ifdef Py_GIL_DISABLED
-    lock_take(&timeline->lock);
-#endif
+    take_turn(timeline);
     if (timeline->used == timeline->room && timeline->free == 0 &&
         timeline_wants(timeline, span.duration)) {
         raise_threshold(timeline);
@@ -122,7 +151,5 @@ timeline_add(Timeline *timeline, Span span)
     else {
         release(&span);
     }
-#ifdef Py_GIL_DISABLED
-    lock_give(&timeline->lock);
-#endif
+    end_turn(timeline);
 }

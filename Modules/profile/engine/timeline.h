@@ -49,5 +49,8 @@ timeline_wants(const Timeline *timeline, int64_t duration)
     return duration > atomic_load_explicit(&timeline->threshold, memory_order_relaxed);
 }
 
+/* Says that spans up to that length are missing. */
+void timeline_raise(Timeline *timeline, int64_t threshold);
+
 /* Takes over what the span owns, even if it is too short to keep. */
 void timeline_add(Timeline *timeline, Span span);

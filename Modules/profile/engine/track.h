@@ -14,7 +14,7 @@
 typedef struct {
     Timeline *timeline; /* the profiler's */
     PausedSet scopes;   /* the innermost open one of each task */
-    Ticks switched;     /* when the running greenlet began to run */
+    Ticks switched;     /* no span starts before this: the last greenlet switch or cut */
     bool has_switched;
 } Strip;
 

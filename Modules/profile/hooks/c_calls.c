@@ -15,6 +15,7 @@ static _Thread_local struct {
     bool busy;           /* an event may reach an allocator that is instrumented too */
     uint64_t attachment; /* the thread's, when it last had the GIL; 0 if it had no track */
     TimeSource source;
+    bool has_timeline;
     DeferredCalls *deferred; /* NULL while nothing waits */
 } own;
 
@@ -77,7 +78,7 @@ static void
 defer(const void *function, bool entering)
 {
     if (own.deferred == NULL && own.attachment != 0 && lifetime_follow_thread(&lifetime, &own)) {
-        own.deferred = deferred_new();
+        own.deferred = deferred_new(own.has_timeline);
         expire_own_track_cache();
     }
     if (own.deferred != NULL) {
@@ -110,6 +111,7 @@ c_calls_catch_up(Thread *thread)
     own.attachment = track ? thread->attachment : 0;
     if (track != NULL) {
         own.source = thread->recording->source;
+        own.has_timeline = track->strip != NULL;
     }
 }
 

@@ -1,8 +1,9 @@
 #include "profile/hooks/deferred_calls.h"
 
 #include "profile/engine/c_names.h"
+#include "profile/engine/spans.h"
 
-static const size_t MOST_PATHS = 250000;
+static const size_t MOST_PATHS = 250000, MOST_TIMED_CALLS = 1 << 18;
 
 /* A path of calls. One without a parent is a stretch: all that was called from one of the track's
  * open calls. It ends when that call returns, and the next stretch begins. */
@@ -11,10 +12,17 @@ typedef struct Path {
     struct Path *first_child, *last_child, *next;
     int64_t calls; /* finished ones */
     Ticks total_time;
+    int64_t longest_call;
     Ticks moment;         /* when its open call began, or the stretch ended */
     const void *returned; /* the function that ended the stretch */
     bool open;
 } Path;
+
+typedef struct {
+    const void *function;
+    Ticks start;
+    int64_t duration;
+} TimedCall;
 
 struct DeferredCalls {
     Table paths;
@@ -22,15 +30,21 @@ struct DeferredCalls {
     Path *top;
     size_t unrecorded; /* calls that are open above `top` */
     bool lost_calls;
+
+    /* For the timeline, which may be freed at any moment: the calls longer than the threshold. */
+    TimedCall *timed;
+    size_t timed_count, timed_room;
+    int64_t threshold;
 };
 
 DeferredCalls *
-deferred_new(void)
+deferred_new(bool with_timeline)
 {
     DeferredCalls *deferred = calloc(1, sizeof(DeferredCalls));
     if (deferred != NULL) {
         table_init(&deferred->paths, sizeof(Path), HEAP_SYSTEM);
         deferred->top = &deferred->first_stretch;
+        deferred->threshold = with_timeline ? 0 : INT64_MAX;
     }
     return deferred;
 }
@@ -40,6 +54,7 @@ deferred_free(DeferredCalls *deferred)
 {
     if (deferred != NULL) {
         table_free(&deferred->paths);
+        free(deferred->timed);
         free(deferred);
     }
 }
@@ -76,6 +91,40 @@ deferred_enter(DeferredCalls *deferred, const void *function, Ticks now)
     deferred->top = path;
 }
 
+static void
+drop_shortest(DeferredCalls *deferred)
+{
+    while (deferred->timed_count > deferred->timed_room / 4 * 3) {
+        deferred->threshold += deferred->threshold / 4 + 1;
+        size_t kept = 0;
+        for (size_t i = 0; i < deferred->timed_count; i++) {
+            if (deferred->timed[i].duration > deferred->threshold) {
+                deferred->timed[kept++] = deferred->timed[i];
+            }
+        }
+        deferred->timed_count = kept;
+    }
+}
+
+static void
+keep_timed(DeferredCalls *deferred, TimedCall call)
+{
+    if (deferred->timed_count == MOST_TIMED_CALLS) {
+        drop_shortest(deferred);
+    }
+    else if (deferred->timed_count == deferred->timed_room) {
+        size_t room = deferred->timed_room ? 2 * deferred->timed_room : 16;
+        TimedCall *larger = realloc(deferred->timed, room * sizeof(TimedCall));
+        if (larger == NULL) {
+            deferred->threshold = call.duration;
+            return;
+        }
+        deferred->timed = larger;
+        deferred->timed_room = room;
+    }
+    deferred->timed[deferred->timed_count++] = call;
+}
+
 void
 deferred_leave(DeferredCalls *deferred, const void *function, Ticks now)
 {
@@ -85,8 +134,13 @@ deferred_leave(DeferredCalls *deferred, const void *function, Ticks now)
     }
     while (deferred->top->open) { /* more than once only after a longjmp */
         Path *path = deferred->top;
+        int64_t elapsed = (int64_t)(now - path->moment);
         path->calls++;
-        path->total_time += now - path->moment;
+        path->total_time += (Ticks)elapsed;
+        path->longest_call = Py_MAX(path->longest_call, elapsed);
+        if (unlikely(elapsed > deferred->threshold)) {
+            keep_timed(deferred, (TimedCall){path->record.key, path->moment, elapsed});
+        }
         path->open = false;
         deferred->top = path->record.parent;
         if (likely(path->record.key == function)) {
@@ -144,6 +198,8 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
             }
             track_enter(track, subentry, child->moment + offset);
             credit(track, child->calls, child->total_time);
+            Entry *function = subentry->callee;
+            function->longest_call = Py_MAX(function->longest_call, child->longest_call);
             path = child;
         }
         else if (path == stretch || path->open) {
@@ -157,6 +213,19 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
     }
 }
 
+/* After the graft, which gives each of their functions a row. */
+static void
+add_spans(const DeferredCalls *deferred, const Track *track)
+{
+    Timeline *timeline = track->strip->timeline;
+    timeline_raise(timeline, deferred->threshold);
+    for (size_t i = 0; i < deferred->timed_count; i++) {
+        const TimedCall *call = &deferred->timed[i];
+        Ticks end = call->start + (Ticks)call->duration;
+        timeline_add(timeline, span_of_stretch(track, call->function, call->start, end));
+    }
+}
+
 bool
 deferred_graft(DeferredCalls *deferred, Track *track, Ticks offset, Ticks now)
 {
@@ -167,6 +236,9 @@ deferred_graft(DeferredCalls *deferred, Track *track, Ticks offset, Ticks now)
             return false;
         }
         if (stretch->next == NULL) {
+            if (track->strip != NULL) {
+                add_spans(deferred, track);
+            }
             return !deferred->lost_calls;
         }
         track_leave_through(track, stretch->returned, stretch->moment + offset);

@@ -6,7 +6,7 @@
 
 typedef struct DeferredCalls DeferredCalls;
 
-DeferredCalls *deferred_new(void); /* NULL for lack of memory */
+DeferredCalls *deferred_new(bool with_timeline); /* NULL for lack of memory */
 void deferred_free(DeferredCalls *deferred);
 
 void deferred_enter(DeferredCalls *deferred, const void *function, Ticks now);
