@@ -289,6 +289,7 @@ HOSTILE = """
         ("-oout.speedscope.json", lambda data: "caf\xe9" in str(json.loads(data)["shared"])),
         ("-oout.folded", lambda data: b"<module app>" in data),
         ("-oout.pb.gz", lambda data: b"caf" in gzip.decompress(data)),
+        ("-oout.trace.json", lambda data: "caf\xe9" in str(json.loads(data)["traceEvents"])),
     ],
 )
 def test_delivery_despite_shadowed_modules_chdir_and_sigterm(folder, option, holds_the_profile):

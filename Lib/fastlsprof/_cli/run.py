@@ -205,8 +205,8 @@ def run_program(arguments: list[str]) -> None:
         # A rehearsal imports all that the real delivery will need, while importing is still safe.
         stand_in = run.recorder
         if isinstance(stand_in, Profile):
-            lines = {"lines": True} if "lines" in run.recipe.keywords else {}
-            stand_in = Recipe("Profile", {"tree": True, **lines}).make()
+            extras = {key: True for key in ("lines", "timeline") if key in run.recipe.keywords}
+            stand_in = Recipe("Profile", {"tree": True, **extras}).make()
             launch(stand_in, (exec, (compile("0", "<stdin>", "exec"), {})), with_threads=False)
         run.produce(stand_in, delivery.stdout)
         if run.dump_signal:

@@ -1,6 +1,6 @@
 """Working with the calls that a timeline kept. Each track's stay one proper nesting."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import count
 
 from .columns import floats, integers, take
@@ -42,9 +42,8 @@ def thinned(spans: SpanTable, functions: Iterable[int]) -> SpanTable:
     return kept
 
 
-def add_with_spans(groups: Iterable[Sequence[Track]]) -> Iterator[Track]:
+def add_with_spans(groups: Collection[Sequence[Track]]) -> Iterator[Track]:
     """Add up each group of tracks. Spans that overlap with the sum's go on side tracks."""
-    groups = sorted(groups, key=lambda group: is_side_track(group[0]))
     taken = {group[0].name for group in groups}
     counted = {group[0].name for group in groups if not is_side_track(group[0])}
 
