@@ -26,7 +26,7 @@ def timeline_of(
     """Keep at most `limit` calls. The longest are a proper nesting, as in the recorder."""
     if profile.info.threshold is None:
         return None
-    tracks = [(track, track.spans) for track in profile.tracks if track.spans]
+    tracks = [(track, track.spans) for track in profile.all_tracks if track.spans]
     every = sorted((time for _, spans in tracks for time in spans.duration), reverse=True)
     too_short = every[limit] if len(every) > limit else -math.inf
     number = cache(number)
