@@ -11,14 +11,15 @@ def refill():
 
 
 def lookup(key):
-    if key == 150_000:
+    if key == 15_000:
         refill()
     return cache.get(key % 100)
 
 
 def main():
-    for key in range(200_000):
+    for key in range(20_000):
         lookup(key)
+    print(len(cache), "keys are cached")
 
 
 main()

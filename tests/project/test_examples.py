@@ -30,6 +30,7 @@ EXPECTED = {
         r"\Ahandler +load .*\nhandler +render .*\norm +load .*\ndriver +load .*\ndriver +render ",
         r"^GET /orders > execute \(20 calls\): Layer 'handler' skips a layer .* 'driver'\.\n\Z",
     ],
+    "lookups.py": [r"^100 keys are cached$"],
     "marked_regions.py": [r"\A\Z"],
     "one_block.py": [
         r"Ordered by: internal time",

@@ -76,8 +76,8 @@ OUTPUT_OPTIONS = (
     ),
     Option(
         "--format=FORMAT",
-        "json, csv or markdown for the table of functions; "
-        "or a file's format, whatever the suffix: pstats, html, speedscope, collapsed, pprof, trace",
+        "json, csv or markdown for the table of functions; or a file's format, "
+        "whatever the suffix: pstats, html, speedscope, collapsed, pprof, trace",
     ),
     Option("--view=VIEW", "the report to print: flat, graph, tree, source, layers, imports"),
     Option("--schema=FILE", "the TOML file of layers and phases, for the layers view or the page"),
