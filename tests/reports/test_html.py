@@ -7,6 +7,7 @@ from itertools import accumulate
 
 import pytest
 
+from fastlsprof import Profile, scope
 from fastlsprof._model.data import Info
 from fastlsprof._reports import html as _html
 from fastlsprof._reports.html.packing import pack
@@ -96,6 +97,13 @@ def test_the_timeline_keeps_nanoseconds_after_an_hour():
     calls = {name: unpacked(column) for name, column in timeline["calls"].items()}
     assert list(accumulate(calls.pop("start"))) == [3600e9, 3600e9 + 1, 1e9]
     assert calls == {"symbol": [0, 1, 1], "depth": [0, 1, 0], "duration": [4e9, 2, 0.5e9]}
+
+
+def test_marked_scopes_have_a_lane_beside_their_thread():
+    with Profile(timeline=True) as profile, scope("load"):
+        symbol("called")
+    (thread, _), beside = pack(profile.recording()._data, 100)["timeline"]["lanes"]
+    assert beside == (f"{thread} scopes", 1)
 
 
 def test_a_timeline_that_is_too_large_raises_its_threshold():

@@ -60,9 +60,10 @@ class Timeline {
     for (const key of byId("fills").children) key.hidden = !fills.has(key.firstChild.className);
   }
 
-  // Shows the lanes of one thread, or of all if that is null.
+  // Shows the lanes of one thread and its scopes, or all of them if that is null.
   show(thread, fold) {
-    this.#lanes = this.#all.filter((lane) => thread === null || lane.name === thread);
+    const names = [thread, `${thread} scopes`];
+    this.#lanes = this.#all.filter((lane) => thread === null || names.includes(lane.name));
     for (const lane of this.#lanes) lane.arrange(fold);
     if (!this.#cursor?.row || !this.#lanes.includes(this.#cursor.lane)) this.#cursor = null;
     byId("no-calls").hidden = this.#lanes.length > 0;
