@@ -9,6 +9,7 @@ FASTLSPROF_SANITIZE  adds AddressSanitizer and UndefinedBehaviorSanitizer (GCC a
 
 import os
 import sys
+import sysconfig
 from glob import glob
 
 from setuptools import Extension, setup
@@ -57,7 +58,9 @@ class BuildWithFlags(build_ext):
         super().build_extension(ext)
 
 
-sampler = sys.platform == "linux" and sys.maxsize > 2**32
+# Unlike sys.platform, this follows _PYTHON_HOST_PLATFORM, and so serves a cross build too.
+system = sysconfig.get_platform().partition("-")[0]
+sampler = system == "linux" and sys.maxsize > 2**32
 left_out = () if sampler else ("sampler", "linux")
 sources = sorted(glob("Modules/**/*.c", recursive=True))
 

@@ -161,7 +161,13 @@ counter_rate_unit(const CounterRate *rate)
 double
 clock_date(void)
 {
-    struct timespec now = {0};
-    (void)timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + (double)now.tv_nsec * NANOSECOND;
+#ifdef MS_WINDOWS
+    const double seconds_from_1601_to_1970 = 11644473600;
+    FILETIME now;
+    GetSystemTimePreciseAsFileTime(&now);
+    uint64_t ticks = (uint64_t)now.dwHighDateTime << 32 | now.dwLowDateTime;
+    return (double)(ticks - (uint64_t)seconds_from_1601_to_1970 * 10000000) / 1e7;
+#else
+    return (double)clock_read(CLOCK_REALTIME) * NANOSECOND;
+#endif
 }
