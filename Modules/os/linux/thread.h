@@ -3,23 +3,6 @@
 
 #include "os/clock.h"
 
-/* Linux names a thread's CPU clock after its id. */
-static inline CpuClock
-os_thread_cpu_clock(unsigned long native_id)
-{
-    enum {
-        PER_THREAD = 4,
-        SCHEDULER_TIME = 2
-    };
-    return (int32_t)(~(uint32_t)native_id << 3 | PER_THREAD | SCHEDULER_TIME);
-}
-
-static inline Ticks
-os_thread_cpu_time(unsigned long native_id)
-{
-    return cpu_clock_read(os_thread_cpu_clock(native_id));
-}
-
 typedef enum {
     ANSWER_NO,
     ANSWER_YES,

@@ -2,6 +2,7 @@
  * it, or else the oldest running profiler that covers all threads. */
 #pragma once
 
+#include "os/identity.h"
 #include "profile/engine/state.h"
 
 /* With a GIL, one track cache serves whichever thread ran last, and is valid for that thread.
@@ -20,18 +21,6 @@ extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
  * first instance of the module that asks. */
 int threads_init(State *state);
 void threads_init_lane(State *lane);
-
-static inline uintptr_t
-os_thread_identity(void)
-{
-#if defined(__GNUC__) && defined(__linux__) && defined(__x86_64__)
-    uintptr_t thread_pointer;
-    __asm__("mov %%fs:0, %0" : "=r"(thread_pointer));
-    return thread_pointer;
-#else
-    return PyThread_get_thread_ident();
-#endif
-}
 
 static inline bool
 track_cache_is_valid(State *state)

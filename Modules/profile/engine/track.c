@@ -128,7 +128,7 @@ track_cpu_time(Track *track)
     bool own = track->thread_id == PyThreadState_GetID(PyThreadState_Get());
     Ticks reading = own ? cpu_clock_read_own() : cpu_clock_read(track->cpu_clock);
     Stopwatch *stopwatch = &track->stopwatch;
-    if (reading != 0) {
+    if (reading > (own ? 0 : stopwatch->last.ticks)) { /* another's may lag behind its own */
         stopwatch->last.valid &= reading >= stopwatch->last.ticks;
         stopwatch_advance(stopwatch, (TimerReading){.valid = true, .ticks = reading});
     }
