@@ -23,6 +23,7 @@ RECORDER_OPTIONS = (
     Option(
         "--compensate", "take the profiler's own cost out of the times, and show it as OVERHEAD"
     ),
+    Option("--context", "give each asyncio or trio task a track of its own", yields=True),
     Option("--gc", "show garbage collection as a row of its own, as samples always do"),
     Option("--timeline", "also keep when the 100,000 longest calls happened", yields=True),
     Option("--timeline-calls=N", "keep the timeline, with the N longest calls", int, yields=True),
@@ -42,7 +43,7 @@ RECORDER_OPTIONS = (
     Option("--scopes", "time only the regions that the program marks with fastlsprof.scope"),
 )
 ONLY_SAMPLED = "interval", "capacity", "native", "native_all"
-ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate", "timeline", "timeline_calls"
+ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate", "context", "timeline", "timeline_calls"
 WITH_SCOPES = "scopes", "tree", "max_nodes"
 
 # Each key is a keyword of Trimming.
