@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("support")
 pytest_plugins = ["support.skips"]
 
 from support import HOOKS, Clock, installed_hooks, remove_hooks  # noqa: E402
+from support.command_line import Folder  # noqa: E402
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -39,6 +40,11 @@ def hook(request):
 @pytest.fixture
 def new_profile(hook):
     return functools.partial(fastlsprof.Profile, hook=hook)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
 
 
 @pytest.fixture

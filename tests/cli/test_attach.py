@@ -12,16 +12,10 @@ from pathlib import Path
 import pytest
 
 import fastlsprof
-from support.command_line import Folder
 from support.live import DEADLOCKED, running
 from support.rounds import linger
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling needs Linux")
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 @contextmanager

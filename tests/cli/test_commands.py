@@ -8,15 +8,9 @@ import pytest
 import fastlsprof
 from fastlsprof._cli.run import parse_arguments
 from fastlsprof._run.commands import find_command
-from support.command_line import Folder
 from support.sampled import needs_sampling
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs #! lines")
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from support import PATIENCE
-from support.command_line import Folder
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="copies are kept on POSIX only")
 
@@ -19,11 +18,6 @@ for number in {}:
     os.dup2(own, number)
 os.write(own, b"mine")
 """
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 @pytest.mark.parametrize("ending", ["", "os._exit(0)"])

@@ -6,8 +6,6 @@ import zipapp
 
 import pytest
 
-from support.command_line import Folder
-
 INTROSPECT = """
     import atexit, pickle, sys
     class A: pass
@@ -15,11 +13,6 @@ INTROSPECT = """
     print(__spec__ and __spec__.name, type(__loader__), sys._getframe().f_code.co_filename)
     atexit.register(lambda: print(pickle.dumps(A())))
 """
-
-
-@pytest.fixture
-def folder(tmp_path):
-    return Folder(tmp_path)
 
 
 @pytest.mark.parametrize(

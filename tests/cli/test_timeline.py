@@ -9,7 +9,8 @@ def test_each_task_is_a_track_of_the_timeline(folder):
     folder.write("""
         import asyncio
         async def fetch(): await asyncio.sleep(0)
-        async def main(): await asyncio.gather(*(asyncio.create_task(fetch(), name=n) for n in "ab"))
+        async def main():
+            await asyncio.gather(*(asyncio.create_task(fetch(), name=n) for n in "ab"))
         asyncio.run(main())
     """)
     options = "--context", "--timeline", "--mine", "-o", "out.prof"

@@ -61,15 +61,27 @@ def test_every_kind_has_the_same_fields_in_every_format(make):
 
 def test_samples_are_not_called_calls():
     assert filled(sampled(interval=1).to_records()[0]) == {
-        "name": "leaf", "file": "app.py", "line": 20, "samples": 55, "self_samples": 55,
-        "self_time": 55, "total_time": 55, "own": True,
+        "name": "leaf",
+        "file": "app.py",
+        "line": 20,
+        "samples": 55,
+        "self_samples": 55,
+        "self_time": 55,
+        "total_time": 55,
+        "own": True,
     }
 
 
 def test_a_scope_has_a_layer_and_no_place():
     assert filled(marked().to_records()[0]) == {
-        "name": "request", "calls": 1, "primitive_calls": 1, "self_time": 4, "total_time": 7,
-        "own": False, "layer": "web", "phase": "read",
+        "name": "request",
+        "calls": 1,
+        "primitive_calls": 1,
+        "self_time": 4,
+        "total_time": 7,
+        "own": False,
+        "layer": "web",
+        "phase": "read",
     }
 
 

@@ -43,7 +43,15 @@ RECORDER_OPTIONS = (
     Option("--scopes", "time only the regions that the program marks with fastlsprof.scope"),
 )
 ONLY_SAMPLED = "interval", "capacity", "native", "native_all"
-ONLY_EXACT = "no_builtins", "max_nodes", "awaits", "compensate", "context", "timeline", "timeline_calls"
+ONLY_EXACT = (
+    "no_builtins",
+    "max_nodes",
+    "awaits",
+    "compensate",
+    "context",
+    "timeline",
+    "timeline_calls",
+)
 WITH_SCOPES = "scopes", "tree", "max_nodes"
 
 # Each key is a keyword of Trimming.
