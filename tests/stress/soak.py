@@ -60,7 +60,7 @@ def run(seed, length):
     periods, results = scaled(1000, length), []
     for recorder in Sampler(0.0002), Scopes(), Profile(tree=True):
         with tempfile.TemporaryDirectory() as folder:
-            grown, made = growth(recorder, max(scaled(WARM_UP, length), 10), periods, folder)
+            grown, made = growth(recorder, max(scaled(WARM_UP, length), 40), periods, folder)
         results.append(f"{type(recorder).__name__} {grown / 1000:+,.0f} KB ({made:,} functions)")
         # That sanitizer holds freed memory back.
         if "ASAN_OPTIONS" not in os.environ:
