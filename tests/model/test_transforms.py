@@ -10,7 +10,7 @@ from fastlsprof._model.focus import focus
 from fastlsprof._model.idle import without_idle
 from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, Symbol, without_source
 from fastlsprof._model.tables import HitTable, LineCallTable
-from support.model import notes_of
+from support.model import notes_of, paths
 from support.sampled_recordings import track_of
 
 FOLDERS = Folder("/std", 1), Folder("/app", 0)
@@ -38,15 +38,6 @@ def record(**options):
     profile = fastlsprof.Profile(lambda: now[0], 1.0, builtins=False, **{"tree": True, **options})
     profile.runcall(names["serve"], names["main"])
     return Recording(profile.recording()._data.replace(folders=FOLDERS))
-
-
-def paths(node, above=""):
-    """The calls and the self time of each path."""
-    found = {}
-    for child in node.children:
-        path = f"{above} {child.function.name}".strip()
-        found |= {path: (child.calls, child.self_time)} | paths(child, path)
-    return found
 
 
 def symbol(frame):

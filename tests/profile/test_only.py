@@ -16,19 +16,11 @@ from fastlsprof import MINE
 from support import HAS_MONITORING, Clock, counts, in_threads, leaf, run_isolated
 from support.chosen import APP, by_name, load, record
 from support.differential import WORKLOADS, WRITTEN, written_program
-from support.model import notes_of
+from support.model import notes_of, paths
 from support.programs import programs, run_program, seeded
 from support.third_party import need
 
 needs_monitoring = pytest.mark.skipif(not HAS_MONITORING, reason="needs sys.monitoring")
-
-
-def paths(node, above=""):
-    found = {}
-    for child in node.children:
-        path = f"{above} {child.function.name}".strip()
-        found |= {path: (child.calls, child.self_time)} | paths(child, path)
-    return found
 
 
 def test_a_library_function_is_one_row_with_all_below_it(hook):

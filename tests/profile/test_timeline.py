@@ -250,7 +250,8 @@ def test_scopes_have_a_track_beside_their_thread_and_no_row(timed, wait):
         ("load", 0, 22, 4),
     ]
     assert "load" not in longest_of(recording)
-    assert [thread.name for thread in recording.threads] == ["MainThread"]
+    (thread,) = recording.threads
+    assert spans_of(thread) == spans_of(recording)
 
 
 def test_a_scope_ends_with_its_thread(new_profile):

@@ -15,3 +15,12 @@ def merged(recordings):
 
 def notes_of(recording):
     return [note.text for note in recording._data.info.notes]
+
+
+def paths(node, above=""):
+    """The calls and the self time of each path."""
+    found = {}
+    for child in node.children:
+        path = f"{above} {child.function.name}".strip()
+        found |= {path: (child.calls, child.self_time)} | paths(child, path)
+    return found

@@ -91,6 +91,11 @@ class ProfileData:
         by_name: dict[str, list[Track]] = {}
         for track in self.tracks:
             by_name.setdefault(track.name, []).append(track)
+        for track in filter(is_side_track, self.all_tracks):
+            thread = track.name  # A side track is named after its thread, with words added.
+            while thread and thread not in by_name:
+                thread = thread.rpartition(" ")[0]
+            by_name.get(thread, []).append(track)
         return tuple(ProfileData(same, self.info, name) for name, same in by_name.items())
 
     @cached_property

@@ -11,17 +11,17 @@
 #include "profile/engine/labels.h"
 #include "profile/engine/threads.h"
 
+/* The first two are what is added to the callee's address to make its key. */
 typedef enum {
-    CALLEE_CODE,
-    CALLEE_BUILTIN,
-    CALLEE_WHOLE /* code or a label whose row holds what is not recorded below it */
+    CALLEE_CODE = 0,
+    CALLEE_WHOLE = 1, /* code or a label whose row holds what is not recorded below it */
+    CALLEE_BUILTIN = 2
 } CalleeKind;
 
 static inline const void *
 callee_key(CalleeKind kind, PyObject *callee)
 {
-    return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee)
-                                  : (const char *)callee + (kind == CALLEE_WHOLE);
+    return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const char *)callee + kind;
 }
 
 /* These three return whether they took the event. `source` is the state's plain_source, given as a

@@ -259,7 +259,7 @@ on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t narg
 {
     const Callback *self = (Callback *)object;
     State *state = self->state;
-    uint32_t count = (uint32_t)PyVectorcall_NARGS(nargsf);
+    uint32_t count = argument_count(nargsf);
     if (self->kind & (EVENT_CALL | EVENT_C_RETURN)) {
         return unlikely(count < CALL_ARGS) ? Py_None
                : self->kind == EVENT_CALL  ? on_call(state, source, args)

@@ -114,7 +114,7 @@ on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t narg
 {
     const Callback *self = (Callback *)object;
     State *state = self->state;
-    uint32_t count = (uint32_t)PyVectorcall_NARGS(nargsf); /* quicker, and never too high */
+    uint32_t count = argument_count(nargsf);
     if (self->kind >= ANY_CALL) {
         if (unlikely(count < CALL_ARGS)) {
             Py_RETURN_NONE;

@@ -18,6 +18,14 @@ typedef struct {
     Moment moment;
 } Callback;
 
+/* Never too high, and quicker than PyVectorcall_NARGS: the cast drops the flag in the top bit. */
+static inline uint32_t
+argument_count(size_t nargsf)
+{
+    return (uint32_t)(sizeof nargsf > sizeof(uint32_t) ? nargsf
+                                                       : (size_t)PyVectorcall_NARGS(nargsf));
+}
+
 /* Defines a table of callbacks, by a state's plain_source. Each inlines `body` for its clock. */
 #define CALLBACK_FOR(name, body, source)                                                         \
     static PyObject *name(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names) \
