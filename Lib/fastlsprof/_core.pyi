@@ -173,7 +173,7 @@ class Sampler:  # on Linux only
 # Another process: its id, and the addresses of its interpreter, its code type and its str type.
 _Target: TypeAlias = tuple[int, int, int, int]
 
-def remote_offsets() -> dict[str, int]: ...  # these four on Linux only
+def remote_offsets(start_of_runtime: bytes, /) -> dict[str, int]: ...  # these four on Linux only
 def remote_layout_agrees(start_of_runtime: bytes, /) -> bool: ...
 def remote_text(memory_file: int, text_type: int, address: int, /) -> str | None: ...
 def remote_stacks(target: _Target, capacity: int, /) -> _Samples: ...  # one sample of each thread

@@ -28,11 +28,12 @@ layout_gil(const PyInterpreterState *interpreter)
     return (GilLayout){0};
 #else
 #if PY_VERSION_HEX >= 0x030C0000
-    const struct _gil_runtime_state *gil = &interpreter->_gil;
+    /* Through the pointer, as patch releases move the GIL itself. */
+    const struct _gil_runtime_state *gil = interpreter->ceval.gil;
 #else
     const struct _gil_runtime_state *gil = &_PyRuntime.ceval.gil;
 #endif
-    return interpreter == &_PyRuntime._main_interpreter
+    return interpreter == PyInterpreterState_Main()
                ? (GilLayout){(Address)&gil->last_holder, (Address)&gil->switch_number}
                : (GilLayout){0};
 #endif
@@ -172,13 +173,22 @@ layout_code(const PyCodeObject *copy, Address original, Address code_type, CodeL
     return (Address)copy->ob_base.ob_base.ob_type == code_type && is_alive(&copy->ob_base.ob_base);
 }
 
+#if PY_VERSION_HEX >= 0x030D0000
 /* From 3.13, the interpreter publishes most of the offsets. */
+static _Py_DebugOffsets
+published_offsets(const void *runtime, size_t size)
+{
+    _Py_DebugOffsets offsets = {0};
+    memcpy(&offsets, runtime, Py_MIN(size, sizeof offsets));
+    return offsets;
+}
+#endif
+
 bool
 layout_agrees(const void *runtime, size_t size)
 {
 #if PY_VERSION_HEX >= 0x030D0000
-    _Py_DebugOffsets offsets = {0};
-    memcpy(&offsets, runtime, Py_MIN(size, sizeof offsets));
+    _Py_DebugOffsets offsets = published_offsets(runtime, size);
 #define AGREES(published, type, field) (offsets.published == offsetof(type, field))
     return AGREES(interpreter_state.threads_head, PyInterpreterState, threads.head) &&
            AGREES(interpreter_state.gc, PyInterpreterState, gc) &&
@@ -288,8 +298,14 @@ layout_check(void)
 }
 
 PyObject *
-layout_offsets(void)
+layout_offsets(const void *runtime, size_t size)
 {
+#if PY_VERSION_HEX >= 0x030D0000
+    _Py_DebugOffsets published = published_offsets(runtime, size);
+#define IN_INTERPRETER(name, field) ((Py_ssize_t)published.interpreter_state.name)
+#else
+#define IN_INTERPRETER(name, field) AT(PyInterpreterState, field)
+#endif
     const Py_ssize_t word = sizeof(void *);
 #define AT(type, field) ((Py_ssize_t)offsetof(type, field))
     const struct {
@@ -297,7 +313,7 @@ layout_offsets(void)
         Py_ssize_t value;
     } offsets[] = {
         {"main_interpreter", AT(_PyRuntimeState, interpreters.main)},
-        {"sys", AT(PyInterpreterState, sysdict)},
+        {"sys", IN_INTERPRETER(sysdict, sysdict)},
         {"first_thread", AT(PyInterpreterState, threads.head)},
         {"thread_next", AT(PyThreadState, next)},
         {"thread_interpreter", AT(PyThreadState, interp)},
@@ -328,7 +344,7 @@ layout_offsets(void)
         {"instance_values", (PY_VERSION_HEX >= 0x030C0000 ? -3 : -4) * word},
 #endif
 #if PY_VERSION_HEX >= 0x030C0000
-        {"interpreter_gil", AT(PyInterpreterState, _gil)},
+        {"interpreter_gil", IN_INTERPRETER(gil_runtime_state, _gil)},
         {"digits", AT(PyLongObject, long_value.ob_digit)},
 #else
         {"runtime_gil", AT(_PyRuntimeState, ceval.gil)},

@@ -87,8 +87,9 @@ Address layout_current_frame(const PyThreadState *state);
  * The caller must be an ordinary Python function, not a generator. */
 int layout_check(void);
 
-/* A dict of where things are in the objects of any process of this Python. */
-PyObject *layout_offsets(void);
+/* A dict of where things are in the objects of a process of this Python, given a copy of the start
+ * of its runtime. That tells of the fields which patch releases have moved. */
+PyObject *layout_offsets(const void *runtime, size_t size);
 
 /* Whether a copy of the start of another process's runtime tells of the same layout as ours. */
 bool layout_agrees(const void *runtime, size_t size);

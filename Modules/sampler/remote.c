@@ -17,9 +17,14 @@ remote_aim(PyObject *target, Plan *plan)
 }
 
 static PyObject *
-remote_offsets(PyObject *module, PyObject *Py_UNUSED(args))
+remote_offsets(PyObject *module, PyObject *args)
 {
-    return layout_offsets();
+    const char *runtime;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &runtime, &size)) {
+        return NULL;
+    }
+    return layout_offsets(runtime, (size_t)size);
 }
 
 static PyObject *
@@ -70,7 +75,7 @@ remote_stacks(PyObject *module, PyObject *args)
 }
 
 PyMethodDef remote_functions[] = {
-    {"remote_offsets", remote_offsets, METH_NOARGS, NULL},
+    {"remote_offsets", remote_offsets, METH_VARARGS, NULL},
     {"remote_layout_agrees", remote_layout_agrees, METH_VARARGS, NULL},
     {"remote_text", remote_text, METH_VARARGS, NULL},
     {"remote_stacks", remote_stacks, METH_VARARGS, NULL},

@@ -36,11 +36,11 @@ class Interpreter:
     def __init__(self, pid: int) -> None:
         if not hasattr(_core, "Sampler"):
             raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
-        self.pid, self._at = pid, _core.remote_offsets()
+        self.pid = pid
         try:
             self._memory = Memory(pid)
             self._symbols = self._memory.find_symbols(*SYMBOLS, "Py_Version", "Py_IsInitialized")
-            self._check_version()
+            self._at = self._read_offsets()
         except PermissionError:
             raise PermissionError(_why_denied(pid)) from None
         except (FileNotFoundError, ProcessLookupError, UnreadableError):
@@ -57,7 +57,8 @@ class Interpreter:
             )
         self.target = pid, self._address, code_type, self._text_type
 
-    def _check_version(self) -> None:
+    def _read_offsets(self) -> dict[str, int]:
+        """Raises ValueError unless the process runs this Python."""
         pid, symbols = self.pid, self._symbols
         if "Py_IsInitialized" in symbols and "Py_Version" not in symbols:
             raise ValueError(f"process {pid} runs a Python older than 3.11, which cannot be read")
@@ -75,6 +76,7 @@ class Interpreter:
                 f" {ours[0]}.{ours[1]}.{ours[2]}{'t' * ('t' in sys.abiflags)};"
                 f" run fastlsprof with that Python, {os.readlink(f'/proc/{pid}/exe')!r}"
             )
+        return _core.remote_offsets(start)
 
     def is_running(self) -> bool:
         try:
