@@ -13,26 +13,36 @@ from fastlsprof._cli.streams import StreamDelivery
 from fastlsprof._model.data import ProfileData
 from fastlsprof._reports.names import clean
 from fastlsprof._run.family import Family
-from fastlsprof._run.options import OUTPUT_OPTIONS
-from fastlsprof._run.parser import HELP, Option, Parser, given
+from fastlsprof._run.options import OUTPUT_OPTIONS, SAMPLING, TO_RECORD, TO_SHOW
+from fastlsprof._run.parser import HELP, Option, Parser, given, grouped
 from fastlsprof._run.plan import Output, Recipe, plan
 
-SAMPLER_OPTIONS = (
-    Option("--interval=SECONDS", "the time between samples; by default 0.001", float),
+SAMPLER_OPTIONS = grouped(
+    SAMPLING,
+    Option("--interval=SECONDS", "the time between samples (0.001)", float),
     Option("--clock=CLOCK", "wall (the default), or cpu for threads at work", ("wall", "cpu")),
-    Option("--capacity=N", "keep room for N frames of different stacks; by default 1000000", int),
+    Option("--capacity=N", "room for N frames of different stacks (1000000)", int),
 )
 PARSER = Parser(
-    HELP,
-    Option("--duration=SECONDS", "stop after that long; by default, at Ctrl-C or its exit", float),
-    Option("--live", "show the report meanwhile, renewed every second"),
-    Option("--subprocesses", "also sample its Python children, such as a server's workers"),
-    Option("--exact", "have it count every call, instead of sampling it; from Python 3.14"),
-    *SAMPLER_OPTIONS,
+    *grouped(
+        TO_RECORD,
+        Option("--duration=SECONDS", "for that long; by default, until Ctrl-C or its exit", float),
+        Option("--subprocesses", "its Python children too, such as a server's workers"),
+        Option("--exact", "every call, instead of samples; from Python 3.14"),
+    ),
+    *grouped(TO_SHOW, Option("--live", "the report meanwhile, renewed every second")),
     *OUTPUT_OPTIONS,
+    *SAMPLER_OPTIONS,
+    HELP,
     prog="fastlsprof attach",
-    usage="%prog [options] PID",
-    description="Sample a running process of the same Python version, without pausing it.",
+    usage="fastlsprof attach [options] PID",
+    description="""\
+Sample a running process of the same Python version, without pausing it.
+
+Examples:
+  fastlsprof attach --live 1234                       watch it, as top does
+  fastlsprof attach --duration 30 -o app.html 1234    a page of the next 30 s
+  fastlsprof attach --subprocesses --no-idle 1234     a server's busy workers""",
     epilog="If the working folder has a script named attach, that is profiled instead.",
 )
 STEP, REFRESH = 0.05, 1.0  # seconds
@@ -53,7 +63,7 @@ def main(command: str, arguments: list[str]) -> int:
             raise ValueError("--live needs a terminal")
         recipe, output = _plan(values)
     except ValueError as error:
-        PARSER.layout().error(str(error))
+        PARSER.error(str(error))
 
     delivery = StreamDelivery(output.path)
     delivery.warn(output.warning)

@@ -13,8 +13,8 @@ from fastlsprof._reports.measures import NO_LINES
 from fastlsprof._reports.text import render_diff
 from fastlsprof._reports.text.changes import Comparison
 from fastlsprof._run.delivery import Delivery
-from fastlsprof._run.options import LIMIT
-from fastlsprof._run.parser import Option
+from fastlsprof._run.options import LIMIT, TO_SHOW, TO_WRITE
+from fastlsprof._run.parser import Option, grouped
 from fastlsprof._run.plan import resolve_limit
 
 # For each format but text, a module that has render(comparison, verdicts, limit) -> str.
@@ -27,18 +27,16 @@ _SUFFIXES = {".txt": "text", ".md": "markdown", ".json": "json", ".html": "html"
 
 # Each key is a keyword of DiffOutput.
 DIFF_OUTPUT_OPTIONS = (
-    Option(
-        "-o --outfile=FILE",
-        "write a file; its suffix picks the format: .html, .md, .json or .txt",
-        key="path",
+    *grouped(TO_SHOW, Option("--lines", "lines instead of functions", yields=True), LIMIT),
+    *grouped(
+        TO_WRITE,
+        Option("-o --outfile=FILE", "write a file: .html, .md, .json or .txt", key="path"),
+        Option(
+            "--format=FORMAT",
+            "text, markdown, json or html, whatever the suffix",
+            ("text", *_WRITERS),
+        ),
     ),
-    Option(
-        "--format=FORMAT",
-        "the format, whatever the suffix: text, markdown, json, html",
-        ("text", *_WRITERS),
-    ),
-    LIMIT,
-    Option("--lines", "list lines instead of functions", yields=True),
 )
 
 

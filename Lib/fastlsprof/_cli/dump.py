@@ -15,7 +15,7 @@ from fastlsprof._run.parser import HELP, Parser
 PARSER = Parser(
     HELP,
     prog="fastlsprof dump",
-    usage="%prog PID",
+    usage="fastlsprof dump PID",
     description="Print the stack of each thread of a running process, without pausing it.",
     epilog="If the working folder has a script named dump, that is profiled instead.",
 )
@@ -27,7 +27,7 @@ def main(command: str, arguments: list[str]) -> int:
     try:
         pid = pid_among(PARSER.parse(arguments, mixed=True)[1])
     except ValueError as error:
-        PARSER.layout().error(str(error))
+        PARSER.error(str(error))
 
     with errors_in_one_line():
         process = Attached(pid, "wall")

@@ -13,7 +13,7 @@ from fastlsprof._run.ending import BEFORE_EXEC, ORDERLY, TerminationGuard, is_su
 from fastlsprof._run.hints import Workers, about_unknown_option
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
-from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given
+from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given, grouped
 from fastlsprof._run.plan import Recipe, asks_for_data, plan, profile_of
 from fastlsprof._run.target import launch, load_target, run_target
 from fastlsprof._version import __version__
@@ -39,35 +39,48 @@ def _is_module(text: str) -> bool:
 
 
 PARSER = Parser(
-    VERSION,
-    HELP,
-    Option("-m", "the target is a module, as in python -m", key="module", ends=_is_module),
-    Option("-c", "the target is Python code, as in python -c", key="code", ends=lambda _: True),
+    *grouped(
+        "What to run",
+        Option("-m", "a module, as in python -m", key="module", ends=_is_module),
+        Option("-c", "Python code, as in python -c", key="code", ends=lambda _: True),
+    ),
     *OUTPUT_OPTIONS,
     *RECORDER_OPTIONS,
-    Option("--subprocesses", "also record the program's Python children"),
-    Option(
-        "--every=SECONDS",
-        "write a file for each period, in forked workers too; needs -o with {time} in the name, "
-        "and maybe {pid}",
-        float,
-        yields=True,
+    *grouped(
+        "Processes and long runs",
+        Option("--subprocesses", "also record the program's Python children"),
+        Option(
+            "--every=SECONDS",
+            "write a file each period, as in -o 'p-{pid}-{time}.prof'",
+            float,
+            yields=True,
+        ),
+        Option(
+            "--dump-on=SIGNAL", "write the profile so far at a signal, such as SIGUSR2", yields=True
+        ),
     ),
-    Option(
-        "--dump-on=SIGNAL",
-        "at this signal, such as SIGUSR2, write the profile so far and go on",
-        yields=True,
-    ),
+    HELP,
+    VERSION,
     prog="fastlsprof",
-    usage="""%prog [options] (script | command | -m module | -c code) [argument ...]
-       %prog report [options] FILE ...
-       %prog diff [options] OLD NEW
-       %prog attach [options] PID
-       %prog dump PID""",
-    description="Run a Python program, and report where its time went. "
-    "Options go before the program's name or code; what follows it is the program's.",
-    epilog="With only -m, -c, -s and --no-builtins, the report is cProfile's table. "
-    "A view or format that needs the call tree turns it on.",
+    usage="""\
+fastlsprof [options] (script | command | -m module | -c code) [arg ...]
+fastlsprof report [options] FILE ...   show, merge or convert profiles
+fastlsprof diff [options] OLD NEW      compare two, or fail on growth
+fastlsprof attach [options] PID        profile a running process
+fastlsprof dump PID                    print its stacks""",
+    description="""\
+Run a Python program, and report where its time went. Options go before the
+program's name; what follows it is the program's.
+
+Examples:
+  fastlsprof -s tottime app.py        cProfile's table
+  fastlsprof --lines app.py           the slow lines of your own code
+  fastlsprof --mine pytest -q         your functions, under an installed command
+  fastlsprof -o app.html app.py       a page with a flame graph
+  fastlsprof -o app.prof app.py       a file for report, diff or pstats""",
+    epilog="""\
+With only -m, -c, --no-builtins and a -s of cProfile's, the report is cProfile's
+table. Each subcommand has its own --help.""",
     version=f"fastlsprof {__version__}\n",
 )
 
@@ -181,7 +194,7 @@ def parse_arguments(arguments: list[str]) -> Run:
     except ValueError as error:
         option = str(error).partition("no such option: ")[2]
         hint = option and about_unknown_option(option)
-        PARSER.layout().error(f"{error} ({hint})" if hint else str(error))
+        PARSER.error(f"{error} ({hint})" if hint else str(error))
 
 
 def _run_in_periods(recorder: Recorder, rotation: Continuous, target: Target) -> None:

@@ -13,8 +13,8 @@ from fastlsprof._model.tags import Tag, each_tag, spelled, tagged
 from fastlsprof._reports.gate.rules import check, parse_rule
 from fastlsprof._reports.names import clean
 from fastlsprof._reports.text.changes import Comparison
-from fastlsprof._run.options import OUTPUT_OPTIONS, SELECTION_OPTIONS
-from fastlsprof._run.parser import HELP, Option, Parser, given
+from fastlsprof._run.options import OUTPUT_OPTIONS, SELECTION_OPTIONS, TO_LEAVE_OUT
+from fastlsprof._run.parser import HELP, Option, Parser, given, grouped
 from fastlsprof._run.plan import Output
 from fastlsprof._run.trimming import Trimming
 
@@ -22,31 +22,57 @@ BINARY_FORMATS = ("pstats", "pprof")
 NAMES_LISTED = 10
 RULE_BROKEN = 3  # an exit status
 REPORT = Parser(
-    HELP,
     *OUTPUT_OPTIONS,
-    Option("--thread=NAME", "only the thread of that name"),
-    Option("--tag=KEY=VALUE", "only the samples with that tag; may be repeated", list, yields=True),
-    Option("--symbols=EXECUTABLE", "for tscprof dumps: the program that names functions"),
-    Option("--tick-rate=HZ", "for tscprof dumps: the ticks in a second", float),
+    *grouped(
+        TO_LEAVE_OUT,
+        Option("--thread=NAME", "keep the thread of that name"),
+        Option("--tag=KEY=VALUE", "keep the samples with that tag; repeatable", list, yields=True),
+    ),
+    *grouped(
+        "For tscprof dumps",
+        Option("--symbols=PROGRAM", "the executable that names the functions"),
+        Option("--tick-rate=HZ", "the ticks in a second", float),
+    ),
+    HELP,
     prog="fastlsprof report",
-    usage="%prog [options] FILE ...",
-    description="Show or convert saved profiles. Several are added up.",
+    usage="fastlsprof report [options] FILE ...",
+    description="""\
+Show or convert saved profiles. Several are added up.
+
+Examples:
+  fastlsprof report app.prof -s calls -n 10     the ten most called functions
+  fastlsprof report app.prof -o app.html        a page
+  fastlsprof report app.prof --format csv       the table, for a spreadsheet
+  fastlsprof report a.prof b.prof -o all.prof   two profiles as one""",
     epilog="To profile a script that is named report, write ./report.",
 )
 DIFF = Parser(
-    HELP,
-    Option(
-        "--fail-on=RULE",
-        "exit with 3 if calls or time grew by more than MEASURE:+LIMIT[%][:PATTERN] allows, "
-        "such as calls:+2% in all, or calls:+0:*.execute for each such function; may be repeated",
-        list,
+    *grouped(
+        "Rules",
+        Option(
+            "--fail-on=RULE",
+            "exit with 3 if calls or time grew by more than the rule allows: "
+            "MEASURE:+LIMIT[%][:PATTERN]; repeatable",
+            list,
+        ),
     ),
     *DIFF_OUTPUT_OPTIONS,
     *SELECTION_OPTIONS,
+    HELP,
     prog="fastlsprof diff",
-    usage="%prog [options] OLD NEW",
-    description="Show what changed between two saved profiles, largest changes first.",
-    epilog="To profile a script that is named diff, write ./diff.",
+    usage="fastlsprof diff [options] OLD NEW",
+    description="""\
+Show what changed between two saved profiles, largest changes first.
+
+Examples:
+  fastlsprof diff a.prof b.prof -o diff.html           a page
+  fastlsprof diff a.prof b.prof --fail-on calls:+2%    at most 2% more calls
+  fastlsprof diff a.prof b.prof --fail-on time:+0.5    at most 0.5 s more
+  fastlsprof diff a.prof b.prof --fail-on 'calls:+0:*.execute'
+                                                       no more calls of these""",
+    epilog="""\
+The page's flame graph, --mine and --only need profiles recorded with --tree.
+To profile a script that is named diff, write ./diff.""",
 )
 
 
@@ -78,7 +104,7 @@ def _report(arguments: list[str]) -> int:
             advice = "add -o FILE, or redirect the output"
             raise ValueError(f"{output.format} is a binary format: {advice}")
     except ValueError as error:
-        REPORT.layout().error(str(error))
+        REPORT.error(str(error))
 
     delivery = StreamDelivery(output.path)
     delivery.warn(output.warning)
@@ -114,7 +140,7 @@ def _diff(arguments: list[str]) -> int:
         output = DiffOutput(**given(values, DIFF_OUTPUT_OPTIONS))
         trimming = Trimming(**given(values, SELECTION_OPTIONS))
     except ValueError as error:
-        DIFF.layout().error(str(error))
+        DIFF.error(str(error))
 
     delivery = StreamDelivery(output.path)
     old, new = (trimming.apply(_load([path], delivery)) for path in paths)

@@ -29,13 +29,14 @@ from fastlsprof._run.target import launch, launch_awaiting
 T = TypeVar("T")
 
 PARSER = Parser(
-    Option("-h --help", "show this text"),
-    Option("-r", "give the Recording as the result, in place of the code's value", key="returns"),
     *OUTPUT_OPTIONS,
     *RECORDER_OPTIONS,
-    usage="%fastlsprof [options] statement\n       %%fastlsprof [options]",
-    description="Profile a statement or a cell. A notebook shows the interactive page, unless an "
-    "option asks for text or a file; a terminal shows text.",
+    Option("-r", "return the Recording, in place of the code's value", key="returns"),
+    Option("-h --help", "show this help"),
+    usage="%fastlsprof [options] statement\n%%fastlsprof [options]",
+    description="""\
+Profile a statement or a cell. A notebook shows the interactive page, unless an
+option asks for text or a file; a terminal shows text.""",
 )
 CANNOT_AWAIT = (
     "to await here, write the magic in a cell, and run %load_ext fastlsprof in an earlier one"
@@ -60,7 +61,7 @@ def register(shell: Any) -> None:
     def magic(line: str, cell: str | None = None, local_ns: Any = None) -> object:
         __tracebackhide__ = True  # IPython leaves such frames out of tracebacks.
         if "help" in _checked(_split, line)[0]:
-            PARSER.layout().print_help()
+            print(PARSER.help(), end="")
             return None
         run = _checked(_Run, shell, line, cell, local_ns)
         if run.code.co_flags & CO_COROUTINE:
@@ -78,7 +79,7 @@ def register(shell: Any) -> None:
         values, source = _split(line, cell)
         return "help" not in values and awaits(shell, source)
 
-    magic.__doc__ = PARSER.layout().format_help()
+    magic.__doc__ = PARSER.help()
     vars(magic)["awaited"] = awaited
     marked = marks.needs_local_scope(marks.no_var_expand(magic))
     if hasattr(marks, "output_can_be_silenced"):  # IPython 8.9 lacks it

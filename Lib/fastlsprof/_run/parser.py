@@ -1,12 +1,16 @@
-"""Reading options as optparse does. That is slow to import, so it only lays out help and usage."""
+"""Reading options as optparse does, which is slow to import."""
 
 from __future__ import annotations
+
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-    from optparse import OptionParser
-    from typing import Any
+    from typing import Any, NoReturn
+
+HELP_WIDTH = 80
+_INDENT = " " * 22  # of the help for each option
 
 
 class Option:
@@ -17,6 +21,8 @@ class Option:
     so that adding it breaks nobody's command. If *ends* is true of the rest of a short switch's
     word, the options end there, and that rest is the first of the other arguments.
     """
+
+    group = "General"  # its title in the help
 
     def __init__(
         self,
@@ -47,15 +53,31 @@ class Option:
             raise ValueError(f"option {flag}: invalid {name} value: {text!r}") from None
 
 
-HELP = Option("-h --help", "show this help message and exit")
-VERSION = Option("--version", "show program's version number and exit")
+def grouped(title: str, *options: Option) -> tuple[Option, ...]:
+    """Put the options under a title in the help, with any others that have it."""
+    for option in options:
+        option.group = title
+    return options
+
+
+HELP = Option("-h --help", "show this help")
+VERSION = Option("--version", "show the version")
 
 
 class Parser:
-    """*texts* are optparse's prog, usage, description and epilog."""
+    """The first line of *usage* comes before each error. The texts are shown as they are."""
 
-    def __init__(self, *options: Option, version: str = "", **texts: Any) -> None:
-        self._options, self._version, self._texts = options, version, texts
+    def __init__(
+        self,
+        *options: Option,
+        prog: str = "",
+        usage: str = "",
+        description: str = "",
+        epilog: str = "",
+        version: str = "",
+    ) -> None:
+        self._options, self._prog, self._version = options, prog, version
+        self._usage, self._description, self._epilog = usage, description, epilog
         self._by_flag = {flag: option for option in options for flag in option.flags}
 
     def parse(
@@ -78,8 +100,7 @@ class Parser:
                 for flag, value in self._flags_in(word):
                     option = self._by_flag[flag]
                     if option in (HELP, VERSION):
-                        text = self.layout().format_help() if option is HELP else self._version
-                        print(text, end="")
+                        print(self.help() if option is HELP else self._version, end="")
                         raise SystemExit(0)
                     if option.metavar and value is None:
                         if not words:
@@ -121,15 +142,26 @@ class Parser:
             raise ValueError(f"ambiguous option: {start} ({', '.join(flags)}?)")
         return flags[0]
 
-    def layout(self) -> OptionParser:
-        """For its format_help(), and its error(), which shows the usage and exits with 2."""
-        from optparse import OptionParser
+    def help(self) -> str:
+        """Groups come in the order of their first options."""
+        from textwrap import fill
 
-        layout = OptionParser(add_help_option=False, **self._texts)
-        for each in self._options:
-            action = "store" if each.metavar else "store_true"
-            layout.add_option(*each.flags, action=action, metavar=each.metavar, help=each.help)
-        return layout
+        groups: dict[str, str] = {}
+        for option in self._options:
+            flags = ", ".join(option.flags) + (option.metavar and f"={option.metavar}")
+            start = f"  {flags} ".ljust(len(_INDENT))
+            entry = fill(option.help, HELP_WIDTH, initial_indent=start, subsequent_indent=_INDENT)
+            groups[option.group] = groups.get(option.group, f"{option.group}:") + f"\n{entry}"
+        usage = "Usage: " + self._usage.replace("\n", "\n       ")
+        parts = usage, self._description, *groups.values(), self._epilog
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def error(self, message: str) -> NoReturn:
+        """Exit with status 2."""
+        usage, prog = self._usage.partition("\n")[0], self._prog
+        advice = f"For options and examples, run {prog} --help."
+        print(f"Usage: {usage}\n{advice}\n\n{prog}: error: {message}", file=sys.stderr)
+        raise SystemExit(2)
 
 
 def given(values: dict[str, Any], options: Iterable[Option]) -> dict[str, Any]:

@@ -1,0 +1,48 @@
+"""--help, and the usage that comes with an error."""
+
+import re
+import shlex
+
+import pytest
+
+from fastlsprof._cli import attach, dump, run, saved
+from fastlsprof._run.parser import HELP_WIDTH
+
+PARSERS = {
+    "": run.PARSER,
+    "report": saved.REPORT,
+    "diff": saved.DIFF,
+    "attach": attach.PARSER,
+    "dump": dump.PARSER,
+}
+
+
+@pytest.mark.parametrize("parser", PARSERS.values(), ids=PARSERS)
+def test_every_option_is_listed_once_in_a_short_group(parser):
+    text = parser.help()
+    assert max(map(len, text.splitlines())) <= HELP_WIDTH
+    groups = [re.findall(r"^  (?:(-\w)\b,? )?(--[\w-]+)?", s, re.M) for s in text.split("\n\n")]
+    listed = [flag for group in groups for flags in group for flag in flags if flag]
+    assert sorted(listed) == sorted(parser._by_flag)
+    assert max(map(len, groups)) <= 15
+
+
+@pytest.mark.parametrize("command", ["", "report", "diff", "attach"])
+def test_the_examples_parse(command):
+    parser = PARSERS[command]
+    examples = re.findall(rf"^  fastlsprof {command}(.+?)(?:  |$)", parser.help(), re.M)
+    assert len(examples) >= 3
+    for example in examples:
+        values, others = parser.parse(shlex.split(example), mixed=bool(command))
+        assert values and others
+
+
+def test_an_error_comes_after_one_line_of_usage(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        run.parse_arguments(["--wrong"])
+    assert capsys.readouterr().err.splitlines() == [
+        "Usage: fastlsprof [options] (script | command | -m module | -c code) [arg ...]",
+        "For options and examples, run fastlsprof --help.",
+        "",
+        "fastlsprof: error: no such option: --wrong",
+    ]
