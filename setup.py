@@ -43,7 +43,9 @@ def gcc_flags() -> list[str]:
 
 
 def msvc_flags() -> list[str]:
-    return ["/std:c11", "/O2", *(["/WX"] if is_on("WERROR") else [])]
+    # Visual Studio 2022 has <stdatomic.h> only behind the second.
+    flags = ["/std:c11", "/experimental:c11atomics", "/utf-8", "/O2"]
+    return [*flags, "/WX"] if is_on("WERROR") else flags
 
 
 class BuildWithFlags(build_ext):

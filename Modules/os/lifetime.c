@@ -16,7 +16,7 @@ lifetime_init(Lifetime *lifetime, LifetimeCallbacks callbacks)
     lock_take(&lock);
     if (!lifetime->ready) {
 #ifdef MS_WINDOWS
-        lifetime->key = FlsAlloc((PFLS_CALLBACK_FUNCTION)callbacks.on_thread_end);
+        lifetime->key = FlsAlloc(callbacks.on_thread_end);
         lifetime->ready = lifetime->key != FLS_OUT_OF_INDEXES;
 #else
         pthread_key_t key = 0;

@@ -9,8 +9,14 @@ typedef struct {
     unsigned long key;
 } Lifetime;
 
+#if defined(MS_WINDOWS) && !defined(_WIN64)
+#define CALLED_BY_SYSTEM __stdcall
+#else
+#define CALLED_BY_SYSTEM
+#endif
+
 typedef struct {
-    void (*on_thread_end)(void *value);
+    void(CALLED_BY_SYSTEM *on_thread_end)(void *value);
     void (*before_fork)(void), (*after_fork)(void), (*in_child)(void); /* each may be NULL */
 } LifetimeCallbacks;
 

@@ -66,7 +66,7 @@ retire(Log *log)
     }
 }
 
-static void
+static void CALLED_BY_SYSTEM
 on_thread_end(void *log)
 {
     lock_take(&lock);

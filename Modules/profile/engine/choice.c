@@ -97,8 +97,8 @@ remember(Profiler *profiler, Question question, PyObject *subject, PyObject *ans
         verdict->answer = swap.answer;
         swap = old;
     }
-    else {
-        profiler->lost_calls |= question == IS_CHOSEN;
+    else if (question == IS_CHOSEN) {
+        profiler->lost_calls = true;
     }
     world_start();
     Py_XDECREF(swap.held);

@@ -22,7 +22,7 @@ static int64_t
 longest_before(uint32_t list)
 {
     double shortest = ceil((Double){.bits = ONE.bits + list * LIST_WIDTH}.value);
-    return shortest < 0x1p63 ? (int64_t)shortest - 1 : INT64_MAX;
+    return shortest < (double)INT64_MAX ? (int64_t)shortest - 1 : INT64_MAX;
 }
 
 Timeline *

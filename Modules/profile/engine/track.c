@@ -163,7 +163,7 @@ scaled(Ticks ticks, double scale)
     if (scale == 1.0) {
         return ticks;
     }
-    const double limit = 0x1p62;
+    const double limit = (double)(INT64_C(1) << 62);
     return (Ticks)llround(fmax(-limit, fmin(ticks_to_seconds(ticks, scale), limit)));
 }
 
