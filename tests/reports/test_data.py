@@ -11,6 +11,7 @@ from fastlsprof._cli import saved
 from fastlsprof._cli.run import parse_arguments
 from fastlsprof._formats import encode
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._reports.data import Listing
 from support.command_line import Folder
 from support.line_recordings import counted_lines
 from support.recordings_for_files import one_tree
@@ -117,6 +118,12 @@ def test_order_limit_and_lines_apply(report):
     ]
     assert (document["kind"], document["by_line"], document["left_out"]) == ("sampled", True, 4)
     assert json.loads(report(counted_lines(), "--format json --lines").out)["by_line"]
+
+
+@pytest.mark.parametrize("threshold", [None, 0.0, 0.25])
+def test_json_states_the_threshold_of_a_timeline(threshold):
+    profile = named("f")._data.replace(threshold=threshold)
+    assert json.loads(Listing(profile).encode("json"))["threshold"] == threshold
 
 
 def test_data_has_no_limit_by_default(report):

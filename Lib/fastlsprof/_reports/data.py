@@ -87,6 +87,7 @@ class Listing:
             "clock": info.clock,
             "unit": info.unit,
             "interval": info.interval or None,
+            "threshold": info.threshold,
             "by_line": info.by_line,
             "started": info.started or None,
             "duration": info.duration if info.started else None,
