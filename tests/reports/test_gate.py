@@ -119,6 +119,18 @@ def test_a_tree_tells_callers_apart():
     assert [line for line in lines if "from" in line] == ["    +4 from a  views.py:1"]
 
 
+def test_a_place_is_named_once_with_each_way_that_it_grew():
+    new = record(N_PLUS_ONE + "    books(); books(); render(None); query(); execute()\n")
+    assert told("calls:+0", record(VIEW), new)[1:] == [
+        "  In all: 33 calls, was 5 (+28, +560%)",
+        "    +15 from view  views.py:2",
+        "      through author",
+        "      and +6 through books",
+        "      and +4 through render",
+        "      and +3 in 2 other ways",
+    ]
+
+
 def test_lines_name_the_call_that_grew():
     source = "def main():\n{}    author()\n    for _ in range({}): author()\n    author()\n"
     options = {"lines": True, "only": ["orm", "/app", "/pr"]}

@@ -1,5 +1,6 @@
 """A verdict in words."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fastlsprof._reports.names import clean
@@ -10,6 +11,7 @@ from .causes import CALLS, Cause
 from .rules import TRACED, Breach, Verdict
 
 CAUSES_SHOWN = 3
+_OTHER_WAYS_SHOWN = 2  # from one place, after its largest
 _MINOR = 0.02  # of the largest cause
 _LONGEST_CHAIN = 4
 
@@ -54,14 +56,27 @@ def _about_breach(verdict: Verdict, breach: Breach) -> Iterator[str]:
         figures += f", was {amount(old)} ({change})"
     yield f"  {'In all' if function is None else _named(comparison, function)}: {figures}"
     causes = [cause for cause in causes if cause.chain != (function,) or cause.line]
-    major = [cause for cause in causes if cause.growth >= _MINOR * causes[0].growth]
-    for cause in major[:CAUSES_SHOWN]:
-        part = signed(amount, cause.growth) if comparison.old.tracks else amount(cause.growth)
-        origin = _named(comparison, cause.chain[0], cause.line)
-        yield f"    {'about ' * cause.estimated}{part} from {origin}"
-        if through := _through(comparison, cause, function):
+    by_place = defaultdict(list)
+    for cause in causes:
+        if cause.growth >= _MINOR * causes[0].growth:
+            by_place[cause.chain[0], cause.line].append(cause)
+
+    def part(*some: Cause) -> str:
+        grown = sum(cause.growth for cause in some)
+        text = signed(amount, grown) if comparison.old.tracks else amount(grown)
+        return "about " * some[0].estimated + text
+
+    places = list(by_place.values())
+    for main, *others in places[:CAUSES_SHOWN]:
+        yield f"    {part(main)} from {_named(comparison, main.chain[0], main.line)}"
+        if through := _through(comparison, main, function):
             yield f"      through {through}"
-    if rest := major[CAUSES_SHOWN:]:
+        for other in others[:_OTHER_WAYS_SHOWN]:
+            through = _through(comparison, other, function)
+            yield f"      and {part(other)} {f'through {through}' if through else 'directly'}"
+        if unnamed := others[_OTHER_WAYS_SHOWN:]:
+            yield f"      and {part(*unnamed)} in {counted(len(unnamed), 'other way')}"
+    if rest := places[CAUSES_SHOWN:]:
         yield f"    and from {counted(len(rest), 'more place')}"
 
 
