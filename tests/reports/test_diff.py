@@ -74,3 +74,14 @@ def test_methods_without_qualified_names_follow_their_neighbours():
 def test_builtins_match_at_another_address():
     old, new = (f"<built-in method __new__ of type object at 0x{n}>" for n in (1, 2))
     assert pairs([(old, "~", 0)], [(new, "~", 0)]) == [([0], [0])]
+
+
+def test_a_method_that_cprofile_names_after_an_override_is_the_same_function():
+    override = "<function Wrapper.execute at 0x7f00>", "~", 0
+    cursor, connection = (
+        (f"<method 'execute' of 'sqlite3.{name}' objects>", "~", 0)
+        for name in ("Cursor", "Connection")
+    )
+    assert pairs([override, connection], [cursor, connection]) == [([0], [0]), ([1], [1])]
+    assert pairs([cursor], [override]) == [([0], [0])]
+    assert pairs([override], [cursor, connection]) == [([], [0]), ([], [1]), ([0], [])]

@@ -1,5 +1,6 @@
 """Which function of one profile is which of another, when files and lines have moved."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -10,6 +11,8 @@ from fastlsprof._model.symbols import BUILTIN_FILE, SCOPE_FILE, Symbol
 from fastlsprof._reports.names import display_name, path_parts
 
 Rows = list[int]  # that count as one function
+
+_OVERRIDE = re.compile(r"<function \S*(\.\w+)")
 
 
 def match(
@@ -22,6 +25,8 @@ def match(
     moved = _match_files(old, new, old_folders, new_folders)
     qualified = all(any(s.name != s.plain_name for s in symbols) for symbols in (old, new))
     before, after = _namesakes(old, moved, qualified), _namesakes(new, {}, qualified)
+    _rename_overrides(before, after)
+    _rename_overrides(after, before)
 
     # Functions with a name of their own show how far each stretch of a file has moved.
     shifts = defaultdict(list)
@@ -82,6 +87,22 @@ def _namesakes(
             key = moved.get(symbol.file, symbol.file), symbol.plain_name
             groups[key].setdefault(symbol.line, []).append(row)
     return {key: list(group.values()) for key, group in groups.items()}
+
+
+def _rename_overrides(one: dict[Hashable, list[Rows]], other: dict[Hashable, list[Rows]]) -> None:
+    """cProfile names a C method after an override, if that is the first to call it.
+
+    Such a row is the method of that name which only the other side has, if there is just one.
+    """
+    for key in [key for key in one if key not in other]:
+        if isinstance(key, str) and (override := _OVERRIDE.fullmatch(key)):
+            methods = [
+                name
+                for name in other
+                if isinstance(name, str) and name.endswith(override[1]) and name not in one
+            ]
+            if len(methods) == 1:
+                one[methods[0]] = one.pop(key)
 
 
 def _match_files(
