@@ -65,6 +65,9 @@ def test_main_takes_arguments(folder):
         (["--view", "pie", "app.py"], 2, "invalid choice: 'pie'"),
         (["--view", "flat", "-s", "size", "app.py"], 2, "'size'"),
         (["-o", "x", "--format", "gif", "app.py"], 2, "invalid choice: 'gif'"),
+        (["--format", "md", "app.py"], 2, "invalid choice: 'md'"),
+        (["-o", "x", "-s", "longest_call", "app.py"], 2, "-s is for a printed report"),
+        (["--scopes", "--timeline", "app.py"], 2, "it has them anyway"),
         (["--format", "html", "app.py"], 2, "--format needs -o"),
         (["-o", "x", "--view", "tree", "app.py"], 2, "--view is for a printed report"),
         (["-o", "x", "-n", "3", "app.py"], 2, "-n is for a printed report"),
@@ -115,6 +118,10 @@ def test_bad_paths_are_found_before_the_run(folder, arguments, message):
         ("run", "for a module, write -m run"),
         ("app", "did you mean 'app.py'?"),
         ("help", "did you mean --help?"),
+        (
+            "merge a.prof b.prof",
+            "fastlsprof report shows or merges saved profiles, and fastlsprof diff compares them",
+        ),
         ("report out.prof", "write report before its options"),
         ("view out.prof", "to show a saved profile, write fastlsprof report FILE"),
     ],
@@ -210,6 +217,19 @@ def test_a_profile_sent_to_redirected_output_follows_what_is_there(folder):
     text = (folder.path / "log").read_text()
     assert text.startswith("earlier\nran\n")
     assert "<module app>" in text
+
+
+@pytest.mark.parametrize(
+    ("options", "keywords"),
+    [
+        ("-s longest_call", {"timeline": True}),
+        ("-s longest --timeline-calls 5", {"timeline": 5}),
+        ("-s suspended --format csv", {"awaits": True}),
+    ],
+)
+def test_a_run_records_the_figure_that_it_sorts_by(options, keywords):
+    run = parse_arguments([*options.split(), "app.py"])
+    assert (run.recipe.keywords, run.output.view) == (keywords, "flat")
 
 
 def test_the_help_names_every_view_and_format():

@@ -15,7 +15,7 @@ from fastlsprof._reports.names import clean
 from fastlsprof._run.family import Family
 from fastlsprof._run.options import OUTPUT_OPTIONS, SAMPLING, TO_RECORD, TO_SHOW
 from fastlsprof._run.parser import HELP, Option, Parser, given, grouped
-from fastlsprof._run.plan import Output, Recipe, plan
+from fastlsprof._run.plan import Output, Recipe, check_format_has_file, plan
 
 SAMPLER_OPTIONS = grouped(
     SAMPLING,
@@ -57,8 +57,7 @@ def main(command: str, arguments: list[str]) -> int:
         pid, duration = pid_among(words), values.get("duration", math.inf)
         if not duration > 0:
             raise ValueError("option --duration: the time must be above 0")
-        if "format" in values and "path" not in values:
-            raise ValueError("--format needs -o FILE")
+        check_format_has_file(values)
         if "live" in values and not os.isatty(1):
             raise ValueError("--live needs a terminal")
         recipe, output = _plan(values)

@@ -14,7 +14,7 @@ from fastlsprof._run.hints import Workers, about_unknown_option
 from fastlsprof._run.imports import PrivateImports
 from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS
 from fastlsprof._run.parser import HELP, VERSION, Option, Parser, check_choice, given, grouped
-from fastlsprof._run.plan import Recipe, asks_for_data, plan, profile_of
+from fastlsprof._run.plan import NEEDED_TO_SORT, Recipe, asks_for_data, plan, profile_of
 from fastlsprof._run.target import launch, load_target, run_target
 from fastlsprof._version import __version__
 
@@ -107,7 +107,9 @@ class Run:
         recorder, output = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
         wants_table = values.keys() <= {"module", "code", "no_builtins", "sort", "dump_on"}
         self._table_sort = values.get("sort", "cumulative")
-        if "sort" in output and (wants_table or "path" in output) and not asks_for_data(output):
+        if self._table_sort in NEEDED_TO_SORT:
+            wants_table = False
+        elif "sort" in output and (wants_table or "path" in output) and not asks_for_data(output):
             from fastlsprof._reports.cprofile_table import ORDERS
 
             check_choice("-s", self._table_sort, ORDERS)

@@ -52,6 +52,8 @@ def about_missing_script(command: list[str], *, guess: bool = True) -> str:
         return f"write {name} before its options"
     if name in ("show", "view", "open") and command[1:]:
         return _TO_SHOW
+    if name.isidentifier() and guess and command[1:] and command[1].endswith(".prof"):
+        return "fastlsprof report shows or merges saved profiles, and fastlsprof diff compares them"
     if name in ("help", "version"):
         return f"did you mean --{name}?"
     if name.isidentifier() and guess:

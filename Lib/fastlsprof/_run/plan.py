@@ -20,6 +20,13 @@ if TYPE_CHECKING:
     from fastlsprof._run import Recorder
 
 DEFAULT_LIMIT = 40
+# The option that records the figure of a sort key.
+NEEDED_TO_SORT = {
+    "longest_call": "timeline",
+    "longest": "timeline",
+    "suspended": "awaits",
+    "invocations": "awaits",
+}
 _TOO_MANY_NODES = "option --max-nodes: the number is too large"
 
 
@@ -170,17 +177,28 @@ def asks_for_data(options: dict[str, Any]) -> bool:
     return options["format"] in DATA_FORMATS
 
 
+def check_format_has_file(options: dict[str, Any]) -> None:
+    if "format" in options and "path" not in options:
+        from fastlsprof._formats import DATA_FORMATS, FORMATS
+
+        check_choice("--format", options["format"], FORMATS + DATA_FORMATS)
+        raise ValueError("--format needs -o FILE")
+
+
 def plan(
     recorder: dict[str, Any], output: dict[str, Any], *, prints_data: bool = False
 ) -> tuple[Recipe, Output]:
     """Choose a recorder that keeps all that the output needs, or raise ValueError."""
-    if "format" in output and "path" not in output and not (prints_data and asks_for_data(output)):
-        raise ValueError("--format needs -o FILE")
+    if not (prints_data and asks_for_data(output)):
+        check_format_has_file(output)
     if "only" in output:
         output = {**output, "only": list(map(_anchored, output["only"]))}
     wishes = {**recorder, **output}
     if "scopes" in recorder:
         kind = "Scopes"
+        _refuse(
+            ["timeline", "timeline_calls"], wishes, "cannot go with --scopes; it has them anyway"
+        )
         others = [key for key in recorder if key not in WITH_SCOPES]
         _refuse([*others, "lines", "mine", "only", "no_idle"], wishes, "cannot go with --scopes")
         if recorder.get("max_nodes", 0) > sys.maxsize:  # Scopes would object only once enabled
@@ -220,6 +238,8 @@ def _for_exact_run(
         recorder["timeline"] = recorder.pop("timeline_calls")
         if recorder["timeline"] < 1:
             raise ValueError("option --timeline-calls: the number must be at least 1")
+    if needed := NEEDED_TO_SORT.get(output.get("sort", "")):
+        recorder.setdefault(needed, True)
     if "lines" in output or output.get("view") == "source":
         _refuse(["no_idle"], output, "needs --sample to go with lines")
         recorder["lines"] = True

@@ -39,8 +39,8 @@ def check_sort(view: str, sort: str | int | None) -> str:
     orders = _VIEWS[view][1]
     if sort is None:
         return orders[0]
-    if sort == "samples" and "calls" in orders:
-        return "calls"
+    if (meant := sorting.HEADINGS.get(str(sort))) in orders:
+        return str(meant)
     order = str(sort) if sort in orders else sorting.from_pstats(sort)
     if order is None or (view not in ("flat", "graph") and order not in orders):
         raise ValueError(

@@ -24,6 +24,7 @@ WORDING = {
     "file": "file",
     "line": "line",
 }
+HEADINGS = {"samples": "calls", "longest": timeline.ORDER}  # of columns, where they differ
 
 _PSTATS_NAMES = {
     "self": ("time", "tottime"),
