@@ -158,6 +158,18 @@ def test_spans_from_a_file_are_checked(tmp_path, column, row, value, cause):
         assert set(longest(load(tmp_path / "out")).values()) == {None}
 
 
+def test_reports_count_scopes_apart_from_calls():
+    def marked():
+        with fastlsprof.scope("load"):
+            pass
+
+    profile = fastlsprof.Profile(timeline=True)
+    profile.runcall(marked)
+    recording = profile.recording()
+    calls = sum(function["calls"] for function in recording.to_records())
+    assert f"The timeline has {calls} calls and 1 scope:" in recording.report()
+
+
 @pytest.mark.parametrize("view", ["flat", "graph"])
 def test_reports_give_the_threshold_and_sort_by_the_longest_call(view):
     text = record(timeline=2).report(view, sort="longest_call", limit=2)

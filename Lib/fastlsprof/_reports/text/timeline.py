@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from fastlsprof._model.data import ProfileData
+from fastlsprof._model.symbols import SCOPE_FILE
 from fastlsprof._model.tables import FunctionTable
 
 from .table import Column
@@ -16,7 +17,15 @@ NOT_RECORDED = (
 
 def summary(profile: ProfileData) -> str:
     """Of a profile that has a timeline."""
-    kept = counted(sum(len(t.spans.start) for t in profile.all_tracks if t.spans), "call")
+    is_scope = [
+        track.functions.symbol[row].file == SCOPE_FILE
+        for track in profile.all_tracks
+        if track.spans
+        for row in track.spans.function
+    ]
+    kept = counted(is_scope.count(False), "call")
+    if scopes := sum(is_scope):
+        kept += f" and {counted(scopes, 'scope')}"
     if not (threshold := profile.info.threshold):
         return f"The timeline has {kept}: none was too short to keep."
     return f"The timeline has {kept}: all that took over {duration(threshold)}."
