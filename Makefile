@@ -9,6 +9,7 @@ ARGS =
 BIN = $(VENV)/bin
 PIP_INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check
 C_FILES = $(shell find Modules Lib tests docs -name '*.[ch]')
+TIDY_FILES = $(filter-out Modules/os/windows/% Modules/os/macos/%,$(filter Modules/%.c,$(C_FILES)))
 
 # A stamp file stands for each thing that is installed. The build's stamp is named after its
 # switches, so that changing one rebuilds.
@@ -55,7 +56,7 @@ lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
-	$(BIN)/clang-tidy --quiet $(filter Modules/%.c,$(C_FILES)) -- -std=c11 -DHAVE_SAMPLER -IModules \
+	$(BIN)/clang-tidy --quiet $(TIDY_FILES) -- -std=c11 -DHAVE_SAMPLER -IModules \
 		-isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof._core

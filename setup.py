@@ -11,6 +11,7 @@ import os
 import sys
 import sysconfig
 from glob import glob
+from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
@@ -62,13 +63,22 @@ class BuildWithFlags(build_ext):
 
 # Unlike sys.platform, this follows _PYTHON_HOST_PLATFORM, and so serves a cross build too.
 system = sysconfig.get_platform().partition("-")[0]
-sampler = system == "linux" and sys.maxsize > 2**32
-left_out = () if sampler else ("sampler", "linux")
-sources = sorted(glob("Modules/**/*.c", recursive=True))
+# What in Modules is for the sampler, which needs 64 bits. Each is a folder's own files, or a file.
+SAMPLER = {"sampler", "os/memory.c", "os/pages.c"}
+SAMPLER_ON = {
+    "linux": {"os/posix", "os/linux", "sampler/linux"},
+    "macosx": {"os/posix", "os/macos"},
+    "win": {"os/windows"},
+}
+sampler = system in SAMPLER_ON and sys.maxsize > 2**32
+left_out = SAMPLER.union(*SAMPLER_ON.values()) - (
+    SAMPLER | SAMPLER_ON[system] if sampler else set()
+)
+sources = sorted(path.relative_to("Modules").as_posix() for path in Path("Modules").rglob("*.c"))
 
 core = Extension(
     "fastlsprof._core",
-    sources=[path for path in sources if os.path.basename(os.path.dirname(path)) not in left_out],
+    sources=[f"Modules/{name}" for name in sources if not left_out & {name, os.path.dirname(name)}],
     include_dirs=["Modules"],
     depends=[
         *sorted(glob("Modules/**/*.h", recursive=True)),

@@ -13,7 +13,8 @@
 
 #ifdef HAVE_SAMPLER
 #include "sampler/collector.h"
-#include "sampler/remote.h"
+#include "sampler/linux/native.h"
+#include "sampler/linux/remote.h"
 #endif
 
 static PyObject *
@@ -79,9 +80,14 @@ core_exec(PyObject *module)
     }
 #ifdef HAVE_SAMPLER
     if (add_type(module, "Sampler", &sampler_spec) < 0 ||
-        PyModule_AddFunctions(module, remote_functions) < 0 ||
         add_type(module, "Subscription", &subscription_spec) < 0 ||
         add_type(module, "CollectorWatch", &collector_watch_spec) < 0) {
+        return -1;
+    }
+#endif
+#if defined(HAVE_SAMPLER) && defined(__linux__)
+    if (PyModule_AddFunctions(module, native_functions) < 0 ||
+        PyModule_AddFunctions(module, remote_functions) < 0) {
         return -1;
     }
 #endif

@@ -362,8 +362,10 @@ layout_offsets(const void *runtime, size_t size)
     return dict;
 }
 
-#if PY_VERSION_HEX >= 0x030D0000 && PY_VERSION_HEX < 0x030E0000 && defined(HAVE_SAMPLER)
-#pragma weak _Py_GetOptimizer /* only a build with the JIT has it */
+/* Only a build with the JIT has this function, and Windows has no weak imports. */
+#if PY_VERSION_HEX >> 16 == 0x030D && defined(HAVE_SAMPLER) && !defined(MS_WINDOWS)
+#define MAY_HAVE_OPTIMIZER
+#pragma weak _Py_GetOptimizer
 #endif
 
 PyObject *
@@ -372,7 +374,7 @@ layout_jit_is_on(void)
 #if PY_VERSION_HEX >= 0x030E0000
     PyObject *jit = PySys_GetObject("_jit");
     return jit ? PyObject_CallMethod(jit, "is_enabled", NULL) : Py_NewRef(Py_False);
-#elif PY_VERSION_HEX >= 0x030D0000 && defined(HAVE_SAMPLER)
+#elif defined(MAY_HAVE_OPTIMIZER)
     PyObject *optimizer = _Py_GetOptimizer ? (PyObject *)_Py_GetOptimizer() : NULL;
     bool is_on = optimizer != NULL;
     Py_XDECREF(optimizer);

@@ -7,9 +7,7 @@
 #include "os/sigterm.h"
 
 #include "os/clock.h"
-#ifdef HAVE_SAMPLER
-#include "os/linux/thread.h"
-#endif
+#include "os/thread.h"
 
 #ifndef MS_WINDOWS
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* The samplers that each follow one context, and share one thread and one store.
  *
  * The store has the stacks, and each subscriber has its own counts of them. All of this is guarded
- * by the ticker's mutex. */
+ * by the ticker's lock. */
 #pragma once
 
 #include "os/clock.h"

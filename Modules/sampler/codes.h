@@ -5,7 +5,7 @@
  * bytes are read to see that it is still the same object. */
 #pragma once
 
-#include "os/linux/memory.h"
+#include "os/memory.h"
 #include "sampler/store.h"
 
 enum {

@@ -2,7 +2,7 @@
  * thread is, so an object in gc.callbacks takes note. */
 #pragma once
 
-#include "os/linux/memory.h"
+#include "os/memory.h"
 
 typedef struct CollectorWatch CollectorWatch;
 extern PyType_Spec collector_watch_spec;

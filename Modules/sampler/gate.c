@@ -1,12 +1,8 @@
 #include "sampler/gate.h"
 
-#include "sampler/capture.h"
-
-#include <pthread.h>
-#include <stdatomic.h>
+#include "os/lifetime.h"
 
 static atomic_int forks, tickers_inside;
-static int init_error;
 
 static void
 before_fork(void)
@@ -28,21 +24,14 @@ in_child(void)
 {
     forks = 0;
     tickers_inside = 0;
-    capture_forget_users();
-}
-
-static void
-follow_forks(void)
-{
-    init_error = pthread_atfork(before_fork, after_fork, in_child);
 }
 
 int
 gate_init(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, follow_forks);
-    return init_error;
+    static Lifetime lifetime;
+    lifetime_init(&lifetime, (LifetimeCallbacks){NULL, before_fork, after_fork, in_child});
+    return lifetime.ready ? 0 : ENOMEM;
 }
 
 void

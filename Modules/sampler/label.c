@@ -40,6 +40,16 @@ find_among_equals(const MemoryReader *reader, const Variable *variable, Address 
     return true;
 }
 
+static size_t
+count_bits(uint32_t bits)
+{
+    size_t count = 0;
+    for (; bits != 0; bits &= bits - 1) {
+        count++;
+    }
+    return count;
+}
+
 /* What a node has for some bits of a hash: a key and its value, 0 and a node, or nothing. */
 static bool
 descend(const MemoryReader *reader, const Variable *variable, Address address, uint32_t digit,
@@ -53,7 +63,7 @@ descend(const MemoryReader *reader, const Variable *variable, Address address, u
     Address type = (Address)node.base.ob_base.ob_type, pairs = address + sizeof node;
     if (type == variable->sparse_node_type) {
         uint32_t bit = UINT32_C(1) << digit;
-        size_t place = (size_t)__builtin_popcount(node.bits & (bit - 1));
+        size_t place = count_bits(node.bits & (bit - 1));
         return !(node.bits & bit) ||
                memory_read(reader, pair, pairs + place * sizeof(Pair), sizeof(Pair));
     }

@@ -2,7 +2,7 @@
  * The value is a bytes object that holds 64-bit numbers. */
 #pragma once
 
-#include "os/linux/memory.h"
+#include "os/memory.h"
 
 enum {
     MOST_NUMBERS = 8,

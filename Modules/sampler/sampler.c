@@ -1,7 +1,5 @@
 #include "sampler/sampler.h"
 
-#include "sampler/capture.h"
-#include "sampler/remote.h"
 #include "sampler/shared.h"
 #include "sampler/ticker.h"
 
@@ -22,9 +20,9 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
 {
     long long interval;
     Py_ssize_t capacity;
-    int cpu_clock, native;
+    int cpu_clock;
     CollectorWatch *collector;
-    if (!PyArg_ParseTuple(args, "LnpiO&:Sampler", &interval, &capacity, &cpu_clock, &native,
+    if (!PyArg_ParseTuple(args, "LnpO&:Sampler", &interval, &capacity, &cpu_clock,
                           collector_watch_from, &collector)) {
         return NULL;
     }
@@ -41,22 +39,10 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     }
     self->plan = (Plan){.interval = (Ticks)interval,
                         .cpu_clock = cpu_clock,
-                        .native = (Native)native,
                         .variable = &self->variable,
                         .interpreter = PyInterpreterState_Get(),
                         .collector = collector};
     Py_INCREF(collector);
-    const char *problem = NULL;
-    if (native != NATIVE_NONE) {
-        PyThreadState *thread = PyEval_SaveThread(); /* whoever has the loader's lock may need it */
-        problem = libdw_load(&self->plan.libdw);
-        PyEval_RestoreThread(thread);
-    }
-    if (problem != NULL) {
-        PyErr_Format(PyExc_OSError, "%s", problem);
-        Py_DECREF(self);
-        return NULL;
-    }
     if (!store_init(&self->store, (size_t)capacity)) {
         Py_DECREF(self);
         return PyErr_NoMemory();
@@ -106,12 +92,6 @@ resume(Sampler *self)
     PyObject *result = start(self);
     self->plan.missed = 0;
     return result;
-}
-
-static PyObject *
-signal_is_free(Sampler *self)
-{
-    return PyBool_FromLong(capture_signal_is_free());
 }
 
 static PyObject *
@@ -188,11 +168,15 @@ take(Sampler *self)
     return read_store(self, true);
 }
 
-/* Before the first start. */
-static PyObject *
-sampler_aim(PyObject *self, PyObject *target)
+int
+plan_from(PyObject *sampler, Plan **plan)
 {
-    return remote_aim(target, &((Sampler *)self)->plan) ? Py_NewRef(Py_None) : NULL;
+    if (Py_TYPE(sampler)->tp_dealloc != sampler_dealloc) {
+        PyErr_SetString(PyExc_TypeError, "expected a sampler");
+        return 0;
+    }
+    *plan = &((Sampler *)sampler)->plan;
+    return 1;
 }
 
 /* Before the first start: the samples are for subscriptions. */
@@ -249,7 +233,6 @@ EXCLUSIVE_METHOD(start)
 EXCLUSIVE_METHOD(watch_this_thread_only)
 EXCLUSIVE_METHOD(share)
 EXCLUSIVE_METHOD(resume)
-EXCLUSIVE_METHOD(signal_is_free)
 EXCLUSIVE_METHOD(jit_is_on)
 EXCLUSIVE_METHOD(stop)
 EXCLUSIVE_METHOD(clear)
@@ -258,13 +241,11 @@ EXCLUSIVE_METHOD(export)
 EXCLUSIVE_METHOD(take)
 
 static PyMethodDef sampler_methods[] = {
-    {"aim", sampler_aim, METH_O, NULL},
     {"start", sampler_start, METH_NOARGS, NULL},
     {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
     {"share", sampler_share, METH_NOARGS, NULL},
     {"follow", sampler_follow, METH_O, NULL},
     {"resume", sampler_resume, METH_NOARGS, NULL},
-    {"signal_is_free", sampler_signal_is_free, METH_NOARGS, NULL},
     {"jit_is_on", sampler_jit_is_on, METH_NOARGS, NULL},
     {"stop", sampler_stop, METH_NOARGS, NULL},
     {"clear", sampler_clear, METH_NOARGS, NULL},
@@ -275,9 +256,8 @@ static PyMethodDef sampler_methods[] = {
 };
 
 static PyType_Slot sampler_slots[] = {
-    {Py_tp_doc,
-     (void *)PyDoc_STR("Sampler(interval_ns, capacity, cpu_clock, native, collector, /)\n--\n\n"
-                       "Takes and keeps samples.")},
+    {Py_tp_doc, (void *)PyDoc_STR("Sampler(interval_ns, capacity, cpu_clock, collector, /)\n--\n\n"
+                                  "Takes and keeps samples.")},
     {Py_tp_new, sampler_new},
     {Py_tp_methods, sampler_methods},
     {Py_tp_dealloc, sampler_dealloc},

@@ -1,6 +1,6 @@
 /* The C half of Sampler. The Python half checks the arguments and shapes the result.
  *
- * This folder is built on Linux only, where setup.py defines HAVE_SAMPLER. */
+ * This folder is built where setup.py defines HAVE_SAMPLER, and linux/ in it on Linux only. */
 #pragma once
 
 #include "compat/compat.h"

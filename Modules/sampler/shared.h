@@ -1,4 +1,4 @@
-/* What the subscriptions to a sampler use of it. */
+/* What the subscriptions to a sampler, and the additions in linux/, use of it. */
 #pragma once
 
 #include "sampler/audience.h"
@@ -12,3 +12,6 @@ typedef struct {
 
 /* Returns false, with an exception, unless the object is a sampler on which share() was called. */
 bool shared_from(PyObject *sampler, Shared *shared);
+
+/* A converter for PyArg_Parse, from a sampler. Its plan may be changed before the first start. */
+int plan_from(PyObject *sampler, Plan **plan);

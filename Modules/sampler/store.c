@@ -1,6 +1,6 @@
 #include "sampler/store.h"
 
-#include <sys/mman.h>
+#include "os/pages.h"
 
 /* Names and line tables get this much room in all. Pages that are never written cost nothing. */
 enum {
@@ -15,8 +15,6 @@ set_bytes(const IndexSet *set)
     return (set->mask + 1) * sizeof(Index);
 }
 
-/* Not calloc: once it has freed a block of this size, it takes the next from its heap and writes
- * the zeros itself, which makes every page resident. */
 static bool
 set_init(IndexSet *set, size_t count)
 {
@@ -25,9 +23,7 @@ set_init(IndexSet *set, size_t count)
         size *= 2;
     }
     set->mask = size - 1;
-    void *slots =
-        mmap(NULL, set_bytes(set), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    set->slots = slots == MAP_FAILED ? NULL : slots;
+    set->slots = pages_new(set_bytes(set));
     return set->slots != NULL;
 }
 
@@ -35,7 +31,7 @@ static void
 set_free(IndexSet *set)
 {
     if (set->slots != NULL) {
-        munmap(set->slots, set_bytes(set));
+        pages_free(set->slots, set_bytes(set));
     }
 }
 
@@ -63,13 +59,10 @@ store_free(Store *store)
     set_free(&store->blob_set);
 }
 
-/* Pages that are given back read as zeros. A process that locks its memory cannot give any. */
 static void
 set_clear(IndexSet *set)
 {
-    if (madvise(set->slots, set_bytes(set), MADV_DONTNEED) != 0) {
-        memset(set->slots, 0, set_bytes(set));
-    }
+    set->slots = pages_clear(set->slots, set_bytes(set));
 }
 
 void

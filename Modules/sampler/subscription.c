@@ -1,6 +1,6 @@
 /* A sampler that follows one context, as Python sees it. */
 #include "base/columns.h"
-#include "os/linux/thread.h"
+#include "os/thread.h"
 #include "sampler/sampler.h"
 #include "sampler/shared.h"
 #include "sampler/suspended.h"

@@ -1,11 +1,8 @@
 #include "sampler/ticker.h"
 
-#include "os/linux/thread.h"
+#include "os/thread.h"
 #include "sampler/audience.h"
 #include "sampler/gate.h"
-
-#include <signal.h>
-#include <unistd.h>
 
 static const Ticks SECOND = 1000000000;
 
@@ -19,9 +16,7 @@ next_random(uint64_t *state)
 static void
 sleep_until(Ticker *ticker, Ticks deadline)
 {
-    struct timespec when = {(time_t)(deadline / SECOND), (long)(deadline % SECOND)};
-    while (ticker->phase == TICKER_RUNNING &&
-           pthread_cond_timedwait(&ticker->changed, &ticker->mutex, &when) == 0) {
+    while (ticker->phase == TICKER_RUNNING && worker_sleep_until(&ticker->worker, deadline)) {
     }
 }
 
@@ -57,7 +52,7 @@ keep_time(Ticker *ticker, Watch *watch)
     }
 }
 
-static void *
+static void
 run(void *argument)
 {
     Ticker *ticker = argument;
@@ -66,8 +61,7 @@ run(void *argument)
     Watch *watch = watch_new(&ticker->plan, ticker->store);
     int error = watch ? 0 : errno;
     gate_leave();
-    pthread_mutex_lock(&ticker->mutex);
-    ticker->native_id = PyThread_get_thread_native_id();
+    worker_lock(&ticker->worker);
     ticker->error = error;
     uint64_t random = clock_monotonic(), interval = ticker->plan.interval;
     uint64_t missed = (ticker->plan.missed + next_random(&random) % interval) / interval;
@@ -77,40 +71,14 @@ run(void *argument)
         gate_leave();
     }
     ticker->phase = TICKER_RUNNING;
-    pthread_cond_signal(&ticker->changed);
+    worker_wake(&ticker->worker);
     if (watch != NULL) {
         keep_time(ticker, watch);
         gate_enter();
         watch_free(watch);
         gate_leave();
     }
-    pthread_mutex_unlock(&ticker->mutex);
-    return NULL;
-}
-
-/* Not so in the child of a fork, which has the store but not the thread. */
-static bool
-ticker_is_running(const Ticker *ticker)
-{
-    return ticker->pid == getpid();
-}
-
-static int
-create_thread(Ticker *ticker)
-{
-    enum {
-        STACK_SIZE = 2 << 20
-    };
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    sigset_t all, previous; /* the thread inherits the mask */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&ticker->thread, &attributes, run, ticker);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    pthread_attr_destroy(&attributes);
-    return error;
+    worker_unlock(&ticker->worker);
 }
 
 int
@@ -119,26 +87,20 @@ ticker_start(Ticker *ticker, Plan plan, Store *store)
     if (ticker->ended) {
         ticker_stop(ticker);
     }
-    if (ticker_is_running(ticker)) {
+    if (worker_is_running(&ticker->worker)) {
         return 0;
     }
     plan.filtered = os_filter_may_kill();
     plan.leader = os_thread_leader();
-    *ticker = (Ticker){.plan = plan, .store = store, .mutex = PTHREAD_MUTEX_INITIALIZER};
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    int error = pthread_cond_init(&ticker->changed, &attributes);
-    pthread_condattr_destroy(&attributes);
-    error = error ? error : gate_init();
-    error = error ? error : create_thread(ticker);
+    *ticker = (Ticker){.plan = plan, .store = store};
+    int error = gate_init();
+    error = error ? error : worker_start(&ticker->worker, run, ticker);
     if (error != 0) {
         return error;
     }
-    ticker->pid = getpid();
     ticker_lock(ticker);
     while (ticker->phase == TICKER_STARTING) {
-        pthread_cond_wait(&ticker->changed, &ticker->mutex);
+        worker_wait(&ticker->worker);
     }
     ticker_unlock(ticker);
     if (ticker->error != 0) {
@@ -150,24 +112,21 @@ ticker_start(Ticker *ticker, Plan plan, Store *store)
 void
 ticker_stop(Ticker *ticker)
 {
-    if (ticker_is_running(ticker)) {
+    if (worker_is_running(&ticker->worker)) {
         ticker_lock(ticker);
         ticker->phase = TICKER_STOPPING;
-        pthread_cond_signal(&ticker->changed);
+        worker_wake(&ticker->worker);
         ticker_unlock(ticker);
-        pthread_join(ticker->thread, NULL);
-        pthread_cond_destroy(&ticker->changed);
-        os_thread_await_removal(ticker->native_id); /* or a fork() that follows would warn of it */
     }
-    ticker->pid = 0;
+    worker_join(&ticker->worker);
 }
 
 void
 ticker_lock(Ticker *ticker)
 {
-    if (ticker_is_running(ticker)) {
+    if (worker_is_running(&ticker->worker)) {
         ticker->waiting = true;
-        pthread_mutex_lock(&ticker->mutex);
+        worker_lock(&ticker->worker);
         ticker->waiting = false;
     }
 }
@@ -175,7 +134,7 @@ ticker_lock(Ticker *ticker)
 void
 ticker_unlock(Ticker *ticker)
 {
-    if (ticker_is_running(ticker)) {
-        pthread_mutex_unlock(&ticker->mutex);
+    if (worker_is_running(&ticker->worker)) {
+        worker_unlock(&ticker->worker);
     }
 }

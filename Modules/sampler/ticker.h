@@ -2,9 +2,9 @@
  * receives no signal, and interrupts nobody. */
 #pragma once
 
+#include "os/worker.h"
 #include "sampler/watch.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /* All zeros is a ticker that is not running. */
@@ -12,11 +12,7 @@ typedef struct {
     Plan plan;
     Store *store;
 
-    int pid; /* of the process in which the thread runs, or 0 */
-    pthread_t thread;
-    unsigned long native_id;
-    pthread_mutex_t mutex; /* guards the store, and the two fields below */
-    pthread_cond_t changed;
+    Worker worker; /* whose lock guards the store, and the two fields below */
     enum {
         TICKER_STARTING,
         TICKER_RUNNING,
@@ -24,7 +20,7 @@ typedef struct {
     } phase;
     int error;
     atomic_bool ended;   /* by itself, as its audience had left */
-    atomic_bool waiting; /* someone wants the mutex */
+    atomic_bool waiting; /* someone wants the lock */
 } Ticker;
 
 /* Returns 0, also if it is running already, or an errno value. */

@@ -1,73 +1,21 @@
 #include "sampler/watch.h"
 
-#include "os/linux/thread.h"
+#include "os/thread.h"
 #include "sampler/audience.h"
-#include "sampler/codes.h"
-#include "sampler/unwind.h"
 
 enum {
     ATTEMPTS = 24,
     MOST_PUT_OFF = 200,
     MOST_OWED_UNSEEN = 10,
-    MOST_FOR_ONE_STACK = 10,
     ATTEMPTS_BETWEEN_PAUSES = 6,
-    ROUNDS_BETWEEN_MOVES = 32,
     ROUNDS_BETWEEN_LISTINGS = 100
 };
 
-typedef struct {
-    Address state; /* its PyThreadState */
-    ThreadIds ids;
-    Ticks cpu_time;   /* as of the last round; 0 before the first */
-    Ticks cpu_owed;   /* CPU time for which no sample has been taken yet */
-    Index last_stack; /* NO_INDEX if it may have moved on */
-    uint64_t put_off; /* samples for which no stack could be read yet */
-    Label label;      /* of the last stack */
-    unsigned rounds;  /* of another process's thread */
-    bool has_run;
-    bool look_again; /* even if it has not moved */
-    Probe *probe;    /* NULL until C frames are wanted of it */
-} Watched;
-
-struct Watch {
-    Plan plan;
-    Store *store;
-    MemoryReader reader;
-    uint64_t generation; /* of the store */
-
-    Watched *threads; /* newest first, as the interpreter lists them */
-    size_t thread_count;
-    uint64_t next_thread_id; /* when they were listed */
-    int rounds_until_listing;
-    bool target_ended;  /* so its pid may be another's */
-    bool forked_from_c; /* so the interpreter still lists the threads of the parent */
-
-    GilLayout gil; /* all zeros if it cannot tell which threads have moved */
-    Address gil_holder;
-    unsigned long gil_switches;
-    unsigned long sole_runner; /* see find_sole_runner */
-
-    Walk walk;
-    Place places[MOST_FRAMES];
-    Codes codes;
-
-    Unwinder *unwinder; /* NULL without C frames */
-    bool may_signal;
-    CStack waiting_stack;
-};
-
 static void
-drop_probe(Watched *watched)
+drop_probe(const Watch *watch, Watched *watched)
 {
-    probe_free(watched->probe);
-    watched->probe = NULL;
-}
-
-static void
-drop_probes(Watch *watch)
-{
-    for (size_t i = 0; i < watch->thread_count; i++) {
-        drop_probe(&watch->threads[i]);
+    if (watch->plan.native != NULL) {
+        watch->plan.native->drop_probe(watched);
     }
 }
 
@@ -141,7 +89,7 @@ list_threads(Watch *watch, Address address)
             kept++;
         }
         if (kept == count || threads[kept].ids.id != watch->threads[i].ids.id) {
-            drop_probe(&watch->threads[i]);
+            drop_probe(watch, &watch->threads[i]);
         }
     }
     free(watch->threads);
@@ -184,18 +132,12 @@ watch_new(const Plan *plan, Store *store)
     watch->store = store;
     watch->walk.collector = plan->target.pid == 0 ? plan->collector : NULL;
     /* Without the GIL a thread still uses the CPU, and changes its C frames. */
-    if (watch->reader.is_own && !plan->cpu_clock && plan->native == NATIVE_NONE) {
+    if (watch->reader.is_own && !plan->cpu_clock && plan->native == NULL) {
         watch->gil = layout_gil(plan->interpreter);
     }
-    if (plan->native != NATIVE_NONE) {
-        watch->unwinder = unwinder_new(&plan->libdw, &watch->reader, plan->native != NATIVE_ALL);
-        if (watch->unwinder == NULL) {
-            watch_free(watch);
-            return NULL;
-        }
-        watch->walk.wants_anchors = true;
-        watch->may_signal = watch->reader.file < 0; /* the handler cannot use this thread's files */
-        capture_install();
+    if (plan->native != NULL && !plan->native->open(watch)) {
+        watch_free(watch);
+        return NULL;
     }
     update_threads(watch);
     for (size_t i = 0; i < watch->thread_count; i++) {
@@ -207,10 +149,8 @@ watch_new(const Plan *plan, Store *store)
 void
 watch_free(Watch *watch)
 {
-    if (watch->unwinder != NULL) {
-        drop_probes(watch);
-        capture_uninstall();
-        unwinder_free(watch->unwinder);
+    if (watch->c_frames != NULL) {
+        watch->plan.native->close(watch);
     }
     memory_close(&watch->reader);
     free(watch->threads);
@@ -238,7 +178,7 @@ take_stack(Watch *watch, Watched *watched)
             return STACK_EMPTY;
         }
         if (thread.native_id != watched->ids.native_id) { /* it was listed before it started */
-            drop_probe(watched);
+            drop_probe(watch, watched);
             *watched = new_watched(watch, watched->state, &thread);
         }
         if (watch->forked_from_c && os_thread_cpu_time(thread.native_id) == 0) {
@@ -297,11 +237,11 @@ root_of(const Watch *watch, const Watched *watched)
     return store_tagged_root(watch->store, watched->ids, (uint32_t)watched->label.numbers[0]);
 }
 
-/* Puts a stack into the store, with its C frames among its Python frames. `places` are those of the
- * walk's frames. Returns the innermost node, or NO_INDEX if full. */
-static Index
-fold_stack(Store *store, Index node, const Walk *walk, const Place *places, CFrames c)
+Index
+watch_fold_stack(const Watch *watch, const Watched *watched, const Walk *walk, CFrames c)
 {
+    Store *store = watch->store;
+    Index node = root_of(watch, watched);
     if (walk->too_deep) {
         node = fold_marker(store, node, BLOB_DEEPER_FRAMES);
     }
@@ -309,7 +249,7 @@ fold_stack(Store *store, Index node, const Walk *walk, const Place *places, CFra
         c.depth--; /* what started Python */
     }
     for (size_t i = walk->depth; i-- > 0;) {
-        const Place *place = &places[i];
+        const Place *place = &watch->places[i];
         if (walk->frames[i].anchor != 0) {
             node = fold_c_frames(store, node, &c, walk->frames[i].anchor);
         }
@@ -323,71 +263,15 @@ fold_stack(Store *store, Index node, const Walk *walk, const Place *places, CFra
     return fold_c_frames(store, node, &c, 0);
 }
 
-/* The C frames under the stack just taken, if the thread has been waiting since before that. */
-static CFrames
-c_frames_if_waiting(Watch *watch, const Watched *watched)
-{
-    CStack *stack = &watch->waiting_stack;
-    if (watch->unwinder == NULL || watch->plan.cpu_clock) {
-        return (CFrames){0};
-    }
-    Answer waiting = os_thread_is_waiting(watched->ids.native_id, &stack->registers[REGISTER_SP],
-                                          &stack->registers[REGISTER_PC]);
-    if (waiting == ANSWER_DENIED) {
-        watch->store->losses.obstacles |= OBSTACLE_NOT_DUMPABLE;
-    }
-    if (waiting != ANSWER_YES) {
-        return (CFrames){0};
-    }
-    capture_stack(stack, &watch->reader, &watch->walk);
-    if (os_thread_cpu_time(watched->ids.native_id) != watched->cpu_time) {
-        return (CFrames){0};
-    }
-    return unwind(watch->unwinder, stack, walk_outermost_anchor(&watch->walk));
-}
-
-static void
-collect_capture(Watch *watch, const Watched *watched)
-{
-    const Capture *capture = probe_collect(watched->probe);
-    if (capture == NULL) {
-        return;
-    }
-    const Walk *walk = &capture->walk;
-    if (!codes_locate(&watch->codes, watch->store, &watch->reader, walk->frames, walk->depth,
-                      watch->places)) {
-        return;
-    }
-    CFrames c = unwind(watch->unwinder, &capture->stack, walk_outermost_anchor(walk));
-    Index node = c.depth > 0
-                     ? fold_stack(watch->store, root_of(watch, watched), walk, watch->places, c)
-                     : NO_INDEX;
-    if (node != NO_INDEX && watch->store->nodes[node].captures < UINT32_MAX) {
-        watch->store->nodes[node].captures++;
-    }
-}
-
-static void
-request_capture(Watch *watch, Watched *watched)
-{
-    if (watched->probe == NULL) {
-        watched->probe =
-            probe_new(&watch->reader, watch->plan.collector, watched->state, watched->ids);
-    }
-    if (watched->probe != NULL) {
-        probe_request(watched->probe);
-    }
-}
-
 /* On the CPU clock, time is owed until the thread is next found at work. Charged at once, the time
  * before a sleep would land on the sleep. Without /proc, a thread that shares our CPU is never
  * found at work, so there is a limit to what it may owe. */
 static uint64_t
-cpu_samples_due(const Watch *watch, Watched *watched, Ticks used)
+cpu_samples_due(const Watch *watch, Watched *watched, Ticks used, uint64_t intervals)
 {
     watched->cpu_owed += used;
     uint64_t due = watched->cpu_owed / watch->plan.interval;
-    if (due == 0 || used == 0) {
+    if (due == 0 || (used == 0 && CPU_TIME_IS_EXACT)) {
         return 0;
     }
     Answer runnable = os_thread_is_runnable(watched->ids.native_id, watched->cpu_time);
@@ -397,7 +281,10 @@ cpu_samples_due(const Watch *watch, Watched *watched, Ticks used)
     if (runnable == ANSWER_NO || (runnable == ANSWER_NO_PROC && due < MOST_OWED_UNSEEN)) {
         return 0;
     }
-    watched->cpu_owed %= watch->plan.interval;
+    if (runnable == ANSWER_YES && !CPU_TIME_IS_EXACT) {
+        due = Py_MIN(due, intervals); /* time that is told in lumps is spread over the work ahead */
+    }
+    watched->cpu_owed -= due * watch->plan.interval;
     return due;
 }
 
@@ -411,6 +298,16 @@ put_off_or_drop(Store *store, Watched *watched, uint64_t samples)
         store->losses.unreadable += watched->put_off;
         watched->put_off = 0;
     }
+}
+
+bool
+watch_take_stack(Watch *watch, Watched *watched, uint64_t samples)
+{
+    Outcome outcome = take_stack(watch, watched);
+    if (outcome != STACK_TAKEN) {
+        put_off_or_drop(watch->store, watched, outcome == STACK_UNREADABLE ? samples : 0);
+    }
+    return outcome == STACK_TAKEN;
 }
 
 /* The native id of the only thread that can have run Python code since the last round, or 0. */
@@ -436,13 +333,20 @@ find_sole_runner(Watch *watch)
     return 0;
 }
 
-/* As far as it matters: that of a thread whose stack cannot have changed is not asked for. */
-static Ticks
-cpu_time_of(const Watch *watch, const Watched *watched)
+/* Whether its stack may have changed since the last round. Brings its CPU time up to date, as far
+ * as that matters. */
+static bool
+has_moved(const Watch *watch, Watched *watched)
 {
-    bool still = watch->sole_runner != 0 && watch->sole_runner != watched->ids.native_id &&
-                 watched->last_stack != NO_INDEX;
-    return still ? watched->cpu_time : os_thread_cpu_time(watched->ids.native_id);
+    if (watch->sole_runner != 0 && watch->sole_runner != watched->ids.native_id &&
+        watched->last_stack != NO_INDEX) {
+        return false;
+    }
+    Ticks before = watched->cpu_time;
+    if (CPU_TIME_IS_EXACT || watch->plan.cpu_clock) {
+        watched->cpu_time = os_thread_cpu_time(watched->ids.native_id);
+    }
+    return !CPU_TIME_IS_EXACT || watched->cpu_time != before;
 }
 
 /* For a thread that has run. If it is still at work, one moment is as good as another. But we may
@@ -453,18 +357,20 @@ lateness_may_mislead(const Watch *watch, const Watched *watched, uint64_t interv
     if (intervals > MOST_FOR_ONE_STACK || watch->plan.cpu_clock) { /* whose samples wait for work */
         return intervals > MOST_FOR_ONE_STACK;
     }
-    unsigned long id = watched->ids.native_id;
-    return watch->reader.is_own ? os_thread_is_runnable(id, watched->cpu_time) != ANSWER_YES
-                                : !os_foreign_thread_is_runnable(watch->reader.pid, id);
+    Answer runnable = os_thread_is_runnable(watched->ids.native_id, watched->cpu_time);
+    return runnable != ANSWER_YES && runnable != ANSWER_UNKNOWN;
 }
 
 static void
 sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
 {
     Store *store = watch->store;
+    const NativeOperations *native = watch->plan.native;
+    Index stack_before = watched->last_stack;
     Ticks before = watched->cpu_time;
-    Ticks now = watched->cpu_time = cpu_time_of(watch, watched);
-    if (now != before || now == 0 || watched->look_again) { /* else it is where it was */
+    bool moved = has_moved(watch, watched);
+    Ticks now = watched->cpu_time;
+    if (moved || (CPU_TIME_IS_EXACT && now == 0) || watched->look_again) {
         watched->last_stack = NO_INDEX;
     }
     uint64_t samples = intervals;
@@ -472,31 +378,25 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         /* A thread that is new to Python may have run for long before. */
         Ticks used =
             before == 0 ? Py_MIN(now, intervals * watch->plan.interval) : now - Py_MIN(before, now);
-        samples = cpu_samples_due(watch, watched, used);
+        samples = cpu_samples_due(watch, watched, used, intervals);
     }
     /* Until a thread has been seen to run Python code, its native id may be another's. */
     if (watched->last_stack == NO_INDEX && (samples > 0 || !watched->has_run)) {
-        Outcome outcome = take_stack(watch, watched);
-        if (outcome != STACK_TAKEN) {
-            put_off_or_drop(store, watched, outcome == STACK_UNREADABLE ? samples : 0);
+        if (!watch_take_stack(watch, watched, samples)) {
             return;
         }
         watched->has_run = true;
         samples += watched->put_off;
         watched->put_off = 0;
         if (samples > 0) {
-            CFrames c = c_frames_if_waiting(watch, watched);
-            watched->last_stack =
-                fold_stack(store, root_of(watch, watched), &watch->walk, watch->places, c);
+            CFrames c = native ? native->find(watch, watched) : (CFrames){0};
+            watched->last_stack = watch_fold_stack(watch, watched, &watch->walk, c);
             watched->look_again = c.put_off;
-            if (watch->may_signal && (c.depth == 0 || watched->probe != NULL)) {
-                request_capture(watch, watched);
-            }
         }
     }
     if (watch->plan.audience != NULL) {
         audience_see(watch->plan.audience, watched->ids, &watched->label, watched->last_stack,
-                     intervals, now != before);
+                     intervals, moved);
         return;
     }
     if (watched->last_stack == NO_INDEX) {
@@ -504,71 +404,9 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         return;
     }
     store->nodes[watched->last_stack].samples += samples;
-    if (now != before && !on_time && lateness_may_mislead(watch, watched, intervals)) {
+    bool has_run = CPU_TIME_IS_EXACT ? moved : watched->last_stack != stack_before;
+    if (has_run && !on_time && lateness_may_mislead(watch, watched, intervals)) {
         store->losses.late += Py_MIN(samples, intervals);
-    }
-}
-
-static uint64_t
-remote_cpu_samples_due(const Watch *watch, Watched *watched)
-{
-    int pid = watch->plan.target.pid;
-    Ticks before = watched->cpu_time;
-    unsigned long id = watched->ids.native_id;
-    Ticks now = os_foreign_thread_cpu_time(pid, id);
-    if (now == 0 && watched->ids.id == 1) { /* a fork from C leaves the main thread its old id */
-        id = (unsigned long)pid;
-        now = os_foreign_thread_cpu_time(pid, id);
-    }
-    watched->cpu_time = now;
-    watched->cpu_owed += before != 0 && now > before ? now - before : 0;
-    uint64_t due = watched->cpu_owed / watch->plan.interval;
-    if (due == 0 || !os_foreign_thread_is_runnable(pid, id)) {
-        return 0;
-    }
-    watched->cpu_owed %= watch->plan.interval;
-    return due;
-}
-
-/* Linux has no exact CPU clock for the threads of another process, so none is known to be idle. */
-static void
-sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
-{
-    Store *store = watch->store;
-    if (++watched->rounds % ROUNDS_BETWEEN_MOVES == 2 && !watch->plan.filtered) { /* not a dump */
-        os_make_way_for(watch->plan.target.pid, watched->ids.native_id);
-    }
-    uint64_t samples = watch->plan.cpu_clock ? remote_cpu_samples_due(watch, watched) : intervals;
-    Outcome outcome = samples > 0 ? take_stack(watch, watched) : STACK_EMPTY;
-    if (outcome != STACK_TAKEN) {
-        put_off_or_drop(store, watched, outcome == STACK_UNREADABLE ? samples : 0);
-        return;
-    }
-    Index node =
-        fold_stack(store, root_of(watch, watched), &watch->walk, watch->places, (CFrames){0});
-    *(node == NO_INDEX ? &store->losses.no_room : &store->nodes[node].samples) +=
-        samples + watched->put_off;
-    if (node != watched->last_stack && !on_time &&
-        lateness_may_mislead(watch, watched, intervals)) {
-        store->losses.late += samples;
-    }
-    watched->put_off = 0;
-    watched->last_stack = node;
-}
-
-static void
-prepare_for_c_frames(Watch *watch)
-{
-    unsigned *obstacles = &watch->store->losses.obstacles;
-    if (watch->may_signal && !capture_is_installed()) {
-        watch->may_signal = false;
-        drop_probes(watch);
-    }
-    if (!watch->may_signal) {
-        *obstacles |= watch->reader.file < 0 ? OBSTACLE_SIGNAL_TAKEN : OBSTACLE_FILTER;
-    }
-    if (!unwinder_prepare(watch->unwinder) && !os_has_proc()) {
-        *obstacles |= OBSTACLE_NO_PROC;
     }
 }
 
@@ -579,8 +417,9 @@ watch_round(Watch *watch, uint64_t intervals, bool on_time)
         return;
     }
     update_threads(watch);
-    if (watch->unwinder != NULL) {
-        prepare_for_c_frames(watch);
+    const NativeOperations *native = watch->plan.native;
+    if (native != NULL) {
+        native->prepare(watch);
     }
     watch->sole_runner = find_sole_runner(watch);
     bool cleared = watch->generation != watch->store->generation;
@@ -591,10 +430,12 @@ watch_round(Watch *watch, uint64_t intervals, bool on_time)
             watch->threads[i].put_off = 0;
         }
         if (watch->plan.target.pid != 0) {
-            sample_remote(watch, &watch->threads[i], intervals, on_time);
+            watch->plan.sample_target(watch, &watch->threads[i], intervals, on_time);
             continue;
         }
-        collect_capture(watch, &watch->threads[i]);
+        if (native != NULL) {
+            native->collect(watch, &watch->threads[i]);
+        }
         sample(watch, &watch->threads[i], intervals, on_time);
     }
     if (watch->plan.audience != NULL) {

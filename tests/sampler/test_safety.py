@@ -12,14 +12,13 @@ from support.sampled import CHILD_PRELUDE, in_child, needs_sampling
 def test_without_sampling_the_rest_of_the_package_works():
     source = """
         vars(fastlsprof._core).pop("Sampler", None)
-        sys.platform = "plan9"
         try: fastlsprof.Sampler()
         except NotImplementedError as error: print(error)
         with Profile() as profile: leaf()
         print(counts(profile)["leaf"])
     """
     lines = run_isolated(source).splitlines()
-    assert lines == ["sampling is built for Linux only, not for plan9", "1"]
+    assert lines == ["sampling needs a 64-bit Python on Linux, Windows or macOS", "1"]
 
 
 @needs_sampling

@@ -34,8 +34,8 @@ class Interpreter:
     """Raises ProcessLookupError, PermissionError, or ValueError if it is not this Python."""
 
     def __init__(self, pid: int) -> None:
-        if not hasattr(_core, "Sampler"):
-            raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
+        if not hasattr(_core, "remote_offsets"):
+            raise NotImplementedError("looking into another process needs 64-bit Linux")
         self.pid = pid
         try:
             self._memory = Memory(pid)

@@ -171,4 +171,5 @@ def _end_lingering() -> None:
 
 
 atexit.register(_end_lingering)
-os.register_at_fork(before=_end_lingering)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_end_lingering)

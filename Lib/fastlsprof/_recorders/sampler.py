@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import sys
 import warnings
 from typing import TYPE_CHECKING, Literal
 
@@ -49,7 +48,7 @@ class Sampler(Recorder):
         pid: int | None = None,
     ) -> None:
         if not hasattr(_core, "Sampler"):
-            raise NotImplementedError(f"sampling is built for Linux only, not for {sys.platform}")
+            raise NotImplementedError("sampling needs a 64-bit Python on Linux, Windows or macOS")
         if not SHORTEST_INTERVAL <= interval <= LONGEST_INTERVAL:
             raise ValueError(
                 f"interval must be from {SHORTEST_INTERVAL:.5f} to {LONGEST_INTERVAL:.0f} seconds,"

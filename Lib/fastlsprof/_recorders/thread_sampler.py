@@ -23,7 +23,7 @@ from fastlsprof._readout.typed import with_typed_names
 if TYPE_CHECKING:
     from fastlsprof._recorders.attached import Attached
 
-NATIVE_CHOICES = (False, True, "all")  # in the order of the C enumeration
+NATIVE_CHOICES = (False, True, "all")
 
 JIT_IS_ON = Note(
     "jit",
@@ -69,21 +69,17 @@ class ThreadSampler:
         self._until = 0.0  # when it last stopped
         self._lost_at_fork = False  # and not enabled since
         self._missed_collections = False
+        self._engine = _core.Sampler(round(interval * 1e9), capacity, clock == "cpu", _collector)
         try:
-            self._engine = _core.Sampler(
-                round(interval * 1e9),
-                capacity,
-                clock == "cpu",
-                NATIVE_CHOICES.index(native),
-                _collector,
-            )
+            if native:
+                _core.native_add(self._engine, native != "all")
         except OSError as error:
             raise OSError(
                 "C frames need libdw from elfutils 0.188 or newer. Install libdw1 (Debian, Ubuntu),"
                 f" elfutils-libs (Fedora) or elfutils (conda-forge). {error}"
             ) from None
         if self._attached:
-            self._engine.aim(self._attached.interpreter.target)
+            _core.remote_aim(self._engine, self._attached.interpreter.target)
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
@@ -91,7 +87,7 @@ class ThreadSampler:
         with _running.lock:
             if self in _running.samplers:
                 return
-            if self._native and not self._engine.signal_is_free():
+            if self._native and not _core.native_signal_is_free():
                 raise RuntimeError(
                     "C frames need the signal SIGURG, for which this program has a handler."
                     " Sample without native or --native."
@@ -182,6 +178,8 @@ def thread_names(sampled: Container[int]) -> dict[int, str]:
 
 def _check_system_for_c_frames() -> None:
     """Elsewhere, the signal of a CPU timer can interrupt a system call."""
+    if sys.platform != "linux":
+        raise NotImplementedError("C frames need Linux: sample without native or --native")
     system = os.uname()
     version = [int(n) for n in system.release.replace("-", ".").split(".")[:2] if n.isdigit()]
     if system.machine != "x86_64" or version < [5, 10]:

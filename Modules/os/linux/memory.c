@@ -1,9 +1,8 @@
-#include "os/linux/memory.h"
+#include "os/memory.h"
 
 #include "os/linux/thread.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,13 +11,6 @@ typedef struct {
     Address start;
     size_t size;
 } Span;
-
-static bool
-reader_works(const MemoryReader *reader)
-{
-    char copy;
-    return memory_read(reader, &copy, reader->code_type, 1);
-}
 
 bool
 memory_open(MemoryReader *reader, Target target, bool filtered)
@@ -34,12 +26,12 @@ memory_open(MemoryReader *reader, Target target, bool filtered)
     *reader = (MemoryReader){target.pid, target.code_type, target.text_type, .file = -1};
     reader->is_own = is_own;
     reader->gathers = is_own && !filtered && !os_filter_is_ignored();
-    reader->gathers = reader->gathers && reader_works(reader);
-    if (reader->gathers || (!filtered && reader_works(reader))) {
+    reader->gathers = reader->gathers && memory_is_readable(reader);
+    if (reader->gathers || (!filtered && memory_is_readable(reader))) {
         return true;
     }
     reader->file = open(path, O_RDONLY | O_CLOEXEC);
-    if (reader->file >= 0 && reader_works(reader)) {
+    if (reader->file >= 0 && memory_is_readable(reader)) {
         return true;
     }
     int error = errno != 0 ? errno : ESRCH; /* the file of a process that has ended is empty */
@@ -57,27 +49,9 @@ memory_close(MemoryReader *reader)
     }
 }
 
-static bool
-copy_if_permanent(const Piece *pieces, size_t count)
-{
-    for (const Piece *piece = pieces; piece < pieces + count; piece++) {
-        const void *from = layout_if_permanent(piece->from, piece->size);
-        if (from == NULL) {
-            return false;
-        }
-        memcpy(piece->to, from, piece->size);
-        atomic_thread_fence(memory_order_acquire);
-    }
-    return true;
-}
-
 bool
-memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count)
+memory_copy(const MemoryReader *reader, const Piece *pieces, size_t count)
 {
-    assert(count > 0 && count <= MOST_PIECES);
-    if (reader->is_own && copy_if_permanent(pieces, count)) {
-        return true;
-    }
     if (reader->file >= 0) {
         for (const Piece *piece = pieces; piece < pieces + count; piece++) {
             if (pread(reader->file, piece->to, piece->size, (off_t)piece->from) !=

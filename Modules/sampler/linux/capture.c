@@ -1,4 +1,4 @@
-#include "sampler/capture.h"
+#include "sampler/linux/capture.h"
 
 #include "os/linux/thread.h"
 

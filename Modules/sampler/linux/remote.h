@@ -2,9 +2,6 @@
  */
 #pragma once
 
-#include "sampler/watch.h"
-
-/* Points a plan at a _Target of _core.pyi. Returns false with an exception. */
-bool remote_aim(PyObject *target, Plan *plan);
+#include "compat/compat.h"
 
 extern PyMethodDef remote_functions[];

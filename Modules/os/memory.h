@@ -6,7 +6,7 @@
 
 #include "compat/layout.h"
 
-/* Another process, and where it has two types. All zeros stands for this process. */
+/* Another process, on Linux only, and where it has two types. All zeros stands for this process. */
 typedef struct {
     int pid;
     Address code_type, text_type;
@@ -16,10 +16,10 @@ typedef struct {
     int pid;
     Address code_type, text_type;
     int file; /* /proc/PID/mem, where a seccomp filter may forbid process_vm_readv; else -1 */
-    bool is_own, gathers; /* see memory_read_all */
+    bool is_own, gathers; /* for the second, see linux/memory.c */
 } MemoryReader;
 
-/* Returns false, with errno set, if neither way is open to the calling thread. */
+/* Returns false, with errno set, if the calling thread has no way to read. */
 bool memory_open(MemoryReader *reader, Target target, bool filtered);
 void memory_close(MemoryReader *reader);
 
@@ -33,8 +33,9 @@ enum {
     MOST_PIECES = 96
 };
 
-/* Copies the pieces in order, as close together in time as it can. In this process, those whose
- * copies lie end to end cost little more than one, and what is never freed needs no system call. */
+/* Copies the pieces in order, as close together in time as it can. On Linux, those of this process
+ * whose copies lie end to end cost little more than one. What is never freed needs no system call.
+ */
 bool memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count);
 
 static inline bool
@@ -42,3 +43,13 @@ memory_read(const MemoryReader *reader, void *to, Address from, size_t size)
 {
     return memory_read_all(reader, &(Piece){to, from, size}, 1);
 }
+
+static inline bool
+memory_is_readable(const MemoryReader *reader)
+{
+    char copy;
+    return memory_read(reader, &copy, reader->code_type, 1);
+}
+
+/* The part of memory_read_all that each system has in its own folder. */
+bool memory_copy(const MemoryReader *reader, const Piece *pieces, size_t count);

@@ -1,7 +1,7 @@
 /* Nothing here takes the dynamic loader's lock, as dl_iterate_phdr() would: whoever holds it may be
  * waiting for the GIL, or for the ticker. A library that comes shows at the end of the loader's
  * list, and one that has gone shows in what lies at its address. */
-#include "sampler/unwind.h"
+#include "sampler/linux/unwind.h"
 
 #include <fcntl.h>
 #include <link.h>

@@ -1,4 +1,4 @@
-#include "sampler/libdw.h"
+#include "sampler/linux/libdw.h"
 
 #include <dlfcn.h>
 

@@ -1,0 +1,118 @@
+#include "os/worker.h"
+
+#include "os/thread.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+static struct timespec
+timespec_of(Ticks time)
+{
+    const Ticks second = 1000000000;
+    return (struct timespec){(time_t)(time / second), (long)(time % second)};
+}
+
+#ifdef __APPLE__ /* whose condition variables know only the date, or a length of time */
+static int
+init_condition(pthread_cond_t *condition)
+{
+    return pthread_cond_init(condition, NULL);
+}
+
+bool
+worker_sleep_until(Worker *worker, Ticks deadline)
+{
+    Ticks now = clock_monotonic();
+    struct timespec left = timespec_of(deadline > now ? deadline - now : 1);
+    return pthread_cond_timedwait_relative_np(&worker->woken, &worker->lock, &left) == 0;
+}
+#else
+static int
+init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    int error = pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
+    return error;
+}
+
+bool
+worker_sleep_until(Worker *worker, Ticks deadline)
+{
+    struct timespec when = timespec_of(deadline);
+    return pthread_cond_timedwait(&worker->woken, &worker->lock, &when) == 0;
+}
+#endif
+
+static void *
+begin(void *argument)
+{
+    Worker *worker = argument;
+    worker->native_id = PyThread_get_thread_native_id();
+    worker->run(worker->argument);
+    return NULL;
+}
+
+int
+worker_start(Worker *worker, void (*run)(void *argument), void *argument)
+{
+    *worker = (Worker){run, argument, .lock = PTHREAD_MUTEX_INITIALIZER};
+    int error = init_condition(&worker->woken);
+    if (error != 0) {
+        return error;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
+    sigset_t all, previous; /* the thread inherits the mask */
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    error = pthread_create(&worker->thread, &attributes, begin, worker);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    worker->pid = error == 0 ? getpid() : 0;
+    return error;
+}
+
+void
+worker_join(Worker *worker)
+{
+    if (worker_is_running(worker)) {
+        pthread_join(worker->thread, NULL);
+        pthread_cond_destroy(&worker->woken);
+        os_thread_await_removal(worker->native_id);
+    }
+    worker->pid = 0;
+}
+
+bool
+worker_is_running(const Worker *worker)
+{
+    return worker->pid == getpid();
+}
+
+void
+worker_lock(Worker *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+}
+
+void
+worker_unlock(Worker *worker)
+{
+    pthread_mutex_unlock(&worker->lock);
+}
+
+void
+worker_wake(Worker *worker)
+{
+    pthread_cond_signal(&worker->woken);
+}
+
+void
+worker_wait(Worker *worker)
+{
+    pthread_cond_wait(&worker->woken, &worker->lock);
+}
