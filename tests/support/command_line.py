@@ -1,6 +1,7 @@
 """Running programs in a folder of their own, with the profiler and without."""
 
 import marshal
+import os
 import shutil
 import subprocess
 import sys
@@ -29,7 +30,8 @@ class Folder:
             cwd=self.path,
             stdout=stdout,
             stderr=subprocess.PIPE,
-            text=True,
+            env={"PYTHONIOENCODING": "utf-8", **os.environ},
+            encoding=os.environ.get("PYTHONIOENCODING", "utf-8"),
             timeout=60,
         )
         return done.returncode, done.stdout, done.stderr

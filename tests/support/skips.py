@@ -22,6 +22,7 @@ def expected_reasons():
         r"WITH=browser": not asked_for("browser"),
         r"comes without its tests": not asked_for("cpython"),
         r"no shared libpython": sys.version_info >= (3, 15),  # conda-forge leaves it out
+        r"reused no ident": sys.platform != "linux",
         # AddressSanitizer holds freed memory back, and free threading frees code late.
         r"used no address twice": "ASAN_OPTIONS" in os.environ or free_threaded,
     }
