@@ -19,6 +19,7 @@ from fastlsprof._os.source_files import digest_of
 from fastlsprof._readout.sources import with_sources
 from support.line_recordings import counted_lines
 from support.model import merged, recording_of
+from support.programs import seeded
 from support.sampled_recordings import sampled
 
 CODE = "def f():\n    return 1\n"
@@ -90,6 +91,7 @@ def tables(kind, keys, rest):
     return st.dictionaries(st.tuples(*keys), st.tuples(*rest)).map(build)
 
 
+@seeded(100)
 @given(
     hits=tables(HitTable, [rows, numbers], [counts, times, times]),
     line_calls=tables(LineCallTable, [rows, numbers, rows], [counts, times]),

@@ -13,6 +13,7 @@ from fastlsprof import MINE
 from fastlsprof._model.data import PACKAGE, Folder
 from fastlsprof._model.selection import Selection, is_generated, is_library, module_of
 from fastlsprof._readout.folders import folders_now
+from support.systems import WINDOWS, marked, needs_symlinks
 
 FOLDERS = (
     *(Folder(path, 1) for path in ("/py/std", "/app/env/pkgs", "/app/env/bin", "C:\\Py\\Std")),
@@ -36,6 +37,10 @@ FOLDERS = (
         ("<string>", True, None),
         ("/py/std/json/decoder.py", False, "json.decoder"),
         ("C:\\Py\\Std\\json\\decoder.py", False, "json.decoder"),
+        ("c:\\py\\STD/json/Decoder.py", False, "json.Decoder"),
+        ("C:\\Py\\Std\\..\\x.py", True, None),
+        ("D:\\Py\\Std\\x.py", True, None),
+        ("/py/STD/x.py", True, None),
         ("/app/env/pkgs/web/views.py", False, "web.views"),
         ("/app/env/pkgs/tool/vendor/six.py", False, "six"),
         ("/app/env/bin/pytest", False, None),
@@ -67,13 +72,21 @@ def test_names():
     assert "named 'missing'" in note.text
 
 
-def test_paths_outlast_a_change_of_folder_and_follow_links(tmp_path, monkeypatch):
+@pytest.mark.parametrize("choice", ["C:\\Shop\\src", "c:/shop/SRC/", "C:\\"])
+def test_the_paths_of_windows_on_any_system(choice):
+    files = "C:\\Shop\\src\\a.py", "D:\\Shop\\src\\a.py"
+    assert list(filter(Selection(choice, FOLDERS).includes, files)) == [files[0]]
+
+
+@pytest.mark.parametrize("name", ["real", *marked(needs_symlinks, "link")])
+def test_paths_outlast_a_change_of_folder_and_follow_links(tmp_path, monkeypatch, name):
     (tmp_path / "real").mkdir()
-    (tmp_path / "link").symlink_to("real")
+    if name == "link":
+        (tmp_path / "link").symlink_to("real")
     monkeypatch.chdir(tmp_path)
-    selection = Selection([Path("link"), "one.py", "./none"], FOLDERS)
+    selection = Selection([Path(name), "one.py", "./none"], FOLDERS)
     monkeypatch.chdir("/")
-    files = "real/a.py", "link/a.py", "one.py", "really/a.py", "one.pyx"
+    files = "real/a.py", f"{name}/a.py", "one.py", "really/a.py", "one.pyx"
     assert [selection.includes(str(tmp_path / f)) for f in files] == [True] * 3 + [False] * 2
     (note,) = selection.notes()
     assert "folder './none'" in note.text
@@ -102,13 +115,21 @@ def test_mine_is_one_object():
 
 
 def test_this_interpreter(tmp_path, monkeypatch):
-    (tmp_path / "link").symlink_to(os.path.dirname(os.__file__))
-    extra = [str(tmp_path / "link"), str(tmp_path / "site-packages"), str(tmp_path / "lib"), None]
+    extra = [str(tmp_path / "site-packages"), str(tmp_path / "lib"), None]
     monkeypatch.setattr(sys, "path", sys.path + extra)
     folders = fastlsprof.Profile().recording()._data.info.folders
     assert folders == folders_now()
-    theirs = json.__file__, pytest.__file__, fastlsprof.__file__, f"{sys.prefix}/bin/pytest"
-    for file in *theirs, f"{tmp_path}/link/os.py", f"{tmp_path}/site-packages/x.py":
+    launchers = "Scripts" if WINDOWS else "bin"
+    theirs = json.__file__, pytest.__file__, fastlsprof.__file__, f"{sys.prefix}/{launchers}/pytest"
+    for file in *theirs, f"{tmp_path}/site-packages/x.py":
         assert is_library(file, folders), file
     assert not is_library(__file__, folders)
     assert not is_library(f"{tmp_path}/lib/x.py", folders)
+    assert not is_library(f"{sys.prefix}/app.py", folders)  # as after `python -m venv .`
+
+
+@needs_symlinks
+def test_a_link_to_a_library(tmp_path, monkeypatch):
+    (tmp_path / "link").symlink_to(os.path.dirname(os.__file__))
+    monkeypatch.syspath_prepend(tmp_path / "link")
+    assert is_library(f"{tmp_path}/link/os.py", folders_now())

@@ -162,11 +162,19 @@ def test_fold_samples():
     assert lines == {("work", 7): 1, ("dumps", 1): 6, ("<garbage collection>", 0): 8}
 
 
-@pytest.mark.parametrize("name", ["leaf", "app.leaf", "app.py:leaf", "/app/app.py:leaf"])
+@pytest.mark.parametrize(
+    "name", ["leaf", "app.leaf", "app.py:leaf", "/app/app.py:leaf", ".\\app.py:leaf"]
+)
 def test_focus(name):
     focused = Recording(focus(record().only()._data, name))
     assert paths(focused.tree) == {"leaf": (3, 30), "leaf helper": (3, 24)}
     assert "69.1% of the recorded time is left out" in notes_of(focused)[0]
+
+
+@pytest.mark.parametrize("name", ["c:\\shop\\APP.py:f", "Shop/app.py:f"])
+def test_focus_on_a_file_of_windows(name):
+    f = Symbol("f", "C:\\Shop\\app.py", 1, "f")
+    assert focus(samples({("main", f): 2, "main": 1}), name).total_time == 2
 
 
 def test_focus_on_recursion_and_builtins():

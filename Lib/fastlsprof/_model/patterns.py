@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 
 from .data import Folder, ProfileData
-from .selection import module_of
+from .selection import is_of_windows, module_of
 from .symbols import BUILTIN_FILE, Symbol
 
 
@@ -52,7 +52,10 @@ def _plain(name: str) -> str:
 
 def _matches(glob: str, symbol: Symbol, dotted: str) -> bool:
     file, _, name = glob.rpartition(":")
-    path, end = (f"/{each}".replace("\\", "/") for each in (symbol.file, file.removeprefix("./")))
+    path, end = (f"/{each}".replace("\\", "/") for each in (symbol.file, file))
+    end = f"/{end[3:]}" if end.startswith("/./") else end
+    if is_of_windows(symbol.file):
+        path, end = path.lower(), end.lower()
     in_file = not file or fnmatchcase(path, f"*{end}")
     # The dot in front lets *.run match a function whose module is not known.
     named = fnmatchcase(f"..{dotted}", f"*.{_plain(name)}")

@@ -6,7 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 
 # Bound now, as a recorder asks in the middle of a program, which may have put mocks in their place.
-from os.path import abspath, dirname, expanduser, isdir, normpath, realpath, splitext
+from os.path import abspath, dirname, expanduser, isabs, isdir, realpath, splitext
+from posixpath import normpath
 
 from .data import PACKAGE, UNMATCHED, Folder, Note
 from .symbols import COMMAND_FILE, is_fileless
@@ -110,7 +111,7 @@ class Selection:
         return [
             text
             for text, paths in self._paths.items()
-            if any(file.startswith(f"{path}/") for file in files for path in paths)
+            if any(_is_below(file, path) for file in files for path in paths)
         ]
 
     def notes(self) -> tuple[Note, ...]:
@@ -164,7 +165,7 @@ def _homes(file: str, folders: Sequence[Folder]) -> list[tuple[Folder, str]]:
     file, homes = _normal(file), []
     for folder in folders or _likely_folders(file):
         root = folder.path.replace("\\", "/").rstrip("/")
-        if file.startswith(f"{root}/"):
+        if _is_below(file, root):
             start = root.rfind("/") if folder.library == PACKAGE else len(root)
             homes.append((folder, file[start + 1 :]))
     return homes
@@ -179,12 +180,26 @@ def _likely_folders(file: str) -> list[Folder]:
     return [OUR_PACKAGE, *(Folder(path, True) for path in paths if path)]
 
 
+def is_of_windows(path: str) -> bool:
+    """Whether it begins with a drive or a share, and so its case means nothing."""
+    return path[1:3] in (":/", ":\\") or path.startswith(("//", "\\\\"))
+
+
+def _is_below(file: str, folder: str) -> bool:
+    start = f"{folder}/"
+    if is_of_windows(file):
+        return file[: len(start)].lower() == start.lower()
+    return file.startswith(start)
+
+
 def _normal(path: str) -> str:
     """The same on every system, since a profile may come from another."""
-    return normpath(path).replace("\\", "/").rstrip("/")
+    return normpath(path.replace("\\", "/")).rstrip("/")
 
 
 def _spellings(path: str) -> set[str]:
+    if is_of_windows(path) and not isabs(path):  # from a profile that was recorded there
+        return {_normal(path)}
     try:
         return {_normal(abspath(path)), _normal(realpath(path))}
     except (OSError, ValueError):  # The working folder is gone, or no file can have that name.

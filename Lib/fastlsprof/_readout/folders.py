@@ -45,7 +45,9 @@ def _with_entries(folders: dict[str, int], here: str, entries: Iterable[str]) ->
 def _of_the_installation() -> dict[str, int]:
     prefixes = [sys.prefix, sys.exec_prefix, sys.base_prefix, sys.base_exec_prefix]
     launchers = os.path.join(sys.prefix, "Scripts" if os.name == "nt" else "bin")
-    libraries = STANDARD_LIBRARY, *site.getsitepackages(prefixes), site.USER_SITE or "", launchers
+    # On Windows `site` lists each prefix too, which `python -m venv .` makes the project's folder.
+    packages = [path for path in site.getsitepackages(prefixes) if path not in prefixes]
+    libraries = STANDARD_LIBRARY, *packages, site.USER_SITE or "", launchers
     folders = {path: 1 for library in libraries for path in _spellings(library)}
     return folders | dict.fromkeys(_spellings(OUR_PACKAGE.path), PACKAGE)
 

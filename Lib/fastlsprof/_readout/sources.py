@@ -127,7 +127,7 @@ class _Process:
     def start(self) -> float:
         """Of the interpreter, which may be in a parent. Only Linux tells."""
         try:
-            return min(program_start("self"), _IMPORTED)
+            return min(program_start("self"), _IMPORTED) if sys.platform == "linux" else _IMPORTED
         except OSError:
             return _IMPORTED
 
