@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import sys
 from textwrap import dedent
 
@@ -10,8 +9,7 @@ import pytest
 
 import fastlsprof
 from support.command_line import Folder
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+from support.systems import TERMINATED, WINDOWS, marked, needs_fork, needs_windows
 
 WORK = """
 def work(times):
@@ -56,7 +54,7 @@ def project(tmp_path, monkeypatch):
     assert list(temporary.glob("fastlsprof*")) == []
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["spawn", *marked(needs_fork, "fork", "forkserver")])
 def test_multiprocessing(project, method):
     project.follow(f"""
         from concurrent.futures import ProcessPoolExecutor
@@ -79,6 +77,7 @@ def test_multiprocessing(project, method):
     assert project.notes() == []
 
 
+@needs_fork
 def test_forks_however_they_end(project):
     output = project.follow("""
         work(1)
@@ -102,13 +101,14 @@ def test_scripts_modules_commands_and_grandchildren(project):
     project.write("import work; work.work(int(__import__('sys').argv[1]))", "job.py")
     project.follow(
         """
-        subprocess.run([sys.executable, "job.py", "1"], preexec_fn=os.getpid)
+        forking = {"preexec_fn": os.getpid} if hasattr(os, "fork") else {}
+        subprocess.run([sys.executable, "job.py", "1"], **forking)
         subprocess.run([sys.executable, "-m", "job", "2"])
         subprocess.run([sys.executable, "-c", '''if True:
             import subprocess, sys, work
             work.work(3)
             subprocess.run([sys.executable, "job.py", "4"])'''])
-        subprocess.run(["true"], preexec_fn=os.getpid)
+        subprocess.run("exit", shell=True, **forking)
         """,
         *(*FOLLOW, "--tree", "--no-builtins", "--clock", "cpu"),
     )
@@ -150,7 +150,10 @@ def test_children_that_are_missed_are_counted(project):
             child = subprocess.Popen([sys.executable, "-uc", code], stdout=-1, **options)
             print(child.stdout.readline().decode().strip())
             return child
-        start("import os; print('killed'); os.kill(os.getpid(), 9)").wait()
+        kill = "os.kill(os.getpid(), 9)"
+        if os.name == "nt":  # as if from outside, since the program's own request lets it save
+            kill = "import ctypes; ctypes.windll.kernel32.TerminateProcess(ctypes.c_void_p(-1), 9)"
+        start(f"import os; print('killed'); {kill}").wait()
         reader, writer = os.pipe()  # stays open until this process has ended
         start("import sys; print('outlives'); sys.stdin.read()", stdin=reader)
         os.mkdir("site")
@@ -163,9 +166,9 @@ def test_children_that_are_missed_are_counted(project):
     assert output.splitlines() == ["killed", "outlives", "cannot import"]
     assert project.notes() == ["3 child processes are missing"]
     text = project.recording()._data.info.notes[0].text
-    assert re.findall(r"python \(pid \d+\): ([^;]*);", text) == [
+    assert re.findall(r"python \(pid \d+\): ([^;,]*)[;,]", text) == [
         "could not import this copy of fastlsprof",
-        "the program sent it SIGKILL",
+        "ended with no chance to save" if WINDOWS else "the program sent it SIGKILL",
         "still running when the program ended",
     ]
     assert project.steps() == [("MainProcess", 1)]
@@ -173,10 +176,13 @@ def test_children_that_are_missed_are_counted(project):
 
 @pytest.mark.parametrize(
     ("ending", "status"),
-    [("sys.exit(3)", 3), ("os._exit(4)", 4), ("os.kill(os.getpid(), 15)", -signal.SIGTERM)],
+    [("sys.exit(3)", 3), ("os._exit(4)", 4), ("signal.raise_signal(15)", TERMINATED)],
 )
 def test_the_first_process_reports_however_it_ends(project, ending, status):
-    source = f"os.wait() if os.fork() else sys.exit(work(7))\n{ending}"
+    child = "os.wait() if os.fork() else sys.exit(work(7))"
+    if WINDOWS:
+        child = "subprocess.run([sys.executable, '-c', 'import work; work.work(7)'])"
+    source = f"{child}\n{ending}"
     output = project.follow(source, "--subprocesses", "-n", "0", status=status)
     assert output.count("MainProcess: MainThread") == 1
     assert "(pid" in output
@@ -202,6 +208,7 @@ def test_a_failed_delivery_fails_the_run(project):
     assert "cannot write" in errors
 
 
+@needs_fork
 def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
     source = """
         reader, writer = os.pipe()
@@ -215,18 +222,31 @@ def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
     assert project.steps() == [("MainThread", 1)]
 
 
+@pytest.mark.parametrize("stop", ["child.terminate()", "os.kill(child.pid, signal.SIGTERM)"])
+def test_a_child_that_the_program_terminates_saves_first(project, stop):
+    project.follow(f"""
+        code = "import sys, work; work.work(5); print(flush=True); sys.stdin.read()"
+        python = sys._base_executable  # On Windows, that of a virtual environment is a launcher.
+        child = subprocess.Popen([python, "-c", code], stdin=-1, stdout=-1)
+        child.stdout.readline()
+        {stop}
+        assert child.wait()
+    """)
+    assert (project.steps(), project.notes()) == ([("python", 5)], [])
+
+
 def test_a_missing_child_is_named_without_its_arguments(project):
-    project.write("import signal; signal.raise_signal(signal.SIGKILL)", "job.py")
+    death = f"signal.raise_signal(signal.{'SIGBREAK' if WINDOWS else 'SIGKILL'})"
+    project.write(f"import os, signal; print(os.getpid(), end='', flush=True); {death}", "job.py")
     pid = project.follow("""
-        child = subprocess.Popen([sys.executable, "-m", "job", "secret"])
-        print(child.pid, end="")
-        child.wait()
+        subprocess.run([sys.executable, "-m", "job", "secret"])
     """)
     (note,) = project.recording()._data.info.notes
     assert note.text.startswith(f"1 child process is missing: job (pid {pid}): ended with no")
     assert "secret" not in note.text
 
 
+@needs_fork
 def test_sigterm_at_any_line_of_a_childs_own_ending(project):
     """A pool tells its worker to exit, and terminates it in the same breath."""
     output = project.follow("""
@@ -253,6 +273,7 @@ def test_sigterm_at_any_line_of_a_childs_own_ending(project):
     assert (project.steps(), project.notes()) == ([("app.py", 1)] * int(output), [])
 
 
+@needs_fork
 def test_a_worker_that_gets_sigterm_twice(project):
     """As Celery's do: the handler restores the default, and starts an exit."""
     project.follow("""
@@ -303,6 +324,7 @@ def test_a_worker_that_is_killed_with_the_thread_that_forked_it(project, wait, s
     assert project.steps() == steps
 
 
+@needs_fork
 def test_execs_that_fail_and_succeed(project):
     project.follow("""
         def fail():
@@ -339,13 +361,17 @@ def test_the_resource_tracker_of_another_library_is_no_child(project):
 @pytest.mark.parametrize(
     ("start", "is_python"),
     [
-        ("os.wait() if os.fork() else os._exit(0)", True),
         ("p = multiprocessing.get_context('spawn').Process(); p.start(); p.join()", True),
         ("subprocess.run([sys.executable, '-c', ''])", True),
         ("subprocess.run([sys.executable, '-c', ''], close_fds=False)", True),
-        ("subprocess.run(['true'], preexec_fn=os.getpid)", False),
-        ("subprocess.run('true python', shell=True)", False),
-        ("os.spawnlp(os.P_WAIT, 'true', 'true')", False),
+        *marked(needs_windows, ("subprocess.run(f'\"{sys.executable}\" -c 0', shell=True)", True)),
+        ("subprocess.run('cd . || python', shell=True)", False),
+        *marked(
+            needs_fork,
+            ("os.wait() if os.fork() else os._exit(0)", True),
+            ("subprocess.run(['true'], preexec_fn=os.getpid)", False),
+            ("os.spawnlp(os.P_WAIT, 'true', 'true')", False),
+        ),
     ],
 )
 def test_without_the_flag_python_children_bring_a_hint(project, start, is_python):

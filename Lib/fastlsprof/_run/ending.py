@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import _imp
+
 # The signal module would turn our handler into a plain 0, and it imports enum.
 import _signal  # type: ignore[import-not-found]
 import _thread
@@ -77,6 +79,18 @@ def before_each_call(module: object, name: str, before: Callable[..., object]) -
             os.supports_fd.add(stand_in)
 
 
+def before_calls_in(module_name: str, name: str, before: Callable[..., object]) -> None:
+    """The same in an extension module, once it is imported. To import it would slow every start."""
+
+    def hook(module: object = None, *_: object, **__: object) -> None:
+        if type(module) is type(os) and vars(module).get("__name__") == module_name:
+            before_each_call(module, name, before)
+
+    for loader in "exec_builtin", "exec_dynamic":
+        before_each_call(_imp, loader, hook)
+    hook(sys.modules.get(module_name))
+
+
 class TerminationGuard:
     """Delivers the result before SIGTERM, os._exit or an exec ends the process that it watches."""
 
@@ -127,7 +141,7 @@ class TerminationGuard:
         finally:
             self._delivering = False
 
-    def _deliver_for_all(self) -> None:
+    def deliver_for_all(self) -> None:
         """Only one guard gets to hear of an abrupt ending."""
         for guard in reversed(_guards):
             if guard._pid == os.getpid():
@@ -140,7 +154,7 @@ class TerminationGuard:
             return  # The builtin raises for a bad status, and the program goes on.
         with _HeldSignals(), self._turn:
             try:
-                self._deliver_for_all()
+                self.deliver_for_all()
             finally:
                 _exit(status)
 
@@ -157,8 +171,9 @@ class TerminationGuard:
         self._die_if_terminated()
         if self._fatal_signal:  # Only the main thread can see to that, and an exec would stop it.
             self._turn.release()
+            never = _thread.allocate_lock()
             while True:
-                _signal.pause()
+                never.acquire()
         return self._after_failed_exec
 
     def _after_failed_exec(self) -> None:
@@ -201,7 +216,7 @@ class TerminationGuard:
                 return  # The delivery that this signal interrupted goes on, and death follows it.
             with _HeldSignals():
                 try:
-                    self._deliver_for_all()
+                    self.deliver_for_all()
                 finally:
                     self._die_if_terminated()
 
@@ -209,6 +224,8 @@ class TerminationGuard:
         if self._fatal_signal:
             for guard in _guards:
                 guard.stand_down()
+            if os.name == "nt":  # where os.kill sends no signal, and gives another exit status
+                _signal.raise_signal(self._fatal_signal)
             os.kill(os.getpid(), self._fatal_signal)
 
     def stand_down(self) -> None:

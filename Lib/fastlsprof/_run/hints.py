@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import _imp
 import os
 import sys
 
 from fastlsprof._core import shared_page
-from fastlsprof._run.ending import before_each_call
+from fastlsprof._run.ending import before_calls_in, before_each_call
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
 
 _TO_SHOW = "to show a saved profile, write fastlsprof report FILE"
 _MARSHALLED_DICT = b"{", b"\xfb"  # as every pstats file starts
+_PYTHONS = ("python", "pythonw", "py") if os.name == "nt" else ("python",)
 _PYTHON_FLAGS = "bBdEiIOPqRSuvWxX"
 
 _FOR_TEXT = "for text, leave out the file and redirect the output"
@@ -95,10 +95,10 @@ class Workers:
             before_each_call(os, name, self._before_exec)
         for name in "posix_spawn", "posix_spawnp":
             before_each_call(os, name, lambda _=None, argv=(), *__, **___: self._before_spawn(argv))
-        # Importing what subprocess and multiprocessing spawn with would slow every start.
-        for name in "exec_builtin", "exec_dynamic":
-            before_each_call(_imp, name, self._before_import)
-        self._before_import(sys.modules.get("_posixsubprocess"))
+        if os.name == "nt":
+            before_calls_in("_winapi", "CreateProcess", self._before_command_line)
+        else:
+            before_calls_in("_posixsubprocess", "fork_exec", self._before_spawn)
 
     def hint(self) -> str:
         if not self._spawned and not any(self._forks or ()):
@@ -108,9 +108,9 @@ class Workers:
             " To record them too, add --subprocesses."
         )
 
-    def _before_import(self, module: object = None, *_: object, **__: object) -> None:
-        if type(module) is type(os) and vars(module).get("__name__") == "_posixsubprocess":
-            before_each_call(module, "fork_exec", self._before_spawn)
+    def _before_command_line(self, _: object = None, line: object = None, *__: object) -> None:
+        if isinstance(line, str):
+            self._before_spawn(_program_and_rest(line))
 
     def _before_spawn(self, argv: object = (), *_: object, **__: object) -> None:
         self._spawned = self._spawned or _is_a_worker(argv)
@@ -149,5 +149,13 @@ def _is_a_worker(argv: Any) -> bool:
     return words[0] == sys.executable or _names_python(os.path.basename(words[0]))
 
 
+def _program_and_rest(line: str) -> list[str]:
+    """Of a command line on Windows, or of the one that it hands to the shell."""
+    program, _, rest = line[1:].partition('"') if line.startswith('"') else line.partition(" ")
+    if (rest := rest.strip()).startswith('/c "'):
+        return _program_and_rest(rest[4:-1])
+    return [program, rest]
+
+
 def _names_python(name: str) -> bool:
-    return name.rstrip("0123456789.t") == "python"
+    return name.lower().removesuffix(".exe").rstrip("0123456789.t") in _PYTHONS

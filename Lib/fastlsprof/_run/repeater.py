@@ -2,6 +2,7 @@
 
 import _signal  # type: ignore[import-not-found]
 import os
+import sys
 from collections.abc import Callable
 from time import monotonic
 from types import MethodType
@@ -124,7 +125,8 @@ class _Shift:
         """Python counts the kernel's threads, and one lingers there after its last line."""
         never = real_threads.allocate_lock()
         never.acquire()
-        while os.path.exists(f"/proc/self/task/{self._native_id}") and monotonic() < deadline:
+        task = f"/proc/self/task/{self._native_id}"
+        while sys.platform == "linux" and os.path.exists(task) and monotonic() < deadline:
             never.acquire(timeout=0.0001)  # time.sleep may be gevent's
 
 

@@ -19,6 +19,8 @@ def start(folder: str) -> None:
     with PrivateImports() as imports:
         from fastlsprof._run.processes.spool import Spool
 
+        if os.name == "nt":
+            import fastlsprof._run.repeater  # noqa: F401 (for the follower)
         spool = Spool(folder)
         recorder = spool.read_recipe().make()
         profile_of(recorder)  # imports what the real one will need, while importing is still safe
@@ -30,4 +32,4 @@ def start(folder: str) -> None:
 def _is_a_profiler() -> bool:
     if sys.argv[0] == "-m":
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m") in _PROFILERS
-    return os.path.basename(sys.argv[0]) == "fastlsprof"
+    return os.path.basename(sys.argv[0]).removesuffix(".exe") == "fastlsprof"

@@ -8,7 +8,7 @@ import os
 import sys
 
 from fastlsprof._core import call_unseen
-from fastlsprof._run.ending import TerminationGuard, before_each_call
+from fastlsprof._run.ending import TerminationGuard, before_calls_in, before_each_call
 from fastlsprof._run.plan import profile_of
 
 TYPE_CHECKING = False
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fastlsprof._run.processes.spool import Spool
 
 FIRST_PROCESS = "MainProcess"  # as multiprocessing calls it
+_POLL_SECONDS = 0.05
 
 
 class Follower:
@@ -36,7 +37,9 @@ class Follower:
         before_each_call(_signal, "signal", lambda *_, **__: self.guard.take_death_with_parent)
         for name in "kill", "killpg":
             before_each_call(os, name, self._before_kill)
-        if hasattr(os, "register_at_fork"):
+        if os.name == "nt":
+            before_calls_in("_winapi", "TerminateProcess", self._before_terminate)
+        else:
             os.register_at_fork(after_in_child=self._after_fork)
 
     def record_as_child(self) -> None:
@@ -44,13 +47,35 @@ class Follower:
         try:
             self.guard.watch(lambda _: self._hand_in(ticket), lambda: self._spool.take_back(ticket))
             self._spool.announce(ticket, _program_name())
+            if os.name == "nt":
+                self._save_when_asked(ticket)
             self._recorder.enable()
         except Exception:
             self.guard.finish()  # Most likely the first process has ended. The child runs on.
 
     def _before_kill(self, pid: object = None, number: object = None, *_: Any, **__: Any) -> None:
-        if isinstance(pid, int) and os.name == "posix" and number == _signal.SIGKILL:
+        if not isinstance(pid, int):
+            return
+        if os.name == "nt":
+            if number not in (_signal.CTRL_C_EVENT, _signal.CTRL_BREAK_EVENT):
+                self._spool.ask_to_save(pid)
+        elif number == _signal.SIGKILL:
             self._spool.note_kill(pid)
+
+    def _before_terminate(self, *_: object) -> None:
+        """The caller is a Popen, of subprocess or of multiprocessing, which knows the pid."""
+        caller = sys._getframe().f_back
+        self._before_kill(getattr(caller and caller.f_locals.get("self"), "pid", None))
+
+    def _save_when_asked(self, ticket: str) -> None:
+        """Windows ends a process without warning, so the one that ends it gives it a word first."""
+        from fastlsprof._run.repeater import Repeater  # which `child` has imported
+
+        def poll() -> None:
+            if self._spool.is_asked_to_save(ticket):
+                self.guard.deliver_for_all()
+
+        Repeater(_POLL_SECONDS, poll)
 
     def _after_fork(self) -> None:
         self._recorder.disable()

@@ -6,14 +6,18 @@ stands for a child that is missing, and its name and suffix say which one and wh
 
 import json
 import os
+import sys
 import time
 from typing import NamedTuple
 
 from fastlsprof._formats import trailer
 from fastlsprof._formats.checks import BadFile
 from fastlsprof._model.data import ProfileData
-from fastlsprof._run.ending import DELIVERY_SECONDS
+from fastlsprof._run.ending import DELIVERY_SECONDS, GRACE_SECONDS
 from fastlsprof._run.plan import Recipe
+
+if sys.platform == "win32":
+    import _winapi
 
 # A child that has just been told to end gets this long to begin saving its profile.
 PATIENCE_SECONDS = 0.5
@@ -23,11 +27,15 @@ _RECIPE = "recipe.json"
 _PENDING, _SAVING, _DONE, _FAILED = ".pending", ".saving", ".done", ".failed"
 _FOREIGN = ".foreign"  # written by sitecustomize.py
 _KILLED = ".killed"  # after a bare process id, written by the killer
+_ASKED = ".asked"  # beside the child's file, written by one that is about to terminate it
 
 _STILL_RUNNING = "still running when the program ended; have the program stop it and wait for it"
 _KILLED_BY_PROGRAM = "the program sent it SIGKILL; stop it with SIGTERM if its work should count"
 _CAUSES = {
-    _PENDING: "ended with no chance to save, as after SIGKILL, a crash or a change of user;"
+    _PENDING: "ended with no chance to save, as after a crash, or when terminated from outside,"
+    " in a long C call or through a launcher; have it return or exit"
+    if os.name == "nt"
+    else "ended with no chance to save, as after SIGKILL, a crash or a change of user;"
     " have it return, exit or get SIGTERM, as the same user",
     _SAVING: "killed while it saved its profile; give it longer to end",
     _DONE: "its profile cannot be read; check the temporary folder",
@@ -92,16 +100,21 @@ class Spool:
         except OSError:
             pass  # The first process has ended.
 
+    def ask_to_save(self, pid: int) -> None:
+        """Return once that child has done so, or has had as long as SIGTERM would give it."""
+        try:
+            for ticket in self._states(pid):
+                _write(ticket + _ASKED, b"")
+            self._settled_states(GRACE_SECONDS, pid)
+        except OSError:
+            pass  # The first process has ended.
+
+    def is_asked_to_save(self, ticket: str) -> bool:
+        return os.path.exists(ticket + _ASKED)
+
     def collect(self) -> tuple[list[ProfileData], list[Missing]]:
-        start = time.monotonic()
-        patience = {_PENDING: PATIENCE_SECONDS, _SAVING: DELIVERY_SECONDS}
-        while True:
-            states, waited = self._states(), time.monotonic() - start
-            if not any(waited < patience.get(s, 0) and _runs(_pid(t)) for t, s in states.items()):
-                break
-            time.sleep(0.01)
         profiles, missing = [], []
-        for ticket, state in states.items():
+        for ticket, state in self._settled_states(PATIENCE_SECONDS).items():
             content = b""
             try:
                 content = _read(ticket + state)
@@ -112,7 +125,7 @@ class Spool:
                 content = b""
             program, _, reason = content.decode(errors="replace").partition("\0")
             cause = _CAUSES[state].format(reason or "no reason given")
-            if state in patience and _runs(_pid(ticket)):
+            if state in (_PENDING, _SAVING) and _runs(_pid(ticket)):
                 cause = _STILL_RUNNING
             elif state == _PENDING and os.path.exists(f"{self.folder}/{_pid(ticket)}{_KILLED}"):
                 cause = _KILLED_BY_PROGRAM
@@ -140,13 +153,23 @@ class Spool:
         except OSError:
             pass  # collect() meets the same trouble, and the report names it.
 
-    def _states(self) -> dict[str, str]:
+    def _settled_states(self, seconds_to_begin: float, pid: int | None = None) -> dict[str, str]:
+        """Wait for the children that may yet save their profiles."""
+        start = time.monotonic()
+        patience = {_PENDING: seconds_to_begin, _SAVING: DELIVERY_SECONDS}
+        while True:
+            states, waited = self._states(pid), time.monotonic() - start
+            if not any(waited < patience.get(s, 0) and _runs(_pid(t)) for t, s in states.items()):
+                return states
+            time.sleep(0.01)
+
+    def _states(self, pid: int | None = None) -> dict[str, str]:
         """The state of each ticket, oldest first. Of two files, ".done" sorts first and wins."""
         states: dict[str, str] = {}
         for ticket, state in sorted(map(os.path.splitext, os.listdir(self.folder))):
             if state in _CAUSES and ticket.rpartition("-")[2].isdecimal():
                 states.setdefault(os.path.join(self.folder, ticket), state)
-        return states
+        return {ticket: state for ticket, state in states.items() if pid in (None, _pid(ticket))}
 
 
 def _pid(ticket: str) -> int:
@@ -154,8 +177,14 @@ def _pid(ticket: str) -> int:
 
 
 def _runs(pid: int) -> bool:
-    if os.name != "posix":
-        return True  # There, os.kill is no way to ask.
+    if sys.platform == "win32":  # where os.kill(pid, 0) would send Ctrl-C
+        try:
+            process = _winapi.OpenProcess(_winapi.SYNCHRONIZE, False, pid)
+        except OSError as error:
+            return isinstance(error, PermissionError)
+        running = _winapi.WaitForSingleObject(process, 0) == _winapi.WAIT_TIMEOUT
+        _winapi.CloseHandle(process)
+        return running
     try:
         os.kill(pid, 0)
         return _read(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] != b"Z"  # dead, but not reaped
