@@ -6,28 +6,32 @@
 /* Signal handlers belong to the process, so this is not module state. */
 static atomic_bool raised;
 
-#ifndef MS_WINDOWS
 static void
-on_signal(int Py_UNUSED(signal_number))
+on_signal(int signal_number)
 {
+#ifdef MS_WINDOWS
+    (void)PyOS_setsig(signal_number, on_signal); /* Each signal puts the default back. */
+#endif
     raised = true;
 }
-#endif
 
 PyObject *
 flag_signal(PyObject *Py_UNUSED(module), PyObject *number)
 {
-#ifndef MS_WINDOWS /* which has no signal to spare */
     int signal_number;
     if (!PyArg_Parse(number, "i", &signal_number)) {
         return NULL;
     }
+#ifdef MS_WINDOWS
+    bool failed = PyOS_setsig(signal_number, on_signal) == SIG_ERR;
+#else
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
     (void)sigemptyset(&action.sa_mask);
-    if (sigaction(signal_number, &action, NULL) < 0) {
+    bool failed = sigaction(signal_number, &action, NULL) < 0;
+#endif
+    if (failed) {
         return PyErr_SetFromErrno(PyExc_OSError);
     }
-#endif
     Py_RETURN_NONE;
 }
 

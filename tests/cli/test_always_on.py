@@ -3,7 +3,6 @@
 import gzip
 import os
 import re
-import signal
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -20,9 +19,8 @@ from fastlsprof._run.pattern import Pattern
 from support import PATIENCE
 from support.command_line import Folder
 from support.sampled import needs_sampling
+from support.systems import TERMINATED, WINDOWS, needs_fork, needs_signals, needs_windows
 from support.third_party import need
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
 
 PRELUDE = """\
 import glob, os, signal, sys, time
@@ -97,13 +95,15 @@ def test_a_tag_holds_from_one_period_to_the_next(folder):
     assert {"route": "/orders"} in [dict(track.tags) for track in last.tracks]
 
 
+SEND_SIGTERM = "signal.raise_signal(15)" if WINDOWS else "os.kill(os.getpid(), 15)"
 ENDINGS = {
     "pass": 0,
     "sys.exit(3)": 3,
     "os._exit(4)": 4,
-    "os.kill(os.getpid(), signal.SIGTERM); time.sleep(60)": -signal.SIGTERM,
-    "signal.signal(15, lambda *_: sys.exit(5)); os.kill(os.getpid(), 15); time.sleep(60)": 5,
-    "os.execv(sys.executable, [sys.executable, '-c', 'exit(6)'])": 6,
+    f"{SEND_SIGTERM}; time.sleep(60)": TERMINATED,
+    f"signal.signal(15, lambda *_: sys.exit(5)); {SEND_SIGTERM}; time.sleep(60)": 5,
+    # On Windows the caller ends with 0, and the new program is another process.
+    "os.execv(sys.executable, [sys.executable, '-c', 'exit(6)'])": 0 if WINDOWS else 6,
 }
 
 
@@ -134,6 +134,7 @@ def test_periods_go_on_after_an_exec_that_fails(folder):
     assert (status, int(output), errors) == (0, calls(periods(folder)), "")
 
 
+@needs_fork
 @pytest.mark.parametrize("recorder", RECORDERS)
 def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder):
     source = f"""
@@ -156,6 +157,7 @@ def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder
     assert calls(child) > 0
 
 
+@needs_fork
 def test_forks_in_the_middle_of_periods_lose_nothing_and_give_no_warning(folder):
     source = """
         import fastlsprof._run.repeater
@@ -172,6 +174,7 @@ def test_forks_in_the_middle_of_periods_lose_nothing_and_give_no_warning(folder)
     assert calls(periods(folder)) == 80
 
 
+@needs_fork
 def test_a_fork_does_not_wait_for_ever_for_an_output_that_waits_for_it(folder):
     source = """
         import threading, warnings, fastlsprof._run.repeater
@@ -206,6 +209,7 @@ def test_a_failing_output_is_reported_once_and_recording_goes_on(folder, error):
     assert re.fullmatch(r"fastlsprof: a period's profile was lost: \w+: full .*\n", errors)
 
 
+@needs_fork
 @needs_sampling
 def test_periods_come_under_gevent_while_no_greenlet_yields(folder):
     need("gevent")
@@ -275,6 +279,7 @@ def test_options_that_make_no_sense_are_refused(folder, options, complaint):
     assert complaint in errors
 
 
+@needs_signals
 @pytest.mark.parametrize(
     "options", [[], ["--scopes"], pytest.param(["--sample"], marks=needs_sampling)]
 )
@@ -302,6 +307,22 @@ def test_a_dump_comes_while_the_main_thread_is_in_a_system_call(folder, options)
     assert not [f for f in whole[0].functions if "repeater" in f.file]
 
 
+@needs_windows
+def test_ctrl_break_asks_for_a_dump_each_time(folder):
+    source = """
+        def moved():
+            try: os.replace("out.prof", "dump.prof")
+            except OSError: return False
+            return True
+        for _ in range(2):
+            signal.raise_signal(signal.SIGBREAK)
+            until(moved)
+    """
+    assert run(folder, source, "--dump-on=SIGBREAK", "-oout.prof") == (0, "", "")
+    assert calls([fastlsprof.load(folder.path / "dump.prof")], "<module>") == 1
+
+
+@needs_signals
 @pytest.mark.parametrize("options", [[], ["--view=flat", "-n0"]])
 def test_without_a_file_a_dump_goes_to_standard_error(folder, options):
     source = """

@@ -88,6 +88,7 @@ def test_an_entry_point_runs_without_its_script_unless_a_file_has_its_name(folde
     (folder.path / "my-tool").mkdir()  # as in the tool's own repository
     assert folder.profile("-o", "out.prof", "my-tool", "-q") == (4, "my-tool ['-q'] False\n", "")
     assert folder.calls()["main"] == 1
+    assert folder.profile("-o", "out.prof", "my-tool.exe")[0] == 4
     (folder.path / "my-tool").rmdir()
     folder.write("print('file')", "my-tool")
     assert folder.profile("-o", "out.prof", "my-tool") == (0, "file\n", "")

@@ -1,15 +1,13 @@
 """Our output goes where the user's streams were, and never into a file of the program's."""
 
 import os
-import select
 import subprocess
 import sys
 
 import pytest
 
-from support import PATIENCE
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="copies are kept on POSIX only")
+from support import in_threads
+from support.systems import WINDOWS, needs_fork
 
 REDIRECT = """
 import os
@@ -31,8 +29,16 @@ def test_the_report_follows_the_stream(folder, options, ending):
     assert "app.py" in output
 
 
+def test_the_report_stays_out_of_the_programs_pipe(folder):
+    folder.write("import os; reader, writer = os.pipe(); os.dup2(writer, 1)")
+    status, output, errors = folder.profile("app.py")
+    assert (status, errors) == (0, "")
+    assert "app.py:1(<module>)" in output
+
+
 def test_a_report_with_nowhere_to_go_is_explained(folder):
-    folder.write(REDIRECT.format("1, *range(own + 1, min(1024, os.sysconf('SC_OPEN_MAX')))"))
+    limit = 1024 if WINDOWS else min(1024, os.sysconf("SC_OPEN_MAX"))
+    folder.write(REDIRECT.format(f"1, *range(own + 1, {limit})"))
     status, output, errors = folder.profile("app.py")
     assert (status, output, (folder.path / "own").read_text()) == (1, "", "mine")
     assert "closed or redirected descriptor 1; use -o FILE" in errors
@@ -45,6 +51,7 @@ def test_a_message_stays_out_of_the_programs_file(folder):
     assert (folder.path / "own").read_text() == "mine"
 
 
+@needs_fork
 def test_the_copies_shift_no_number_and_reach_no_child(folder):
     folder.write("""
         import os
@@ -60,7 +67,7 @@ def test_pipes_that_no_report_needs_close_with_the_program(folder):
     command = [sys.executable, "-m", "fastlsprof", "-o", "out.prof", "app.py"]
     with subprocess.Popen(command, cwd=folder.path, stdin=-1, stdout=-1, stderr=-1) as process:
         for pipe in process.stdout, process.stderr:
-            assert select.select([pipe], [], [], PATIENCE)[0]
+            in_threads(pipe.peek)  # which gives up in the end
             assert pipe.read() == b""
         assert process.poll() is None
     assert process.returncode == 0

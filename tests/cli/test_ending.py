@@ -2,13 +2,12 @@
 
 import os
 import signal
-import sys
 
 import pytest
 
 from support.command_line import Folder
-
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and fork")
+from support.sampled import needs_sampling
+from support.systems import INTERRUPTED, TERMINATED, marked, needs_exec, needs_fork, needs_signals
 
 PRELUDE = """
 import atexit, os, signal, sys
@@ -35,14 +34,17 @@ def folder(tmp_path, monkeypatch):
         ("raise BrokenPipeError", 1),
         ("sys.excepthook = lambda k, v, tb: print(tb.tb_lineno, tb.tb_next); 1 / 0", 1),
         ("sys.excepthook = lambda *args: [][0]; 1 / 0", 1),
-        ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT),
-        ("print('never flushed'); signal.raise_signal(signal.SIGTERM)", -signal.SIGTERM),
+        ("signal.raise_signal(signal.SIGINT)", INTERRUPTED),
+        ("print('never flushed'); signal.raise_signal(signal.SIGTERM)", TERMINATED),
         ("print('never flushed'); os._exit(4)", 4),
         ("print('never flushed'); os._exit(status=4)", 4),
         ("os._exit('4')", 1),
         ("os._exit(2**40)", 1),
-        ("print('never flushed'); os.execlp('sh', 'sh', '-c', 'echo new; exit 5')", 5),
-        ("os.execve('/bin/sh', ['sh', '-c', 'exit 5'], {})", 5),
+        *marked(
+            needs_exec,
+            ("print('never flushed'); os.execlp('sh', 'sh', '-c', 'echo new; exit 5')", 5),
+            ("os.execve('/bin/sh', ['sh', '-c', 'exit 5'], {})", 5),
+        ),
         ("os.execv('absent', ['absent'])", 1),
         ("os.execv('/bin/sh', [])", 1),
         ("signal.signal(signal.SIGTERM, 'neither')", 1),
@@ -79,6 +81,7 @@ def test_a_program_that_handles_sigterm_finds_the_default_in_place(folder):
     assert folder.calls()["on_sigterm"] == 1
 
 
+@needs_signals
 def test_sigterm_ends_a_c_call_that_never_returns(folder):
     folder.write("""
         import ctypes, itertools, os, signal
@@ -99,10 +102,11 @@ def test_sigterm_during_the_report_lets_it_finish(folder):
         sys.stdout = Output()
     """)
     status, output, _ = folder.profile("app.py")
-    assert status == -signal.SIGTERM
+    assert status == TERMINATED
     assert output.count("app.py:1(<module>)") == 1
 
 
+@needs_fork
 @pytest.mark.parametrize(
     ("child", "status"),
     [
@@ -166,14 +170,17 @@ def test_a_destination_that_goes_away(folder):
     [
         "signal.signal(15, signal.signal(15, print))",
         "signal.signal(15, signal.SIG_IGN); signal.signal(15, signal.SIG_DFL)",
-        "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(15, print);"
-        " loop.remove_signal_handler(15)",
+        *marked(
+            needs_signals,
+            "import asyncio; loop = asyncio.new_event_loop(); loop.add_signal_handler(15, print);"
+            " loop.remove_signal_handler(15)",
+        ),
     ],
 )
 def test_sigterm_after_the_default_is_restored(folder, handling):
-    ending = "print(repr(signal.getsignal(15)), flush=True); os.kill(os.getpid(), 15); input()"
+    ending = "print(repr(signal.getsignal(15)), flush=True); signal.raise_signal(15); input()"
     folder.write(f"{PRELUDE}{handling}\n{ending}")
-    assert folder.run_both_ways("app.py") == (-signal.SIGTERM, "<Handlers.SIG_DFL: 0>\n", "")
+    assert folder.run_both_ways("app.py") == (TERMINATED, "<Handlers.SIG_DFL: 0>\n", "")
     assert folder.calls()["work"] == 1
 
 
@@ -181,7 +188,7 @@ RECORDERS = [
     [],
     ["--subprocesses"],
     ["--scopes"],
-    pytest.param(["--sample"], marks=pytest.mark.skipif(sys.platform != "linux", reason="Linux")),
+    pytest.param(["--sample"], marks=needs_sampling),
 ]
 STILL_OPEN = """
 import os, signal, threading, time, fastlsprof
@@ -200,7 +207,11 @@ still_open()
 @pytest.mark.parametrize("options", RECORDERS)
 @pytest.mark.parametrize(
     "ending",
-    ["os._exit(7)", "on_thread(os._exit, 7)", "on_thread(os.execlp, 'sh', 'sh', '-c', 'exit 7')"],
+    [
+        "os._exit(7)",
+        "on_thread(os._exit, 7)",
+        *marked(needs_exec, "on_thread(os.execlp, 'sh', 'sh', '-c', 'exit 7')"),
+    ],
 )
 def test_an_abrupt_ending_keeps_open_calls_and_adds_none(folder, options, ending):
     folder.write(STILL_OPEN.format(ending))
@@ -209,7 +220,9 @@ def test_an_abrupt_ending_keeps_open_calls_and_adds_none(folder, options, ending
     assert not [key for key in folder.stats() if "_run" + os.sep in key[0] or "_cli" in key[0]]
 
 
-@pytest.mark.parametrize("ending", ["os._exit(7)", "os.execlp('sh', 'sh', '-c', 'exit 7')"])
+@pytest.mark.parametrize(
+    "ending", ["os._exit(7)", *marked(needs_exec, "os.execlp('sh', 'sh', '-c', 'exit 7')")]
+)
 def test_the_table_comes_once_before_an_abrupt_ending(folder, ending):
     folder.write("raise SystemExit('the program has a module of this name')", "array.py")
     folder.write(f"import os\ndef still_open(): print('never flushed'); {ending}\nstill_open()")
@@ -239,7 +252,7 @@ def test_a_failed_exec_leaves_the_profile_whole(folder):
     folder.run_both_ways("app.py")
     (callers,) = (row[4] for key, row in folder.stats().items() if key[2] == "step")
     assert {key[2]: edge[0] for key, edge in callers.items()} == {"main": 2}
-    assert folder.calls()["main"] == folder.calls()["<built-in method posix.execv>"] == 1
+    assert folder.calls()["main"] == folder.calls()[f"<built-in method {os.name}.execv>"] == 1
     status, output, errors = folder.profile("app.py")
     assert (status, output.count("function calls")) == (0, 2)
     assert "exec failed" in errors
@@ -251,8 +264,8 @@ def test_the_handlers_of_the_program_wait_for_the_delivery(folder):
         class Output:
             def flush(self):
                 sys.stdout = sys.__stdout__
-                signal.raise_signal(signal.SIGUSR1)
-        signal.signal(signal.SIGUSR1, lambda *_: sys.exit(6))
+                signal.raise_signal(signal.SIGINT)
+        signal.signal(signal.SIGINT, lambda *_: sys.exit(6))
         sys.stdout = Output()
     """)
     status, output, _ = folder.profile("app.py")
@@ -262,7 +275,7 @@ def test_the_handlers_of_the_program_wait_for_the_delivery(folder):
 def test_intercepted_builtins_look_the_same(folder):
     folder.write("""
         import inspect, os, pickle
-        for builtin in os._exit, os.execve, os.fork:
+        for builtin in os._exit, os.execve, getattr(os, 'fork', os.execv):
             print(builtin, builtin.__module__, builtin.__doc__, inspect.signature(builtin))
             print(pickle.loads(pickle.dumps(builtin)) is builtin, builtin in os.supports_fd)
     """)

@@ -5,7 +5,6 @@ import json
 import marshal
 import os
 import pstats
-import signal
 
 import pytest
 
@@ -17,6 +16,7 @@ from fastlsprof._reports.text import VIEWS
 from fastlsprof._run.hints import about_missing_script
 from fastlsprof._run.options import OUTPUT_OPTIONS
 from support.command_line import Folder
+from support.systems import TERMINATED
 
 
 @pytest.fixture
@@ -115,6 +115,7 @@ def test_bad_paths_are_found_before_the_run(folder, arguments, message):
     [
         ("run app.py", "leave out run: fastlsprof takes its place"),
         ("python3.14t app.py", "leave out python3.14t: fastlsprof takes its place"),
+        ("Python.exe app.py", "leave out Python.exe: fastlsprof takes its place"),
         ("run", "for a module, write -m run"),
         ("app", "did you mean 'app.py'?"),
         ("help", "did you mean --help?"),
@@ -232,6 +233,21 @@ def test_a_run_records_the_figure_that_it_sorts_by(options, keywords):
     assert (run.recipe.keywords, run.output.view) == (keywords, "flat")
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "cp437"])
+def test_output_that_is_not_utf_8(folder, monkeypatch, encoding):
+    monkeypatch.setenv("PYTHONIOENCODING", encoding)
+    folder.write("def \u4e16(): pass\n\u4e16()")
+    for options in [], ["--tree", "-n0"]:
+        status, output, errors = folder.profile(*options, "app.py")
+        assert (status, errors) == (0, "")
+        assert "\\u4e16" in output
+
+
+def test_the_null_device_takes_a_profile(folder):
+    assert folder.profile("-o", os.devnull, "app.py") == (0, "ran\n", "")
+    assert os.listdir(folder.path) == ["app.py"]
+
+
 def test_the_help_names_every_view_and_format():
     helps = {option.key: option.help for option in OUTPUT_OPTIONS}
     assert helps["view"].endswith(", ".join(VIEWS))
@@ -298,7 +314,6 @@ HOSTILE = """
 """
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize(
     ("option", "holds_the_profile"),
     [
@@ -315,7 +330,7 @@ HOSTILE = """
 def test_delivery_despite_shadowed_modules_chdir_and_sigterm(folder, option, holds_the_profile):
     folder.write(HOSTILE)
     status, output, errors = folder.profile(option, "app.py")
-    assert (status, errors) == (-signal.SIGTERM, "")
+    assert (status, errors) == (TERMINATED, "")
     is_file = option.startswith("-o")
     assert holds_the_profile(
         (folder.path / option[2:]).read_bytes() if is_file else output.encode()

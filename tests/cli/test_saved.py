@@ -1,6 +1,7 @@
 """fastlsprof report and fastlsprof diff."""
 
 import os
+import shutil
 import threading
 
 import pytest
@@ -9,6 +10,7 @@ import fastlsprof
 from fastlsprof._cli import saved
 from fastlsprof._run.plan import DEFAULT_LIMIT
 from support.command_line import Folder
+from support.systems import WINDOWS, needs_windows
 
 
 def on_main():
@@ -63,6 +65,15 @@ def test_files_are_added_up_and_converted(run):
     assert {f.name: f.calls for f in fastlsprof.load("sum.prof").functions}["on_main"] == 2
 
 
+@needs_windows
+def test_wildcards_that_the_shell_leaves_alone(run, folder):
+    for name in "[1]a.prof", "[1]b.prof":
+        shutil.copy("tree.prof", name)
+    assert run("report [1]*.prof tre?.prof -o sum.prof") == (0, "", "")
+    assert {f.name: f.calls for f in fastlsprof.load("sum.prof").functions}["on_main"] == 3
+    assert "cannot read 'x*.prof'" in run("report x*.prof")[0]
+
+
 def test_a_format_on_standard_output(run, folder):
     run("report tree.prof -o out.folded")
     expected = (folder.path / "out.folded").read_text()
@@ -81,7 +92,7 @@ def test_diff(run):
     ("line", "cause"),
     [
         ("report missing.prof", "missing.prof"),
-        ("report .", "directory"),
+        ("report .", "cannot read '.'" if WINDOWS else "directory"),
         ("report empty", "empty"),
         ("diff tree.prof empty", "empty"),
         ("report flat.prof --view tree", "no call tree"),
@@ -117,7 +128,6 @@ def test_a_damaged_trailer_is_a_one_line_warning(run, folder):
     assert errors.count("\n") == 1
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs EPIPE")
 def test_a_broken_pipe_is_quiet(folder):
     reader, writer = os.pipe()
     os.close(reader)

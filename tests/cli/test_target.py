@@ -6,6 +6,8 @@ import zipapp
 
 import pytest
 
+from support.systems import marked, needs_symlinks
+
 INTROSPECT = """
     import atexit, pickle, sys
     class A: pass
@@ -17,12 +19,21 @@ INTROSPECT = """
 
 @pytest.mark.parametrize(
     "command",
-    ["./pkg/app.py", "link.py", "app.pyc", "-m pkg.app", "-m pkg", "pkg", "app.pyz"],
+    [
+        "./pkg/app.py",
+        *marked(needs_symlinks, "link.py"),
+        "app.pyc",
+        "-m pkg.app",
+        "-m pkg",
+        "pkg",
+        "app.pyz",
+    ],
 )
 def test_the_target_sees_what_it_would_unprofiled(folder, command):
     folder.write(INTROSPECT, "pkg/app.py")
     folder.write(INTROSPECT, "pkg/__main__.py")
-    (folder.path / "link.py").symlink_to("pkg/app.py")
+    if command == "link.py":
+        (folder.path / "link.py").symlink_to("pkg/app.py")
     zipapp.create_archive(folder.path / "pkg", folder.path / "app.pyz")
     py_compile.compile(folder.path / "pkg/app.py", folder.path / "app.pyc")
     status, _, errors = folder.run_both_ways(*command.split(), "-o", "--", "--help", "")

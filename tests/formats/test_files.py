@@ -8,8 +8,7 @@ import pytest
 
 from fastlsprof._os import files as _files
 from fastlsprof._os.files import check_writable, write_atomically
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+from support.systems import WINDOWS, needs_dev_fd, needs_posix_files, needs_symlinks, needs_windows
 
 
 @pytest.fixture
@@ -30,8 +29,23 @@ def failing_with(code):
 def test_a_reader_of_the_old_file_is_undisturbed(old, spell):
     with old.open("rb") as reader:
         write_atomically(spell(old), b"new")
-        assert reader.read() == b"old content"
+        assert reader.read() == (b"new" if WINDOWS else b"old content")  # It cannot be replaced.
     assert old.read_bytes() == b"new"
+    assert list(old.parent.iterdir()) == [old]
+
+
+@needs_windows
+@pytest.mark.parametrize("attempt", [check_writable, lambda path: write_atomically(path, b"new")])
+def test_a_file_that_a_program_keeps_to_itself(old, attempt):
+    import _winapi
+
+    handle = _winapi.CreateFile(str(old), _winapi.GENERIC_READ, 0, 0, _winapi.OPEN_EXISTING, 0, 0)
+    try:
+        with pytest.raises(PermissionError, match="another program may have it open"):
+            attempt(old)
+    finally:
+        _winapi.CloseHandle(handle)
+    assert old.read_bytes() == b"old content"
     assert list(old.parent.iterdir()) == [old]
 
 
@@ -58,7 +72,7 @@ def test_a_read_only_file_is_refused(old, monkeypatch):
     assert old.read_bytes() == b"old content"
 
 
-@posix_only
+@needs_posix_files
 def test_modes(old, tmp_path):
     old.chmod(0o604)
     previous = os.umask(0o027)
@@ -71,7 +85,7 @@ def test_modes(old, tmp_path):
     assert stat.S_IMODE((tmp_path / "fresh").stat().st_mode) == 0o640
 
 
-@posix_only
+@needs_symlinks
 @pytest.mark.parametrize("name", ["out.prof", "not yet there"])
 def test_a_symbolic_link_is_followed(old, tmp_path, name):
     link = tmp_path / "link"
@@ -81,7 +95,7 @@ def test_a_symbolic_link_is_followed(old, tmp_path, name):
     assert (tmp_path / name).read_bytes() == b"new"
 
 
-@posix_only
+@needs_posix_files
 def test_a_fifo_is_written_to(tmp_path):
     os.mkfifo(tmp_path / "fifo")
     with open(os.open(tmp_path / "fifo", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
@@ -89,7 +103,7 @@ def test_a_fifo_is_written_to(tmp_path):
         assert reader.read() == b"new"
 
 
-@posix_only
+@needs_dev_fd
 def test_a_descriptor_keeps_its_file(old):
     with old.open("r+b") as file:
         write_atomically(f"/dev/fd/{file.fileno()}", b"new")
@@ -97,6 +111,7 @@ def test_a_descriptor_keeps_its_file(old):
     assert old.read_bytes().startswith(b"new")
 
 
+@needs_dev_fd
 def test_a_redirected_standard_stream_keeps_what_it_holds(capfd):
     os.write(2, b"earlier ")
     write_atomically("/dev/stderr", b"new")

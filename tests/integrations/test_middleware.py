@@ -14,6 +14,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof._integrations.web import requests, saver, troubles
+from fastlsprof._integrations.web.folder import Folder
 from fastlsprof._model.data import Info, ProfileData
 from fastlsprof.middleware import ASGI, WSGI
 from support import PATIENCE, Clock
@@ -178,6 +179,18 @@ class TestFolder:
         rig.saved = [fastlsprof.load(tmp_path / name) for name in sorted(files - others)]
         assert rig.titles() == [f"GET /{n} 200 in 0.0 ms" for n in (4, 5, 6)]
         assert others < files
+
+    def test_an_old_file_that_someone_has_open_is_no_trouble(self, client, tmp_path):
+        client(tmp_path, keep=1)("/0")
+        saver.drain()
+        folder = Folder(tmp_path, keep=1)
+        (old,) = tmp_path.iterdir()
+        recording = fastlsprof.load(old)
+        with old.open("rb"):
+            folder.add(recording, 4e9, 0)
+        folder.add(recording, 4e9, 0)
+        assert len(os.listdir(tmp_path)) == 1
+        assert not old.exists()
 
     def test_neither_request_nor_chdir_moves_a_file(self, client, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)
@@ -347,6 +360,7 @@ class TestSaving:
 
 PROGRAM = """
 import os, sys, time, warnings
+from fastlsprof._integrations.web.folder import Folder
 from fastlsprof.middleware import WSGI
 
 def output(recording):

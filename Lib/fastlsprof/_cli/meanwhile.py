@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fastlsprof._run.plan import Output
 
 # The others end the run, come from faults, or are the profiler's own.
-SPARE_SIGNALS = "SIGUSR1", "SIGUSR2", "SIGHUP", "SIGQUIT"
+SPARE_SIGNALS = "SIGUSR1", "SIGUSR2", "SIGHUP", "SIGQUIT", "SIGBREAK"
 POLL_SECONDS = 0.1
 
 

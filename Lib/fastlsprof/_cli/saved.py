@@ -108,6 +108,7 @@ def _report(arguments: list[str]) -> int:
 
     delivery = StreamDelivery(output.path)
     delivery.warn(output.warning)
+    paths = [path for word in paths for path in _expanded(word)]
     profile = _load(
         paths, delivery, symbols=values.get("symbols"), tick_rate=values.get("tick_rate")
     )
@@ -147,6 +148,15 @@ def _diff(arguments: list[str]) -> int:
     verdicts = check(rules, Comparison(old, new)) if rules else []
     status = output.deliver(old, new, verdicts, delivery)
     return status or (RULE_BROKEN if any(verdict.breaches for verdict in verdicts) else 0)
+
+
+def _expanded(word: str) -> list[str]:
+    """The shells of Windows leave * and ? to the program. No file's name holds them there."""
+    if os.name != "nt":
+        return [word]
+    from glob import glob
+
+    return sorted(glob(word.replace("[", "[[]"))) or [word]
 
 
 def _load(paths: list[str], delivery: StreamDelivery, **options: Any) -> ProfileData:

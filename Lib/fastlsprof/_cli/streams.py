@@ -8,6 +8,7 @@ import stat
 import sys
 
 from fastlsprof._cli.progress import ProgressLine, SlowWork
+from fastlsprof._core import garbles_escapes
 from fastlsprof._run.delivery import Delivery
 
 TYPE_CHECKING = False
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _STDOUT, _STDERR = 1, 2
 _HIGHEST_COPY = 1023  # far from the numbers that the program gets, yet with a small table
+_READER_GONE = errno.EINVAL if os.name == "nt" else errno.EPIPE
 
 
 class StreamDelivery(Delivery):
@@ -37,7 +39,8 @@ class StreamDelivery(Delivery):
             self._path = None
         self._report = _Outlet(number or _STDOUT, sys.stdout)
         self._messages = _Outlet(_STDERR, sys.stderr)
-        self._on_terminal = self._write_aside if os.isatty(_STDERR) else None
+        can_erase = os.isatty(_STDERR) and not garbles_escapes(_STDERR)
+        self._on_terminal = self._write_aside if can_erase else None
 
     def progress_line(self) -> ProgressLine:
         return ProgressLine(self._on_terminal)
@@ -50,11 +53,11 @@ class StreamDelivery(Delivery):
 
     def keep_descriptors(self) -> None:
         """Prepare for a program that closes or redirects them."""
+        if self._path is None:
+            self._report.keep()
+        if not self._messages.is_awaited():  # A mere message is no reason to hold up a reader.
+            self._messages.keep()
         if hasattr(os, "register_at_fork"):
-            if self._path is None:
-                self._report.keep()
-            if not self._messages.is_awaited():  # A mere message is no reason to hold up a reader.
-                self._messages.keep()
             os.register_at_fork(after_in_child=self.release_descriptors)
 
     def release_descriptors(self) -> None:
@@ -76,7 +79,7 @@ class StreamDelivery(Delivery):
     def _fail(self, error: OSError) -> int:
         if self._path is None:
             self._report.discard(self.may_flush)
-        if error.errno == errno.EPIPE:
+        if error.errno == errno.EPIPE or (self._path is None and error.errno == _READER_GONE):
             return errno.EPIPE  # The reader has seen enough, as with `| head`.
         return super()._fail(error)
 
@@ -95,24 +98,26 @@ class _Outlet:
         return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
     def keep(self) -> None:
-        limit = os.sysconf("SC_OPEN_MAX")
+        limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 0
         numbers = range(limit - 1 if 0 < limit <= _HIGHEST_COPY else _HIGHEST_COPY, _STDERR, -1)
         free = next((number for number in numbers if not _status_of(number)), None)
         if self._status and free:
             self._copy = os.dup2(self._number, free, inheritable=False)
 
     def release(self) -> None:
-        copy, self._copy = self._copy, None
-        if copy is not None and self._is_at(copy):
+        copy = self._copy if self._copy is not None and self._is_at(self._copy) else None
+        self._copy = None
+        if copy is not None:
             os.close(copy)
 
     def write(self, content: str | bytes, may_flush: bool) -> None:
         if isinstance(content, str):
             encoding = getattr(self._stream, "encoding", None) or "utf-8"
-            content = content.encode(encoding, "backslashreplace")
+            text = content.encode(encoding, "backslashreplace").decode(encoding)
+            content = text.replace("\n", os.linesep).encode(encoding)
             if may_flush and self._stream is not None and self._is_at(self._number):
                 try:
-                    self._stream.write(content.decode(encoding))
+                    self._stream.write(text)
                     self._stream.flush()
                 except (ValueError, RuntimeError):
                     pass  # Closed, detached, or in the middle of another write.
@@ -136,7 +141,10 @@ class _Outlet:
 
     def _is_at(self, number: int) -> bool:
         status = _status_of(number)
-        return bool(status and self._status and os.path.samestat(status, self._status))
+        if not (status and self._status and os.path.samestat(status, self._status)):
+            return False
+        # On Windows all pipes and consoles look alike, and so only our copy is certain.
+        return bool(status.st_ino) or number == (self._copy or self._number)
 
 
 def _status_of(descriptor: int) -> os.stat_result | None:

@@ -12,6 +12,15 @@ _DESCRIPTOR_ALIASES = (*_STANDARD_STREAMS, "/dev/fd/", "/proc/self/fd/")
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
+def absolute(path: str) -> str:
+    """As the system reads it. On POSIX ".." stays, since it may follow a symbolic link."""
+    if os.name == "nt":  # where D:name and NUL are relative too, but not to the working folder
+        return os.path.abspath(path)
+    if os.path.isabs(path):
+        return path
+    return os.getcwd() if path == os.curdir else os.path.join(os.getcwd(), path)
+
+
 def write_atomically(path: AnyPath, data: bytes) -> None:
     """Make *data* the content of *path*. What cannot be replaced is written in place."""
     name = os.fsdecode(path)
@@ -25,6 +34,7 @@ def write_atomically(path: AnyPath, data: bytes) -> None:
         except OSError as error:
             if existing is None or error.errno not in _CANNOT_REPLACE:
                 raise
+            _check_not_held(name)
             _write_in_place(name, data)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
@@ -34,10 +44,12 @@ def check_writable(path: AnyPath) -> None:
     """Raise the OSError that writing to *path* would meet, leaving nothing behind."""
     name = os.fsdecode(path)
     try:
-        if _inspect(name) is None:
+        if (existing := _inspect(name)) is None:
             probe = _temporary_beside(os.path.realpath(name))
             open(probe, "xb").close()
             os.unlink(probe)
+        elif not _is_stream(name, existing):
+            _check_not_held(name)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
@@ -56,6 +68,16 @@ def _inspect(name: str) -> os.stat_result | None:
     if not os.access(name, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))
     return status
+
+
+def _check_not_held(name: str) -> None:
+    """On Windows a program that has a file open can keep writers out, as spreadsheets do."""
+    if os.name == "nt":
+        try:
+            open(name, "r+b").close()
+        except PermissionError as error:
+            reason = f"{error.strerror}; another program may have it open"
+            raise OSError(error.errno, reason) from None
 
 
 def _is_stream(name: str, status: os.stat_result) -> bool:

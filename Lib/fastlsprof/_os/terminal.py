@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
+from fastlsprof._core import garbles_escapes
+
 PLAIN, BOLD, DIM, RED, GREEN, YELLOW = "", "1", "2", "31", "32", "33"
 
 NARROWEST = 40
@@ -27,17 +29,18 @@ class Style(NamedTuple):
 
 def terminal_style(stream: TextIO) -> tuple[int | None, bool]:
     """The width and colour for text written to a stream. A file or a pipe has no width."""
-    on_terminal, width = False, 0
+    can_color, width = False, 0
     try:
         if stream.isatty():
-            on_terminal, width = True, 80
+            can_color, width = True, 80
+            can_color = not garbles_escapes(stream.fileno())
             width = os.get_terminal_size(stream.fileno()).columns or width
     except (AttributeError, OSError, ValueError):  # closed, or only like a file
         pass
     columns = os.environ.get("COLUMNS", "")
     if columns.isdecimal() and len(columns) < 10:
         width = int(columns) or width
-    color = on_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    color = can_color and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     return max(width, NARROWEST) if width else None, color
 
 

@@ -19,7 +19,7 @@ def find_command(name: str) -> Command | None:
         return Command(path)
     from importlib.metadata import entry_points
 
-    for point in entry_points(group="console_scripts", name=name):
+    for point in entry_points(group="console_scripts", name=name.removesuffix(".exe")):
         start = f"from {point.module} import {(point.attr or '').partition('.')[0]}"
         return Command(path, f"import sys\n{start}\nsys.exit({point.attr}())\n")
     if (found := shutil.which(name)) is None:

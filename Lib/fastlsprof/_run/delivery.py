@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
-from fastlsprof._os.files import check_writable, write_atomically
+from fastlsprof._os.files import absolute, check_writable, write_atomically
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -22,8 +21,7 @@ class Delivery:
         if path is not None:
             try:
                 check_writable(path)
-                if not os.path.isabs(path):  # The program may change directory.
-                    self._path = os.path.join(os.getcwd(), path)
+                self._path = absolute(path)  # The program may change directory.
             except OSError as error:
                 raise ValueError(self._describe(error)) from None
 

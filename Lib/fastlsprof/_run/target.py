@@ -8,6 +8,7 @@ import marshal
 import os
 import sys
 
+from fastlsprof._os.files import absolute
 from fastlsprof._run.hints import about_missing_script, about_other_file
 from fastlsprof._run.imports import PrivateImports
 
@@ -109,7 +110,7 @@ def load_target(command: list[str], *, is_module: bool, code: str | None = None)
         sys.argv[0] = installed.path
         if installed.launcher:
             return exec, (compile(installed.launcher, "<string>", "exec"), vars(main))
-    path = _absolute(sys.argv[0])
+    path = absolute(sys.argv[0])
     if _is_importable_location(path):
         target = _through_runpy("__main__", alter_argv=False)
         sys.path.insert(0, path)
@@ -160,13 +161,6 @@ def _load_code(text: str, namespace: dict[str, Any]) -> Target:
     note_command(code, text)
     namespace["__loader__"] = machinery.BuiltinImporter
     return exec, (code, namespace)
-
-
-def _absolute(path: str) -> str:
-    """Unlike os.path.abspath, and like Python, keep "..": it may follow a symbolic link."""
-    if os.path.isabs(path):
-        return path
-    return os.getcwd() if path == os.curdir else os.path.join(os.getcwd(), path)
 
 
 def _is_importable_location(path: str) -> bool:

@@ -11,6 +11,8 @@ from fastlsprof._os.files import AnyPath
 from fastlsprof._recording import Recording
 
 _OUR_NAME = re.compile(r"request-\d{8}T\d{6}\.\d{6}Z-\d+ms-[0-9a-f]{8}\.prof", re.ASCII)
+# Another worker was quicker; or on Windows someone has the file open, and it goes at a later time.
+_HARMLESS = (FileNotFoundError, PermissionError) if os.name == "nt" else (FileNotFoundError,)
 
 
 class Folder:
@@ -25,5 +27,5 @@ class Folder:
         os.makedirs(self._path, exist_ok=True)
         recording.save(os.path.join(self._path, name))
         for old in sorted(filter(_OUR_NAME.fullmatch, os.listdir(self._path)))[: -self._keep]:
-            with suppress(FileNotFoundError):  # another worker was quicker
+            with suppress(*_HARMLESS):
                 os.unlink(os.path.join(self._path, old))
