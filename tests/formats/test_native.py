@@ -25,6 +25,7 @@ from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
 from support.model import recording_of
 from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
+from support.systems import needs_dev_fd
 
 SAMPLES = Path(__file__).parent / "samples"
 NATIVE = (SAMPLES / "version-1.pstats").read_bytes()
@@ -140,7 +141,7 @@ def test_many_files_add_up_in_little_memory(file):
     assert peak < loading._CHUNK + 600_000
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/stdin"), reason="needs /dev/stdin")
+@needs_dev_fd
 def test_a_pipe_loads():
     code = "import fastlsprof; print(fastlsprof.load('/dev/stdin').tree.total_time)"
     assert float(subprocess.check_output([sys.executable, "-c", code], input=NATIVE)) == 7.25

@@ -13,6 +13,7 @@ import fastlsprof
 from fastlsprof._formats import systrace
 from support.layer_cases import event, figures, trace_of
 from support.model import notes_of
+from support.systems import needs_dev_fd
 
 HEADER = "# tracer: nop\n#\n#   TASK-PID    TGID   CPU#  ||||    TIMESTAMP  FUNCTION\n"
 TRACE = HEADER + trace_of("LA_PP(LR_PP)")
@@ -187,7 +188,7 @@ def test_the_default_schema_survives_merging_and_saving(load, tmp_path):
     assert recording.layers({})["LR", "PP"].total_time == 14
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+@needs_dev_fd
 def test_report_reads_a_pipe():
     command = [sys.executable, "-m", "fastlsprof", "report", "/dev/stdin", "--view", "tree"]
     result = subprocess.run(command, input=TRACE, capture_output=True, text=True, timeout=60)

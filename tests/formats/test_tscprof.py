@@ -4,6 +4,7 @@ import io
 import random
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -147,6 +148,7 @@ def test_a_rate_must_be_a_positive_number(dump, rate):
         load(dump(), tick_rate=rate)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs an ELF program")
 def test_names_come_from_a_compiled_program(tmp_path):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")

@@ -1,6 +1,5 @@
 """clock="cpu": each thread's own CPU time. Readings are bracketed, so load cannot matter."""
 
-import os
 import threading
 import time
 
@@ -8,6 +7,7 @@ import pytest
 
 import fastlsprof
 from support import PATIENCE, rows, run_isolated
+from support.systems import needs_fork
 
 
 def burn(seconds):
@@ -24,7 +24,8 @@ def test_sleep_takes_no_cpu_time(new_profile):
     profile = new_profile(clock="cpu")
     start = time.thread_time()
     profile.runcall(work)
-    assert 0.005 <= rows(profile)["work"].totaltime <= time.thread_time() - start
+    rounding = 1e-9  # With the coarse clock of Windows, the two are often equal.
+    assert 0.005 <= rows(profile)["work"].totaltime <= time.thread_time() - start + rounding
     assert profile.recording()._data.info.clock == "cpu"
 
 
@@ -45,10 +46,10 @@ def test_an_open_call_of_another_thread_ends_by_that_threads_clock(new_profile):
     finish.set()
     thread.join()
     (entry,) = (entry for entry in profile.getstats() if entry.code is work.__code__)
-    assert 0.005 <= entry.totaltime <= used[0]
+    assert 0.005 <= entry.totaltime <= used[0] + 1e-9
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 def test_time_does_not_run_backwards_in_a_forked_child(hook):
     source = """
         profile = Profile(clock="cpu")

@@ -93,7 +93,7 @@ def test_asyncio_tasks(new_profile):
             await queue.get()
         await workers
 
-    loop = asyncio.new_event_loop()
+    loop = asyncio.SelectorEventLoop()  # The default of Windows does other things in each run.
     loop.set_debug(False)
     with contextlib.closing(loop):
         assert_same_workload(new_profile, lambda: loop.run_until_complete(gather()))

@@ -18,6 +18,7 @@ from support.chosen import APP, by_name, load, record
 from support.differential import WORKLOADS, WRITTEN, written_program
 from support.model import notes_of, paths
 from support.programs import programs, run_program, seeded
+from support.systems import needs_fork
 from support.third_party import need
 
 needs_monitoring = pytest.mark.skipif(not HAS_MONITORING, reason="needs sys.monitoring")
@@ -324,7 +325,7 @@ def test_with_too_few_ids_only_still_works_and_lines_say_why_not():
 
 
 @needs_monitoring
-@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+@needs_fork
 def test_a_fork_finishes_giving_the_ids_back_for_a_thread_that_it_lost():
     printed = run_isolated("""
         import os, sys, threading, warnings, fastlsprof

@@ -1,7 +1,6 @@
 """Lifetimes, leaks, and programs that do their worst to a running profiler."""
 
 import gc
-import os
 import sys
 import tracemalloc
 import weakref
@@ -9,6 +8,7 @@ import weakref
 import pytest
 
 from support import APPEND, LEN, branch, counts, in_threads, leaf, run_isolated
+from support.systems import needs_fork
 
 
 class Watched(list):
@@ -252,7 +252,7 @@ def test_exit_while_enabled(hook, timer):
     assert run_isolated(source, hook) == "leaving"
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 def test_a_forked_child_inherits_the_profile_and_goes_on(hook):
     source = """
         import threading, warnings

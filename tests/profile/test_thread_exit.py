@@ -1,13 +1,11 @@
 """Threads that end, or vanish, at an awkward moment."""
 
-import os
 import sys
 import threading
 
-import pytest
-
 import fastlsprof
 from support import PATIENCE, in_threads, leaf, rows, run_isolated
+from support.systems import needs_fork
 
 
 def test_a_finalizer_that_runs_as_its_thread_ends_is_one_call(new_profile):
@@ -56,7 +54,7 @@ def test_the_interpreter_exits_while_a_daemon_is_changing_hooks():
     assert run_isolated(STUCK_WHILE_CHANGING_HOOKS + "print('end')", "setprofile") == "end"
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_fork
 def test_a_child_forked_while_a_thread_is_changing_hooks_can_profile():
     source = """
 if os.fork() == 0:

@@ -66,10 +66,14 @@ def on_a_bare_thread(function):
 
 
 def on_a_c_thread(function):
-    if sys.platform != "linux":
-        pytest.skip("needs Linux's pthreads")
-    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
     start = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: function())
+    if sys.platform == "win32":
+        kernel = ctypes.windll.kernel32
+        thread = kernel.CreateThread(None, ctypes.c_size_t(), start, None, 0, None)
+        assert kernel.WaitForSingleObject(thread, PATIENCE * 1000) == 0
+        assert kernel.CloseHandle(thread)
+        return
+    libc, thread = ctypes.CDLL(None), ctypes.c_ulong()
     assert libc.pthread_create(ctypes.byref(thread), None, start, None) == 0
     assert libc.pthread_join(thread, None) == 0
 

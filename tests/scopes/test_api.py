@@ -5,7 +5,6 @@ import copy
 import functools
 import gc
 import inspect
-import os
 import pickle
 import pstats
 import sys
@@ -22,6 +21,7 @@ from fastlsprof._model.overhead import Cost
 from support import counts, in_threads, run_isolated
 from support.sampled import needs_sampling
 from support.scope_recordings import ManualScopes
+from support.systems import needs_fork
 
 A, B, C = scope("a"), scope("b"), scope("c")
 now = 0
@@ -416,7 +416,7 @@ class TestConcurrency:
         """
         assert run_isolated(program) == "stop"
 
-    @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+    @needs_fork
     def test_fork_while_another_thread_reads(self):
         program = """
             import threading, warnings
