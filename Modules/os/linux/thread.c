@@ -7,6 +7,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifndef SYS_close_range
+#define SYS_close_range 436 /* a wheel is built on an older system than it runs on */
+#endif
+
 /* Returns false, with errno set and the text empty, if the file cannot be opened. */
 static bool
 read_file(const char *path, char *text, size_t room)
@@ -216,9 +220,7 @@ os_thread_stand_aside(bool filtered)
     }
     prctl(PR_SET_NAME, "fastlsprof");
     prctl(PR_SET_TIMERSLACK, 1UL); /* or it would wake together with the program's timers */
-#ifdef SYS_close_range
     /* A file table of its own: it takes no number the program expects, nor keeps a file open. */
     const unsigned int unshare_flag = 2;
     syscall(SYS_close_range, 0U, ~0U, unshare_flag);
-#endif
 }
