@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from fastlsprof import Sampler, _core
+from fastlsprof._os.process import program_start
 from support.live import BUSY, DEADLOCKED, running
 from support.sampled import needs_sampling
 
@@ -205,3 +206,10 @@ def test_fields_that_a_patch_release_moved_are_found_where_it_says():
     before, after = _core.remote_offsets(ours), _core.remote_offsets(theirs)
     moved = {name: after[name] - before[name] for name in before if after[name] != before[name]}
     assert moved == {"sys": 24, "interpreter_gil": 24}
+
+
+def test_the_start_is_known_to_a_python_built_without_the_boot_clock(monkeypatch):
+    monkeypatch.delattr(time, "CLOCK_BOOTTIME", raising=False)
+    before = time.time()
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        assert before - 60 < program_start(child.pid) < time.time() + 1

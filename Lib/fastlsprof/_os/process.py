@@ -17,6 +17,7 @@ LONGEST_CHAIN = 1000
 
 PARENT, FLAGS, START = 1, 6, 19  # among the fields that follow the name in `stat`
 EXITING, FORKED_WITHOUT_EXEC = 0x4, 0x40
+CLOCK_BOOTTIME = 7  # which `time` lacks in a Python that was built against an old C library
 
 
 class UnreadableError(ValueError):
@@ -136,7 +137,7 @@ def program_start(process: int | str) -> float:
     while int((status := _status(process))[FLAGS]) & FORKED_WITHOUT_EXEC:
         process = int(status[PARENT])
     after_boot = (int(status[START]) + 1) / os.sysconf("SC_CLK_TCK")
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + after_boot
+    return time.time() - time.clock_gettime(CLOCK_BOOTTIME) + after_boot
 
 
 def descendants(pid: int) -> list[int]:
