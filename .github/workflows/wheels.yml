@@ -20,7 +20,7 @@ jobs:
         # Each builds for its own processor, so that its tests run without emulation.
         runner: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
     steps:
-      - name: Keep line endings, as tests compare files byte for byte
+      - name: Keep line endings as they were committed
         run: git config --global core.autocrlf false
       - uses: actions/checkout@v6
         with:
