@@ -8,7 +8,7 @@ import pytest
 import fastlsprof
 
 pytest.register_assert_rewrite("support")
-pytest_plugins = ["support.skips"]
+pytest_plugins = ["support.emulation", "support.skips"]
 
 from support import HOOKS, Clock, installed_hooks, remove_hooks  # noqa: E402
 from support.command_line import Folder  # noqa: E402

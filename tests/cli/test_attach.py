@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import fastlsprof
+from support.emulation import needs_true_root
 from support.live import DEADLOCKED, running
 from support.rounds import linger
 
@@ -43,6 +44,7 @@ def await_samplers(process, count):
     linger(process.pid)
 
 
+@needs_true_root
 def test_dump_shows_a_deadlock(folder):
     with running(folder.path, DEADLOCKED) as process:
         status, out, err = folder.profile("dump", str(process.pid))

@@ -13,6 +13,7 @@ from fastlsprof._formats import text
 from fastlsprof._formats.checks import BadFile
 from fastlsprof._reports.text import render_diff
 from support.command_line import Folder
+from support.emulation import EMULATOR
 
 DUMP = """\
 a0 1 100
@@ -155,7 +156,7 @@ def test_names_come_from_a_compiled_program(tmp_path):
     program, path = tmp_path / "program", tmp_path / "dump"
     command = ["cc", "-no-pie", "-o", program, "-x", "c", "-"]
     subprocess.run(command, input=PROGRAM.encode(), check=True)
-    path.write_bytes(subprocess.check_output([program]))
+    path.write_bytes(subprocess.check_output([*EMULATOR, program]))
     assert figures(load(path, symbols=program)) == {
         "main": (1, 10, 70),
         "work": (2, 20, 60),

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import stress
+from support.emulation import THINNING
 
 SCENARIOS = [name for name in stress.scenarios() if name != "races"]  # it rebuilds the extension
 
@@ -14,7 +15,7 @@ SCENARIOS = [name for name in stress.scenarios() if name != "races"]  # it rebui
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_slice(scenario):
     child = subprocess.run(
-        [sys.executable, "-m", "stress", "--length=0.02", scenario],
+        [sys.executable, "-m", "stress", f"--length={0.02 / THINNING}", scenario],
         env=stress.child_environment(),
         capture_output=True,
         text=True,

@@ -287,11 +287,11 @@ def test_one_thread_serves_all_then_ends_and_survives_a_fork():
     words = in_child("""
     import os
     def threads(): return len(os.listdir("/proc/self/task"))
-    many = [Sampler(context=True) for _ in range(200)]
+    first, many = threads(), [Sampler(context=True) for _ in range(200)]
     for sampler in many: sampler.enable()
-    print(threads())
+    print(threads() - first)
     for sampler in many: sampler.disable()
-    while threads() > 1: time.sleep(0.01)
+    while threads() > first: time.sleep(0.01)
     with Sampler(context=True) as sampler: until_seen(sampler, one)
     for running in False, True:
         if running: sampler.enable()
@@ -302,7 +302,7 @@ def test_one_thread_serves_all_then_ends_and_survives_a_fork():
         print(os.waitpid(pid, 0)[1])
     until_seen(sampler, two)
     """)
-    assert words == ["2", "0", "0"]
+    assert words == ["1", "0", "0"]
 
 
 @pytest.mark.parametrize("option", [{"native": True}, {"clock": "cpu"}, {"threads": "current"}])

@@ -13,6 +13,7 @@ import pytest
 
 from fastlsprof import Sampler, _core
 from fastlsprof._os.process import program_start
+from support.emulation import needs_true_root
 from support.live import BUSY, DEADLOCKED, running
 from support.sampled import needs_sampling
 
@@ -84,6 +85,7 @@ def test_own_code_is_that_of_the_other_process(tmp_path):
     assert recording._data.info.title == f"{tmp_path / 'target.py'} (process {process.pid})"
 
 
+@needs_true_root
 def test_source_is_shown_only_if_the_file_is_as_the_process_found_it(tmp_path):
     with running(tmp_path, DEADLOCKED) as process:
         assert "other.acquire()" in sampled(process.pid).report("source")

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from support import INTERPRETERS, PRELUDE, run_isolated
+from support.emulation import FIRST_THREADS
 from support.sampled import CHILD_PRELUDE, in_child, needs_sampling
 
 
@@ -80,7 +81,7 @@ def test_no_file_is_kept_open_and_no_thread_is_left():
             print(os.read(reader, 1), os.dup(0) == writer)
         print(len(os.listdir("/proc/self/task")))
     """
-    assert in_child(source) == ["b''", "True", "1"]
+    assert in_child(source) == ["b''", "True", str(FIRST_THREADS)]
 
 
 @needs_sampling
@@ -120,7 +121,7 @@ def test_exec_leaves_nothing_behind():
         after = "import os, time; time.sleep(0.01); print(len(os.listdir('/proc/self/task')))"
         os.execv(sys.executable, [sys.executable, "-S", "-c", after])
     """
-    assert in_child(source) == ["1"]
+    assert in_child(source) == [str(FIRST_THREADS)]
 
 
 @needs_sampling

@@ -18,6 +18,7 @@ import pytest
 import fastlsprof
 from fastlsprof import Profile, Scopes
 from support import run_isolated
+from support.emulation import EMULATOR
 
 HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parents[1] / "docs" / "examples" / "native"
@@ -425,7 +426,7 @@ def run_host(tmp_path, *arguments):
     host = build(tmp_path / "host", *arguments, *linking)
     home = str(Path(fastlsprof.__file__).parent.parent)
     environment = {**os.environ, "PYTHONPATH": home, "PYTHONHOME": sys.base_prefix}
-    return subprocess.check_output([host], cwd=tmp_path, env=environment)
+    return subprocess.check_output([*EMULATOR, host], cwd=tmp_path, env=environment)
 
 
 OUTLIVES_PYTHON = """

@@ -8,6 +8,8 @@ import textwrap
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
+from support.emulation import THINNING
+
 RUNTIME = """
 import types
 
@@ -110,7 +112,7 @@ programs = st.tuples(
 def seeded(examples):
     """Hypothesis's settings for a test that gets the same programs in every run."""
     return settings(
-        max_examples=examples,
+        max_examples=examples // THINNING,
         derandomize=True,
         deadline=None,
         suppress_health_check=list(HealthCheck),

@@ -5,6 +5,7 @@ platform, or if `expected_reasons` has it for this run.
 """
 
 import os
+import platform
 import re
 import sys
 import sysconfig
@@ -22,6 +23,7 @@ def expected_reasons():
         r"WITH=browser": not asked_for("browser"),
         r"comes without its tests": not asked_for("cpython"),
         r"no shared libpython": sys.version_info >= (3, 15),  # conda-forge leaves it out
+        r"C frames need Linux .* on x86-64": platform.machine() != "x86_64",
         r"reused no ident": sys.platform != "linux",
         # AddressSanitizer holds freed memory back, and free threading frees code late.
         r"used no address twice": "ASAN_OPTIONS" in os.environ or free_threaded,
