@@ -24,7 +24,7 @@ REPORTER = """
             json.dump(results, file)
 """
 MARKED = """
-    import asyncio, gc, re, threading, unittest, pytest
+    import asyncio, gc, re, threading, unittest, fastlsprof, pytest
     limit = lambda calls: pytest.mark.fastlsprof(max_calls=calls)
     pytestmark = limit(3)
     def query(): pass
@@ -41,6 +41,10 @@ MARKED = """
 
     def test_pass_at_the_limit(costly): view(1)
     def test_fail_above_it(): view(2)
+    @pytest.fixture
+    def profiled():
+        with fastlsprof.Profile(): yield
+    def test_fail_under_a_profiler(profiled): pass
     @limit({"query": 2, "view": 1})
     def test_pass_patterns(): view(2)
     @limit({"query": 2})
@@ -140,6 +144,7 @@ def test_marks(project):
         assert ("max_calls takes" in text) == ("bad_mark" in name)
     assert "3 from view  test_x.py:7" in results["test_fail_pattern"][1]
     assert "qeury" in results["test_fail_typo"][1]
+    assert results["test_fail_under_a_profiler"][1].startswith("fastlsprof: cannot count")
 
 
 @pytest.mark.parametrize("threads", ["", "--threads current"])

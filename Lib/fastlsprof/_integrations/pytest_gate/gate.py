@@ -19,6 +19,11 @@ from .options import Options
 if TYPE_CHECKING:
     from fastlsprof._run import Recorder
 
+_UNCOUNTED = (
+    "fastlsprof: cannot count this test's calls: {}."
+    " To profile tests that have limits or baselines, write pytest --fastlsprof"
+)
+
 
 class Gate:
     """Files are read before a test's fixtures and written after them, since those may mock them."""
@@ -32,6 +37,7 @@ class Gate:
             raise pytest.UsageError(str(error)) from None
         self._tally = Tally(self._baselines)
         self._recorder: Recorder | None = None
+        self._obstacle = ""  # to recording the test that has just run
         self._to_save: ProfileData | None = None
         self._old: ProfileData | ValueError | None = None
         self._facts: dict[str, Any] = {}
@@ -52,10 +58,15 @@ class Gate:
         if self._run:
             self._run.step_aside()
         recorder = self._recipe.make()
-        recorder.enable()
-        yield
-        recorder.disable()
-        self._recorder = recorder
+        try:
+            recorder.enable()
+        except ValueError as error:
+            self._obstacle = str(error)
+            yield
+        else:
+            yield
+            recorder.disable()
+            self._recorder = recorder
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         """This runs once unittest's outcome is known, and before xfail looks at it."""
@@ -63,7 +74,8 @@ class Gate:
         self._recorder = None
         if recorded and self._run:
             self._run.add(recorded)
-        lines: list[str] = []
+        obstacle, self._obstacle = self._obstacle, ""
+        lines = [_UNCOUNTED.format(obstacle)] if obstacle else []
         try:
             if recorded is not None and call.excinfo is None:
                 lines.extend(self._judge(item, recorded))
