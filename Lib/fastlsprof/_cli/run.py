@@ -220,7 +220,7 @@ def run_program(arguments: list[str]) -> None:
         # A rehearsal imports all that the real delivery will need, while importing is still safe.
         stand_in = run.recorder
         if isinstance(stand_in, Profile):
-            extras = {key: True for key in ("lines", "timeline") if key in run.recipe.keywords}
+            extras = dict.fromkeys(run.recipe.keywords.keys() & {"lines", "timeline"}, True)
             stand_in = Recipe("Profile", {"tree": True, **extras}).make()
             launch(stand_in, (exec, (compile("0", "<stdin>", "exec"), {})), with_threads=False)
         run.produce(stand_in, delivery.stdout)
