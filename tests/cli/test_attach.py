@@ -15,8 +15,9 @@ import fastlsprof
 from support.emulation import needs_true_root
 from support.live import DEADLOCKED, running
 from support.rounds import linger
+from support.systems import needs_linux
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling needs Linux")
+pytestmark = needs_linux
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import pytest
 import fastlsprof
 from fastlsprof._cli.run import parse_arguments
 from fastlsprof._run.commands import find_command
-from support.sampled import needs_sampling
+from support.systems import needs_linux
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs #! lines")
 
@@ -62,7 +62,7 @@ def test_where_the_options_end(folder, monkeypatch, line, command, code, path):
     assert run.is_module == (code is None)
 
 
-@needs_sampling
+@needs_linux
 @pytest.mark.parametrize(
     ("flags", "native"),
     [("--native", True), ("--nat", True), ("--native-all", "all"), ("--native --native-", "all")],

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import fastlsprof
 from support import in_threads
 from support.systems import WINDOWS, needs_fork
 
@@ -62,9 +63,18 @@ def test_the_copies_shift_no_number_and_reach_no_child(folder):
     assert folder.profile("app.py")[1].startswith(folder.python("app.py")[1])
 
 
-def test_pipes_that_no_report_needs_close_with_the_program(folder):
+def test_pipes_that_no_report_needs_close_with_the_program(folder, monkeypatch):
+    # On Windows a virtual environment's Python is a launcher, which would keep them open.
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(fastlsprof.__path__[0]))
     folder.write("import os; os.close(1); os.close(2); os.read(0, 1)")
-    command = [sys.executable, "-m", "fastlsprof", "-o", "out.prof", "app.py"]
+    command = [
+        sys._base_executable if WINDOWS else sys.executable,
+        "-m",
+        "fastlsprof",
+        "-o",
+        "out.prof",
+        "app.py",
+    ]
     with subprocess.Popen(command, cwd=folder.path, stdin=-1, stdout=-1, stderr=-1) as process:
         for pipe in process.stdout, process.stderr:
             in_threads(pipe.peek)  # which gives up in the end

@@ -149,7 +149,9 @@ def test_the_report_reaches_the_real_stdout(folder, change):
     assert "app.py:2(caf" in output
 
 
-@pytest.mark.parametrize(("source", "status"), [("pass", 32), ("raise SystemExit(3)", 3)])
+@pytest.mark.parametrize(
+    ("source", "status"), [("print(1)", 32), ("pass", 32), ("raise SystemExit(3)", 3)]
+)
 def test_a_broken_pipe_is_quiet(folder, source, status):
     folder.write(source)
     reader, writer = os.pipe()

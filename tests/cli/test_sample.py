@@ -2,7 +2,6 @@
 
 import os
 import pstats
-import sys
 
 import pytest
 
@@ -12,9 +11,11 @@ from fastlsprof._model.symbols import Symbol
 from fastlsprof._run import sampling, target
 from support.command_line import Folder
 from support.rounds import linger
+from support.sampled import needs_sampling
 from support.sampled_recordings import LEAF, MAIN, sampled, track_of
+from support.systems import marked, needs_fork
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="sampling is built for Linux")
+pytestmark = needs_sampling
 
 NAP = "from rounds import linger\ndef nap():\n    linger()\n"
 OURS = os.path.dirname(fastlsprof.__file__)
@@ -123,7 +124,7 @@ def test_conflicts_are_refused_before_the_run(folder, options, message):
     assert message in errors
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["spawn", *marked(needs_fork, "fork", "forkserver")])
 def test_subprocesses(folder, method):
     folder.write(f"""{NAP}
 if __name__ == "__main__":

@@ -222,12 +222,22 @@ def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
     assert project.steps() == [("MainThread", 1)]
 
 
-@pytest.mark.parametrize("stop", ["child.terminate()", "os.kill(child.pid, signal.SIGTERM)"])
-def test_a_child_that_the_program_terminates_saves_first(project, stop):
+@pytest.mark.parametrize(
+    ("python", "stop"),
+    [
+        ("sys.executable", "child.terminate()"),
+        ("sys.executable", "os.kill(child.pid, signal.SIGTERM)"),
+        *marked(
+            needs_windows,
+            ("__import__('venv').create('env') or 'env/Scripts/python.exe'", "child.kill()"),
+        ),
+    ],
+)
+def test_a_child_that_the_program_terminates_saves_first(project, python, stop):
     project.follow(f"""
+        sys.modules["fastlsprof._run.processes.spool"].GRACE_SECONDS = 50
         code = "import sys, work; work.work(5); print(flush=True); sys.stdin.read()"
-        python = sys._base_executable  # On Windows, that of a virtual environment is a launcher.
-        child = subprocess.Popen([python, "-c", code], stdin=-1, stdout=-1)
+        child = subprocess.Popen([{python}, "-c", code], stdin=-1, stdout=-1)
         child.stdout.readline()
         {stop}
         assert child.wait()

@@ -4,7 +4,6 @@ import io
 import random
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -14,6 +13,7 @@ from fastlsprof._formats.checks import BadFile
 from fastlsprof._reports.text import render_diff
 from support.command_line import Folder
 from support.emulation import EMULATOR
+from support.systems import needs_linux
 
 DUMP = """\
 a0 1 100
@@ -149,7 +149,7 @@ def test_a_rate_must_be_a_positive_number(dump, rate):
         load(dump(), tick_rate=rate)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs an ELF program")
+@needs_linux
 def test_names_come_from_a_compiled_program(tmp_path):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")

@@ -19,6 +19,7 @@ from fastlsprof._model.data import Info, ProfileData
 from fastlsprof.middleware import ASGI, WSGI
 from support import PATIENCE, Clock
 from support.sampled import needs_sampling
+from support.systems import needs_fork
 from support.third_party import need, python
 
 EMPTY = fastlsprof.Recording(ProfileData([], Info()))
@@ -393,6 +394,7 @@ def test_exact_profiles_of_50_requests_at_once_have_only_their_own_calls(rig):
 
 @needs_sampling
 class TestInAProcess:
+    @needs_fork
     def test_each_side_of_a_fork_saves_its_own_by_the_exit(self):
         source = """
 get("/a"), get("/b")

@@ -14,9 +14,10 @@ from support import PATIENCE
 from support.command_line import Folder
 from support.sampled import needs_sampling
 from support.servers import GUNICORN, UVICORN, get, running, serving
+from support.systems import needs_fork
 from support.third_party import need, python
 
-pytestmark = needs_sampling
+pytestmark = [needs_sampling, needs_fork]
 
 RECIPES = Path(__file__).resolve().parents[2] / "docs" / "examples" / "services"
 REQUESTS = 4

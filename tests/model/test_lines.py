@@ -21,6 +21,7 @@ from support.line_recordings import counted_lines
 from support.model import merged, recording_of
 from support.programs import seeded
 from support.sampled_recordings import sampled
+from support.systems import WINDOWS
 
 CODE = "def f():\n    return 1\n"
 
@@ -152,7 +153,8 @@ def test_nor_is_one_that_changed_between_its_import_and_the_recording(tmp_path, 
     (path := tmp_path / "a.py").write_text(CODE)
     module = runpy.run_path(str(path))
     path.write_text(edited)
-    os.utime(path, (0, 0))  # as by cp -p
+    if not WINDOWS:  # where st_ctime does not give the change away
+        os.utime(path, (0, 0))  # as by cp -p
     assert sources_of(path) == (Source(str(path), CHANGED),)
     assert module["f"]() == 1
 

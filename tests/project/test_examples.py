@@ -4,14 +4,14 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 
 from support import rounds
-from support.sampled import needs_sampling
+from support.command_line import Folder
+from support.systems import needs_linux
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
 GUIDE = EXAMPLES.parent / "guide"
@@ -70,12 +70,18 @@ runpy.run_path(sys.argv[1])
 
 
 def output_of(*args):
-    result = subprocess.run([sys.executable, *args], capture_output=True, text=True, timeout=60)
-    assert (result.returncode, result.stderr) == (0, "")
-    return result.stdout
+    status, output, errors = Folder(Path()).python(*args)
+    assert (status, errors) == (0, "")
+    return output
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(path.name, marks=[needs_linux] * (path.name == "c_frames.py"))
+        for path in sorted(EXAMPLES.glob("*.py"))
+    ],
+)
 def test_example(name):
     if name == "c_frames.py":
         pytest.importorskip("numpy")
@@ -121,7 +127,7 @@ def commands_on(page):
     return re.findall(r"^   \$ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
 
 
-@needs_sampling
+@needs_linux
 @pytest.mark.parametrize(
     "page", sorted(filter(commands_on, GUIDE.glob("*.rst"))), ids=lambda page: page.name
 )

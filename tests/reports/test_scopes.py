@@ -17,6 +17,7 @@ from fastlsprof._reports.text import render_diff
 from support.command_line import Folder
 from support.model import recording_of
 from support.scope_recordings import SCHEMA, marked, region
+from support.systems import WINDOWS
 
 PROGRAM = """
 import multiprocessing, sys
@@ -187,7 +188,8 @@ def test_a_run_and_its_report_take_a_schema(folder):
 
 
 def test_children_record_their_scopes(folder):
-    done = folder.profile("--scopes", "--subprocesses", "-o", "out.prof", "app.py", "fork", "spawn")
+    methods = "spawn" if WINDOWS else "fork", "spawn"
+    done = folder.profile("--scopes", "--subprocesses", "-o", "out.prof", "app.py", *methods)
     assert done == (0, "", "")
     assert folder.calls() == {"request": 1, "query": 3, "OVERHEAD": 0}
 

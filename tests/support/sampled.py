@@ -1,6 +1,5 @@
 """What the sampler's tests share. They wait for samples, and never count on a number of them."""
 
-import sys
 import threading
 import time
 import warnings
@@ -14,7 +13,9 @@ from support import PATIENCE, run_isolated
 
 INTERVAL = 0.0002
 
-needs_sampling = pytest.mark.skipif(sys.platform != "linux", reason="sampling needs Linux")
+needs_sampling = pytest.mark.skipif(
+    not hasattr(fastlsprof._core, "Sampler"), reason="needs the sampler"
+)
 
 
 def new_sampler(**options):

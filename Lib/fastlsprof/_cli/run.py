@@ -248,9 +248,13 @@ def run_program(arguments: list[str]) -> None:
         """Return 0, or the exit status for a failure, whatever the program has left behind."""
         if dumps:
             dumps.pop().cancel()  # or a dump might replace the whole profile
-        if occasion == ORDERLY:
+        for stream in (
+            (vars(sys).get("stdout", delivery.stdout), delivery.stdout)
+            if occasion == ORDERLY
+            else ()
+        ):
             try:  # noqa: SIM105 (contextlib is slow to import)
-                sys.stdout.flush()  # What the program printed comes first.
+                stream.flush()  # What the program printed comes first.
             except Exception:
                 pass  # The program may have put anything there.
         delivery.may_flush = occasion == ORDERLY

@@ -105,9 +105,8 @@ class _Outlet:
             self._copy = os.dup2(self._number, free, inheritable=False)
 
     def release(self) -> None:
-        copy = self._copy if self._copy is not None and self._is_at(self._copy) else None
-        self._copy = None
-        if copy is not None:
+        copy, self._copy = self._copy, None
+        if copy is not None and self._seems_at(copy):
             os.close(copy)
 
     def write(self, content: str | bytes, may_flush: bool) -> None:
@@ -134,17 +133,21 @@ class _Outlet:
 
     def discard(self, may_flush: bool) -> None:
         """After a failed write, or Python's last flush would fail as well."""
-        if may_flush and self._is_at(self._number):
+        if may_flush and self._seems_at(self._number):
             null = os.open(os.devnull, os.O_WRONLY)
             os.dup2(null, self._number)
             os.close(null)
 
     def _is_at(self, number: int) -> bool:
+        """On Windows all pipes and consoles look alike, and so only our copy is certain."""
+        has_identity = self._status and self._status.st_ino
+        return self._seems_at(number) and bool(
+            has_identity or number == (self._copy or self._number)
+        )
+
+    def _seems_at(self, number: int) -> bool:
         status = _status_of(number)
-        if not (status and self._status and os.path.samestat(status, self._status)):
-            return False
-        # On Windows all pipes and consoles look alike, and so only our copy is certain.
-        return bool(status.st_ino) or number == (self._copy or self._number)
+        return bool(status and self._status and os.path.samestat(status, self._status))
 
 
 def _status_of(descriptor: int) -> os.stat_result | None:

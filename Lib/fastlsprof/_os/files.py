@@ -64,6 +64,8 @@ def _inspect(name: str) -> os.stat_result | None:
         return None
     if stat.S_ISDIR(status.st_mode):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if os.name == "nt" and not stat.S_ISREG(status.st_mode):
+        return status  # os.access knows nothing of devices there.
     # A rename would succeed on a read-only file, against its owner's wish.
     if not os.access(name, os.W_OK, effective_ids=os.access in os.supports_effective_ids):
         raise OSError(errno.EACCES, os.strerror(errno.EACCES))

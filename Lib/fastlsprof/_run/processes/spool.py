@@ -32,8 +32,8 @@ _ASKED = ".asked"  # beside the child's file, written by one that is about to te
 _STILL_RUNNING = "still running when the program ended; have the program stop it and wait for it"
 _KILLED_BY_PROGRAM = "the program sent it SIGKILL; stop it with SIGTERM if its work should count"
 _CAUSES = {
-    _PENDING: "ended with no chance to save, as after a crash, or when terminated from outside,"
-    " in a long C call or through a launcher; have it return or exit"
+    _PENDING: "ended with no chance to save, as after a crash, or when terminated from outside"
+    " or in a long C call; have it return or exit"
     if os.name == "nt"
     else "ended with no chance to save, as after SIGKILL, a crash or a change of user;"
     " have it return, exit or get SIGTERM, as the same user",
@@ -65,7 +65,8 @@ class Spool:
 
     def new_ticket(self) -> str:
         """Tickets sort by age, and differ even where process ids are reused."""
-        return os.path.join(self.folder, f"{time.time_ns():020}-{os.getpid()}")
+        launcher = f"-{os.getppid()}" if _has_launcher() else ""  # by which the parent knows it
+        return os.path.join(self.folder, f"{time.time_ns():020}{launcher}-{os.getpid()}")
 
     def announce(self, ticket: str, program: str) -> None:
         self._program = os.fsencode(program)
@@ -167,13 +168,20 @@ class Spool:
         """The state of each ticket, oldest first. Of two files, ".done" sorts first and wins."""
         states: dict[str, str] = {}
         for ticket, state in sorted(map(os.path.splitext, os.listdir(self.folder))):
-            if state in _CAUSES and ticket.rpartition("-")[2].isdecimal():
+            pids = ticket.split("-")[1:] or [""]
+            if state in _CAUSES and pids[-1].isdecimal() and (pid is None or str(pid) in pids):
                 states.setdefault(os.path.join(self.folder, ticket), state)
-        return {ticket: state for ticket, state in states.items() if pid in (None, _pid(ticket))}
+        return states
 
 
 def _pid(ticket: str) -> int:
     return int(ticket.rpartition("-")[2])
+
+
+def _has_launcher() -> bool:
+    """On Windows a virtual environment's python.exe starts the real one, but not for a worker."""
+    in_environment = os.name == "nt" and sys.prefix != sys.base_prefix
+    return in_environment and "--multiprocessing-fork" not in sys.orig_argv
 
 
 def _runs(pid: int) -> bool:
