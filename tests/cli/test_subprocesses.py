@@ -375,7 +375,7 @@ def test_the_resource_tracker_of_another_library_is_no_child(project):
         ("subprocess.run([sys.executable, '-c', ''])", True),
         ("subprocess.run([sys.executable, '-c', ''], close_fds=False)", True),
         *marked(needs_windows, ("subprocess.run(f'\"{sys.executable}\" -c 0', shell=True)", True)),
-        ("subprocess.run('cd . || python', shell=True)", False),
+        ("subprocess.run('echo python', shell=True)", False),
         *marked(
             needs_fork,
             ("os.wait() if os.fork() else os._exit(0)", True),
