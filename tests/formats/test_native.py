@@ -23,6 +23,7 @@ from fastlsprof._formats import loading, trailer
 from fastlsprof._model.columns import integers
 from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
+from support.emulation import THINNING
 from support.model import recording_of
 from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
 from support.systems import needs_dev_fd
@@ -294,7 +295,7 @@ def test_integers_of_every_size_survive_in_both_parts(file, value):
 def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
     generator = random.Random(part)
     whole = 0
-    for _ in range(400):
+    for _ in range(400 // THINNING):
         data = bytearray({"pstats": PSTATS, "version 1": BODY, "version 2": TABLES}[part])
         for _ in range(generator.randint(1, 2)):
             data[generator.randrange(len(data))] = generator.choice(
@@ -312,7 +313,7 @@ def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
             recording.report(view)
         for format in {*_formats.FORMATS} - {"trace"} if recording.tree else ["pstats"]:
             _formats.encode(recording._data, format)
-    assert 20 < whole < 380
+    assert 20 < whole * THINNING < 380
 
 
 def test_the_suffix_picks_the_format(tmp_path):

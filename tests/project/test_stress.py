@@ -6,9 +6,13 @@ import sys
 import pytest
 
 import stress
-from support.emulation import THINNING
+from support.emulation import THINNING, needs_true_memory
 
-SCENARIOS = [name for name in stress.scenarios() if name != "races"]  # it rebuilds the extension
+SCENARIOS = [
+    pytest.param(name, marks=needs_true_memory if name == "soak" else ())
+    for name in stress.scenarios()
+    if name != "races"  # it rebuilds the extension
+]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the scenarios are written for Linux")

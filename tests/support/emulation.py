@@ -12,6 +12,9 @@ THINNING = 5 if EMULATOR else 1  # divides repeated work, which takes ten times 
 needs_true_root = pytest.mark.skipif(
     bool(EMULATOR), reason="the emulator has its own /, so other processes seem to be in containers"
 )
+needs_true_memory = pytest.mark.skipif(
+    bool(EMULATOR), reason="resident memory includes the code that the emulator translates"
+)
 
 
 def pytest_collection_modifyitems(config, items):
