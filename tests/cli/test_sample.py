@@ -57,7 +57,7 @@ def test_the_program_is_the_root(folder, command):
     assert root.function.file.endswith("app.py")
     assert "nap" in [node.function.name for node in root.children]
     assert not [f for f in recording.functions if f.file.startswith(OURS)]
-    assert "nap  app.py:3" in folder.profile("report", "--lines", "out.prof")[1]
+    assert "nap  app.py:3" in folder.profile("report", "--lines", "-n0", "out.prof")[1]
 
 
 def test_our_functions_that_the_program_calls_keep_their_callees(folder):
