@@ -229,11 +229,14 @@ def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
         ("sys.executable", "os.kill(child.pid, signal.SIGTERM)"),
         *marked(
             needs_windows,
-            ("__import__('venv').create('env') or 'env/Scripts/python.exe'", "child.kill()"),
+            ("'env/Scripts/python.exe'", "child.kill()"),
         ),
     ],
 )
-def test_a_child_that_the_program_terminates_saves_first(project, python, stop):
+def test_a_child_that_the_program_terminates_saves_first(project, monkeypatch, python, stop):
+    if "env/" in python:
+        monkeypatch.setattr(shutil, "copy2", shutil.copy)  # Wine 8 lacks CopyFile2.
+        venv.create(project.path / "env")
     project.follow(f"""
         sys.modules["fastlsprof._run.processes.spool"].GRACE_SECONDS = 50
         code = "import sys, work; work.work(5); print(flush=True); sys.stdin.read()"

@@ -1,6 +1,7 @@
 """The options that choose what to record or to leave out."""
 
 import json
+import os
 
 import pytest
 
@@ -109,7 +110,7 @@ def test_a_wrong_focus_fails_a_report_but_does_not_lose_a_run(folder):
     ("arguments", "keywords"),
     [
         ("--mine --gc", {"mine": True, "gc": True}),
-        ("--only a --only /b/../c", {"only": ["a", "/c"]}),
+        ("--only a --only /b/../c", {"only": ["a", os.path.abspath("/c")]}),
         ("--lines -o x.prof", {"lines": True}),
         ("--focus f", {"tree": True}),
         ("--mine --no-idle", {"tree": True}),
