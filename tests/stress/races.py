@@ -14,7 +14,7 @@ from . import FREE_THREADED, Unavailable
 
 HERE = Path(__file__).parent
 MODULES = HERE.parents[1] / "Modules"
-SOURCES = sorted(MODULES.rglob("*.c"))
+SOURCES = sorted(f for f in MODULES.rglob("*.c") if f.parent.name not in ("macos", "windows"))
 # Each with its share of the length.
 SCENARIOS = {"chaos": 1 / 3, "sampling": 1 / 10, "sampling_native": 1 / 10}
 FLAGS = [

@@ -199,8 +199,9 @@ def known_shares():
 
 
 def run(options):
+    yield from known_shares()
     if sys.platform != "linux":
-        yield Note("Not run: sampling needs Linux.")
+        yield Note("The costs were not measured, as that needs Linux.")
         return
     workloads = [name for name in options.workloads if name in REALISTIC] or options.workloads
     try:
@@ -209,4 +210,3 @@ def run(options):
     finally:
         prepared.cache_clear()
         gc.unfreeze()
-    yield from known_shares()
