@@ -52,7 +52,8 @@ typedef struct {
 } IndexSet;
 
 typedef struct {
-    uint64_t id, native_id;
+    uint64_t id;
+    unsigned long native_id;
 } ThreadIds;
 
 /* What kept the sampler from part of its work. _readout/samples.py has the same bits. */
