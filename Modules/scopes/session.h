@@ -16,10 +16,11 @@ typedef enum {
 extern _Atomic SessionClock session_clock;
 extern _Atomic Ticks session_manual_time; /* for tests */
 
+/* Acquires, as a thread's first mark goes on to use what session_start set up, without a lock. */
 static inline bool
 session_is_on(void)
 {
-    return atomic_load_explicit(&session_clock, memory_order_relaxed) != SESSION_OFF;
+    return atomic_load_explicit(&session_clock, memory_order_acquire) != SESSION_OFF;
 }
 
 static inline Ticks
