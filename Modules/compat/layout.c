@@ -144,10 +144,12 @@ is_alive(const PyObject *copy)
 #ifdef Py_GIL_DISABLED
     return copy->ob_ref_local != 0 || copy->ob_ref_shared >> _Py_REF_SHARED_SHIFT > 0;
 #else
+    /* An immortal's count can pass 2**32 by a little. On macOS, links begin soon after that. */
+    const uint64_t lowest_link = (UINT64_C(1) << 32) + 4096;
     uint64_t count;
     memcpy(&count, copy, sizeof count);
-    count &= (UINT64_C(1) << 48) - 1;               /* without the flags of later versions */
-    return count != 0 && count < UINT64_C(1) << 33; /* as even an immortal's is, and no link */
+    count &= (UINT64_C(1) << 48) - 1; /* without the flags of later versions */
+    return count != 0 && count < lowest_link;
 #endif
 }
 

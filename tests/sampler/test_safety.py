@@ -2,6 +2,7 @@
 
 import platform
 import sys
+import sysconfig
 
 import pytest
 
@@ -165,6 +166,32 @@ def test_each_interpreter_samples_itself_and_may_end_while_it_does(isolated):
         print(*names(sampler) & {{"one", "two"}})
     """
     assert in_child(source) == ["two", "one"]
+
+
+@needs_sampling
+@pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED"), reason="has another object header")
+@pytest.mark.parametrize("link", [0x1_0460_0AB0, 0x7F12_3460_0AB0], ids=["macos", "linux"])
+def test_code_that_starts_with_a_link_of_a_free_list_gives_no_name(link):
+    source = f"""
+        import ctypes, threading
+        arrived, gate = threading.Semaphore(0), threading.Lock()
+        def held():
+            arrived.release()
+            gate.acquire()
+        gate.acquire()
+        threading.Thread(target=held, daemon=True).start()
+        arrived.acquire()
+        first_word = ctypes.c_uint64.from_address(id(held.__code__))
+        count, first_word.value = first_word.value, {link}
+        with Sampler() as sampler:
+            until_seen(sampler, one)
+            print("held" in names(sampler))
+            first_word.value = 2**32 + 1  # immortal, and held by an extension for an older Python
+            while "held" not in names(sampler): one()
+        first_word.value = count
+        gate.release()
+    """
+    assert in_child(source) == ["False"]
 
 
 # As a container's runtime would, the child makes some system calls fail for itself.
