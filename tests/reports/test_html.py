@@ -1,6 +1,7 @@
 """What the page's writer keeps and leaves out. test_html_browser.py tests the page itself."""
 
 import base64
+import re
 import zlib
 from array import array
 from itertools import accumulate
@@ -60,6 +61,19 @@ def test_a_page_that_is_too_large_is_pruned_until_it_fits(monkeypatch):
     monkeypatch.setattr(_html, "MAX_BYTES", limit)
     monkeypatch.setattr(_html, "MAX_ROWS", 4000)
     assert len(_html.encode(recording._data)) <= limit
+
+
+@pytest.mark.parametrize("tagged", [False, True])
+def test_many_threads_or_tags_fit_a_small_page_and_leave_room_for_functions(tagged, monkeypatch):
+    tracks = [timed_track([(symbol(f"f{n}"), 0, n, 1)], f"task {n}") for n in range(200)]
+    if tagged:
+        tracks = [track._replace(name="main", tags=(("job", track.name),)) for track in tracks]
+    monkeypatch.setattr(_html, "MAX_ROWS", 4000)
+    most = len(_html.SCRIPT + _html.STYLE) + 50_000
+    page = _html.encode(recording_of(tracks, Info(threshold=0.0))._data, most=most)
+    assert len(page) <= most
+    of_all_threads = re.search(rb'"functions":{"symbol":"(.*?)"', page)[1]
+    assert len(unpacked(of_all_threads.decode())) == 200
 
 
 def test_only_own_source_that_the_profile_lists_is_embedded():

@@ -312,6 +312,16 @@ def test_the_lightest_tags_are_left_out(show, monkeypatch):
     assert page.is_visible("#tag")
 
 
+def test_the_lightest_threads_are_left_out_of_the_menu(show, monkeypatch):
+    monkeypatch.setattr(_html, "MAX_ROWS", 2 * _html.packing.ROWS_PER_CHOICE)
+    monkeypatch.setattr(_html.packing, "FEWEST_CHOICES", 1)
+    times = {"a": 2, "b": 1, "c": 4}
+    page = show(*(track_of([(0, symbol(name), time)], name) for name, time in times.items()))
+    options = texts(page, "#thread option")
+    assert options[1:] == ["a · 2.00 s", "c · 4.00 s", "1 more: use report --thread"]
+    assert listed(page) == ["c", "a", "b"]
+
+
 def test_coroutines_show_their_invocations_and_waits(show):
     track = track_of(
         [(0, symbol("app.<locals>.get"), 1), (1, symbol("parse"), 5), (1, symbol("ask"), 2)]

@@ -76,6 +76,8 @@ LONGEST_COLUMN = {
 CALLS_PER_ROW = 4  # on the timeline
 LAYER_ROWS = 200
 MAX_TAGS = 200
+ROWS_PER_CHOICE = 20  # A thread or tag in a menu takes as much room, however little it holds.
+FEWEST_CHOICES = 8
 SOURCE_PER_ROW = 100  # characters
 
 
@@ -135,9 +137,12 @@ def _sourceless(symbol: Symbol) -> tuple[str, ...]:
 
 def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str, object]:
     symbols = Symbols()
-    threads = profile.each_track if len(profile.each_track) > 1 else ()
+    choices = max(rows // ROWS_PER_CHOICE, FEWEST_CHOICES)
+    every = profile.each_track if len(profile.each_track) > 1 else ()
+    busiest = heaviest(range(len(every)), [thread.total_time for thread in every], choices)
+    threads = [every[number] for number in sorted(busiest)]
     tags = list(each_tag(profile).values())
-    menu = sorted(tags[:MAX_TAGS], key=lambda part: part.name)
+    menu = sorted(tags[: min(choices, MAX_TAGS)], key=lambda part: part.name)
     whole = _parts([profile], rows, symbols, schema)
     parts = _parts([*threads, *menu], rows, symbols, schema)
     timeline = _timeline(profile, rows * CALLS_PER_ROW, symbols)
@@ -163,6 +168,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "hasSource": bool(sources),
         "tracks": whole + parts[: len(threads)],
         "tags": parts[len(threads) :],
+        "moreThreads": len(every) - len(threads),
         "moreTags": len(tags) - len(menu),
     }
 

@@ -184,8 +184,12 @@ function toggle(id, changed) {
 }
 
 // The page holds each thread and each tag, but not their combinations.
-function fillMenu(menu, tracks, otherMenu) {
+function fillMenu(menu, tracks, more, otherMenu) {
   for (const { name, time } of tracks) menu.add(new Option(`${name} · ${formatTime(time)}`));
+  if (more) {
+    const rest = new Option(`${formatCount(more)} more: use report --${menu.id}`);
+    menu.add(Object.assign(rest, { disabled: true }));
+  }
   menu.hidden = menu.length < 2;
   menu.onchange = () => {
     otherMenu.selectedIndex = 0;
@@ -251,13 +255,9 @@ switchTo("timeline");
 byId("source-card").hidden = !DATA.hasSource;
 byId("line-noun").textContent = `${LINE_NOUN}s`;
 byId("no-tree").textContent = DATA.noTree;
-fillMenu(byId("thread"), DATA.tracks, byId("tag"));
+fillMenu(byId("thread"), DATA.tracks, DATA.moreThreads, byId("tag"));
 if (DATA.tags.length) byId("tag").add(new Option("any tags"));
-fillMenu(byId("tag"), DATA.tags, byId("thread"));
-if (DATA.moreTags) {
-  const more = new Option(`${formatCount(DATA.moreTags)} more: use report --tag`);
-  byId("tag").add(Object.assign(more, { disabled: true }));
-}
+fillMenu(byId("tag"), DATA.tags, DATA.moreTags, byId("thread"));
 showTrack().catch((error) => {
   showMessage(`This page could not read its data: ${error.message}`);
   document.body.ariaBusy = false;
