@@ -8,8 +8,10 @@ import pytest
 
 import fastlsprof
 from fastlsprof._cli import saved
+from fastlsprof._model.symbols import Symbol
 from fastlsprof._run.plan import DEFAULT_LIMIT
 from support.command_line import Folder
+from support.sampled_recordings import sampled
 from support.systems import WINDOWS, needs_windows
 
 
@@ -46,6 +48,13 @@ def run(folder, capfd):
         return status, *capfd.readouterr()
 
     return run
+
+
+def test_a_limit_of_zero_lists_the_source_of_light_functions_too(run):
+    heavy, light = (Symbol(name, "/app/a.py", 1, name) for name in ("heavy", "light"))
+    sampled({((heavy, 2),): 199, ((light, 10),): 1}).save("lines.prof")
+    assert "\nlight " not in run("report lines.prof --view source")[1]
+    assert "\nlight " in run("report lines.prof --view source -n 0")[1]
 
 
 def test_the_limit(run):

@@ -97,7 +97,7 @@ def test_tree():
         "11.0 ms   1.1%  1.00 ms      1  └ light  app.py:2",
         "10.0 ms   1.0%  10.0 ms      1    └ leaf  app.py:1",
         "",
-        "Folded: 1 branch under 0.5%. A limit of N shows the N heaviest.",
+        "Folded: 1 branch under 0.5%. For more, give -n N or limit=N.",
     ]
     everything = record().report("tree", sort="source", limit=99)
     assert names_in(everything) == ["main", "light", "leaf", "heavy", "leaf", "down", "tiny"]

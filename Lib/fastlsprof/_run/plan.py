@@ -103,6 +103,8 @@ class Output:
         # Listings are long, and the source view leaves out light functions by itself.
         unlimited = self.view == "source" or format in ("json", "csv")  # Data is whole, too.
         most = None if limit is None and unlimited else resolve_limit(limit)
+        if limit == 0 and self.view == "source":
+            most = sys.maxsize
         self._shape: Any = {"sort": sort, "limit": most, "lines": bool(lines)}
         if schema is not None and (self.view != "layers" or format not in (None, "html")):
             raise ValueError("--schema is for --view layers, or for an HTML page")

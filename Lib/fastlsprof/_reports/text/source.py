@@ -163,7 +163,7 @@ def _choose(
     amount = f"with {duration(time)} ({percent(share(time, whole))})"
     if limit:
         return shown, f"The limit left out {rest}, {amount}."
-    return shown, f"Left out: {rest} under {SMALL:.0%}, {amount}. A limit of N shows the first N."
+    return shown, f"Left out: {rest} under {SMALL:.0%}, {amount}. For more, give -n N or limit=N."
 
 
 def _self_times_with_libraries(track: Track, candidates: list[int]) -> Mapping[int, float]:

@@ -87,7 +87,7 @@ def draw(
     if outline.limit:
         folded = f"The limit left out {folded}."
     else:
-        folded = f"Folded: {folded} under {SMALL:.1%}. A limit of N shows the N heaviest."
+        folded = f"Folded: {folded} under {SMALL:.1%}. For more, give -n N or limit=N."
     recursive = any(branch and branch.depth > 1 for branch in branches)
     shown = {branch.function for branch in branches if branch}
     yield from table.footnotes(
