@@ -248,11 +248,8 @@ def run_program(arguments: list[str]) -> None:
         """Return 0, or the exit status for a failure, whatever the program has left behind."""
         if dumps:
             dumps.pop().cancel()  # or a dump might replace the whole profile
-        for stream in (
-            (vars(sys).get("stdout", delivery.stdout), delivery.stdout)
-            if occasion == ORDERLY
-            else ()
-        ):
+        streams: tuple[Any, ...] = vars(sys).get("stdout", delivery.stdout), delivery.stdout
+        for stream in streams if occasion == ORDERLY else ():
             try:  # noqa: SIM105 (contextlib is slow to import)
                 stream.flush()  # What the program printed comes first.
             except Exception:
