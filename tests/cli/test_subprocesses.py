@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
+import venv
 from textwrap import dedent
 
 import pytest

@@ -7,7 +7,7 @@ from fastlsprof._model.tables import Track
 
 RUNNING = (
     "Code that was already running when recording began, such as the body of a with block, has no"
-    " lines. Put it in a function, and call that."
+    " lines. The functions that it goes on to call have them."
 )
 
 
