@@ -1,5 +1,6 @@
 #include "capsule.h"
 
+#include "os/last_error.h"
 #include "profile/engine/c_names.h"
 #include "profile/hooks/hooks.h"
 #include "scopes/session.h"
@@ -18,12 +19,12 @@ log_for_mark(void)
     return tstate ? session_task_log(tstate) : session_log();
 }
 
-/* A mark may stand between a failed call and the code that reads errno, so each keeps that. */
+/* A mark may stand between a failed call and the code that reads its error, so each keeps that. */
 
 static const void *
 begin(const char *name, const char *layer, const char *phase, unsigned flags)
 {
-    int error = errno;
+    LastError error = last_error_save();
     Log *log = log_for_mark();
     RegionKey owner = NULL;
     if (log != NULL || marks_are_heard()) {
@@ -34,26 +35,26 @@ begin(const char *name, const char *layer, const char *phase, unsigned flags)
         mark_announce(MARK_ENTER, mark.key, &mark);
         owner = mark.key;
     }
-    errno = error;
+    last_error_restore(error);
     return owner;
 }
 
 static void
 end(const void *owner)
 {
-    int error = errno;
+    LastError error = last_error_save();
     mark_announce(MARK_LEAVE, owner, NULL);
     Log *log = log_for_mark();
     if (log != NULL) {
         session_leave(log, owner);
     }
-    errno = error;
+    last_error_restore(error);
 }
 
 static void
 replace(const void *owner, const char *name, const char *layer, const char *phase, unsigned flags)
 {
-    int error = errno;
+    LastError error = last_error_save();
     Log *log = log_for_mark();
     if (log != NULL || marks_are_heard()) {
         Mark next = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
@@ -62,7 +63,7 @@ replace(const void *owner, const char *name, const char *layer, const char *phas
         }
         mark_announce(MARK_SWITCH, owner, &next);
     }
-    errno = error;
+    last_error_restore(error);
 }
 
 PyObject *

@@ -7,21 +7,17 @@
 typedef struct {
     atomic_bool ready;
     unsigned long key;
+    void (*on_thread_end)(void *value);
 } Lifetime;
 
-#if defined(MS_WINDOWS) && !defined(_WIN64)
-#define CALLED_BY_SYSTEM __stdcall
-#else
-#define CALLED_BY_SYSTEM
-#endif
-
 typedef struct {
-    void(CALLED_BY_SYSTEM *on_thread_end)(void *value);
+    void (*on_thread_end)(void *value);
     void (*before_fork)(void), (*after_fork)(void), (*in_child)(void); /* each may be NULL */
 } LifetimeCallbacks;
 
 /* Only the first call counts. */
 void lifetime_init(Lifetime *lifetime, LifetimeCallbacks callbacks);
 
-/* Has on_thread_end called with `value` as the calling thread ends. */
+/* Has on_thread_end called with `value` as the calling thread ends, on that thread. Not if it ends
+ * with the process. */
 bool lifetime_follow_thread(const Lifetime *lifetime, void *value);

@@ -66,7 +66,7 @@ retire(Log *log)
     }
 }
 
-static void CALLED_BY_SYSTEM
+static void
 on_thread_end(void *log)
 {
     lock_take(&lock);

@@ -23,7 +23,7 @@ static atomic_int gilless_users; /* threads that are using `served` without the 
 
 static Lifetime lifetime;
 
-static void CALLED_BY_SYSTEM
+static void
 on_thread_end(void *Py_UNUSED(value))
 {
     deferred_free(own.deferred);
