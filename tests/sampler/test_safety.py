@@ -9,6 +9,7 @@ import pytest
 from support import INTERPRETERS, PRELUDE, run_isolated
 from support.emulation import FIRST_THREADS
 from support.sampled import CHILD_PRELUDE, in_child, needs_sampling
+from support.systems import needs_windows
 
 
 def test_without_sampling_the_rest_of_the_package_works():
@@ -21,6 +22,38 @@ def test_without_sampling_the_rest_of_the_package_works():
     """
     lines = run_isolated(source).splitlines()
     assert lines == ["sampling needs a 64-bit Python on Linux, Windows or macOS", "1"]
+
+
+@needs_sampling
+@needs_windows
+def test_a_stale_pointer_leaves_a_guard_page_alone():
+    """find_frame reads 512 bytes from wherever the third field of an object points."""
+    source = """
+        import ctypes
+        from ctypes import byref, c_size_t, c_ulong, c_void_p
+        COMMIT, READ_WRITE, GUARD, PAGE = 0x3000, 4, 0x100, 4096
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.VirtualAlloc.restype = c_void_p
+        page = kernel.VirtualAlloc(None, c_size_t(2 * PAGE), COMMIT, READ_WRITE) + PAGE
+        class Holder: __slots__ = "a", "b", "c"
+        holder = Holder()
+        pointer = c_void_p.from_address(id(holder) + Holder.__basicsize__ - 8)
+        gc.disable()  # which would take it for an object
+        def protect(protection):
+            old = c_ulong()
+            assert kernel.VirtualProtect(c_void_p(page), c_size_t(PAGE), protection, byref(old))
+            return old.value
+        def find(address):
+            pointer.value = address
+            try: return fastlsprof._core.Subscription.find_frame(holder, leaf)
+            finally: pointer.value = None
+        for address in page - 4, page + 64:  # across the edge, and within
+            c_void_p.from_address(address).value = id(leaf)
+            print(find(address))
+            protect(READ_WRITE | GUARD)
+            print(find(address), protect(READ_WRITE) == READ_WRITE | GUARD)
+    """
+    assert run_isolated(source).split() == ["0", "-1", "True"] * 2
 
 
 @needs_sampling
