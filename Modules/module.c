@@ -5,6 +5,7 @@
 #include "base/pstats.h"
 #include "capsule.h"
 #include "os/console.h"
+#include "os/lingering.h"
 #include "os/shared_page.h"
 #include "os/signal_flag.h"
 #include "os/sigterm.h"
@@ -147,6 +148,7 @@ static PyMethodDef core_methods[] = {
     {"call_unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL, NULL},
     {"shared_page", shared_page, METH_NOARGS, NULL},
     {"garbles_escapes", garbles_escapes, METH_O, NULL},
+    {"thread_lingers", thread_lingers, METH_O, NULL},
     {"flag_signal", flag_signal, METH_O, NULL},
     {"take_signal_flag", take_signal_flag, METH_NOARGS, NULL},
     {"dies_with_parent", dies_with_parent, METH_NOARGS, NULL},

@@ -34,7 +34,3 @@ bool os_filter_may_kill(void);
 #define os_thread_leader() 0
 #define os_filter_may_kill() false
 #endif
-
-/* Waits for a thread that has been joined to be gone from the kernel's count as well. Python warns
- * of a fork() in a process with threads. */
-void os_thread_await_removal(unsigned long native_id);

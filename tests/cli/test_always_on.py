@@ -175,6 +175,22 @@ def test_forks_in_the_middle_of_periods_lose_nothing_and_give_no_warning(folder)
 
 
 @needs_fork
+def test_a_fork_can_tell_whether_the_kernel_still_counts_a_thread(folder):
+    source = """
+        import threading
+        from fastlsprof._core import thread_lingers
+        leave = threading.Event()
+        thread = threading.Thread(target=leave.wait)
+        thread.start()
+        print(thread_lingers(thread.native_id))
+        leave.set()
+        until(lambda: not thread_lingers(thread.native_id))
+        print(thread.is_alive())
+    """
+    assert run(folder, source) == (0, "True\nFalse\n", "")
+
+
+@needs_fork
 def test_a_fork_does_not_wait_for_ever_for_an_output_that_waits_for_it(folder):
     source = """
         import threading, warnings, fastlsprof._run.repeater

@@ -2,12 +2,11 @@
 
 import _signal  # type: ignore[import-not-found]
 import os
-import sys
 from collections.abc import Callable
 from time import monotonic
 from types import MethodType
 
-from fastlsprof._core import call_unseen
+from fastlsprof._core import call_unseen, thread_lingers
 from fastlsprof._os.threads import real_threads
 from fastlsprof._run.ending import DELIVERY_SECONDS
 
@@ -125,8 +124,7 @@ class _Shift:
         """Python counts the kernel's threads, and one lingers there after its last line."""
         never = real_threads.allocate_lock()
         never.acquire()
-        task = f"/proc/self/task/{self._native_id}"
-        while sys.platform == "linux" and os.path.exists(task) and monotonic() < deadline:
+        while thread_lingers(self._native_id) and monotonic() < deadline:
             never.acquire(timeout=0.0001)  # time.sleep may be gevent's
 
 

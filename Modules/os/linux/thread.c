@@ -185,15 +185,6 @@ os_filter_may_kill(void)
     return !os_filter_is_ignored() && !filter_is_a_containers();
 }
 
-void
-os_thread_await_removal(unsigned long native_id)
-{
-    const int attempts = 1000;
-    for (int i = 0; i < attempts && syscall(SYS_tgkill, getpid(), native_id, 0) == 0; i++) {
-        clock_pause();
-    }
-}
-
 /* From Linux 6.12, a thread with a short time slice gets the CPU as soon as it wakes. Otherwise
  * one that shares a CPU with the program would tend to run when the program sleeps. */
 static void

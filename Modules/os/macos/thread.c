@@ -23,12 +23,3 @@ os_thread_stand_aside(bool filtered)
     pthread_setname_np("fastlsprof");
     pthread_set_qos_class_self_np(QOS_CLASS_USER_INTERACTIVE, 0);
 }
-
-void
-os_thread_await_removal(unsigned long native_id)
-{
-    const int attempts = 1000;
-    for (int i = 0; i < attempts && os_thread_cpu_time(native_id) != 0; i++) {
-        clock_pause();
-    }
-}

@@ -1,6 +1,6 @@
 #include "os/worker.h"
 
-#include "os/thread.h"
+#include "os/lingering.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -82,7 +82,10 @@ worker_join(Worker *worker)
     if (worker_is_running(worker)) {
         pthread_join(worker->thread, NULL);
         pthread_cond_destroy(&worker->woken);
-        os_thread_await_removal(worker->native_id);
+        const int attempts = 1000;
+        for (int i = 0; i < attempts && os_thread_lingers(worker->native_id); i++) {
+            clock_pause();
+        }
     }
     worker->pid = 0;
 }
