@@ -6,7 +6,7 @@ import pytest
 
 from fastlsprof import MINE, Profile
 
-ADVICE = "Put it in a function, and call that."
+ADVICE = "The functions that it goes on to call have them."
 
 
 def work():
