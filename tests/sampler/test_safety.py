@@ -9,7 +9,7 @@ import pytest
 from support import INTERPRETERS, PRELUDE, run_isolated
 from support.emulation import FIRST_THREADS
 from support.sampled import CHILD_PRELUDE, in_child, needs_sampling
-from support.systems import needs_windows
+from support.systems import needs_fork, needs_proc, needs_signals, needs_windows
 
 
 def test_without_sampling_the_rest_of_the_package_works():
@@ -57,6 +57,7 @@ def test_a_stale_pointer_leaves_a_guard_page_alone():
 
 
 @needs_sampling
+@needs_signals
 def test_blocking_calls_in_c_are_not_interrupted():
     source = """
         import ctypes
@@ -73,6 +74,7 @@ def test_blocking_calls_in_c_are_not_interrupted():
 
 
 @needs_sampling
+@needs_signals
 @pytest.mark.parametrize(
     ("timer", "signal"), [("REAL", "SIGALRM"), ("PROF", "SIGPROF"), ("VIRTUAL", "SIGVTALRM")]
 )
@@ -94,6 +96,7 @@ def test_the_programs_handlers_and_timers_go_on(timer, signal):
 
 
 @needs_sampling
+@needs_signals
 def test_a_signal_that_the_program_blocks_waits_for_it():
     source = """
         import signal
@@ -107,6 +110,7 @@ def test_a_signal_that_the_program_blocks_waits_for_it():
 
 
 @needs_sampling
+@needs_proc
 def test_no_file_is_kept_open_and_no_thread_is_left():
     source = """
         reader, writer = os.pipe()
@@ -119,6 +123,7 @@ def test_no_file_is_kept_open_and_no_thread_is_left():
 
 
 @needs_sampling
+@needs_fork
 @pytest.mark.parametrize("options", ["", "threads='current'"])
 def test_both_sides_of_a_fork_go_on_and_python_does_not_warn(options):
     source = f"""
@@ -133,6 +138,7 @@ def test_both_sides_of_a_fork_go_on_and_python_does_not_warn(options):
 
 
 @needs_sampling
+@needs_fork
 def test_the_time_in_a_fork_is_sampled():
     source = """
         waits = []
@@ -148,6 +154,7 @@ def test_the_time_in_a_fork_is_sampled():
 
 
 @needs_sampling
+@needs_proc
 def test_exec_leaves_nothing_behind():
     source = """
         (sampler := Sampler()).enable()
@@ -244,7 +251,9 @@ FORBID = """
             assert prctl(SET_SECCOMP, long(FILTER), program) == 0
 """
 
-needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="numbers system calls")
+needs_x86_64 = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="numbers Linux's system calls"
+)
 
 
 @needs_sampling

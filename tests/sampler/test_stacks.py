@@ -15,6 +15,7 @@ import pytest
 import fastlsprof
 from support import PATIENCE
 from support.sampled import has, nap, needs_sampling, new_sampler, parked, read, read_when, stacks
+from support.systems import WINDOWS
 
 pytestmark = needs_sampling
 
@@ -117,8 +118,8 @@ def c_without_the_gil():
 
 
 def asleep_with_the_gil():
-    usleep = ctypes.pythonapi.usleep
-    usleep(5000)
+    sleep = ctypes.PyDLL("kernel32").Sleep if WINDOWS else ctypes.pythonapi.usleep
+    sleep(5 if WINDOWS else 5000)
 
 
 def asleep():

@@ -27,6 +27,7 @@ needs_dev_fd = pytest.mark.skipif(WINDOWS, reason="needs names for descriptors, 
 needs_posix_files = pytest.mark.skipif(WINDOWS, reason="needs the modes, names or FIFOs of POSIX")
 needs_symlinks = pytest.mark.skipif(not _can_link(), reason="needs symbolic links")
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs attach, C frames or ELF")
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc")
 needs_windows = pytest.mark.skipif(not WINDOWS, reason="only Windows does this")
 
 # The exit statuses after Ctrl-C, and after signal.raise_signal(SIGTERM).
