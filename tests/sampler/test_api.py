@@ -20,6 +20,7 @@ from support.sampled import (
     read_when,
     samples,
 )
+from support.systems import WINDOWS
 
 pytestmark = [needs_sampling, pytest.mark.filterwarnings("ignore:.*kept changing")]
 
@@ -153,6 +154,7 @@ def test_the_cpu_clock_leaves_out_a_thread_that_waits():
     assert samples(recording, "park") <= 5  # it may have been on its way to the lock
 
 
+@pytest.mark.skipif(WINDOWS, reason="needs CPU time that is finer than the scheduler's tick")
 def test_the_cpu_clock_sees_threads_that_live_for_less_than_an_interval():
     def brief():
         for _ in range(10_000):

@@ -14,7 +14,7 @@ import pytest
 
 import fastlsprof
 from support import PATIENCE
-from support.sampled import has, nap, needs_sampling, new_sampler, parked, read, read_when, stacks
+from support.sampled import has, needs_sampling, new_sampler, parked, read, read_when, stacks
 from support.systems import WINDOWS
 
 pytestmark = needs_sampling
@@ -167,8 +167,9 @@ def test_code_that_was_freed_keeps_its_name_when_its_address_is_used_again():
     addresses = []
 
     def visitor(number):
-        space = {"nap": nap}
-        exec(f"def visit_{number}(): nap()", space)
+        """Each stays longer than the last, as under Wine a stack takes milliseconds to read."""
+        space = {"stay": lambda: time.sleep(0.0001 * len(addresses))}
+        exec(f"def visit_{number}(): stay()", space)
         return space[f"visit_{number}"]
 
     visitors = [visitor(number) for number in range(20)]
@@ -182,7 +183,7 @@ def test_code_that_was_freed_keeps_its_name_when_its_address_is_used_again():
 
     def all_seen(recording):
         """One sample that straddles a change may mix the two. A stale name would spoil them all."""
-        pairs = {(s[-3][0], s[-2][0]) for s in stacks(recording) if s[-1][0] == "nap"}
+        pairs = {(s[-3][0], s[-2][0]) for s in stacks(recording) if s[-1][0].endswith("<lambda>")}
         return pairs >= {(f"code_{number}", f"visit_{number}") for number in range(20)}
 
     read_when(new_sampler(threads="current"), all_seen, work)
