@@ -2,6 +2,7 @@
 
 import os
 import pstats
+import sys
 
 import pytest
 
@@ -149,3 +150,11 @@ def test_pstats_and_print_stats_take_a_sampler(capsys):
     with fastlsprof.Sampler(threads="current") as sampler:
         linger()
     assert __file__ in {file for file, _, _ in pstats.Stats(sampler).stats}
+
+
+@pytest.mark.skipif(sys.platform == "linux", reason="Linux has these")
+@pytest.mark.parametrize("command", ["attach 12", "dump 12", "--sample --native app.py"])
+def test_what_only_linux_has_says_so(folder, command):
+    status, output, errors = folder.profile(*command.split())
+    assert (status != 0, output, "Traceback" in errors) == (True, "", False)
+    assert "Linux" in errors.splitlines()[-1]

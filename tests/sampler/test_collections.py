@@ -20,6 +20,7 @@ from support.sampled import (
     samples,
     stacks,
 )
+from support.systems import needs_fork
 
 pytestmark = needs_sampling
 
@@ -149,6 +150,7 @@ def test_a_profile_beside_it_gets_no_row():
         assert rows() == alone
 
 
+@needs_fork
 def test_the_child_of_a_fork_in_a_finalizer_is_still_collecting_and_then_is_not():
     assert in_child(f"""
         import gc

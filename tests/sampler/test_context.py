@@ -24,6 +24,7 @@ from support.sampled import (
     samples,
     stacks,
 )
+from support.systems import needs_proc
 from support.third_party import need
 
 pytestmark = needs_sampling
@@ -283,6 +284,7 @@ def test_the_stacks_of_past_requests_make_room():
     assert stacks(read(kept)) == before
 
 
+@needs_proc
 def test_one_thread_serves_all_then_ends_and_survives_a_fork():
     words = in_child("""
     import os

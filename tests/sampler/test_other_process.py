@@ -16,8 +16,9 @@ from fastlsprof._os.process import program_start
 from support.emulation import needs_true_root
 from support.live import BUSY, DEADLOCKED, running
 from support.sampled import needs_sampling
+from support.systems import needs_linux
 
-pytestmark = [needs_sampling, pytest.mark.filterwarnings("ignore:.*kept changing")]
+pytestmark = [needs_linux, needs_sampling, pytest.mark.filterwarnings("ignore:.*kept changing")]
 
 WAITS = "def inner(): print(flush=True); sys.stdin.read()\n"
 

@@ -1,5 +1,6 @@
 """Scopes among what only Windows has: its last error, its fibres and its way to end a process."""
 
+import os
 import sys
 
 import pytest
@@ -8,6 +9,19 @@ from support import run_isolated
 from support.systems import needs_windows
 
 pytestmark = needs_windows
+
+
+@pytest.mark.skipif("FASTLSPROF_TEST_EXAMPLE" not in os.environ, reason=".ci/cross builds it")
+def test_the_example_extension_marks_scopes():
+    source = """
+        sys.path.insert(0, os.environ["FASTLSPROF_TEST_EXAMPLE"])
+        import primes
+        with fastlsprof.Scopes() as scopes:
+            primes.count(100, print)
+        calls = {f.name: f.calls for f in scopes.recording().functions}
+        print(calls["count"], calls["search"])
+    """
+    assert run_isolated(source).split() == ["25", "2", "1"]  # a phase counts as a call
 
 
 def test_marks_keep_the_last_error():
