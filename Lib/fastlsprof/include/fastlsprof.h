@@ -78,7 +78,7 @@ typedef struct {
 #define FASTLSPROF_API_() ((const fastlsprof_api_ *)0)
 #else
 /* One for each library or program, however many of its files include this header. */
-#ifdef __GNUC__
+#if defined(__GNUC__) && !defined(_WIN32)
 #define FASTLSPROF_SHARED_ __attribute__((weak, visibility("hidden")))
 extern FASTLSPROF_SHARED_ const fastlsprof_api_ *fastlsprof_imported_;
 FASTLSPROF_SHARED_ const fastlsprof_api_ *fastlsprof_imported_;
