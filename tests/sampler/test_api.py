@@ -9,6 +9,7 @@ import pytest
 
 import fastlsprof
 from support import PATIENCE, in_threads
+from support.rounds import linger
 from support.sampled import (
     INTERVAL,
     has,
@@ -184,6 +185,19 @@ def test_threads_keep_their_names_after_they_end():
     names = {thread.name for thread in read(sampler).threads if samples(thread, "park")}
     assert len(names) == 4 and {"reader", "twin", "žluť 🧵"} < names
     assert threading.main_thread().name in [thread.name for thread in read(sampler).threads]
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_an_id_that_ended_threads_had_too_gives_no_wrong_name(running):
+    sampler, earlier = new_sampler(), [threading.Thread(name=f"old {n}") for n in range(20)]
+    with sampler, parked("new") as [thread]:
+        for each in earlier:
+            each._native_id = thread.native_id
+        linger()
+        if running:
+            read(sampler)
+    [name] = [track.name for track in read(sampler).threads if samples(track, "park")]
+    assert name == "new" if running else name.startswith("thread ")
 
 
 def test_threads_after_the_256th_are_added_up():

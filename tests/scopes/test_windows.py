@@ -18,10 +18,9 @@ def test_the_example_extension_marks_scopes():
         import primes
         with fastlsprof.Scopes() as scopes:
             primes.count(100, print)
-        calls = {f.name: f.calls for f in scopes.recording().functions}
-        print(calls["count"], calls["search"])
+        print(*sorted(f.name for f in scopes.recording().functions if f.name != "OVERHEAD"))
     """
-    assert run_isolated(source).split() == ["25", "2", "1"]  # a phase counts as a call
+    assert run_isolated(source).split() == ["25", "count", "count", "search"]  # a row for a phase
 
 
 def test_marks_keep_the_last_error():

@@ -124,6 +124,8 @@ class Follower:
         if since <= until:
             info = info._replace(started=since, duration=until - since)
         names = thread_sampler.thread_names({track[1] for track in samples[1]}) | self._names
+        if not clear:
+            self._names = names
 
         def name_of(number: int, native_id: int) -> str:
             if number == _core.OTHER_TRACKS:

@@ -12,7 +12,7 @@ from _thread import RLock
 from collections.abc import Callable, Container
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fastlsprof import _core
 from fastlsprof._model.data import Info, Note, ProfileData
@@ -169,11 +169,20 @@ def thread_names(sampled: Container[int]) -> dict[int, str]:
     green = getattr(sys.modules.get("gevent.threading"), "Thread", ())
     dummy = getattr(sys.modules.get("gevent.threading"), "_DummyThread", ())
     threads = [thread for thread in threads if not isinstance(thread, (green, dummy))]
-    return {
-        thread.native_id: str(thread.name)
-        for thread in (*threads, getattr(threading, "_main_thread", None))
-        if thread is not None and getattr(thread, "native_id", None) in sampled
-    }
+    by_id: dict[int, list[Any]] = {}
+    for thread in threads:
+        if getattr(thread, "native_id", None) in sampled:
+            by_id.setdefault(thread.native_id, []).append(thread)
+    # An id can pass to another thread, and soon does on Windows. A number beats a wrong name.
+    active, names = getattr(threading, "_active", {}), {}
+    for native_id, holders in by_id.items():
+        running = [thread for thread in holders if active.get(thread.ident) is thread]
+        if len(candidates := {str(thread.name) for thread in running or holders}) == 1:
+            names[native_id] = candidates.pop()
+    main = getattr(threading, "_main_thread", None)
+    if main is not None and getattr(main, "native_id", None) in sampled:
+        names[main.native_id] = str(main.name)
+    return names
 
 
 def _check_system_for_c_frames() -> None:
