@@ -232,7 +232,7 @@ def test_periods_come_under_gevent_while_no_greenlet_yields(folder):
     source = """
         from gevent import monkey; monkey.patch_all()
         def spin():
-            while len(files()) < 2: pass
+            while len(files()) < 2: sum(range(500_000))  # long enough to be asked for the GIL
             linger()
         Continuous(Sampler(), 0.02, PATTERN).start()
         child = os.fork()

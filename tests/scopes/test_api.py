@@ -601,6 +601,7 @@ class TestTakingAndClearing:
         thread, periods = threading.Thread(target=work), []
         thread.start()
         while thread.is_alive():
+            thread.join(0.001)  # A loop of quick system calls can keep the GIL from it for good.
             periods.append(self.take(scopes))
         periods.append(self.take(scopes))
         for path in "a", "a/b":
