@@ -14,8 +14,6 @@ from ._model.types import Any, NamedTuple
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from _typeshed import StrOrBytesPath
 
     from ._model.layers.accounting import Layers

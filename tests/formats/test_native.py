@@ -78,12 +78,12 @@ def test_the_sample_of_each_version_loads_whole(version):
 
 def test_pstats_reads_a_saved_file_with_equal_labels_added_up(tmp_path):
     two_threads().save(tmp_path / "out")
-    callers = {MAIN.label: (7, 7, 5.5, 6), FIRST.label: (1, 1, 0.5, 0.5)}
+    callers = {MAIN[1:4]: (7, 7, 5.5, 6), FIRST[1:4]: (1, 1, 0.5, 0.5)}
     assert pstats.Stats(str(tmp_path / "out")).stats == marshal.loads(PSTATS)
     assert marshal.loads(PSTATS) == {
-        MAIN.label: (1, 1, 1, 7, {}),
-        FIRST.label: (7, 8, 6, 6, callers),
-        LEN.label: (2**40, 2**40, 0.25, 0.25, {}),
+        MAIN[1:4]: (1, 1, 1, 7, {}),
+        FIRST[1:4]: (7, 8, 6, 6, callers),
+        LEN[1:4]: (2**40, 2**40, 0.25, 0.25, {}),
     }
     assert load(os.fsencode(tmp_path / "out"))._data.tracks == two_threads()._data.tracks
 

@@ -24,10 +24,6 @@ class Symbol(NamedTuple):
     subtract: int = 0
 
     @property
-    def label(self) -> tuple[str, int, str]:
-        return self.file, self.line, self.plain_name
-
-    @property
     def identity(self) -> Hashable:
         """Equal for the same function in two threads, processes or files."""
         if self.file == BUILTIN_FILE:  # an address differs from run to run

@@ -7,6 +7,7 @@ added up by function and by pair, and taken off the exact flat figures.
 import math
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from opcode import opname
 from operator import add
 from types import CodeType
 from typing import TYPE_CHECKING
@@ -44,8 +45,6 @@ def _most_instructions(code: object) -> float:
     """How many it can execute in one call or resume."""
     if not isinstance(code, CodeType):
         return 0
-    from opcode import opname
-
     names = [opname[operation] for operation in code.co_code[::2]]
     # The jump that takes no interrupt closes an await or a `yield from`, once in each resume.
     if any("BACKWARD" in name and not name.endswith("NO_INTERRUPT") for name in names):

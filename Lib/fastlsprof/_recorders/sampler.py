@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from fastlsprof import _core
 from fastlsprof._model.data import SAMPLES_DROPPED, ProfileData
 from fastlsprof._recorders.recorder import Recorder
-from fastlsprof._recorders.thread_sampler import NATIVE_CHOICES, ThreadSampler
+from fastlsprof._recorders.thread_sampler import ThreadSampler
 from fastlsprof._recording import Recording
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Sampler(Recorder):
             raise ValueError(f"clock must be 'wall' or 'cpu', not {clock!r}")
         if threads not in ("all", "current"):
             raise ValueError(f"threads must be 'all' or 'current', not {threads!r}")
-        if native not in NATIVE_CHOICES:
+        if native not in (False, True, "all"):
             raise ValueError(f"native must be False, True or 'all', not {native!r}")
         if context:
             if native or clock != "wall" or threads != "all" or pid is not None:

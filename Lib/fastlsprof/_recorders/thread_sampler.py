@@ -23,7 +23,6 @@ from fastlsprof._readout.typed import with_typed_names
 if TYPE_CHECKING:
     from fastlsprof._recorders.attached import Attached
 
-NATIVE_CHOICES = (False, True, "all")
 
 JIT_IS_ON = Note(
     "jit",

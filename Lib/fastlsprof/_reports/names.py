@@ -51,7 +51,7 @@ def module_name(symbol: Symbol, folders: Sequence[Folder]) -> str:
     return "" if name.isdecimal() else name  # a notebook's cell has a number for a file name
 
 
-def short_name(symbol: Symbol, folders: Sequence[Folder] = ()) -> str:
+def short_name(symbol: Symbol, folders: Sequence[Folder]) -> str:
     """A display name without the scopes that nobody wrote, for where room is scarce."""
     return display_name(symbol, folders).replace(".<locals>.", ".").removeprefix("__create_fn__.")
 

@@ -37,13 +37,7 @@ from fastlsprof._model.tables import (
 from fastlsprof._model.tags import each_tag
 from fastlsprof._reports.layer_rows import layer_rows
 from fastlsprof._reports.measures import ESTIMATE, ESTIMATES, measure_of, program_time, why_no_tree
-from fastlsprof._reports.names import (
-    clean,
-    has_source,
-    region_tag,
-    short_name,
-    short_paths,
-)
+from fastlsprof._reports.names import clean, has_source, region_tag, short_name, short_paths
 from fastlsprof._reports.sources import Sources, is_own
 
 from .pruning import fair_share, heaviest, keep_edges, keep_functions, prune_tree

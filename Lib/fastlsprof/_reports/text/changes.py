@@ -55,7 +55,6 @@ class Comparison:
             )
         self.old, self.new = old, new
         self.exact = SAMPLED not in (old.info.kind, new.info.kind)
-        self.folders = new.info.folders and new.info.folders + old.info.folders
         before, after = old.whole.functions, new.whole.functions
         pairs = match(before.symbol, after.symbol, old.info.folders, new.info.folders)
         moved = {before.symbol[a[0]].file: after.symbol[b[0]].file for a, b in pairs if a and b}
@@ -67,7 +66,7 @@ class Comparison:
             elif was and symbol.name == symbol.plain_name:  # the old name may be qualified
                 symbol = symbol._replace(name=before.symbol[was[0]].name)
             symbols.append(symbol)
-        labels = labels_for(symbols, self.folders)
+        labels = labels_for(symbols, new.info.folders and new.info.folders + old.info.folders)
         self.changes = [
             Change(symbol, label, _figures(before, was), _figures(after, now))
             for symbol, label, (was, now) in zip(symbols, labels, pairs, strict=True)

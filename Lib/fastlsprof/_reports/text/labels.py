@@ -7,13 +7,7 @@ from typing import NamedTuple
 from fastlsprof._model.data import Folder
 from fastlsprof._model.selection import import_path, is_library
 from fastlsprof._model.symbols import BUILTIN_FILE, Symbol
-from fastlsprof._reports.names import (
-    clean,
-    has_source,
-    region_tag,
-    short_name,
-    short_paths,
-)
+from fastlsprof._reports.names import clean, has_source, region_tag, short_name, short_paths
 
 
 class Label(NamedTuple):
@@ -25,7 +19,7 @@ class Label(NamedTuple):
     unique: bool = True  # no other function has this name
 
 
-def labels_for(symbols: Sequence[Symbol], folders: Sequence[Folder] = ()) -> list[Label]:
+def labels_for(symbols: Sequence[Symbol], folders: Sequence[Folder]) -> list[Label]:
     paths = short_paths({symbol.file for symbol in symbols}, folders)
     own = {file for file in paths if file != BUILTIN_FILE and not is_library(file, folders)}
     starts = _starts(paths, folders)
