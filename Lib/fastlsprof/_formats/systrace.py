@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from fastlsprof._model.columns import floats, integers, totals
 from fastlsprof._model.data import SCOPES, Info, Note, ProfileData
 from fastlsprof._model.layers import nnapi
-from fastlsprof._model.symbols import SCOPE_FILE, Symbol
+from fastlsprof._model.symbols import Symbol, region_symbol
 from fastlsprof._model.tables import ROOT, Track, TreeTable
 from fastlsprof._model.trees import track_from_tree
 
@@ -188,7 +188,7 @@ class _Trace:
         name = text[tags.end() :]
         require(not name.startswith("[NN_"), "expected a tag of the form [NN_layer_phase]")
         name = name or tags[0] or "<unnamed>"
-        symbol = Symbol(name, SCOPE_FILE, 0, name, "", layer, phase, int(action == "SUB"))
+        symbol = region_symbol(name, layer, phase, int(action == "SUB"))
         if symbol not in self._symbols:
             self._symbols[symbol] = symbol
             self._characters += len(name)

@@ -5,7 +5,7 @@ from itertools import count
 
 from .columns import floats, integers, take
 from .sums import add_tracks
-from .tables import ROOT, FunctionTable, SpanTable, Track, TreeTable, is_side_track, no_edges
+from .tables import ROOT, SpanTable, Track, TreeTable, is_side_track, no_spans, side_track
 from .trees import used_symbols
 
 
@@ -30,7 +30,7 @@ def as_tree(spans: SpanTable) -> TreeTable:
 
 def thinned(spans: SpanTable, functions: Iterable[int]) -> SpanTable:
     """Give each span a new function. Those that get a negative one go, and their callees rise."""
-    kept = SpanTable(integers(), integers(), floats(), floats())
+    kept = no_spans()
     above = [0]  # for each old depth, how many of the spans that enclose it stay
     for function, depth, start, duration in zip(functions, *spans[1:], strict=True):
         above[depth + 1 :] = [above[depth] + (function >= 0)]
@@ -64,21 +64,18 @@ def add_with_spans(groups: Collection[Sequence[Track]]) -> Iterator[Track]:
         yield whole._replace(spans=first)
         for spans in others:
             symbols, function = used_symbols(whole.functions.symbol, spans.function)
-            counts, times = integers([0] * len(symbols)), floats([0.0] * len(symbols))
-            functions = FunctionTable(symbols, counts, counts, times, times)
-            spans = spans._replace(function=function)
-            yield Track(spare(name), functions, no_edges(), None, spans=spans)
+            yield side_track(spare(name), symbols, spans._replace(function=function))
 
 
 def _lanes(whole: Track, parts: Sequence[Track]) -> list[SpanTable]:
     """The spans of each part follow those of the first lane that has ended by then."""
     rows = {symbol.identity: row for row, symbol in enumerate(whole.functions.symbol)}
     tables = [(t.spans, t.functions.symbol) for t in parts if t.spans and t.spans.start]
-    lanes, ends = [SpanTable(integers(), integers(), floats(), floats())], [0.0]
+    lanes, ends = [no_spans()], [0.0]
     for spans, symbols in sorted(tables, key=lambda table: table[0].start[0]):
         lane = next((n for n, end in enumerate(ends) if end <= spans.start[0]), len(ends))
         if lane == len(ends):
-            lanes.append(SpanTable(integers(), integers(), floats(), floats()))
+            lanes.append(no_spans())
             ends.append(0.0)
         lanes[lane].function.extend(take([rows[s.identity] for s in symbols], spans.function))
         lanes[lane].depth.extend(spans.depth)

@@ -36,6 +36,10 @@ def without_source(name: str) -> Symbol:
     return Symbol(name, BUILTIN_FILE, 0, name)
 
 
+def region_symbol(name: str, layer: str, phase: str, subtract: int) -> Symbol:
+    return Symbol(name, SCOPE_FILE, 0, name, "", layer, phase, subtract)
+
+
 TRUNCATED_SYMBOL = without_source("<truncated>")
 OVERHEAD = without_source("OVERHEAD")
 GARBAGE_COLLECTION = without_source("<garbage collection>")

@@ -125,12 +125,22 @@ def is_side_track(track: Track) -> bool:
     return has_spans and not (any(functions.calls) or any(functions.total_time))
 
 
+def side_track(name: str, symbols: Sequence[Symbol], spans: SpanTable) -> Track:
+    counts, times = integers([0] * len(symbols)), floats([0.0] * len(symbols))
+    functions = FunctionTable(symbols, counts, counts, times, times)
+    return Track(name, functions, no_edges(), None, spans=spans)
+
+
 def no_functions() -> FunctionTable:
     return FunctionTable([], integers(), integers(), floats(), floats())
 
 
 def no_edges() -> EdgeTable:
     return EdgeTable(integers(), integers(), integers(), integers(), floats(), floats())
+
+
+def no_spans() -> SpanTable:
+    return SpanTable(integers(), integers(), floats(), floats())
 
 
 def count_of(track: Track) -> int:

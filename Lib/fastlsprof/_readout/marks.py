@@ -9,7 +9,7 @@ from fastlsprof._model.columns import from_bytes
 from fastlsprof._model.data import SCOPES, Info, Note, ProfileData
 from fastlsprof._model.overhead import Cost, cost_tree, without
 from fastlsprof._model.sums import add_tracks
-from fastlsprof._model.symbols import OVERHEAD, SCOPE_FILE, Symbol
+from fastlsprof._model.symbols import OVERHEAD, region_symbol
 from fastlsprof._model.tables import TRUNCATED, Track, TreeTable
 from fastlsprof._model.trees import track_from_tree, used_symbols
 
@@ -40,9 +40,7 @@ class Tally:
         symbols = []
         for subtract, *faults in zip(*from_bytes("qqq", regions), strict=True):
             name = next(words)
-            symbols.append(
-                Symbol(name, SCOPE_FILE, 0, name, "", next(words), next(words), subtract)
-            )
+            symbols.append(region_symbol(name, next(words), next(words), subtract))
             self._faults.update({(c, name): n for c, n in zip(FAULTS, faults, strict=True) if n})
         for number, thread, columns in logs:
             tree = TreeTable(*from_bytes("qqqdd", columns))

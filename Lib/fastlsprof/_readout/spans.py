@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fastlsprof._core import OTHER_TRACKS
 from fastlsprof._model.columns import floats, from_bytes, integers
 from fastlsprof._model.data import Info
-from fastlsprof._model.symbols import SCOPE_FILE, Symbol
-from fastlsprof._model.tables import FunctionTable, SpanTable, Track, no_edges
+from fastlsprof._model.symbols import Symbol, region_symbol
+from fastlsprof._model.tables import SpanTable, Track, side_track
 from fastlsprof._model.types import Any
 
 from .tracks import track_name
@@ -74,7 +74,7 @@ def with_spans(
 def _scope_symbols(texts: bytes) -> Iterator[Symbol]:
     words = iter(texts.decode(errors="backslashreplace").split("\0"))
     for name in words:
-        yield Symbol(name, SCOPE_FILE, 0, name, "", next(words), next(words), 0)
+        yield region_symbol(name, next(words), next(words), 0)
 
 
 def _nested(spans: list[Unplaced]) -> list[Placed]:
@@ -103,9 +103,7 @@ def _side_tracks(name: str, groups: Mapping[Any, list[Unplaced]], unit: float) -
     for spans in _packed(map(_nested, groups.values())):
         rows: dict[Symbol, int] = {}
         spans = [(*span[:3], rows.setdefault(span[3], len(rows))) for span in spans]
-        counts, times = integers([0] * len(rows)), floats([0.0] * len(rows))
-        functions = FunctionTable(list(rows), counts, counts, times, times)
-        yield Track(name, functions, no_edges(), None, spans=_table(spans, unit))
+        yield side_track(name, list(rows), _table(spans, unit))
 
 
 def _packed(nestings: Iterable[list[Placed]]) -> list[list[Placed]]:
