@@ -51,17 +51,24 @@ def encode(profile: ProfileData, schema: SchemaLike = None, *, most: int | None 
 
 
 def _fill(profile: ProfileData, rows: int, schema: SchemaLike) -> bytes:
-    data = json.dumps(pack(profile, rows, schema), separators=(",", ":"), allow_nan=False)
+    subject = measure_of(profile.info).subject
     return TEMPLATE.substitute(
         title=html.escape(clean(profile.info.title) or "Profile"),
-        subject=measure_of(profile.info).subject,
-        Subject=measure_of(profile.info).subject.capitalize(),
-        data=data.replace("<", "\\u003c"),
-        style=STYLE,
-        style_hash=_hash(STYLE),
-        script=SCRIPT,
-        script_hash=_hash(SCRIPT),
+        subject=subject,
+        Subject=subject.capitalize(),
+        **_embedded(pack(profile, rows, schema), STYLE, SCRIPT),
     ).encode()
+
+
+def _embedded(data: object, style: str, script: str) -> dict[str, str]:
+    """The fields that every page's template has. Its policy admits only what has these hashes."""
+    return {
+        "data": json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        "style": style,
+        "style_hash": _hash(style),
+        "script": script,
+        "script_hash": _hash(script),
+    }
 
 
 def _hash(source: str) -> str:

@@ -1,6 +1,5 @@
 """The page of a comparison, with a differential flame graph that diff.js draws."""
 
-import json
 from collections.abc import Iterator, Sequence
 from html import escape
 from string import Template
@@ -16,7 +15,7 @@ from fastlsprof._reports.text.changes import Comparison
 from fastlsprof._reports.text.diff import Section, sections, summary
 from fastlsprof._reports.text.labels import Label
 
-from . import MAX_ROWS, _hash, _source
+from . import MAX_ROWS, _embedded, _source
 from .pruning import heaviest
 
 TEMPLATE = Template(_source("diff.html"))
@@ -25,17 +24,12 @@ SCRIPT = _source("text.js", "flame.js", "diff.js")
 
 
 def render(comparison: Comparison, verdicts: Sequence[Verdict], limit: int | None) -> str:
-    data = json.dumps(_pack(comparison), separators=(",", ":"), allow_nan=False)
     return TEMPLATE.substitute(
         title=headline(verdicts),
         summary="".join(f"<li>{escape(sentence)}</li>" for sentence in summary(comparison)),
         verdicts="".join(map(_verdict, sorted(verdicts, key=lambda each: not each.breaches))),
         sections="".join(part for each in sections(comparison, limit) for part in _section(each)),
-        data=data.replace("<", "\\u003c"),
-        style=STYLE,
-        style_hash=_hash(STYLE),
-        script=SCRIPT,
-        script_hash=_hash(SCRIPT),
+        **_embedded(_pack(comparison), STYLE, SCRIPT),
     )
 
 
