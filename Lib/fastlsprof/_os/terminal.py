@@ -27,6 +27,9 @@ class Style(NamedTuple):
             yield self.paint(line, tint)
 
 
+UNWRAPPED = Style(2**31, False)
+
+
 def terminal_style(stream: TextIO) -> tuple[int | None, bool]:
     """The width and colour for text written to a stream. A file or a pipe has no width."""
     can_color, width = False, 0

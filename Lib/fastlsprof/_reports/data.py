@@ -8,15 +8,15 @@ from typing import Any
 
 from fastlsprof._model.data import SAMPLED, ProfileData
 from fastlsprof._model.symbols import OVERHEAD
-from fastlsprof._os.terminal import Style
+from fastlsprof._os.terminal import UNWRAPPED
 
 from . import markdown
-from .measures import NO_LINES, measure_of
+from .measures import measure_of
 from .names import clean, display_name, has_source
-from .text import check_sort, sorting
+from .text import arranged, check_sort, sorting
 from .text.heading import remarks, totals
 from .text.labels import labels_for
-from .text.units import amounts, counted
+from .text.units import amounts, left_out
 
 Record = dict[str, Any]
 
@@ -39,13 +39,7 @@ class Listing:
         limit: int | None = None,
         lines: bool = False,
     ) -> None:
-        if lines:
-            if profile.by_line is None:
-                raise ValueError(NO_LINES)
-            profile = profile.by_line
-        self._order = check_sort("flat", sort)
-        if obstacle := sorting.obstacle(profile, self._order):
-            profile, self._order = profile.noted("order", obstacle), check_sort("flat", None)
+        profile, self._order = arranged(profile, "flat", check_sort("flat", sort), lines)
         self._profile, self._limit = profile, limit
         self.notes = [clean(note.text) for note in profile.info.notes]
 
@@ -113,7 +107,7 @@ class Listing:
         title = markdown.code(profile.info.title)
         order = f", {sorting.wording(profile, self._order)}" if rows else ""
         parts = [f"{title and title + ': '}{markdown.prose(totals(profile))}{order}"]
-        parts += map(markdown.prose, remarks(profile, Style(2**31, False)))  # none is wrapped
+        parts += map(markdown.prose, remarks(profile, UNWRAPPED))
         if rows:
             fields = [field for field in _IN_MARKDOWN if rows[0][0][field] is not None]
             titles = [measure.counts if f == "calls" else f.replace("_", " ") for f in fields]
@@ -128,8 +122,8 @@ class Listing:
             )
             table = markdown.table([*titles, measure.subject, "place"], cells, len(fields))
             parts.append("\n".join(table))
-        if left_out := self._left_out():
-            parts.append(f"The limit left out {counted(left_out, measure.row)}.")
+        if rest := self._left_out():
+            parts.append(left_out(rest, measure.row))
         return "\n\n".join(parts) + "\n"
 
 

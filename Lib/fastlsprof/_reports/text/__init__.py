@@ -19,9 +19,9 @@ _OTHER_ORDERS = ("percent", "calls", "per-call", "name", *awaits.ORDERS, timelin
 _VIEWS: dict[str, tuple[Callable[..., Iterator[str]], tuple[str, ...]]] = {
     "flat": (flat.lines, ("self", "total", *_OTHER_ORDERS)),
     "graph": (graph.lines, ("total", "self", *_OTHER_ORDERS)),
-    "tree": (tree.lines, ("total", "source")),
+    "tree": (tree.lines, tuple(tree.WORDING)),
     "source": (source.lines, tuple(source.WORDING)),
-    "layers": (layers.lines, ("layer", "total", "self", "name")),
+    "layers": (layers.lines, tuple(layers.WORDING)),
     "imports": (imports.lines, ("total",)),
 }
 VIEWS = tuple(_VIEWS)
@@ -49,6 +49,18 @@ def check_sort(view: str, sort: str | int | None) -> str:
     return order
 
 
+def arranged(profile: ProfileData, view: str, order: str, lines: bool) -> tuple[ProfileData, str]:
+    """The profile that a view lists, and an order that it can be put in."""
+    if lines and view != "source":
+        if profile.by_line is None:
+            raise ValueError(NO_LINES)
+        profile = profile.by_line
+    if obstacle := sorting.obstacle(profile, order):
+        # Not an error, as this report may be all that is kept of a long run.
+        return profile.noted("order", obstacle), check_sort(view, None)
+    return profile, order
+
+
 def render(
     profile: ProfileData,
     view: str,
@@ -65,14 +77,7 @@ def render(
     _check_limit(limit)
     if schema is not None and view != "layers":
         raise ValueError(f"a schema is for the layers view, and the {view} view has no use for it")
-    if lines and view != "source":
-        if profile.by_line is None:
-            raise ValueError(NO_LINES)
-        profile = profile.by_line
-    if obstacle := sorting.obstacle(profile, order):
-        # Not an error, as this report may be all that is kept of a long run.
-        profile = profile.noted("order", obstacle)
-        order = check_sort(view, None)
+    profile, order = arranged(profile, view, order, lines)
     options = {} if schema is None else {"schema": schema}
     text = _VIEWS[view][0](profile, order, limit, Style(width, color), **options)
     return "\n".join(text) + "\n"

@@ -1,6 +1,5 @@
 """What changed between two profiles."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -8,7 +7,7 @@ from typing import NamedTuple
 from fastlsprof._model.data import TICKS
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._model.tables import count_of
-from fastlsprof._os.terminal import BOLD, DIM, GREEN, PLAIN, RED, YELLOW, Style
+from fastlsprof._os.terminal import BOLD, DIM, GREEN, PLAIN, RED, UNWRAPPED, YELLOW, Style
 from fastlsprof._reports.measures import measure_of
 from fastlsprof._reports.names import clean
 
@@ -19,7 +18,6 @@ from .table import Column, Table
 from .units import Amount, amounts, counted, duration, growth, left_out, signed
 
 _OVERHEAD = Label(OVERHEAD.name)
-_UNWRAPPED = Style(sys.maxsize, False)
 
 
 class Section(NamedTuple):
@@ -43,7 +41,7 @@ def lines(comparison: Comparison, limit: int | None, style: Style) -> Iterator[s
             yield from style.prose(section.left_out, DIM)
 
 
-def summary(comparison: Comparison, style: Style = _UNWRAPPED) -> Iterator[str]:
+def summary(comparison: Comparison, style: Style = UNWRAPPED) -> Iterator[str]:
     old, new, exact = comparison.old, comparison.new, comparison.exact
     own, _ = _amounts(comparison)
     for side, profile in ("Old", old), ("New", new):
