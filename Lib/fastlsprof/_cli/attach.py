@@ -13,15 +13,15 @@ from fastlsprof._cli.streams import StreamDelivery
 from fastlsprof._model.data import ProfileData
 from fastlsprof._reports.names import clean
 from fastlsprof._run.family import Family
-from fastlsprof._run.options import OUTPUT_OPTIONS, SAMPLING, TO_RECORD, TO_SHOW
+from fastlsprof._run.options import CAPACITY, INTERVAL, OUTPUT_OPTIONS, SAMPLING, TO_RECORD, TO_SHOW
 from fastlsprof._run.parser import HELP, Option, Parser, given, grouped
 from fastlsprof._run.plan import Output, Recipe, check_format_has_file, plan
 
 SAMPLER_OPTIONS = grouped(
     SAMPLING,
-    Option("--interval=SECONDS", "the time between samples (0.001)", float),
+    INTERVAL,
     Option("--clock=CLOCK", "wall (the default), or cpu for threads at work", ("wall", "cpu")),
-    Option("--capacity=N", "room for N frames of different stacks (1000000)", int),
+    CAPACITY,
 )
 PARSER = Parser(
     *grouped(

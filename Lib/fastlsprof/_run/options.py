@@ -6,6 +6,9 @@ from fastlsprof._run.parser import Option, grouped
 TO_RECORD, TO_SHOW, TO_LEAVE_OUT = "What to record", "What to show", "What to leave out"
 TO_WRITE, SAMPLING = "Files and formats", "Sampling"
 
+INTERVAL = Option("--interval=SECONDS", "the time between samples (0.001)", float)
+CAPACITY = Option("--capacity=N", "room for N frames of different stacks (1000000)", int)
+
 # Each key picks a recorder, or is a keyword of one.
 RECORDER_OPTIONS = (
     *grouped(
@@ -26,8 +29,8 @@ RECORDER_OPTIONS = (
     *grouped(
         SAMPLING,
         Option("--sample", "sample every thread's stack, instead of counting calls"),
-        Option("--interval=SECONDS", "the time between samples (0.001)", float),
-        Option("--capacity=N", "room for N frames of different stacks (1000000)", int),
+        INTERVAL,
+        CAPACITY,
         Option("--native", "also show the frames of C code"),
         Option("--native-all", "like --native, with the interpreter's own frames too", yields=True),
     ),
