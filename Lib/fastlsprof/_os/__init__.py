@@ -1,1 +1,1 @@
-"""Files, terminals and executables."""
+"""Files, terminals, threads, executables and other processes."""

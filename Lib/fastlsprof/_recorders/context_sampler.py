@@ -22,7 +22,7 @@ from fastlsprof._readout.tracks import track_name
 from fastlsprof._readout.typed import with_typed_names
 from fastlsprof._recorders import tasks, thread_sampler
 
-MOST_NESTED = 8  # as in label.h
+MOST_NESTED = 8  # MOST_NUMBERS in label.h
 NO_GREENLET = -1
 
 # The numbers of the followers that a context descends from, newest first.
