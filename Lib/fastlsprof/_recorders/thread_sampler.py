@@ -175,7 +175,7 @@ def thread_names(sampled: Container[int]) -> dict[int, str]:
     # An id can pass to another thread, and soon does on Windows. A number beats a wrong name.
     active, names = getattr(threading, "_active", {}), {}
     for native_id, holders in by_id.items():
-        running = [thread for thread in holders if active.get(thread.ident) is thread]
+        running: list[Any] = [thread for thread in holders if active.get(thread.ident) is thread]
         if len(candidates := {str(thread.name) for thread in running or holders}) == 1:
             names[native_id] = candidates.pop()
     main = getattr(threading, "_main_thread", None)
