@@ -315,18 +315,11 @@ register_callbacks(const State *state, bool install)
 
 /* Keeps any pending exception. If it fails for lack of memory, the next trim tries again. */
 static void
-free_tool_id(MonitoringState *own)
+free_tool_id(const State *state)
 {
     SavedError pending = error_save();
-    own->took_tool_id =
-        status_of(PyObject_CallMethod(own->module, "free_tool_id", "i", TOOL_ID)) < 0;
+    own_state(state)->took_tool_id = monitoring_call(state, "free_tool_id", "i", TOOL_ID) < 0;
     error_restore(pending);
-}
-
-static int
-set_events(const MonitoringState *own, int events)
-{
-    return status_of(PyObject_CallMethod(own->module, "set_events", "ii", TOOL_ID, events));
 }
 
 static int
@@ -365,19 +358,18 @@ subscribe(State *state, bool builtins)
         return status == ID_ERROR ? -1 : 0;
     }
     if (status == ID_FREE) {
-        if (status_of(PyObject_CallMethod(own->module, "use_tool_id", "iO", TOOL_ID,
-                                          own->tool_name)) < 0) {
+        if (monitoring_call(state, "use_tool_id", "iO", TOOL_ID, own->tool_name) < 0) {
             return -1;
         }
         own->took_tool_id = true;
         own->callbacks_registered = false;
     }
     if (!own->callbacks_registered && register_callbacks(state, true) < 0) {
-        free_tool_id(own);
+        free_tool_id(state);
         return -1;
     }
     int events = events_needed(state) | (builtins ? ALL_EVENTS : PYTHON_EVENTS);
-    return set_events(own, events) < 0 ? -1 : 1;
+    return monitoring_call(state, "set_events", "ii", TOOL_ID, events) < 0 ? -1 : 1;
 }
 
 static int
@@ -413,7 +405,7 @@ trim(Thread *thread)
         return status == ID_ERROR ? -1 : 0;
     }
     int events = events_needed(state);
-    if (set_events(own, events) < 0) {
+    if (monitoring_call(state, "set_events", "ii", TOOL_ID, events) < 0) {
         return -1;
     }
     if (events != 0) {
@@ -421,7 +413,7 @@ trim(Thread *thread)
     }
     /* An audit hook may refuse the first step, but the id is given back all the same. */
     int result = register_callbacks(state, false);
-    free_tool_id(own);
+    free_tool_id(state);
     return result;
 }
 
