@@ -33,6 +33,14 @@ read_about(unsigned long native_id, const char *name, char *text, size_t room)
     return read_file(path, text, room);
 }
 
+static void
+read_about_foreign(int pid, unsigned long native_id, const char *name, char *text, size_t room)
+{
+    char path[64];
+    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/%s", pid, native_id, name);
+    read_file(path, text, room);
+}
+
 /* A field of a status file. All ones if it is not there. */
 static uint64_t
 status_field(const char *status, const char *label, int base)
@@ -66,18 +74,16 @@ os_thread_is_runnable(unsigned long native_id, Ticks cpu_time)
 Ticks
 os_foreign_thread_cpu_time(int pid, unsigned long native_id)
 {
-    char path[64], text[64];
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/schedstat", pid, native_id);
-    read_file(path, text, sizeof text);
+    char text[64];
+    read_about_foreign(pid, native_id, "schedstat", text, sizeof text);
     return strtoull(text, NULL, 10);
 }
 
 bool
 os_foreign_thread_is_runnable(int pid, unsigned long native_id)
 {
-    char path[64], text[128];
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/stat", pid, native_id);
-    read_file(path, text, sizeof text);
+    char text[128];
+    read_about_foreign(pid, native_id, "stat", text, sizeof text);
     const char *name_end = strrchr(text, ')');
     return name_end != NULL && strncmp(name_end, ") R", 3) == 0;
 }
@@ -86,9 +92,8 @@ void
 os_make_way_for(int pid, unsigned long native_id)
 {
     const int fields_from_state_to_cpu = 36;
-    char path[64], text[1024];
-    (void)snprintf(path, sizeof path, "/proc/%d/task/%lu/stat", pid, native_id);
-    read_file(path, text, sizeof text);
+    char text[1024];
+    read_about_foreign(pid, native_id, "stat", text, sizeof text);
     const char *field = strrchr(text, ')');
     if (field == NULL || strncmp(field, ") R", 3) != 0) {
         return;
