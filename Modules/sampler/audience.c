@@ -110,8 +110,7 @@ fold_wait(Store *store, const Place *places, size_t depth)
             node = store_node(store, (Step){node, places[i].function, places[i].line});
         }
     }
-    Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = BLOB_AWAIT});
-    return store_node(store, (Step){node, marker, 0});
+    return store_marker(store, node, BLOB_AWAIT);
 }
 
 /* To the place where it was last found waiting, or else to none in particular. */

@@ -154,3 +154,10 @@ store_blob(Store *store, const Blob *blob)
         }
     }
 }
+
+Index
+store_marker(Store *store, Index parent, BlobKind kind)
+{
+    Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = kind});
+    return store_node(store, (Step){parent, marker, 0});
+}

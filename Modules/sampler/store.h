@@ -91,11 +91,12 @@ bool store_init(Store *store, size_t capacity);
 void store_free(Store *store);
 void store_clear(Store *store);
 
-/* These four return NO_INDEX when there is no room, or are given it as the parent. */
+/* These five return NO_INDEX when there is no room, or are given it as the parent. */
 Index store_root(Store *store, ThreadIds thread);
 Index store_tagged_root(Store *store, ThreadIds thread, uint32_t tags);
 Index store_node(Store *store, Step step);
 Index store_blob(Store *store, const Blob *blob);
+Index store_marker(Store *store, Index parent, BlobKind kind); /* a frame that is no function's */
 
 typedef struct StoreCopy StoreCopy;
 

@@ -220,14 +220,6 @@ fold_c_frames(Store *store, Index node, CFrames *c, Address above)
     return node;
 }
 
-/* Adds a frame that is no function's. */
-static Index
-fold_marker(Store *store, Index node, BlobKind kind)
-{
-    Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = kind});
-    return store_node(store, (Step){node, marker, 0});
-}
-
 static Index
 root_of(const Watch *watch, const Watched *watched)
 {
@@ -243,7 +235,7 @@ watch_fold_stack(const Watch *watch, const Watched *watched, const Walk *walk, C
     Store *store = watch->store;
     Index node = root_of(watch, watched);
     if (walk->too_deep) {
-        node = fold_marker(store, node, BLOB_DEEPER_FRAMES);
+        node = store_marker(store, node, BLOB_DEEPER_FRAMES);
     }
     while (c.depth > 0 && c.frames[c.depth - 1].top > walk_outermost_anchor(walk)) {
         c.depth--; /* what started Python */
@@ -257,7 +249,7 @@ watch_fold_stack(const Watch *watch, const Watched *watched, const Walk *walk, C
             node = store_node(store, (Step){node, place->function, place->line});
         }
         if (walk->collecting && i == walk->collector_depth) {
-            node = fold_marker(store, node, BLOB_COLLECTION);
+            node = store_marker(store, node, BLOB_COLLECTION);
         }
     }
     return fold_c_frames(store, node, &c, 0);
