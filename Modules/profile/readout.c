@@ -190,7 +190,7 @@ readout_tracks(Profiler *profiler, bool clear, PyObject **spans)
     copied = copied && (profiler->timeline == NULL || spans_copy_kept(&spans_copy, profiler));
     for (Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
         Ticks now = tracks_now(profiler, track), now_for_waits = awaits_now(profiler, track);
-        copy->unit = track->unit > 0 ? track->unit : counter_unit;
+        copy->unit = track_unit(track, counter_unit);
         credit_open(track, now, now_for_waits, +1);
         copied = copy_track(copy, track);
         credit_open(track, now, now_for_waits, -1);

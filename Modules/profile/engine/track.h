@@ -59,6 +59,12 @@ extern Track no_track;
 Track *track_new(double unit, NodeBudget *budget);
 void track_free(Track *track); /* and those after it in its list; may run arbitrary code */
 
+static inline double
+track_unit(const Track *track, double counter_unit)
+{
+    return track->unit > 0 ? track->unit : counter_unit;
+}
+
 static inline bool
 track_has_open_calls(const Track *track)
 {

@@ -108,7 +108,7 @@ tracks_seal(Profiler *profiler)
     double counter_unit = counter_rate_unit(&profiler->rate);
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
         track_leave_all(track, track->stopwatch.now); /* any that an external timer left open */
-        track->unit = track->unit > 0 ? track->unit : counter_unit;
+        track->unit = track_unit(track, counter_unit);
     }
 }
 
@@ -118,10 +118,10 @@ tracks_sum(const Profiler *profiler, Track *sum)
     double counter_unit = counter_rate_unit(&profiler->rate);
     sum->unit = INFINITY; /* becomes the finest; they differ only if __init__ changed the timer */
     for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
-        sum->unit = fmin(sum->unit, track->unit > 0 ? track->unit : counter_unit);
+        sum->unit = fmin(sum->unit, track_unit(track, counter_unit));
     }
     for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
-        if (!track_merge(sum, track, (track->unit > 0 ? track->unit : counter_unit) / sum->unit)) {
+        if (!track_merge(sum, track, track_unit(track, counter_unit) / sum->unit)) {
             return false;
         }
     }
