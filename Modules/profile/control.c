@@ -16,6 +16,11 @@ const HookOperations *const ALL_HOOKS[] = {
     &setprofile_hook, &greenlets_hook, &c_calls_hook, &marks_hook, NULL,
 };
 
+/* Loops over the hooks that have an operation, calling each `hook`. */
+#define FOR_HOOKS_WITH(operation)                                                              \
+    for (const HookOperations *const *each = ALL_HOOKS, *hook; (hook = *each) != NULL; each++) \
+        if (hook->operation != NULL)
+
 /* Begins an operation on the calling thread, whose record it returns, or NULL with an exception.
  * What the operation calls in Python is hidden from every profiler. */
 static Thread *

@@ -8,11 +8,6 @@ extern PyType_Spec profiler_spec; /* the Python face of all this, in profiler.c 
 /* Every hook of this interpreter, the best first, and then NULL. */
 extern const HookOperations *const ALL_HOOKS[];
 
-/* Loops over the hooks that have an operation, calling each `hook`. */
-#define FOR_HOOKS_WITH(operation)                                                              \
-    for (const HookOperations *const *each = ALL_HOOKS, *hook; (hook = *each) != NULL; each++) \
-        if (hook->operation != NULL)
-
 int control_init(State *state);
 
 /* A refused call changes nothing. */

@@ -11,6 +11,12 @@ task_key(Task task)
     return (const void *)(task + 1); /* NOLINT(performance-no-int-to-ptr): only ever compared */
 }
 
+static inline Node *
+node_below(Log *log, const ScopeStack *stack, size_t index)
+{
+    return index == 0 ? &log->tree.root : stack->scopes[index - 1].node;
+}
+
 void
 log_init(Log *log, NodeBudget *budget)
 {
@@ -123,7 +129,7 @@ log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now)
         log_close_all(log, now);
         return;
     }
-    Node *parent = log_node_below(log, stack, stack->depth);
+    Node *parent = node_below(log, stack, stack->depth);
     Node *node = parent ? table_find(&log->tree.nodes, parent, mark->key) : NULL;
     if (unlikely(node == NULL) && parent != NULL) {
         node = add_node(&log->tree, parent, mark);
@@ -150,7 +156,7 @@ static const OpenScope *
 pop(Log *log, ScopeStack *stack, Ticks now)
 {
     const OpenScope *scope = &stack->scopes[--stack->depth];
-    Node *parent = log_node_below(log, stack, stack->depth);
+    Node *parent = node_below(log, stack, stack->depth);
     tree_credit(scope->node, parent, !scope->resumed, now - scope->start);
     return scope;
 }
@@ -197,7 +203,7 @@ static void
 visit_stack(Log *log, ScopeStack *stack, OpenScopeVisitor *visit, Ticks now)
 {
     for (size_t i = 0; i < stack->depth; i++) {
-        visit(log, &stack->scopes[i], log_node_below(log, stack, i), now);
+        visit(log, &stack->scopes[i], node_below(log, stack, i), now);
     }
 }
 

@@ -69,9 +69,3 @@ void log_visit_open_scopes(Log *log, OpenScopeVisitor *visit, Ticks now);
 
 /* Forgets everything but the open scopes, whose time starts again. */
 void log_start_over(Log *log, Ticks now);
-
-static inline Node *
-log_node_below(Log *log, const ScopeStack *stack, size_t index)
-{
-    return index == 0 ? &log->tree.root : stack->scopes[index - 1].node;
-}

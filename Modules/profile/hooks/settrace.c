@@ -7,7 +7,6 @@
 
 #if !HAVE_MONITORING
 #include "compat/frames.h"
-#include "profile/engine/chosen.h"
 
 /* The key in the thread's dict, and the name, of a capsule with the other tool's function. */
 static const char DISPLACED[] = "fastlsprof.displaced_trace_function";

@@ -10,6 +10,7 @@
 
 enum {
     HEAD_SIZE = 1024, /* takes in a library's headers and its build id */
+    MOST_C_FRAMES = 1024,
     MOST_LINKS = 1 << 16
 };
 

@@ -5,10 +5,6 @@
 #include "sampler/linux/capture.h"
 #include "sampler/linux/libdw.h"
 
-enum {
-    MOST_C_FRAMES = 1024
-};
-
 typedef struct Unwinder Unwinder;
 
 Unwinder *unwinder_new(const Libdw *libdw, const MemoryReader *reader, bool hide_interpreter);
