@@ -40,8 +40,8 @@ _Spans: TypeAlias = tuple[_Table, bytes, float, int, float]
 # NUL; each thread's number, name and tree; and whether memory ran out.
 _Marks: TypeAlias = tuple[_Table, bytes, list[tuple[int, bytes, _Table]], bool]
 # Each function's key, kind and description; each thread's number, native id and stacks (parent,
-# function, line, captures, samples); the samples without room, unreadable, and late; and whether
-# the program took the signal.
+# function, line, captures, samples); the samples without room, unreadable, and late; and the
+# OBSTACLE bits of sampler/store.h.
 _Samples: TypeAlias = tuple[
     list[tuple[int, int, Any]], list[tuple[int, int, _Table]], int, int, int, int
 ]

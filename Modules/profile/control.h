@@ -19,7 +19,8 @@ int control_clear(Profiler *profiler);
 int control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
                       PyObject *judge);
 
-/* Tells sys.unraisablehook, once, if calls went unrecorded for lack of memory. */
+/* Tells sys.unraisablehook, once, if calls went unrecorded: for lack of memory, or because another
+ * tool took the frame hook. */
 void control_report_loss(Profiler *profiler);
 
 /* For the end of the interpreter, when no hook is left to remove. */

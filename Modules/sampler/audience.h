@@ -66,7 +66,7 @@ void audience_start(Audience *audience, Subscriber *subscriber, Owner owner);
 void audience_stop(Audience *audience, Subscriber *subscriber);
 void audience_clear(Subscriber *subscriber);
 
-/* Stops, clears and lets go of it. */
+/* Clears it, and takes it off its list. */
 void audience_remove(Subscriber *subscriber);
 
 /* In a round: for each thread that has a stack, which is NO_INDEX if it found no room. */

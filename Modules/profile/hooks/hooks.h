@@ -31,7 +31,7 @@ typedef struct {
     PyObject *sys_modules, *name, *module; /* of greenlet's extension, once it is imported */
 } GreenletsState;
 
-/* The frame hook and the C calls serve a whole process, so their state is static. */
+/* The frame hook, the C calls and the marks serve a whole process, so their state is static. */
 typedef struct {
     State engine, lane;
     _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
