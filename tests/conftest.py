@@ -29,12 +29,17 @@ def _no_hook_is_left_installed():
     assert left == {}
 
 
+@pytest.fixture(autouse=True)
+def _the_collector_is_off():
+    """Its callbacks, such as Hypothesis's, and earlier tests' finalizers would add rows."""
+    gc.disable()
+    yield
+    gc.enable()
+
+
 @pytest.fixture(params=HOOKS)
 def hook(request):
-    """Each hook of this interpreter. The collector is off, as its callbacks would add rows."""
-    gc.disable()
-    yield request.param
-    gc.enable()
+    return request.param
 
 
 @pytest.fixture

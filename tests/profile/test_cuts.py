@@ -61,11 +61,7 @@ def assert_parts_add_up(work, every, **options):
     results = []
     for clock in CuttingClock(0), CuttingClock(every):
         clock.profile = fastlsprof.Profile(clock, 1.0, **options)
-        gc.disable()
-        try:
-            clock.profile.runcall(work, clock)
-        finally:
-            gc.enable()
+        clock.profile.runcall(work, clock)
         results.append(figures(merged([*clock.parts, clock.profile.recording()])))
     assert results[0] == results[1] != {}
 

@@ -48,9 +48,7 @@ def evaluator():
     if sys.gettrace() is not None:
         pytest.skip("the frame hook gives way to a trace function")
     evaluator = Evaluator()
-    gc.disable()
     yield evaluator
-    gc.enable()
     left = evaluator.get()
     evaluator.set(evaluator.default)
     assert left == evaluator.default

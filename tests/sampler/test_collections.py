@@ -32,9 +32,7 @@ def only_the_tests_collections():
     callbacks = gc.callbacks[:]
     gc.collect()
     gc.callbacks.clear()
-    gc.disable()
     yield
-    gc.enable()
     gc.callbacks[:] = callbacks
 
 

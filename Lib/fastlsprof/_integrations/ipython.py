@@ -107,15 +107,16 @@ class _Run:
         self._title, self._returns = source.strip().partition("\n")[0], "returns" in values
         keywords, wishes = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
         self.code = _compile(shell, source, below_magic=source == cell)
-        if self.code.co_flags & CO_COROUTINE and not keywords.keys() & NOT_WITH_CONTEXT:
-            keywords["context"] = True  # The kernel goes on with its own work during a wait.
-        elif "sample" in keywords:  # The shell's threads would fill the report with their waits.
-            keywords.setdefault("threads", "current")
+        follows = self.code.co_flags & CO_COROUTINE and not keywords.keys() & NOT_WITH_CONTEXT
+        if "sample" in keywords and not follows:
+            keywords.setdefault("threads", "current")  # The shell's threads only wait.
         self._has_wishes = bool(wishes.keys() - FOR_THE_PAGE)
         self._inline = not self._has_wishes and getattr(shell, "kernel", None) is not None
         if self._inline or (self._returns and not self._has_wishes):
             keywords["tree"] = True
         recipe, self._output = plan(keywords, wishes)
+        if follows:  # The kernel goes on with its own work during a wait.
+            recipe.keywords["context"] = True
         self.recorder = recipe.make()
         path = self._output.path
         self._delivery = Delivery(path and os.path.join(os.getcwd(), os.path.expanduser(path)))
