@@ -396,7 +396,8 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         return;
     }
     store->nodes[watched->last_stack].samples += samples;
-    bool has_run = CPU_TIME_IS_EXACT ? moved : watched->last_stack != stack_before;
+    bool stack_changed = watched->last_stack != stack_before;
+    bool has_run = moved && (stack_changed || CPU_TIME_IS_EXACT);
     if (has_run && !on_time && lateness_may_mislead(watch, watched, intervals)) {
         store->losses.late += Py_MIN(samples, intervals);
     }
