@@ -126,30 +126,30 @@ take_slot(Timeline *timeline)
     Span *slot = &timeline->spans[timeline->free - 1];
     release(slot);
     timeline->free = slot->next;
-    if (slot->next != 0) {
+    if (slot->next != 0) { /* it may lie across two cache lines */
         prefetch(&timeline->spans[slot->next - 1]);
+        prefetch((char *)&timeline->spans[slot->next] - 1);
     }
     return slot;
 }
 
 void
-timeline_add(Timeline *timeline, Span span)
+timeline_add_fields(Timeline *timeline, const void *what, Ticks start, int64_t duration,
+                    uint64_t thread_id, bool owns)
 {
     take_turn(timeline);
-    if (timeline->used == timeline->room && timeline->free == 0 &&
-        timeline_wants(timeline, span.duration)) {
+    if (timeline->free == 0 && timeline->used == timeline->room &&
+        timeline_wants(timeline, duration)) {
         raise_threshold(timeline);
     }
-    if (timeline_wants(timeline, span.duration)) {
+    if (timeline_wants(timeline, duration)) {
         Span *slot = take_slot(timeline);
-        uint32_t *list = &timeline->lists[list_of(span.duration)];
-        span.next = *list;
-        span.serial = timeline->serial++;
-        *slot = span;
+        uint32_t *list = &timeline->lists[list_of(duration)];
+        *slot = (Span){what, start, duration, thread_id, *list, timeline->serial++, owns};
         *list = (uint32_t)(slot - timeline->spans) + 1;
     }
-    else {
-        release(&span);
+    else if (owns) {
+        free((void *)what);
     }
     end_turn(timeline);
 }

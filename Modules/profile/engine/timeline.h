@@ -52,5 +52,13 @@ timeline_wants(const Timeline *timeline, int64_t duration)
 /* Says that spans up to that length are missing. */
 void timeline_raise(Timeline *timeline, int64_t threshold);
 
-/* Takes over what the span owns, even if it is too short to keep. */
-void timeline_add(Timeline *timeline, Span span);
+void timeline_add_fields(Timeline *timeline, const void *what, Ticks start, int64_t duration,
+                         uint64_t thread_id, bool owns);
+
+/* Takes over what the span owns, even if it is too short to keep. Its fields go in registers: the
+ * copy of a struct that was only just written stalls the CPU. */
+static inline void
+timeline_add(Timeline *timeline, Span span)
+{
+    timeline_add_fields(timeline, span.what, span.start, span.duration, span.thread_id, span.owns);
+}
