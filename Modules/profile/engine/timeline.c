@@ -121,6 +121,8 @@ static Span *
 take_slot(Timeline *timeline)
 {
     if (timeline->used < timeline->room) {
+        const uint32_t ahead = 16; /* the CPU does not look past the end of a page by itself */
+        prefetch(&timeline->spans[Py_MIN(timeline->used + ahead, timeline->room)]);
         return &timeline->spans[timeline->used++];
     }
     Span *slot = &timeline->spans[timeline->free - 1];
