@@ -85,4 +85,5 @@ def by_profile(turns, body, new_profile):
 def worst_error(true, reported):
     """The largest error in a line's share of the loop, in points."""
     pairs = zip(true, reported, strict=True)
-    return 100 * max(abs(found / sum(reported) - time / sum(true)) for time, found in pairs)
+    whole = sum(reported) or 1  # Compensation can take all, if it was calibrated in a slow spell.
+    return 100 * max(abs(found / whole - time / sum(true)) for time, found in pairs)
