@@ -66,7 +66,7 @@ enum {
 #else
 #define likely(condition) (condition)
 #define unlikely(condition) (condition)
-#define prefetch(address) ((void)0)
+#define prefetch(address) ((void)(address))
 #endif
 
 /* Between these two calls no other thread of this interpreter is in the middle of an event. The GIL
