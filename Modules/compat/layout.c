@@ -118,6 +118,9 @@ layout_frame(const void *copy)
         .code = (Address)frame.f_code,
         .instruction = (Address)frame.prev_instr,
 #endif
+#if PY_VERSION_HEX < 0x030E0000
+        .running = frame.stacktop < 0,
+#endif
 #ifdef Py_GIL_DISABLED
         .bytecode_copy = frame.tlbc_index,
 #endif

@@ -6,7 +6,11 @@
  * belong to another call, and are left out.
  *
  * A frame that has ended looks much as it did, while its caller moves on to another line. So the
- * callers come from the first copy, unless the innermost frame began after that was made. */
+ * callers come from the first copy, unless the innermost frame began after that was made. The
+ * caller itself may tell better:
+ * - A copy in which it runs shows a callee that has ended, or not begun. The other copy is used.
+ * - A copy takes time, and reaches the caller first. If the callee has changed and the caller has
+ *   not, the second callee is newer than both callers, so the first is used. */
 
 static const Address NO_FRAME = UINTPTR_MAX;
 
@@ -45,26 +49,47 @@ frame_elsewhere(Walk *walk, const MemoryReader *reader, Address address)
     return layout_frame(walk->spilled + (address - walk->spill.start));
 }
 
+/* All zeros if C made the call, or the caller is not in this copy of the top. */
+static FrameLayout
+caller_in(const char *copy, Window top, FrameLayout frame)
+{
+    bool known = frame.code != 0 && !frame.called_from_c && holds_frame(top, frame.previous);
+    return known ? layout_frame(copy + (frame.previous - top.start)) : (FrameLayout){0};
+}
+
 static FrameLayout
 frame_on_top(Walk *walk, Address address)
 {
-    const char *copy = walk->copies + (address - walk->top.start);
-    FrameLayout before = layout_frame(copy);
-    FrameLayout after = layout_frame(copy + walk->top.size + sizeof(Address));
+    Window top = walk->top;
+    const char *first = walk->copies, *second = first + top.size + sizeof(Address);
+    FrameLayout before = layout_frame(first + (address - top.start));
+    FrameLayout after = layout_frame(second + (address - top.start));
     if (after.code == 0) { /* some versions blank a frame as it ends */
         walk->callers_from_before = true;
         return before;
     }
-    if (before.code != 0 && (before.code != after.code || before.previous != after.previous)) {
+    bool same = before.code == after.code && before.previous == after.previous;
+    if (before.code != 0 && !same) {
         walk->depth = 0;
     }
+    FrameLayout frame = walk->callers_from_before ? before : after;
     if (walk->depth == 0 || before.code == 0) {
         walk->callers_from_before =
-            before.code == after.code && before.previous == after.previous &&
-            before.instruction <= after.instruction; /* or it was called again */
-        return after;
+            same && before.instruction <= after.instruction; /* or it was called again */
+        frame = after;
     }
-    return walk->callers_from_before ? before : after;
+    FrameLayout caller_before = caller_in(first, top, before);
+    FrameLayout caller_after = caller_in(second, top, after);
+    if (caller_before.code == 0 || caller_after.code == 0) {
+        return frame;
+    }
+    if (caller_before.running != caller_after.running) {
+        walk->callers_from_before = caller_after.running;
+    }
+    else if (!same) {
+        walk->callers_from_before = caller_before.instruction == caller_after.instruction;
+    }
+    return !same && walk->callers_from_before ? before : frame;
 }
 
 /* Gives the anchor to the frames that one evaluation loop runs: the last that have none yet. */

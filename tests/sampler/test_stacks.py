@@ -201,15 +201,15 @@ def test_a_callee_is_under_the_line_that_called_it():
     lines = {"search": first + 2, "dumps": first + 3}
 
     def nearly_all_are_right(recording):
-        """The sampler can lose its CPU halfway through a copy. If it was late too, that one stack
-        counts many times, and takes more samples to outweigh."""
+        """These calls can be shorter than a copy of the stack takes, so some go wrong: how many
+        depends on the machine. test_walk.py has the exact cases."""
         right = wrong = 0
         for stack, count in stacks(recording).items():
             for (_, _, line), (callee, _, _) in itertools.pairwise(stack):
                 if callee in lines:
                     right += count * (line == lines[callee])
                     wrong += count * (line != lines[callee])
-        return has("dumps", 1000)(recording) and wrong < right / 100
+        return has("dumps", 1000)(recording) and wrong < right / 20
 
     read_when(new_sampler(threads="current"), nearly_all_are_right, work)
 
