@@ -163,6 +163,15 @@ typedef enum {
     STACK_UNREADABLE
 } Outcome;
 
+/* A thread gets its own native id as it starts, which may be after its state was read. */
+static bool
+started_meanwhile(Watch *watch, const Watched *watched)
+{
+    ThreadLayout thread;
+    return !watched->has_run && (!read_thread(watch, watched->state, &thread) ||
+                                 thread.native_id != watched->ids.native_id);
+}
+
 /* Leaves the stack in `walk` and `places`. */
 static Outcome
 take_stack(Watch *watch, Watched *watched)
@@ -194,7 +203,7 @@ take_stack(Watch *watch, Watched *watched)
         if (walk->depth == 0 && walk->grounded) {
             return STACK_EMPTY;
         }
-        if ((walk->grounded || attempt == ATTEMPTS) &&
+        if ((walk->grounded || attempt == ATTEMPTS) && !started_meanwhile(watch, watched) &&
             codes_locate(&watch->codes, watch->store, &watch->reader, walk->frames, walk->depth,
                          watch->places)) {
             return walk->depth ? STACK_TAKEN : STACK_EMPTY;
@@ -299,6 +308,7 @@ watch_take_stack(Watch *watch, Watched *watched, uint64_t samples)
     if (outcome != STACK_TAKEN) {
         put_off_or_drop(watch->store, watched, outcome == STACK_UNREADABLE ? samples : 0);
     }
+    watched->has_run |= outcome == STACK_TAKEN;
     return outcome == STACK_TAKEN;
 }
 
@@ -377,7 +387,6 @@ sample(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         if (!watch_take_stack(watch, watched, samples)) {
             return;
         }
-        watched->has_run = true;
         samples += watched->put_off;
         watched->put_off = 0;
         if (samples > 0) {
