@@ -1,5 +1,6 @@
 """What the sampler's tests share. They wait for samples, and never count on a number of them."""
 
+import itertools
 import threading
 import time
 import warnings
@@ -34,11 +35,15 @@ def nap():
 
 
 def read_when(sampler, enough, work=nap):
-    """Repeat work() under the sampler until a recording satisfies enough(), and return that."""
+    """Repeat work() under the sampler until a recording satisfies enough(), and return that.
+
+    Each turn is longer than the last: its first sample copies every name, and can outlast work().
+    """
     deadline = time.monotonic() + PATIENCE
-    while True:
+    for turn in itertools.count(1):
         with sampler:
-            work()
+            for _ in range(turn):
+                work()
         if enough(recording := read(sampler)):
             return recording
         assert time.monotonic() < deadline, recording.report()
@@ -90,7 +95,7 @@ def parked(*names, route=lambda stay: stay()):
 
 
 CHILD_PRELUDE = """\
-import time, warnings
+import itertools, time, warnings
 warnings.simplefilter("error")
 warnings.filterwarnings("ignore", ".*kept changing")
 def Sampler(**options): return fastlsprof.Sampler(0.0002, capacity=50_000, **options)
@@ -98,8 +103,9 @@ def names(sampler): return {f.name for f in sampler.recording().functions}
 def one(): time.sleep(0.005)
 def two(): time.sleep(0.005)
 def until_seen(sampler, work):
-    work()
-    while work.__name__ not in names(sampler): work()
+    for turn in itertools.count(1):  # A slow round could outlast work(), and always meet names().
+        for _ in range(turn): work()
+        if work.__name__ in names(sampler): return
 """
 
 
