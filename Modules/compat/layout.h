@@ -52,7 +52,7 @@ typedef struct {
     int bytecode_copy; /* which thread's copy of the bytecode it runs; 0 for the code's own */
     Address code, instruction, previous;
     bool called_from_c; /* on 3.11, which has no entry frames */
-    bool running;       /* rather than waiting for Python code that it called; never from 3.14 */
+    bool running;       /* not in a direct call of Python code; always false from 3.14 */
     Address anchor;     /* where on the C stack its evaluation loop is; set by a walk, or 0 */
 } FrameLayout;
 

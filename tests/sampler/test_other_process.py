@@ -5,6 +5,7 @@ import gc
 import os
 import subprocess
 import sys
+import sysconfig
 import time
 from array import array
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 from fastlsprof import Sampler, _core
 from fastlsprof._os.process import program_start
+from support.compiled import compile_library
 from support.emulation import needs_true_root
 from support.live import BUSY, DEADLOCKED, running
 from support.sampled import needs_sampling
@@ -72,6 +74,37 @@ def test_the_cpu_clock_follows_a_fork_from_c(tmp_path):
     )
     with running(tmp_path, source) as process:
         sampled(int(process.first_line), on_the_last_line, clock="cpu")
+
+
+# The two steps in which Python starts a thread, with a wait between them.
+SLOW_START = """
+#include <Python.h>
+static PyThreadState *state;
+static void run(void *unused) {
+    state->native_thread_id = PyThread_get_thread_native_id();
+    PyEval_AcquireThread(state);
+    PyRun_SimpleString("spin()");
+}
+void create(void) { state = PyThreadState_New(PyInterpreterState_Get()); }
+void start(void) { PyThread_start_new_thread(run, NULL); }
+"""
+
+
+def test_the_cpu_clock_sees_a_thread_that_was_listed_before_it_started(tmp_path):
+    path = compile_library(tmp_path / "slow.so", SLOW_START, f"-I{sysconfig.get_path('include')}")
+    source = (
+        f"import ctypes; thread = ctypes.PyDLL({path!r})\n"
+        "def spin():\n"
+        "    while True: pass\n"
+        "thread.create(); print(flush=True); input()\n"
+        "thread.start(); input()\n"
+    )
+    deadline = time.monotonic() + 30
+    with running(tmp_path, source) as process, Sampler(pid=process.pid, clock="cpu") as sampler:
+        os.write(process.stdin.fileno(), b"\n")
+        while "spin" not in {function.name for function in sampler.recording().functions}:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
 
 
 def test_own_code_is_that_of_the_other_process(tmp_path):

@@ -46,7 +46,8 @@ sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
         os_make_way_for(watch->plan.target.pid, watched->ids.native_id);
     }
     uint64_t samples = watch->plan.cpu_clock ? remote_cpu_samples_due(watch, watched) : intervals;
-    if (samples == 0 || !watch_take_stack(watch, watched, samples)) {
+    bool look = samples > 0 || !watched->has_run; /* until then, its native id may be another's */
+    if (!look || !watch_take_stack(watch, watched, samples) || samples == 0) {
         return;
     }
     Index node = watch_fold_stack(watch, watched, &watch->walk, (CFrames){0});
