@@ -160,3 +160,21 @@ with Profile(threads="all", builtins={builtins}):
         thread = threading.Thread(target=target); thread.start(); thread.join()
 """
     assert run_isolated(SITE + source, hook).split() == ["False", "True"]
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+@pytest.mark.parametrize("call", ["{}.switch({})", "(method := {}.switch)({})"])
+def test_without_the_gil_only_a_greenlets_switch_counts_as_using_greenlets(hook, call):
+    source = f"""
+import greenlet, threading
+class Fiber(greenlet.greenlet): pass
+def tell(): print(greenlet.gettrace() is not None)
+def bystander():
+    with fastlsprof.scope("one") as region: {call.format("region", "'two'")}
+    tell()
+def user(): {call.format("Fiber(tell)", "")}
+with Profile(threads="all"):
+    for target in bystander, user:
+        thread = threading.Thread(target=target); thread.start(); thread.join()
+"""
+    assert run_isolated(SITE + source, hook).split() == ["False", "True"]

@@ -20,6 +20,7 @@ if HAVE_GREENLET:
 GREENLETS_ON_ANY_THREAD = not FREE_THREADED
 
 STEP_SCOPE, LEFT_OPEN = scope("step"), scope("left open")  # Making one may run out of memory.
+SWITCH_STEP = STEP_SCOPE.switch  # With builtins=False, code that names `switch` touches greenlet.
 
 
 def perform(tally, program):
@@ -96,7 +97,7 @@ def call_new_code(tally, program):
 def mark(tally, program):
     with STEP_SCOPE:
         perform(tally, program)
-        STEP_SCOPE.switch("after")
+        SWITCH_STEP("after")
         LEFT_OPEN.__enter__()
 
 

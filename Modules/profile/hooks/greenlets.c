@@ -57,17 +57,25 @@ look_for_module(Thread *thread, PyObject *code)
     PyErr_Clear();
 }
 
+/* The name `switch` would not tell: our own scopes have such a method too. */
 static bool
-names_a_call(const char *name)
+is_a_greenlets_method(PyObject *builtin)
 {
-    return strcmp(name, "switch") == 0 || strcmp(name, "getcurrent") == 0;
+    PyObject *self = PyCFunction_Check(builtin) ? PyCFunction_GET_SELF(builtin) : NULL;
+    PyTypeObject *type = self ? Py_TYPE(self) : NULL;
+    type = Py_IS_TYPE(builtin, &PyMethodDescr_Type) ? PyDescr_TYPE(builtin) : type;
+    while (type != NULL && strcmp(type->tp_name, "greenlet.greenlet") != 0) {
+        type = type->tp_base;
+    }
+    return type != NULL;
 }
 
 static bool
 suggests_greenlets(PyObject *callee, bool builtins_are_seen)
 {
     if (PyCFunction_Check(callee) || Py_IS_TYPE(callee, &PyMethodDescr_Type)) {
-        return names_a_call(builtin_key(callee)->ml_name);
+        return strcmp(builtin_key(callee)->ml_name, "getcurrent") == 0 ||
+               is_a_greenlets_method(callee);
     }
     PyObject *names = PyCode_Check(callee) ? ((PyCodeObject *)callee)->co_names : NULL;
     for (Py_ssize_t i = 0; names != NULL && i < PyTuple_GET_SIZE(names); i++) {
@@ -75,7 +83,8 @@ suggests_greenlets(PyObject *callee, bool builtins_are_seen)
         const char *name = PyUnicode_IS_ASCII(item) ? PyUnicode_DATA(item) : "";
         /* gevent switches from compiled code, which sends no event. */
         if (strcmp(name, "gevent") == 0 || strcmp(name, "get_hub") == 0 ||
-            (!builtins_are_seen && names_a_call(name))) {
+            (!builtins_are_seen &&
+             (strcmp(name, "switch") == 0 || strcmp(name, "getcurrent") == 0))) {
             return true;
         }
     }
