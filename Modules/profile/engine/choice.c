@@ -97,7 +97,7 @@ remember(Profiler *profiler, Question question, PyObject *subject, PyObject *ans
         verdict->answer = swap.answer;
         swap = old;
     }
-    else if (question == IS_CHOSEN) {
+    else if (question == IS_CHOSEN && judge == profiler->judge) {
         profiler->lost_calls = true;
     }
     world_start();
