@@ -364,7 +364,10 @@ import os, sys, time, warnings
 from fastlsprof._integrations.web.folder import Folder
 from fastlsprof.middleware import WSGI
 
+saving = []
+
 def output(recording):
+    saving.append(recording)
     time.sleep(0.05)
     os.write(1, recording._data.info.title.split()[1].encode() + b" ")
 
@@ -398,6 +401,8 @@ class TestInAProcess:
     def test_each_side_of_a_fork_saves_its_own_by_the_exit(self):
         source = """
 get("/a"), get("/b")
+while not saving:  # A fork as that thread starts can leave AddressSanitizer's allocator locked.
+    time.sleep(0.001)
 warnings.simplefilter("ignore", DeprecationWarning)
 if os.fork():
     os.wait()

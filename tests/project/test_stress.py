@@ -24,7 +24,7 @@ def test_slice(scenario):
         capture_output=True,
         text=True,
     )
-    assert (child.returncode, child.stderr) == (0, "")
+    assert (child.returncode, child.stderr) == (0, ""), child.stderr
     _, verdict, detail = child.stdout.strip().split(": ", 2)
     if verdict == "skipped":
         pytest.skip(detail)
