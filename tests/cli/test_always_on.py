@@ -66,7 +66,8 @@ def test_periods_follow_each_other_and_show_only_the_program(folder, recorder):
         import functools
         load = functools.cache(fastlsprof.load)
         def four_in_a_row():  # A period in which the program was held up may leave no file.
-            last = [load(file) for file in sorted(files())[-4:]]
+            # On Windows the newest cannot be opened until its renaming is over.
+            last = [load(file) for file in sorted(files())[-5:-1]]
             gaps = [b.started - a.started - a.duration for a, b in zip(last, last[1:])]
             return sum(abs(gap) < 1e-5 for gap in gaps) == 3
         with Continuous({recorder}, 0.03, PATTERN):
