@@ -10,6 +10,7 @@ from textwrap import dedent
 import pytest
 
 import fastlsprof
+from fastlsprof._run.processes import spool
 from support.command_line import Folder
 from support.systems import TERMINATED, WINDOWS, marked, needs_fork, needs_windows
 
@@ -396,3 +397,19 @@ def test_without_the_flag_python_children_bring_a_hint(project, start, is_python
     _, output, errors = project.profile("app.py")
     assert "--subprocesses" not in output
     assert errors.count("add --subprocesses") == errors.count("\n") == is_python
+
+
+def test_a_childs_profile_is_not_opened_until_its_renaming_is_over(tmp_path, monkeypatch):
+    """Windows would refuse. Here the child stops short of its last step until the parent waits."""
+    with fastlsprof.Profile() as profile:
+        dedent("")
+    folder, waits = spool.Spool(str(tmp_path)), []
+    folder.announce(ticket := folder.new_ticket(), "child")
+    folder.begin_saving(ticket)
+    last_step = []
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", last_step.append)
+        folder.hand_in(ticket, profile.recording()._data)
+    monkeypatch.setattr(spool.time, "sleep", lambda _: waits.append(os.unlink(*last_step)))
+    profiles, missing = folder.collect()
+    assert (len(waits), len(profiles), missing) == (1, 1, [])

@@ -160,7 +160,9 @@ class Spool:
         patience = {_PENDING: seconds_to_begin, _SAVING: DELIVERY_SECONDS}
         while True:
             states, waited = self._states(pid), time.monotonic() - start
-            if not any(waited < patience.get(s, 0) and _runs(_pid(t)) for t, s in states.items()):
+            # Windows refuses to open a file that is being renamed, so wait for all of hand_in().
+            busy = states | {t: _SAVING for t in states if os.path.exists(t + _SAVING)}
+            if not any(waited < patience.get(s, 0) and _runs(_pid(t)) for t, s in busy.items()):
                 return states
             time.sleep(0.01)
 
