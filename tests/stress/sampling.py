@@ -25,6 +25,7 @@ WORKERS = 4
 LIBRARY = ctypes.util.find_library("resolv")  # one that nothing else keeps loaded
 # The child starts a sampler's thread, and ThreadSanitizer allows none after a fork among threads.
 CAN_FORK = "TSAN_OPTIONS" not in os.environ
+CAN_FORK &= "ASAN_OPTIONS" not in os.environ  # Another thread may hold its allocator's lock.
 
 
 def spin():
