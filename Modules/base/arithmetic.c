@@ -102,7 +102,7 @@ number(const Column *columns, size_t width, size_t nested)
     PyObject *result = new_column(rows, (void **)&numbers);
     uint32_t *slots = PyMem_Calloc(size, sizeof *slots);
     Columns firsts;
-    if (columns_init(&firsts, "q", rows) && result != NULL && slots != NULL) {
+    if (columns_init(&firsts, "row:q", rows) && result != NULL && slots != NULL) {
         Keys keys = {columns, width, nested ? numbers : NULL};
         for (size_t row = 0; row < rows; row++) {
             size_t first = first_alike(&keys, row, slots, size - 1);
@@ -226,7 +226,7 @@ run(Loop *loop, const char *types, PyObject *args)
         return NULL;
     }
     types = types ? types : PyTuple_GET_SIZE(tuple) == 2 ? "qq" : "qqq";
-    Column columns[MOST_COLUMNS];
+    Column columns[MAX_COLUMNS];
     if (!columns_open(columns, tuple, types)) {
         return NULL;
     }

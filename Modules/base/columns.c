@@ -1,12 +1,13 @@
 #include "base/columns.h"
 
 bool
-columns_init(Columns *table, const char *types, size_t room)
+columns_init(Columns *table, const char *heading, size_t room)
 {
-    *table = (Columns){.types = types};
-    for (size_t i = 0; types[i] != '\0'; i++) {
-        table->cells[i] = calloc(room + 1, sizeof(int64_t));
-        if (table->cells[i] == NULL) {
+    *table = (Columns){.heading = heading};
+    for (const char *colon = heading; (colon = strchr(colon + 1, ':')) != NULL; table->width++) {
+        assert(table->width < MAX_COLUMNS);
+        table->cells[table->width] = calloc(room + 1, sizeof(int64_t));
+        if (table->cells[table->width] == NULL) {
             return false;
         }
     }
@@ -16,40 +17,49 @@ columns_init(Columns *table, const char *types, size_t room)
 void
 columns_append(Columns *table, const int64_t *row)
 {
-    for (size_t i = 0; table->types[i] != '\0'; i++) {
+    for (size_t i = 0; i < table->width; i++) {
         table->cells[i][table->rows] = row[i];
     }
     table->rows++;
 }
 
 static PyObject *
-finish_column(int64_t *cells, size_t rows, bool is_time, double unit)
+finish_column(int64_t *cells, size_t rows, char type, double unit)
 {
-    for (size_t row = 0; is_time && row < rows; row++) {
+    for (size_t row = 0; type == 'd' && row < rows; row++) {
         double seconds = ticks_to_seconds((Ticks)cells[row], unit);
         memcpy(&cells[row], &seconds, sizeof seconds);
     }
-    return PyBytes_FromStringAndSize((char *)cells, (Py_ssize_t)(rows * sizeof *cells));
+    PyObject *bytes = PyBytes_FromStringAndSize((char *)cells, (Py_ssize_t)(rows * sizeof *cells));
+    PyObject *view = bytes ? PyMemoryView_FromObject(bytes) : NULL;
+    PyObject *typed = view ? PyObject_CallMethod(view, "cast", "C", type) : NULL;
+    Py_XDECREF(view);
+    Py_XDECREF(bytes);
+    return typed;
 }
 
 PyObject *
 columns_finish(Columns *table, double unit)
 {
-    if (table->types == NULL) {
+    if (table->heading == NULL) {
         return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
     }
-    size_t width = strlen(table->types);
-    PyObject *tuple = PyErr_Occurred() ? NULL : PyTuple_New((Py_ssize_t)width);
-    for (size_t i = 0; i < width; i++) {
-        bool is_time = table->types[i] == 'd';
-        PyObject *bytes = tuple ? finish_column(table->cells[i], table->rows, is_time, unit) : NULL;
-        if (bytes == NULL || PyTuple_SetItem(tuple, (Py_ssize_t)i, bytes) < 0) {
-            Py_CLEAR(tuple);
+    PyObject *dict = PyErr_Occurred() ? NULL : PyDict_New();
+    const char *start = table->heading;
+    for (size_t i = 0; i < table->width; i++) {
+        const char *colon = strchr(start, ':');
+        PyObject *name = dict ? PyUnicode_FromStringAndSize(start, colon - start) : NULL;
+        PyObject *cells = name ? finish_column(table->cells[i], table->rows, colon[1], unit) : NULL;
+        if (cells == NULL || PyDict_SetItem(dict, name, cells) < 0) {
+            Py_CLEAR(dict);
         }
+        Py_XDECREF(cells);
+        Py_XDECREF(name);
         free(table->cells[i]);
+        start = colon + strlen(":q ");
     }
     *table = (Columns){0};
-    return tuple;
+    return dict;
 }
 
 bool

@@ -1,4 +1,4 @@
-/* The tables that recorders hand to Python, column by column, as fastlsprof._model.tables has them.
+/* The tables that recorders hand to Python, as columns named after keys and metrics.
  *
  * A table is filled while its recorder stands still, and so without Python's help. It becomes
  * Python objects afterwards. */
@@ -7,21 +7,21 @@
 #include "os/clock.h"
 
 enum {
-    MOST_COLUMNS = 6
+    MAX_COLUMNS = 6
 };
 
 /* All zeros is a table that is not there. */
 typedef struct {
-    const char *types; /* a letter for each column: 'q' for integers, 'd' for times in ticks */
-    size_t rows;
-    int64_t *cells[MOST_COLUMNS];
+    const char *heading; /* such as "calls:q self_time:d": q is an integer, d a time in ticks */
+    size_t width, rows;
+    int64_t *cells[MAX_COLUMNS];
 } Columns;
 
 /* Makes room for that many rows, all zero. Even if this fails, columns_finish must follow. */
-bool columns_init(Columns *table, const char *types, size_t room);
+bool columns_init(Columns *table, const char *heading, size_t room);
 void columns_append(Columns *table, const int64_t *row);
 
-/* Frees the table, and returns a tuple with the bytes of each column, or None if it is not there.
+/* Frees the table, and returns a dict with a memoryview of each column, or None if it is not there.
  * Ticks become doubles, at `unit` seconds each. With an exception set, it only frees. */
 PyObject *columns_finish(Columns *table, double unit);
 

@@ -79,7 +79,8 @@ tree_read(const Tree *tree, Columns *table, int64_t (*row_of)(const void *functi
         TRUNCATED = -2
     };
     size_t nodes = tree->nodes.count + 1;
-    if (!columns_init(table, "qqqdd", 2 * nodes)) { /* room that stays unused is never touched */
+    /* Each node may need a second row, for <truncated>. Room that stays unused is never touched. */
+    if (!columns_init(table, "parent:q function:q calls:q self_time:d total_time:d", 2 * nodes)) {
         return false;
     }
     columns_append(table, (int64_t[]){-1, ROOT, 0, 0, 0});

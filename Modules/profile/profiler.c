@@ -183,7 +183,7 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .context = context,
         .chosen = lines || only != Py_None,
     };
-    PyObject *judge = options.chosen ? callback_call("judge", "(O)", only) : NULL;
+    PyObject *judge = options.chosen ? callback_call("new_filter", "(O)", only) : NULL;
     if (options.chosen && judge == NULL) {
         return -1;
     }
@@ -301,7 +301,7 @@ shape_tracks(Profiler *self, const char *callback, bool clear)
     return callback_call(callback, "(N{sssnsisisisisNsNsnsN})", tracks, "clock", clock, "max_nodes",
                          options.max_nodes, "awaits", options.awaits, "tree", options.tree,
                          "hid_builtins", hid_builtins, "unseen", self->unseen, "costs", costs,
-                         "judge", judge, "timeline", options.timeline, "spans", spans);
+                         "filter", judge, "timeline", options.timeline, "spans", spans);
 }
 
 /* Returns what the callback makes of the flat tables of all tracks together. */

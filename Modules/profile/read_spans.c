@@ -44,7 +44,8 @@ spans_copy_kept(SpansCopy *copy, const Profiler *profiler)
     copy->origin = timeline->origin;
     copy->started = profiler->source == SOURCE_TIMER ? 0 : timeline->started;
     copy->texts = PyMem_Malloc(text_size);
-    if (copy->texts == NULL || !columns_init(&copy->spans, "qqqqqq", rows)) {
+    if (copy->texts == NULL ||
+        !columns_init(&copy->spans, "thread:q task:q key:q start:q duration:q serial:q", rows)) {
         return false;
     }
     for (const Span *span = timeline->spans; span < end; span++) {
@@ -80,7 +81,7 @@ add_open_calls(int64_t *longest, const Track *track, const ProfilerContext *top,
 bool
 spans_copy_longest(Columns *longest, const Track *track, Ticks now)
 {
-    if (!columns_init(longest, "d", track->entries.count)) {
+    if (!columns_init(longest, "longest_call:d", track->entries.count)) {
         return false;
     }
     Cursor cursor = table_cursor(&track->entries);

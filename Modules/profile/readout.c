@@ -6,6 +6,12 @@
 #include "profile/engine/tracks.h"
 #include "profile/read_spans.h"
 
+#define CALLS_AND_TIMES "calls:q primitive_calls:q self_time:d total_time:d"
+static const char FUNCTIONS[] = CALLS_AND_TIMES " invocations:q suspended_time:d";
+static const char EDGES[] = "caller:q callee:q " CALLS_AND_TIMES;
+static const char HITS[] = "function:q line:q hits:q self_time:d total_time:d";
+static const char LINE_CALLS[] = "function:q line:q callee:q calls:q total_time:d";
+
 /* Made with the world stopped, when creating an object might start a collection. */
 typedef struct {
     uint64_t thread_id;
@@ -73,8 +79,8 @@ row_of(const void *entry)
 static bool
 copy_lines(Copy *copy, const Lines *lines)
 {
-    if (!columns_init(&copy->hits, "qqqdd", lines->lines.count) ||
-        !columns_init(&copy->line_calls, "qqqqd", lines->calls.count)) {
+    if (!columns_init(&copy->hits, HITS, lines->lines.count) ||
+        !columns_init(&copy->line_calls, LINE_CALLS, lines->calls.count)) {
         return false;
     }
     Cursor cursor = table_cursor(&lines->lines);
@@ -102,9 +108,9 @@ copy_track(Copy *copy, const Track *track)
     copy->thread_id = track->thread_id;
     copy->thread_name = Py_XNewRef(track->thread_name);
     copy->names = (PyObject **)PyMem_Calloc(count, sizeof(PyObject *));
-    if (copy->names == NULL || !columns_init(&copy->keys, "q", count) ||
-        !columns_init(&copy->functions, "qqddqd", count) ||
-        !columns_init(&copy->edges, "qqqqdd", track->subentries.count)) {
+    if (copy->names == NULL || !columns_init(&copy->keys, "key:q", count) ||
+        !columns_init(&copy->functions, FUNCTIONS, count) ||
+        !columns_init(&copy->edges, EDGES, track->subentries.count)) {
         return false;
     }
     Cursor cursor = table_cursor(&track->entries);
@@ -153,9 +159,12 @@ finish(Copy *copy)
     PyObject *hits = columns_finish(&copy->hits, copy->unit);
     PyObject *line_calls = columns_finish(&copy->line_calls, copy->unit);
     PyObject *longest = columns_finish(&copy->longest, copy->unit);
-    return Py_BuildValue("NNNKNNNNNN", names, functions, edges, (unsigned long long)copy->thread_id,
-                         copy->thread_name ? copy->thread_name : Py_NewRef(Py_None), keys,
-                         columns_finish(&copy->tree, copy->unit), hits, line_calls, longest);
+    PyObject *tree = columns_finish(&copy->tree, copy->unit);
+    PyObject *name = copy->thread_name ? copy->thread_name : Py_NewRef(Py_None);
+    return Py_BuildValue("{sKsNsNsNsNsNsNsNsNsN}", "number", (unsigned long long)copy->thread_id,
+                         "name", name, "codes", names, "keys", keys, "functions", functions,
+                         "edges", edges, "tree", tree, "hits", hits, "line_calls", line_calls,
+                         "longest", longest);
 }
 
 /* Hidden, because an instrumented allocator would add to the track that is being read. */

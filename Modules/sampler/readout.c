@@ -59,7 +59,9 @@ store_copy(const Store *store)
         Columns *table = &copy->tracks[homes[i].track].stacks;
         int64_t row[] = {-1, -1, node->step.line, node->captures, (int64_t)node->samples};
         if (node->step.parent == NO_INDEX) {
-            copy->complete = columns_init(table, "qqqqq", copy->tracks[homes[i].track].size);
+            copy->complete =
+                columns_init(table, "parent:q function:q line:q captures:q self_samples:q",
+                             copy->tracks[homes[i].track].size);
         }
         else {
             row[0] = homes[node->step.parent].row;
@@ -121,7 +123,7 @@ store_copy_finish(StoreCopy *copy)
         TrackCopy *track = &copy->tracks[i];
         unsigned long long id = copy->threads[track->thread].id;
         unsigned long long native_id = copy->threads[track->thread].native_id;
-        if (track->stacks.types != NULL) {
+        if (track->stacks.heading != NULL) {
             list_append_new(&tracks,
                             Py_BuildValue("KKN", id, native_id, columns_finish(&track->stacks, 0)));
         }

@@ -74,7 +74,8 @@ copy_regions(Copy *copy, const Table *regions)
         size += region->size;
     }
     copy->texts = malloc(size);
-    if (!columns_init(&copy->regions, "qqq", regions->count) || copy->texts == NULL) {
+    if (!columns_init(&copy->regions, "subtract:q left_open:q out_of_order:q", regions->count) ||
+        copy->texts == NULL) {
         return false;
     }
     cursor = table_cursor(regions);

@@ -29,7 +29,7 @@ def floats(values: Iterable[float] = ()) -> array[float]:
 
 
 def from_bytes(types: str, columns: Sequence[bytes]) -> list[array[Any]]:
-    return [array(code, data) for code, data in zip(types, columns, strict=True)]
+    return [array(code, data.obj) for code, data in zip(types, columns.values())]
 
 
 def take(column: Sequence[int], rows: Iterable[int]) -> array[int]:
@@ -58,7 +58,7 @@ def number(*keys: array[int], nested: bool = False) -> tuple[array[int], array[i
     parents in a tree, and rows are alike only if their parents are.
     """
     numbers, firsts = _core.number(keys, nested)
-    return integers(numbers), integers(*firsts)
+    return integers(numbers), integers(firsts["row"].obj)
 
 
 def outermost(parents: array[int], keys: array[int], key_count: int) -> array[int]:

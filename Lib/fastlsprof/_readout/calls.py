@@ -43,7 +43,7 @@ def read(
 ) -> ProfileData:
     threads, truncated = [], False
     for copy, symbols in zip(copies, _symbols_of(copies, join_copies), strict=True):
-        codes, functions, edges, number, name, keys, tree, hits, line_calls, longest = copy
+        number, name, codes, keys, functions, edges, tree, hits, line_calls, longest = copy.values()
         figures = from_bytes("qqddqd", functions)[: 6 if settings["awaits"] else 4]
         track = Track(
             track_name(number, name),
@@ -62,7 +62,7 @@ def read(
             (longest_call,) = from_bytes("d", longest)
             longest_call.extend([0.0] * (len(track.functions.symbol) - len(codes)))  # OVERHEAD's
             track = track._replace(functions=track.functions._replace(longest_call=longest_call))
-        threads.append((number, track, integers(*keys)))
+        threads.append((number, track, integers(keys["key"])))
     tracks, info = [track for _, track, _ in threads], Info(clock=settings["clock"])
     if settings["spans"] is not None and join_copies:
         from .spans import with_spans
@@ -72,7 +72,7 @@ def read(
     if join_copies:
         tracks = [with_one_row_each(track) for track in tracks]
     notes = (_about_truncation(settings),) * truncated + (UNSEEN,) * settings["unseen"]
-    if (judge := settings["judge"]) is not None:
+    if (judge := settings["filter"]) is not None:
         notes += judge.selection.notes()
     profile = profile_of(tracks, info._replace(notes=notes))
     if join_copies:
@@ -90,17 +90,17 @@ def read_compensated(copies: Sequence[_CallTrack], settings: _Settings) -> Seque
     """The flat tables of all tracks together, in the form that C gives them uncompensated."""
     codes: dict[Symbol, object] = {}
     for copy, symbols in zip(copies, _symbols_of(copies, False), strict=True):
-        codes.update(zip(symbols, copy[0], strict=True))
+        codes.update(zip(symbols, copy["codes"], strict=True))
     _, functions, edges, *_ = read(copies, settings, False).whole
     return [codes.get(symbol, symbol.name) for symbol in functions.symbol], functions[1:], edges
 
 
 def _symbols_of(copies: Sequence[_CallTrack], join_copies: bool) -> list[list[Symbol]]:
     """A function has the same symbol on every track, and only its copies share it."""
-    keys = [integers(*copy[5]) for copy in copies]
+    keys = [integers(copy["keys"]["key"]) for copy in copies]
     found: dict[int, CodeType | str] = {}
     for own, copy in zip(keys, copies, strict=True):
-        found.update(zip(own, with_c_names(copy[0]), strict=True))
+        found.update(zip(own, with_c_names(copy["codes"]), strict=True))
     codes = list(found.values())
     symbols = list(map(_symbol, codes))
     if any(s.file == "<string>" and s.name != "<module>" for s in symbols):
@@ -110,7 +110,7 @@ def _symbols_of(copies: Sequence[_CallTrack], join_copies: bool) -> list[list[Sy
         calls = (
             (rows[own[caller]], rows[own[callee]])
             for own, copy in zip(keys, copies, strict=True)
-            for caller, callee in zip(*from_bytes("qq", copy[2][:2]), strict=True)
+            for caller, callee in zip(*from_bytes("qq", copy["edges"]), strict=True)
         )
         firsts = originals(codes, symbols, calls)
         unique = {row: symbols[row] for row in firsts}

@@ -68,7 +68,7 @@ def compensate(track: Track, codes: Sequence[object], settings: "_Settings") -> 
     raw, functions, edges = track.tree, track.functions, track.edges
     if raw is None:  # recorded before __init__ turned compensation on
         return track
-    kinds = [_kind(code, settings["judge"]) for code in codes]
+    kinds = [_kind(code, settings["filter"]) for code in codes]
     # A library's row is no account of its bytecode: it holds all that ran below it.
     codes = [
         None if kind.startswith("library") else code

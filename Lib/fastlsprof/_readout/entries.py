@@ -43,6 +43,12 @@ def with_c_names(codes: "Sequence[Any]") -> "Sequence[CodeType | str]":
     return [code_at(code) if isinstance(code, bytes) else code for code in codes]
 
 
+def _tables(track: "Any") -> "Any":
+    if not isinstance(track, dict):
+        return track
+    return track["codes"], [*track["functions"].values()], [*track["edges"].values()]
+
+
 def _typed(types: str, columns: "Sequence[Any]") -> "tuple[Any, ...]":
     views: Any = [memoryview(column).cast("B") for column in columns[: len(types)]]
     return tuple([view.cast(code) for code, view in zip(types, views, strict=True)])
@@ -55,7 +61,7 @@ def _is_listed(code: object, calls: int) -> bool:
 
 @set_callback
 def entries(tables: "Sequence[Any]") -> "list[profiler_entry]":
-    codes, functions, edges = tables[:3]
+    codes, functions, edges = _tables(tables)
     codes, new = with_c_names(codes), tuple.__new__
     callees: dict[int, list[object]] = {}
     for caller, callee, calls, first, own, total in zip(*_typed("qqqqdd", edges), strict=True):
@@ -71,6 +77,7 @@ def entries(tables: "Sequence[Any]") -> "list[profiler_entry]":
 
 @set_callback
 def stats(tables: "Sequence[Any]") -> "Any":
+    tables = _tables(tables)
     codes, functions, edges = tables[0], _typed("qqdd", tables[1]), _typed("qqqqdd", tables[2])
     rows = zip(with_c_names(codes), functions[0], strict=True)
     labels = tuple([label(code) if _is_listed(code, calls) else None for code, calls in rows])

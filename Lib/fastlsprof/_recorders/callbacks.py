@@ -41,7 +41,7 @@ def costs(options: "Any", hidden: bool) -> object:
 
 
 @set_callback
-def judge(only: "Any") -> object:
+def new_filter(only: "Any") -> object:
     from .judge import Judge
 
     return Judge(only)
