@@ -13,7 +13,7 @@ import pytest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fastlsprof._integrations.pytest_gate.options import Options
+    from fastlsprof._integrations.pytest.options import Options
 
 FLAG = "--fastlsprof"
 _arguments: WeakKeyDictionary[pytest.Config, list[str]] = WeakKeyDictionary()
@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         const="",
         metavar="FILE",
         help="Profile the tests, and print a summary. With =FILE, write that file instead; its "
-        "suffix picks the format: .html, .speedscope.json, .folded, .pb.gz, or else pstats.",
+        "suffix picks the format, as for the option -o of the fastlsprof command.",
     )
     group.addoption(f"{FLAG}-save", metavar="DIR", help="Keep a profile of each test in DIR.")
     group.addoption(
@@ -46,7 +46,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         f"{FLAG}-options",
         default="",
         metavar="OPTIONS",
-        help=f'What to record, as for the fastlsprof command: {FLAG}-options="--mine --tree".',
+        help=f'The options of the fastlsprof command: {FLAG}-options="--mine --view tree".',
     )
 
 
@@ -76,15 +76,15 @@ def pytest_configure(config: pytest.Config) -> None:
         if file.lower().endswith((".py", ".pyw")):
             raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")
     if file is not None:
-        from fastlsprof._integrations.pytest import ProfiledRun
+        from fastlsprof._integrations.pytest.session import ProfiledSession
 
-        run = ProfiledRun(config, file or None, _options(config))
-        config.pluginmanager.register(run, "fastlsprof-run")
+        session = ProfiledSession(config, file or None, _options(config))
+        config.pluginmanager.register(session, "fastlsprof-session")
     elif config.getoption(f"{FLAG}-options"):
         _options(config)  # A mistake in them should not wait for a test with a mark.
     companions = (f"{FLAG}-{name}" for name in ("save", "compare", "fail-on"))
     if any(config.getoption(flag) is not None for flag in companions):
-        _load_gate(config)  # last, so that its hooks run inside those of the run
+        _load_gate(config)  # last, so that its hooks run inside those of the session
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -96,13 +96,13 @@ def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) ->
 
 def _load_gate(config: pytest.Config) -> None:
     if not config.pluginmanager.has_plugin("fastlsprof-gate"):
-        from fastlsprof._integrations.pytest_gate.gate import Gate
+        from fastlsprof._integrations.pytest.gate import Gate
 
         config.pluginmanager.register(Gate(config, _options(config)), "fastlsprof-gate")
 
 
 def _options(config: pytest.Config) -> Options:
-    from fastlsprof._integrations.pytest_gate.options import Options
+    from fastlsprof._integrations.pytest.options import Options
 
     try:
         return Options(config.getoption(f"{FLAG}-options"))

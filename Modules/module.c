@@ -6,7 +6,6 @@
 #include "capsule.h"
 #include "os/console.h"
 #include "os/lingering.h"
-#include "os/shared_page.h"
 #include "os/signal_flag.h"
 #include "os/sigterm.h"
 #include "profile/control.h"
@@ -146,7 +145,6 @@ static PyMethodDef core_methods[] = {
      PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},
     {"intercept", intercept, METH_VARARGS, NULL},
     {"call_unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL, NULL},
-    {"shared_page", shared_page, METH_NOARGS, NULL},
     {"garbles_escapes", garbles_escapes, METH_O, NULL},
     {"thread_lingers", thread_lingers, METH_O, NULL},
     {"flag_signal", flag_signal, METH_O, NULL},

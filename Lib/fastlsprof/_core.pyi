@@ -25,23 +25,30 @@ OTHER_TRACKS: Final[int]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-# What the recorders hand over. A table has the bytes of each column that _model.tables gives it.
-_Table: TypeAlias = tuple[bytes, ...]
-# Each function's code, the tables of functions and edges, the thread's number and name, a column
-# with a key for each function, the tree, the hits of lines, their calls, and the longest calls.
-_Optional: TypeAlias = _Table | None
-_CallTrack: TypeAlias = tuple[
-    list[Any], _Table, _Table, int, str | None, _Table, _Optional, _Optional, _Optional, _Optional
-]
-# Each span's thread, task, key (0 for a scope), start, duration and place in the order of ending;
-# each scope's name, layer and phase; the seconds in a tick; the threshold; and the date of tick 0.
+# What the recorders hand over. A table maps the name of each key and metric to its column.
+_Table: TypeAlias = dict[str, memoryview]
+
+@type_check_only
+class _CallTrack(TypedDict):
+    number: int  # this and the next: of the thread or context
+    name: str | None
+    codes: list[Any]  # for each function, its code or its label
+    keys: _Table  # what the timeline knows each function by
+    functions: _Table
+    edges: _Table
+    tree: _Table | None
+    hits: _Table | None
+    line_calls: _Table | None
+    longest: _Table | None
+
+# The spans (key 0 is a scope; serial is the order of ending); each scope's name, layer and phase;
+# the seconds in a tick; the threshold; and the date of tick 0.
 _Spans: TypeAlias = tuple[_Table, bytes, float, int, float]
-# Each region's subtract and its counts of two faults; its name, layer and phase, each ending in a
+# Each scope's subtract and its counts of two faults; its name, layer and phase, each ending in a
 # NUL; each thread's number, name and tree; and whether memory ran out.
-_Marks: TypeAlias = tuple[_Table, bytes, list[tuple[int, bytes, _Table]], bool]
-# Each function's key, kind and description; each thread's number, native id and stacks (parent,
-# function, line, captures, samples); the samples without room, unreadable, and late; and the
-# OBSTACLE bits of sampler/store.h.
+_Scopes: TypeAlias = tuple[_Table, bytes, list[tuple[int, bytes, _Table]], bool]
+# Each function's key, kind and description; each thread's number, native id and stacks; the samples
+# without room, unreadable, and late; and the OBSTACLE bits of sampler/store.h.
 _Samples: TypeAlias = tuple[
     list[tuple[int, int, Any]], list[tuple[int, int, _Table]], int, int, int, int
 ]
@@ -55,7 +62,8 @@ class _Settings(TypedDict):
     unseen: int
     hid_builtins: bool
     costs: Any
-    judge: Any
+    context: bool
+    filter: Any
     timeline: int
     spans: _Spans | None
 
@@ -98,7 +106,6 @@ def marshal_pstats(
 def slow_events() -> int: ...
 def intercept(builtin: object, before: Callable[..., object], /) -> Callable[..., object]: ...
 def call_unseen(function: Callable[..., object], /, *arguments: object) -> object: ...
-def shared_page() -> memoryview: ...
 def garbles_escapes(descriptor: int, /) -> bool: ...
 def thread_lingers(native_id: int, /) -> bool: ...
 def flag_signal(signal: int, /) -> None: ...
@@ -211,8 +218,8 @@ class ScopedFunction:
     def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
 
 def scopes_start(max_nodes: int, manual_clock: bool, /) -> None: ...
-def scopes_read(stop: bool, /) -> _Marks: ...
-def scopes_take() -> _Marks: ...
+def scopes_read(stop: bool, /) -> _Scopes: ...
+def scopes_take() -> _Scopes: ...
 def scopes_clear() -> None: ...
 def scopes_set_time(ticks: int, /) -> None: ...
 def scopes_measure_cost() -> tuple[float, float]: ...

@@ -1,24 +1,48 @@
-"""Recording, the public face of the model: its figures as objects, reports, saving and loading."""
+"""Recording, the public face of the model: its values as objects, reports, saving and loading."""
 
 from __future__ import annotations
 
 import math
+from _warnings import warn
 from collections.abc import Mapping
-from functools import cached_property
 from types import MappingProxyType
 
 from ._model.data import SCOPES, ProfileData
+from ._model.metrics import METRICS
 from ._model.symbols import TRUNCATED_SYMBOL, Symbol
 from ._model.tables import TRUNCATED, TreeTable
-from ._model.types import Any, NamedTuple
+from ._model.types import Any, NamedTuple, cached_property
+from ._os.files import write_atomically
+from ._os.modules import deferred
+from ._output import encode, format_for
+from ._output.native.writer import warn_unless_loadable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from _typeshed import StrOrBytesPath
 
-    from ._model.layers.accounting import Layers
-    from ._model.layers.schema import SchemaLike
-    from ._model.selection import What
+    from ._analysis import filter as filters
+    from ._analysis import focus, fold
+    from ._analysis.filter import What
+    from ._analysis.layers.accounting import Layers
+    from ._analysis.layers.schema import SchemaLike
+    from ._model import lines as line_profiles
+    from ._model import trees
+    from ._output import data as records
+    from ._output import layer_rows, notebook
+    from ._output.readers import loading
+    from ._output.text import views
+else:
+    filters = deferred("fastlsprof._analysis.filter")
+    focus = deferred("fastlsprof._analysis.focus")
+    fold = deferred("fastlsprof._analysis.fold")
+    line_profiles = deferred("fastlsprof._model.lines")
+    trees = deferred("fastlsprof._model.trees")
+    records = deferred("fastlsprof._output.data")
+    layer_rows = deferred("fastlsprof._output.layer_rows")
+    notebook = deferred("fastlsprof._output.notebook")
+    loading = deferred("fastlsprof._output.readers.loading")
+    views = deferred("fastlsprof._output.text.views")
 
 
 class Edge(NamedTuple):
@@ -39,7 +63,7 @@ class _ReadOnly:
 
 
 class Function(_ReadOnly):
-    """One function's figures. Two are equal only if they are the same object."""
+    """One function's values. Two are equal only if they are the same object."""
 
     __module__ = "fastlsprof"
 
@@ -50,19 +74,24 @@ class Function(_ReadOnly):
     primitive_calls: int
     self_time: float
     total_time: float
-    invocations: int | None = None
-    suspended_time: float | None = None
-    raw_self_time: float | None = None
-    raw_total_time: float | None = None
-    self_samples: int | None = None
-    longest_call: float | None = None
+    # These, like any other metric, are None unless they were recorded.
+    invocations: int | None
+    suspended_time: float | None
+    raw_self_time: float | None
+    raw_total_time: float | None
+    self_samples: int | None
+    longest_call: float | None
     _callers: dict[Function, Edge]
     _callees: dict[Function, Edge]
 
-    def __init__(self, symbol: Symbol, figures: Mapping[str, float]) -> None:
+    def __init__(self, symbol: Symbol, values: Mapping[str, float]) -> None:
         vars(self).update(
-            figures, name=symbol.name, file=symbol.file, line=symbol.line, _callers={}, _callees={}
+            values, name=symbol.name, file=symbol.file, line=symbol.line, _callers={}, _callees={}
         )
+
+    def __getattr__(self, name: str) -> None:
+        if name not in METRICS:
+            raise AttributeError(f"'Function' object has no attribute {name!r}")
 
     @property
     def callers(self) -> Mapping[Function, Edge]:
@@ -98,7 +127,7 @@ class Node(_ReadOnly):
 
     @property
     def calls(self) -> int:
-        return self._tree.calls[self._row]
+        return self._tree.count[self._row]
 
     @property
     def self_time(self) -> float:
@@ -137,14 +166,16 @@ class Recording(_ReadOnly):
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
-        columns = {k: v for k, v in self._data.whole.functions._asdict().items() if v is not None}
-        fields = list(columns)[1:]
+        table, edges = self._data.whole.functions, self._data.whole.edges
+        columns = {metric.name: cells for metric, cells in table.metrics()}
+        columns |= {"calls": table.count, "primitive_calls": table.primitive_count}
         functions = tuple(
-            Function(symbol, dict(zip(fields, figures, strict=True)))
-            for symbol, *figures in zip(*columns.values(), strict=True)
+            Function(symbol, dict(zip(columns, values, strict=True)))
+            for symbol, *values in zip(table.symbol, *columns.values(), strict=True)
         )
-        for caller, callee, *figures in zip(*self._data.whole.edges, strict=True):
-            edge = functions[caller]._callees[functions[callee]] = Edge._make(figures)
+        of_an_edge = "count", "primitive_count", "self_time", "total_time"
+        for caller, callee, *values in edges.rows(*edges.KEYS, *of_an_edge):
+            edge = functions[caller]._callees[functions[callee]] = Edge._make(values)
             functions[callee]._callers[functions[caller]] = edge
         return functions
 
@@ -156,12 +187,12 @@ class Recording(_ReadOnly):
     @cached_property
     def threads(self) -> tuple[Recording, ...]:
         """A Recording for each thread. No two have the same `name`."""
-        return tuple(map(Recording, self._data.each_track))
+        return tuple(map(Recording, self._data.threads))
 
     @cached_property
     def lines(self) -> Recording | None:
         """The same profile with each line as a function of its own, or None if it has no lines."""
-        data = self._data.by_line
+        data = line_profiles.by_line(self._data)
         return None if data is None else self if data is self._data else Recording(data)
 
     @property
@@ -180,16 +211,14 @@ class Recording(_ReadOnly):
 
     @cached_property
     def _children(self) -> dict[int, list[int]]:
-        from ._model.trees import children_of
-
-        return children_of(self._data.whole.tree) if self._data.whole.tree else {}
+        return trees.children_of(self._data.whole.tree) if self._data.whole.tree else {}
 
     @cached_property
     def _truncated(self) -> Function:
         tree = self._data.whole.tree
         assert tree is not None
         rows = [row for row, index in enumerate(tree.function) if index == TRUNCATED]
-        calls = sum(tree.calls[row] for row in rows)
+        calls = sum(tree.count[row] for row in rows)
         time = math.fsum(tree.total_time[row] for row in rows)
         return Function(TRUNCATED_SYMBOL, Edge(calls, calls, time, time)._asdict())
 
@@ -206,43 +235,34 @@ class Recording(_ReadOnly):
 
         A profile that has lines can be shown by line, and layers by a schema.
         """
-        from ._reports.text import render
-
-        return render(self._data, view, sort=sort, limit=limit, lines=lines, schema=schema)
+        return views.render(self._data, view, sort=sort, limit=limit, lines=lines, schema=schema)
 
     def to_records(self) -> list[dict[str, Any]]:
         """Return a dict for each function, by self time, ready for pandas.DataFrame.
 
         All have the same keys, with None for what was not recorded.
         """
-        from ._reports.data import Listing
-
-        return Listing(self._data).records()
+        return records.Listing(self._data).records()
 
     def only(self, *what: What) -> Recording:
         """Fold all other code into the calls that entered it. This needs a call tree.
 
         what: MINE, which is the default, names of packages and modules, and paths.
         """
-        from ._model.fold import fold
-        from ._model.selection import MINE
-
-        return Recording(fold(self._data, what[0] if len(what) == 1 else what or MINE))  # type: ignore[arg-type]
+        return Recording(fold.fold(self._data, what[0] if len(what) == 1 else what or filters.MINE))  # type: ignore[arg-type]
 
     def tagged(self, /, **tags: object) -> Recording:
         """Keep the samples that were taken under all of these tags. There may be none."""
-        from ._model.tags import tagged
-
-        return Recording(tagged(self._data, [(key, str(value)) for key, value in tags.items()]))
+        return Recording(
+            focus.tagged(self._data, [(key, str(value)) for key, value in tags.items()])
+        )
 
     def layers(self, schema: SchemaLike = None) -> Layers:
-        """Return total and self time for each (layer, phase) of the marked regions.
+        """Return total and self time for each (layer, phase) of the scopes.
 
         schema: a Schema, a mapping of its arguments, or the path of a TOML file.
         """
-        from ._reports.layer_rows import layers_of
-
-        return layers_of(self._data, schema)
+        return layer_rows.layers_of(self._data, schema)
 
     def save(
         self, path: StrOrBytesPath, format: str | None = None, *, schema: SchemaLike = None
@@ -251,28 +271,19 @@ class Recording(_ReadOnly):
 
         A schema is for the layers on the HTML page.
         """
-        from ._formats import encode, format_for, native
-        from ._os.files import write_atomically
-
         format = format_for(path) if format is None else format
-        write_atomically(path, encode(self._data, format, schema))
+        write_atomically(path, encode(self._data, format, schema=schema))
         if format == "pstats":
-            native.warn_unless_loadable(self._data)
+            warn_unless_loadable(self._data)
         elif format == "csv" and (notes := self._data.info.notes):  # It has no place for them.
-            import warnings
-
-            warnings.warn(" ".join(note.text for note in notes), RuntimeWarning, stacklevel=2)
+            warn(" ".join(note.text for note in notes), RuntimeWarning, stacklevel=2)
 
     def _repr_html_(self) -> str:
-        from ._reports.notebook import as_html
-
-        return as_html(self._data)
+        return notebook.as_html(self._data)
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """IPython's text: a report, unless this is but an item of what is shown."""
-        from ._reports.notebook import as_text
-
-        printer.text(repr(self) if printer.stack[1:] else as_text(self._data))
+        printer.text(repr(self) if printer.stack[1:] else notebook.as_text(self._data))
 
     def __repr__(self) -> str:
         rows = "scopes" if self._data.info.kind == SCOPES else "functions"
@@ -287,13 +298,9 @@ def load(
     For tscprof dumps, *symbols* is the executable and *tick_rate* the ticks in a second.
     ValueError names a file whose content cannot be read, and says why.
     """
-    import warnings
-
-    from ._formats.loading import read_files
-
     if not paths:
         raise TypeError("load() needs at least one path")
-    data, damage = read_files(paths, symbols, tick_rate)
+    data, damage = loading.read_files(paths, symbols, tick_rate)
     for text in damage:
-        warnings.warn(text, RuntimeWarning, stacklevel=2)
+        warn(text, RuntimeWarning, stacklevel=2)
     return Recording(data)

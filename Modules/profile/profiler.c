@@ -298,9 +298,9 @@ shape_tracks(Profiler *self, const char *callback, bool clear)
     PyObject *judge = Py_NewRef(self->judge ? self->judge : Py_None);
     world_start();
     PyObject *spans, *tracks = readout_tracks(self, clear, &spans);
-    return callback_call(callback, "(N{sssnsisisisisNsNsnsN})", tracks, "clock", clock, "max_nodes",
+    return callback_call(callback, "(N{sssnsisisisisisNsNsnsN})", tracks, "clock", clock, "max_nodes",
                          options.max_nodes, "awaits", options.awaits, "tree", options.tree,
-                         "hid_builtins", hid_builtins, "unseen", self->unseen, "costs", costs,
+                         "context", options.context, "hid_builtins", hid_builtins, "unseen", self->unseen, "costs", costs,
                          "filter", judge, "timeline", options.timeline, "spans", spans);
 }
 

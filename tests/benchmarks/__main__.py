@@ -1,4 +1,4 @@
-"""Measure fastlsprof, and print the results as reStructuredText."""
+"""Wording fastlsprof, and print the results as reStructuredText."""
 
 import argparse
 import dataclasses

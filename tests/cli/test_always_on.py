@@ -15,7 +15,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Continuous, Profile, Scopes, scope
-from fastlsprof._run.pattern import Pattern
+from fastlsprof._run.periods import Pattern
 from support import PATIENCE
 from support.command_line import Folder
 from support.sampled import needs_sampling
@@ -161,8 +161,8 @@ def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder
 @needs_fork
 def test_forks_in_the_middle_of_periods_lose_nothing_and_give_no_warning(folder):
     source = """
-        import fastlsprof._run.repeater
-        fastlsprof._run.repeater.FORK_SECONDS = 60
+        import fastlsprof._os.worker
+        fastlsprof._os.worker.FORK_SECONDS = 60
         with Continuous(Scopes(), 0.002, PATTERN):
             for _ in range(40):
                 step()
@@ -194,8 +194,8 @@ def test_a_fork_can_tell_whether_the_kernel_still_counts_a_thread(folder):
 @needs_fork
 def test_a_fork_does_not_wait_for_ever_for_an_output_that_waits_for_it(folder):
     source = """
-        import threading, warnings, fastlsprof._run.repeater
-        fastlsprof._run.repeater.FORK_SECONDS = 0.05
+        import threading, warnings, fastlsprof._os.worker
+        fastlsprof._os.worker.FORK_SECONDS = 0.05
         warnings.simplefilter("ignore")
         lock, seen = threading.Lock(), []
         def output(period):

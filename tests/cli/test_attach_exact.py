@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from fastlsprof import Recording, load
-from fastlsprof._run import injection
-from fastlsprof._run.injection import record_exactly
+from fastlsprof._attach import injection
+from fastlsprof._attach.injection import record_exactly
 from support import PATIENCE
 from support.command_line import Folder
 from support.model import notes_of
@@ -37,7 +37,7 @@ def in_thread(n):
     thread.join()
 def hooked(): return any(map(sys.monitoring.get_tool, range(6)))
 def recording():
-    visits = getattr(sys.modules.get("fastlsprof._run.visit"), "_visits", [])
+    visits = getattr(sys.modules.get("fastlsprof._attach.agent"), "_visits", [])
     return hooked() and not visits[0]._turn.locked()
 def state():
     threads = len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
@@ -56,7 +56,7 @@ while True:
 HELD_UNTIL_EXIT = f"""
 sys.path.append({str(Path(injection.__file__).parents[2])!r})
 import time
-from fastlsprof._run.visit import _Visit
+from fastlsprof._attach.agent import _Visit
 held = threading.Event()
 def begin_and_wait(self, begin=_Visit._begin):
     begin(self)

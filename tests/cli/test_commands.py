@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import fastlsprof
-from fastlsprof._cli.run import parse_arguments
 from fastlsprof._run.commands import find_command
+from support.command_line import parse_arguments
 from support.systems import needs_linux
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs #! lines")

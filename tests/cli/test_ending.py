@@ -89,7 +89,7 @@ def test_sigterm_ends_a_c_call_that_never_returns(folder):
         kill = ctypes.CDLL(None).kill
         sum(itertools.chain(map(kill, [os.getpid()], [signal.SIGTERM]), itertools.repeat(0)))
     """)
-    launcher = "import fastlsprof._cli as f, fastlsprof._run.ending as e; e.GRACE_SECONDS = 1; "
+    launcher = "import fastlsprof._cli as f, fastlsprof._os.exits as e; e.GRACE_SECONDS = 1; "
     launcher += "f.main(['app.py'])"
     assert folder.python("-c", launcher) == (-signal.SIGTERM, "", "")
 

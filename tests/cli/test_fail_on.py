@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from fastlsprof import Recording
-from fastlsprof._cli import saved
-from fastlsprof._reports import markdown
+from fastlsprof._output import markdown
+from support.command_line import subcommand
 from support.gate_recordings import N_PLUS_ONE, VIEW, of_symbols, record
 from support.page_recordings import symbol
 
@@ -22,7 +22,7 @@ def diff(tmp_path, monkeypatch, capfd):
 
     def diff(options):
         try:
-            status = saved.main("diff", ["old.prof", "new.prof", *options.split()])
+            status = subcommand("diff", ["old.prof", "new.prof", *options.split()])
         except SystemExit as ending:
             status = ending.code
         return status, *capfd.readouterr()

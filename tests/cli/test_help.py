@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from fastlsprof._cli import attach, dump, run, saved
+from fastlsprof._cli import attach, dump, run
 from fastlsprof._run.parser import HELP_WIDTH
 
 PARSERS = {

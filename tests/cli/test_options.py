@@ -9,13 +9,11 @@ import pstats
 import pytest
 
 import fastlsprof
-from fastlsprof._cli.run import parse_arguments
-from fastlsprof._formats import FORMATS
-from fastlsprof._reports.cprofile_table import ORDERS
-from fastlsprof._reports.text import VIEWS
+from fastlsprof._output import FORMATS, VIEWS
+from fastlsprof._output.cprofile_table import ORDERS
 from fastlsprof._run.hints import about_missing_script
 from fastlsprof._run.options import OUTPUT_OPTIONS
-from support.command_line import Folder
+from support.command_line import Folder, parse_arguments
 from support.systems import TERMINATED
 
 

@@ -6,10 +6,10 @@ import threading
 
 import pytest
 
-from fastlsprof._cli import progress, saved
+from fastlsprof._cli import progress
 from fastlsprof._cli.progress import CLEAR_LINE, SlowWork
-from fastlsprof._cli.streams import StreamDelivery
 from support import PATIENCE
+from support.command_line import subcommand
 from support.sampled_recordings import sampled
 
 
@@ -55,6 +55,6 @@ def test_report_counts_its_files(screen, monkeypatch, capfd):
     monkeypatch.setattr(saved, "read_files", read_files)
     monkeypatch.setattr(os, "isatty", lambda number: number == 2)
     monkeypatch.setattr(StreamDelivery, "_write_aside", lambda _, text: screen.put(text))
-    assert saved.main("report", ["a", "b", "c", "--format", "csv"]) == 0
+    assert subcommand("report", ["a", "b", "c", "--format", "csv"]) == 0
     assert capfd.readouterr().out.startswith("name,")
     assert [screen.get() for _ in range(screen.qsize())][-1] == CLEAR_LINE

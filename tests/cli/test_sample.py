@@ -9,7 +9,7 @@ import pytest
 import fastlsprof
 from fastlsprof import _cli
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._run import sampling, target
+from fastlsprof._run import target
 from support.command_line import Folder
 from support.rounds import linger
 from support.sampled import needs_sampling

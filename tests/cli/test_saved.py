@@ -7,10 +7,9 @@ import threading
 import pytest
 
 import fastlsprof
-from fastlsprof._cli import saved
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._run.plan import DEFAULT_LIMIT
-from support.command_line import Folder
+from fastlsprof._run.config import DEFAULT_LIMIT
+from support.command_line import Folder, subcommand
 from support.sampled_recordings import sampled
 from support.systems import WINDOWS, needs_windows
 
@@ -42,7 +41,7 @@ def run(folder, capfd):
     def run(line):
         command, *arguments = line.split()
         try:
-            status = saved.main(command, arguments)
+            status = subcommand(command, arguments)
         except SystemExit as ending:
             status = ending.code
         return status, *capfd.readouterr()

@@ -10,8 +10,12 @@ SLOW = {
 }
 OF_OTHER_COMMANDS = (
     *("fastlsprof._cli.saved", "fastlsprof._integrations"),
-    *("fastlsprof._run.processes", "fastlsprof._run.sampling"),
-    *("fastlsprof._reports.text", "fastlsprof._model.layers", "fastlsprof._formats.loading"),
+    *("fastlsprof._run.subprocesses", "fastlsprof._run.sampling"),
+    *(
+        "fastlsprof._output.text",
+        "fastlsprof._analysis.layers",
+        "fastlsprof._output.readers.loading",
+    ),
 )
 
 

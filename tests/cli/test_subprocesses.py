@@ -10,7 +10,7 @@ from textwrap import dedent
 import pytest
 
 import fastlsprof
-from fastlsprof._run.processes import spool
+from fastlsprof._run.subprocesses import spool
 from support.command_line import Folder
 from support.systems import TERMINATED, WINDOWS, marked, needs_fork, needs_windows
 
@@ -241,7 +241,7 @@ def test_a_child_that_the_program_terminates_saves_first(project, monkeypatch, p
         monkeypatch.setattr(shutil, "copy2", shutil.copy)  # Wine 8 lacks CopyFile2.
         venv.create(project.path / "env")
     project.follow(f"""
-        sys.modules["fastlsprof._run.processes.spool"].GRACE_SECONDS = 50
+        sys.modules["fastlsprof._run.subprocesses.spool"].GRACE_SECONDS = 50
         code = "import sys, work; work.work(5); print(flush=True); sys.stdin.read()"
         child = subprocess.Popen([{python}, "-c", code], stdin=-1, stdout=-1)
         child.stdout.readline()
@@ -267,7 +267,7 @@ def test_sigterm_at_any_line_of_a_childs_own_ending(project):
     """A pool tells its worker to exit, and terminates it in the same breath."""
     output = project.follow("""
         import itertools
-        (guard,) = sys.modules["fastlsprof._run.ending"]._guards
+        (guard,) = sys.modules["fastlsprof._os.exits"]._guards
         def terminate_at(line, lines=itertools.count()):
             def trace(frame, event, _):
                 if frame.f_code.co_filename.endswith(("ending.py", "follower.py")):
@@ -323,7 +323,7 @@ def test_a_worker_that_is_killed_with_the_thread_that_forked_it(project, wait, s
         import ctypes, threading, warnings
         from itertools import chain, repeat
         warnings.simplefilter("ignore")
-        sys.modules["fastlsprof._run.ending"].GRACE_SECONDS = {5 if steps else 0}
+        sys.modules["fastlsprof._os.exits"].GRACE_SECONDS = {5 if steps else 0}
         reader, writer = os.pipe()
         def supervise():
             if not os.fork():

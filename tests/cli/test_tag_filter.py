@@ -3,8 +3,7 @@
 import pytest
 
 from fastlsprof import Recording, load
-from fastlsprof._cli import saved
-from support.command_line import Folder
+from support.command_line import Folder, subcommand
 from support.sampled_recordings import sampled
 from support.tagged_recordings import shop, tagged_track
 
@@ -59,4 +58,4 @@ def test_a_tag_needs_a_value(report):
 def test_a_profile_without_tags_says_where_they_come_from(tmp_path):
     sampled().save(tmp_path / "p")
     with pytest.raises(SystemExit, match=r"no tags in this profile.*fastlsprof\.tag\(\)"):
-        saved.main("report", [str(tmp_path / "p"), "--tag", "a=1"])
+        subcommand("report", [str(tmp_path / "p"), "--tag", "a=1"])

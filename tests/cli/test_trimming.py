@@ -6,9 +6,9 @@ import os
 import pytest
 
 import fastlsprof
-from fastlsprof._cli import run, saved
-from fastlsprof._model.data import Info, ProfileData, Source
-from fastlsprof._run.plan import Output
+from fastlsprof._cli import run
+from fastlsprof._model.data import Info, ProfileData, SourceFile
+from fastlsprof._output import Output
 from support.command_line import Folder
 
 SERVER = """
@@ -136,7 +136,7 @@ def test_conflicts(arguments):
 
 
 def test_no_source():
-    profile = ProfileData([], Info(sources=(Source("<cell>", "", "secret"),)))
+    profile = ProfileData([], Info(sources=(SourceFile("<cell>", "", "secret"),)))
     assert Output(path="x.html").trim(profile).info.sources
     assert not Output(path="x.html", no_source=True).trim(profile).info.sources
 

@@ -8,10 +8,11 @@ import subprocess
 import pytest
 
 from fastlsprof import Recording
-from fastlsprof._formats import collapsed, encode, stacks
 from fastlsprof._model.data import Info
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._reports.measures import NO_TREE
+from fastlsprof._output import encode
+from fastlsprof._output.exports import collapsed, stacks
+from fastlsprof._output.wording import NO_TREE
 from support.model import recording_of
 from support.recordings_for_files import LEN, MAIN, one_tree, two_threads
 from support.tagged_recordings import shop

@@ -18,11 +18,13 @@ from pathlib import Path
 import pytest
 
 import fastlsprof
-from fastlsprof import _formats, load
-from fastlsprof._formats import loading, trailer
+from fastlsprof import _output as _formats
+from fastlsprof import load
 from fastlsprof._model.columns import integers
 from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._output.native import trailer
+from fastlsprof._output.readers import loading
 from support.emulation import THINNING
 from support.model import recording_of
 from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
@@ -280,7 +282,7 @@ def test_every_column_of_the_model_is_declared_and_documented():
 @pytest.mark.parametrize("value", [0, -1, 127, 128, -129, 2**23, 2**31, -(2**45), 2**60, -(2**63)])
 def test_integers_of_every_size_survive_in_both_parts(file, value):
     track = two_threads()._data.tracks[1]
-    functions = track.functions._replace(
+    functions = track.functions.replace(
         symbol=[LEN._replace(line=value)], calls=integers([abs(value) // 2])
     )
     profile = ProfileData([track._replace(functions=functions)], Info())

@@ -108,7 +108,7 @@ def saved_whole(recording, path):
     assert len(loaded.tracks) == len(recording._data.tracks)
     for found, track in zip(loaded.tracks, recording._data.tracks, strict=True):
         symbols = list(track.functions.symbol)
-        assert found == track._replace(functions=track.functions._replace(symbol=symbols))
+        assert found == track._replace(functions=track.functions.replace(symbol=symbols))
     return path
 
 

@@ -9,7 +9,7 @@ import json
 
 import pytest
 
-from fastlsprof._formats import encode
+from fastlsprof._output import encode
 from support.recordings_for_files import two_threads
 from support.sampled_recordings import sampled
 from support.scope_recordings import marked

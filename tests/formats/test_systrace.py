@@ -10,7 +10,7 @@ import zlib
 import pytest
 
 import fastlsprof
-from fastlsprof._formats import systrace
+from fastlsprof._output.readers import systrace
 from support.layer_cases import event, figures, trace_of
 from support.model import notes_of
 from support.systems import needs_dev_fd

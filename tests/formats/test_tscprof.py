@@ -8,11 +8,11 @@ import subprocess
 import pytest
 
 from fastlsprof import Profile, load
-from fastlsprof._formats import text
-from fastlsprof._formats.checks import BadFile
-from fastlsprof._reports.text import render_diff
+from fastlsprof._output.native.checks import BadFile
+from fastlsprof._output.readers import text
 from support.command_line import Folder
 from support.emulation import EMULATOR
+from support.model import render_diff
 from support.systems import needs_linux
 
 DUMP = """\

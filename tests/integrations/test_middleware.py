@@ -13,10 +13,12 @@ from wsgiref.validate import validator
 import pytest
 
 import fastlsprof
-from fastlsprof._integrations.web import requests, saver, troubles
-from fastlsprof._integrations.web.folder import Folder
+from fastlsprof._integrations.web import middleware as requests
+from fastlsprof._integrations.web import saver
+from fastlsprof._integrations.web.asgi import ASGI
+from fastlsprof._integrations.web.wsgi import WSGI
 from fastlsprof._model.data import Info, ProfileData
-from fastlsprof.middleware import ASGI, WSGI
+from fastlsprof._model.origins import Folder
 from support import PATIENCE, Clock
 from support.sampled import needs_sampling
 from support.systems import needs_fork

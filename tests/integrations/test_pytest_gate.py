@@ -6,8 +6,8 @@ import re
 import pytest
 
 import fastlsprof
-from fastlsprof._integrations.pytest_gate.baselines import file_name
-from fastlsprof._integrations.pytest_gate.options import Options
+from fastlsprof._integrations.pytest.baselines import file_name
+from fastlsprof._integrations.pytest.options import Options
 from support.command_line import Folder
 from support.third_party import need
 

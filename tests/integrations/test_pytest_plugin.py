@@ -117,8 +117,8 @@ def test_it_imports_without_the_names_that_came_with_pytest_7(folder):
         import pytest, sys
         names = "StashKey", "Config", "Parser", "Mark", "CallInfo", "TestReport"
         hidden = {name: vars(pytest).pop(name) for name in names}
-        import _fastlsprof_pytest, fastlsprof._integrations.pytest
-        import fastlsprof._integrations.pytest_gate.gate
+        import _fastlsprof_pytest, fastlsprof._integrations.pytest.session
+        import fastlsprof._integrations.pytest.gate
         vars(pytest).update(hidden)  # its own plugins need them
         sys.exit(pytest.main(["-p_fastlsprof_pytest", "--fastlsprof=out", "-k", "passes"]))
     """

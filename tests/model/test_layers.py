@@ -7,7 +7,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Schema, _core, scope
-from fastlsprof._model.layers.schema import resolve_schema
+from fastlsprof._analysis.layers.schema import resolve_schema
 from support.layer_cases import figures, live, trace_of
 from support.model import recording_of
 from support.scope_recordings import ManualScopes

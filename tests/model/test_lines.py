@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from fastlsprof import load
 from fastlsprof._model.columns import floats, integers
-from fastlsprof._model.data import CHANGED, Info, Source
+from fastlsprof._model.data import CHANGED, Info, SourceFile
 from fastlsprof._model.lines import line_tables
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import HitTable, LineCallTable
@@ -53,7 +53,7 @@ def test_exact_lines_stand_as_functions_beside_those_without_lines():
 
 
 def test_time_that_is_no_lines_goes_to_the_first_line():
-    hits = counted_lines()._data.whole.hits._replace(self_time=floats([0.25, 0.25, 1.875, 0.125]))
+    hits = counted_lines()._data.whole.hits.replace(self_time=floats([0.25, 0.25, 1.875, 0.125]))
     lines = changed(hits=hits).lines
     assert figures(lines)["main", 1] == (0, 0.5, 0.5)
     assert lines.total_time == 10
@@ -139,13 +139,13 @@ def sources_of(file, since=None, line=1):
 def test_a_file_has_a_digest_and_no_text(tmp_path):
     (path := tmp_path / "a.py").write_text(CODE)
     module = runpy.run_path(str(path))
-    assert sources_of(path) == (Source(str(path), digest_of(CODE)),)
+    assert sources_of(path) == (SourceFile(str(path), digest_of(CODE)),)
     assert module["f"]() == 1
 
 
 def test_a_file_that_was_written_while_recording_is_not_vouched_for(tmp_path):
     (path := tmp_path / "a.py").write_text(CODE)
-    assert sources_of(path, since=time.time() - 5) == (Source(str(path), CHANGED),)
+    assert sources_of(path, since=time.time() - 5) == (SourceFile(str(path), CHANGED),)
 
 
 @pytest.mark.parametrize("edited", [CODE.replace("1", "2"), "\n" + CODE, "def f():\n\n return 1"])
@@ -155,7 +155,7 @@ def test_nor_is_one_that_changed_between_its_import_and_the_recording(tmp_path, 
     path.write_text(edited)
     if not WINDOWS:  # where st_ctime does not give the change away
         os.utime(path, (0, 0))  # as by cp -p
-    assert sources_of(path) == (Source(str(path), CHANGED),)
+    assert sources_of(path) == (SourceFile(str(path), CHANGED),)
     assert module["f"]() == 1
 
 
@@ -167,7 +167,7 @@ def test_a_template_is_not_the_text_of_the_code_that_was_made_from_it(tmp_path):
 @pytest.mark.parametrize("name", ["<ipython-input-1-ab>", "/no/such/ipykernel_1/23.py"])
 def test_the_text_of_a_cell_is_kept(monkeypatch, name):
     monkeypatch.setitem(linecache.cache, name, (1, None, CODE.splitlines(True), name))
-    assert sources_of(name) == (Source(name, digest_of(CODE), CODE.rstrip()),)
+    assert sources_of(name) == (SourceFile(name, digest_of(CODE), CODE.rstrip()),)
 
 
 def test_text_that_may_be_other_codes_or_out_of_step_is_not(monkeypatch):

@@ -10,8 +10,8 @@ import pytest
 
 import fastlsprof
 from fastlsprof import MINE
-from fastlsprof._model.data import PACKAGE, Folder
-from fastlsprof._model.selection import Selection, is_generated, is_library, module_of
+from fastlsprof._analysis.filter import Filter
+from fastlsprof._model.origins import PACKAGE, Folder, is_generated, is_library, module_of
 from fastlsprof._readout.folders import folders_now
 from support.systems import WINDOWS, marked, needs_symlinks
 
@@ -49,7 +49,7 @@ FOLDERS = (
     ],
 )
 def test_folders_decide(file, mine, module):
-    assert Selection(MINE, FOLDERS).includes(file) is mine
+    assert Filter(MINE, FOLDERS).includes(file) is mine
     assert is_library(file, FOLDERS) is not mine
     assert module_of(file, FOLDERS) == module
 
@@ -61,7 +61,7 @@ def test_without_folders_the_usual_names_decide():
 
 
 def test_names():
-    selection = Selection(["json", "shop.cart", "hooked", "missing"], FOLDERS)
+    selection = Filter(["json", "shop.cart", "hooked", "missing"], FOLDERS)
     assert selection.includes("/py/std/json/decoder.py")
     assert selection.includes("/app/src/shop/cart.py", "__main__")
     assert selection.includes("/elsewhere/hooked/x.py")
@@ -75,7 +75,7 @@ def test_names():
 @pytest.mark.parametrize("choice", ["C:\\Shop\\src", "c:/shop/SRC/", "C:\\"])
 def test_the_paths_of_windows_on_any_system(choice):
     files = "C:\\Shop\\src\\a.py", "D:\\Shop\\src\\a.py"
-    assert list(filter(Selection(choice, FOLDERS).includes, files)) == [files[0]]
+    assert list(filter(Filter(choice, FOLDERS).includes, files)) == [files[0]]
 
 
 @pytest.mark.parametrize("name", ["real", *marked(needs_symlinks, "link")])
@@ -84,7 +84,7 @@ def test_paths_outlast_a_change_of_folder_and_follow_links(tmp_path, monkeypatch
     if name == "link":
         (tmp_path / "link").symlink_to("real")
     monkeypatch.chdir(tmp_path)
-    selection = Selection([Path(name), "one.py", "./none"], FOLDERS)
+    selection = Filter([Path(name), "one.py", "./none"], FOLDERS)
     monkeypatch.chdir("/")
     files = "real/a.py", f"{name}/a.py", "one.py", "really/a.py", "one.pyx"
     assert [selection.includes(str(tmp_path / f)) for f in files] == [True] * 3 + [False] * 2
@@ -95,13 +95,13 @@ def test_paths_outlast_a_change_of_folder_and_follow_links(tmp_path, monkeypatch
 @pytest.mark.parametrize("what", [1, None, True, b"json", [json], [["json"]]])
 def test_wrong_types(what):
     with pytest.raises(TypeError, match="only takes MINE"):
-        Selection(what, ())
+        Filter(what, ())
 
 
 @pytest.mark.parametrize("what", [[], "", "a\0"])
 def test_wrong_values(what):
     with pytest.raises(ValueError, match="path"):
-        Selection(what, ())
+        Filter(what, ())
 
 
 def test_generated_code():

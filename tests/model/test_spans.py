@@ -8,15 +8,13 @@ from pathlib import Path
 import pytest
 
 import fastlsprof
-from fastlsprof import _formats, load
+from fastlsprof import _output as _formats
+from fastlsprof import load
+from fastlsprof._analysis.focus import focus
+from fastlsprof._analysis.idle import without_idle
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info
-from fastlsprof._model.focus import focus
-from fastlsprof._model.idle import without_idle
 from fastlsprof._model.tables import SpanTable
-from fastlsprof._reports.text import check_sort
-from fastlsprof._run.plan import plan
-from fastlsprof._run.processes.follower import in_process
 from support.model import merged, notes_of, recording_of
 
 LIBRARY = """\

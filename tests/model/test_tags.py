@@ -6,12 +6,12 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Recording
-from fastlsprof._formats import encode
-from fastlsprof._model.focus import focus
-from fastlsprof._model.idle import without_idle
-from fastlsprof._model.merge import merge
-from fastlsprof._readout.tracks import profile_of
-from fastlsprof._run.sampling import without_our_frames
+from fastlsprof._analysis.focus import focus
+from fastlsprof._analysis.idle import without_idle
+from fastlsprof._analysis.merge import merge
+from fastlsprof._output import encode
+from fastlsprof._readout.samples import without_our_frames
+from fastlsprof._run.run import profile_of
 from support.tagged_recordings import shop
 
 
@@ -30,7 +30,7 @@ def test_the_tracks_of_a_thread_are_one_thread():
 
 def test_threads_of_one_name_stay_apart_whatever_their_tags():
     tracks = [track._replace(name="pool") for track in shop().tracks]
-    threads = profile_of(tracks, shop().info, [5, 6, 6, 5]).each_track
+    threads = profile_of(tracks, shop().info, [5, 6, 6, 5]).threads
     assert [(t.name, t.total_time) for t in threads] == [("pool", 5), ("pool (2)", 10)]
 
 

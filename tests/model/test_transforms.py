@@ -4,10 +4,11 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Recording
+from fastlsprof._analysis.focus import focus
+from fastlsprof._analysis.idle import without_idle
 from fastlsprof._model.columns import floats, integers
-from fastlsprof._model.data import SAMPLED, Folder, Info, ProfileData
-from fastlsprof._model.focus import focus
-from fastlsprof._model.idle import without_idle
+from fastlsprof._model.data import SAMPLED, Info, ProfileData
+from fastlsprof._model.origins import Folder
 from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, Symbol, without_source
 from fastlsprof._model.tables import HitTable, LineCallTable
 from support.model import notes_of, paths

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlsprof
-from fastlsprof._readout import calibration as _calibration
+from fastlsprof._readout.compensation import calibration as _calibration
 from support import Clock, counts, leaf, rows
 from support.programs import programs, run_program, seeded
 
@@ -175,7 +175,7 @@ def test_calibration_leaves_a_call_what_it_costs_unrecorded(slows_bytecode):
 
 def test_the_built_in_clock_is_calibrated_once(new_profile, monkeypatch):
     new_profile(compensate=True).runcall(leaf)
-    monkeypatch.delattr("fastlsprof._readout.calibration._measure")
+    monkeypatch.delattr("fastlsprof._readout.compensation.calibration._measure")
     profile = new_profile(compensate=True)
     profile.runcall(lambda: [leaf() for _ in range(100)])
     recording = profile.recording()
@@ -198,7 +198,7 @@ def test_a_failing_timer_is_reported_as_without_compensation(new_profile, monkey
 
 def test_a_calibration_that_saw_no_events_is_not_kept(new_profile, monkeypatch):
     known = {}
-    monkeypatch.setattr("fastlsprof._readout.calibration._known", known)
+    monkeypatch.setattr("fastlsprof._readout.compensation.calibration._known", known)
     profile, previous = new_profile(compensate=True), sys.gettrace()
 
     def tracer(*_):

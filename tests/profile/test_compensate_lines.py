@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import fastlsprof
-from fastlsprof._model.overhead import share_out
-from fastlsprof._readout import calibration
+from fastlsprof._analysis.overhead import share_out
+from fastlsprof._readout.compensation import calibration
 from support import Clock
 from support.chosen import APP, by_name, lines_of, load
 from support.programs import programs, run_program, seeded

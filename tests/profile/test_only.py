@@ -382,16 +382,16 @@ def test_new_code_is_judged_at_the_recursion_limit(new_profile, unraisable):
 
 
 def fail_to_judge(monkeypatch, times):
-    from fastlsprof._model.selection import Selection
+    from fastlsprof._analysis.filter import Filter
 
-    includes, errors = Selection.includes, [TimeoutError] * times
+    includes, errors = Filter.includes, [TimeoutError] * times
 
     def failing(self, file, module=None):
         if file == "/project/late.py" and errors:
             raise errors.pop()
         return includes(self, file, module)
 
-    monkeypatch.setattr(Selection, "includes", failing)
+    monkeypatch.setattr(Filter, "includes", failing)
     return load("def main(code): exec(code)")["main"], compile("", "/project/late.py", "exec")
 
 
@@ -410,7 +410,7 @@ def test_the_judges_own_error_is_reported_and_not_raised(new_profile, monkeypatc
 def test_finalizers_can_run_new_code_while_the_interpreter_shuts_down():
     printed = run_isolated("""
         import os, sys, fastlsprof
-        from fastlsprof._recorders import judge
+        from fastlsprof._recorders import filter as judge
 
         class Late:
             code = compile("write(1, b'ran')", "/project/late.py", "exec")
@@ -425,16 +425,16 @@ def test_finalizers_can_run_new_code_while_the_interpreter_shuts_down():
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals")
 def test_ctrl_c_while_code_is_judged_reaches_the_program(new_profile, monkeypatch):
-    from fastlsprof._model.selection import Selection
+    from fastlsprof._analysis.filter import Filter
 
-    includes = Selection.includes
+    includes = Filter.includes
 
     def interrupted(self, file, module=None):
         if file == APP:
             signal.raise_signal(signal.SIGINT)
         return includes(self, file, module)
 
-    monkeypatch.setattr(Selection, "includes", interrupted)
+    monkeypatch.setattr(Filter, "includes", interrupted)
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -8,8 +8,8 @@ import pytest
 import fastlsprof
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.tables import ROOT, TreeTable
-from fastlsprof._readout import calibration, loops
-from fastlsprof._readout.surcharges import NEAR, sites_of, widths
+from fastlsprof._readout.compensation import calibration, loops
+from fastlsprof._readout.compensation.surcharges import NEAR, sites_of, widths
 from support import Clock
 from support.chosen import APP, by_name, lines_of, load
 

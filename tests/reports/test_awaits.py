@@ -6,11 +6,11 @@ import json
 import pytest
 
 import fastlsprof
-from fastlsprof._formats import encode
 from fastlsprof._model.data import Info
-from fastlsprof._reports.html.pruning import keep_functions
-from fastlsprof._reports.text import VIEWS, render, render_diff
-from support.model import recording_of
+from fastlsprof._output import VIEWS, encode
+from fastlsprof._output.html.limits import keep_functions
+from fastlsprof._output.text.views import render
+from support.model import recording_of, render_diff
 
 PROGRAM = """\
 class Pause:

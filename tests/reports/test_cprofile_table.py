@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fastlsprof._reports.cprofile_table import ORDERS, render
+from fastlsprof._output.cprofile_table import ORDERS, render
 
 LABELS = [
     *(

@@ -7,12 +7,10 @@ import json
 import pytest
 
 from fastlsprof import Recording
-from fastlsprof._cli import saved
-from fastlsprof._cli.run import parse_arguments
-from fastlsprof._formats import encode
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._reports.data import Listing
-from support.command_line import Folder
+from fastlsprof._output import encode
+from fastlsprof._output.data import Listing
+from support.command_line import Folder, parse_arguments, subcommand
 from support.line_recordings import counted_lines
 from support.recordings_for_files import one_tree
 from support.sampled_recordings import sampled
@@ -42,7 +40,7 @@ def filled(record):
 def report(tmp_path, capfd):
     def report(recording, options):
         recording.save(tmp_path / "x.prof")
-        assert saved.main("report", [str(tmp_path / "x.prof"), *options.split()]) == 0
+        assert subcommand("report", [str(tmp_path / "x.prof"), *options.split()]) == 0
         return capfd.readouterr()
 
     return report

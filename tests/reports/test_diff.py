@@ -2,9 +2,9 @@
 
 import pytest
 
+from fastlsprof._analysis.matching import match
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._reports.text import render_diff
-from fastlsprof._reports.text.matching import match
+from support.model import render_diff
 from support.timed_recordings import PROGRAM, record
 
 

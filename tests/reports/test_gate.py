@@ -2,11 +2,11 @@
 
 import pytest
 
+from fastlsprof._analysis.patterns import NoSuchFunctionError, matching
+from fastlsprof._analysis.rules import check, compare, parse_rule
 from fastlsprof._model.data import SAMPLED, SCOPES, TICKS
-from fastlsprof._model.patterns import NoSuchFunctionError, matching
 from fastlsprof._model.symbols import SCOPE_FILE, Symbol, without_source
-from fastlsprof._reports.gate.explanation import explain
-from fastlsprof._reports.gate.rules import check, compare, parse_rule
+from fastlsprof._output.diff.explanation import explain
 from support.gate_recordings import N_PLUS_ONE, VIEW, of_symbols, record
 
 

@@ -10,10 +10,11 @@ import pytest
 
 from fastlsprof import Profile, scope
 from fastlsprof._model.data import Info
-from fastlsprof._reports import html as _html
-from fastlsprof._reports.html.packing import pack
-from fastlsprof._reports.html.pruning import PRUNED, fair_share, keep_functions, prune_tree
-from fastlsprof._reports.html.timeline import timeline_of
+from fastlsprof._model.tables import PRUNED
+from fastlsprof._model.timeline import timeline_of
+from fastlsprof._output import html as _html
+from fastlsprof._output.html.limits import fair_share, keep_functions
+from fastlsprof._output.html.packing import pack
 from support.line_recordings import LIBRARY, counted_lines
 from support.model import recording_of
 from support.page_recordings import random_part, symbol, timed_track, track_of

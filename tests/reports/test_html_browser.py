@@ -9,13 +9,13 @@ import pytest
 
 from benchmarks.browser import PAINTED, READY, chromium, find_chromium
 from fastlsprof import MINE, load
+from fastlsprof._analysis.compare import Comparison
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info, Note
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, SCOPE_FILE, without_source
-from fastlsprof._reports import html as _html
-from fastlsprof._reports.html.diff import render as render_comparison
-from fastlsprof._reports.measures import NO_TREE
-from fastlsprof._reports.text.changes import Comparison
+from fastlsprof._output import html as _html
+from fastlsprof._output.html.diff import render as render_comparison
+from fastlsprof._output.wording import NO_TREE
 from support.gate_recordings import N_PLUS_ONE, VIEW, record
 from support.line_recordings import TEXT, counted_lines
 from support.model import recording_of
@@ -326,7 +326,7 @@ def test_coroutines_show_their_invocations_and_waits(show):
     track = track_of(
         [(0, symbol("app.<locals>.get"), 1), (1, symbol("parse"), 5), (1, symbol("ask"), 2)]
     )
-    functions = track.functions._replace(
+    functions = track.functions.replace(
         invocations=integers([2, 0, 4]), suspended_time=floats([30, 0, 40])
     )
     page = show(track._replace(functions=functions), WORKER, info=Info(clock="cpu"))

@@ -11,9 +11,11 @@ import pytest
 
 import fastlsprof
 from fastlsprof._model.columns import floats, integers, totals
-from fastlsprof._model.data import EXACT, SAMPLED, Folder, Info
+from fastlsprof._model.data import EXACT, SAMPLED, Info
+from fastlsprof._model.origins import Folder
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol
 from fastlsprof._model.tables import ROOT, TreeTable
+from fastlsprof._model.tracks import TrackId
 from fastlsprof._model.trees import track_from_tree
 from support.model import recording_of
 from support.timed_recordings import record
@@ -157,7 +159,7 @@ def of_stacks(kind, stacks):
     functions = integers(symbols.index(path[-1]) if path else ROOT for path in paths)
     own = floats(stacks.get(path, 0) / 1000 for path in paths)
     tree = TreeTable(parents, functions, integers([1] * len(paths)), own, totals(parents, own))
-    track = track_from_tree("main", symbols, tree, sampled=False)
+    track = track_from_tree(TrackId("main"), symbols, tree)
     return recording_of([track], Info(kind, interval=0.001 if kind == SAMPLED else 0))
 
 

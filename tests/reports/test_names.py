@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from fastlsprof._model.data import Folder
-from fastlsprof._model.selection import is_library
+from fastlsprof._model.labels import Label, labels_for
+from fastlsprof._model.names import clean, display_name, short_paths
+from fastlsprof._model.origins import Folder, is_library
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import Table
 from fastlsprof._os.terminal import Style
-from fastlsprof._reports.names import clean, display_name, short_paths
-from fastlsprof._reports.text.labels import Label, labels_for
-from fastlsprof._reports.text.table import Column, Table
+from fastlsprof._output.text.table import Column
 
 
 def test_clean_escapes_all_that_is_not_text():

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from fastlsprof import load
-from fastlsprof._formats import encode, trailer
-from fastlsprof._reports.html.packing import pack
-from fastlsprof._reports.text import VIEWS, render_diff
-from support.model import merged, recording_of
+from fastlsprof._output import VIEWS, encode
+from fastlsprof._output.html.packing import pack
+from fastlsprof._output.native import trailer
+from support.model import merged, recording_of, render_diff
 from support.recordings_for_files import two_threads
 from support.sampled_recordings import LEAF, MAIN, sampled
 from support.third_party import need, python

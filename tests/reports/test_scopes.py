@@ -9,13 +9,13 @@ from binascii import crc32
 import pytest
 
 from fastlsprof import Recording, Scopes, load
-from fastlsprof._formats import encode, trailer
-from fastlsprof._formats.checks import BadFile
-from fastlsprof._reports import html as _html
-from fastlsprof._reports.html.pruning import keep_functions, prune_tree
-from fastlsprof._reports.text import render_diff
+from fastlsprof._output import encode
+from fastlsprof._output import html as _html
+from fastlsprof._output.html.limits import keep_functions
+from fastlsprof._output.native import trailer
+from fastlsprof._output.native.checks import BadFile
 from support.command_line import Folder
-from support.model import recording_of
+from support.model import recording_of, render_diff
 from support.scope_recordings import SCHEMA, marked, region
 from support.systems import WINDOWS
 

@@ -7,12 +7,12 @@ import time
 import pytest
 
 import fastlsprof
-from fastlsprof._model.data import CHANGED, Source
+from fastlsprof._model.data import CHANGED, SourceFile
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._os import source_files
 from fastlsprof._os.source_files import digest_of
 from fastlsprof._os.terminal import width_of
-from fastlsprof._reports.text import render
+from fastlsprof._output.text.views import render
 from support.line_recordings import LIBRARY, TEXT, counted_lines
 from support.model import merged, recording_of
 from support.recordings_for_files import two_threads
@@ -46,7 +46,7 @@ def with_sources(recording, *sources):
 def sampled_in(text, samples, name="f", first=1):
     function = Symbol(name, "/app/a.py", first, name)
     recording = sampled({((function, line),): n for line, n in samples.items()}, 1.0)
-    return with_sources(recording, Source(function.file, digest_of(text), text))
+    return with_sources(recording, SourceFile(function.file, digest_of(text), text))
 
 
 def listed(report):
@@ -179,8 +179,10 @@ def test_text_needs_one_digest_that_covers_all_of_the_figures(path):
     assert_figures_alone(unchecked, "cannot be checked")
     assert_figures_alone(merged([good, unchecked]), "cannot be checked")
     assert_figures_alone(merged([good, other]), "different versions")
-    assert_figures_alone(with_sources(good, Source(str(path), CHANGED)), "while the program was")
-    assert_figures_alone(with_sources(good, Source(str(path), "0", TEXT)), "has changed")
+    assert_figures_alone(
+        with_sources(good, SourceFile(str(path), CHANGED)), "while the program was"
+    )
+    assert_figures_alone(with_sources(good, SourceFile(str(path), "0", TEXT)), "has changed")
 
 
 def test_the_time_of_a_folded_function_is_beside_none_of_its_lines():

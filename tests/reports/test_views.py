@@ -10,10 +10,11 @@ from fastlsprof._model.data import EXACT, Info, Note
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import ROOT, TreeTable
 from fastlsprof._os.terminal import encodable, terminal_style, width_of
-from fastlsprof._reports.text import VIEWS, render, render_diff
-from fastlsprof._reports.text.units import duration
+from fastlsprof._output import VIEWS
+from fastlsprof._output.text.views import render
+from fastlsprof._output.wording import duration
 from support.line_recordings import counted_lines
-from support.model import recording_of
+from support.model import recording_of, render_diff
 from support.timed_recordings import record
 
 
@@ -128,7 +129,7 @@ def test_any_name_fits_and_stays_text(width):
         for n in range(len(track.functions.symbol))
     ]
     hits, line_calls = counted_lines()._data.whole[5:7]
-    functions = track.functions._replace(symbol=symbols)
+    functions = track.functions.replace(symbol=symbols)
     track = track._replace(functions=functions, hits=hits, line_calls=line_calls)
     odd = recording_of(
         [track, track._replace(name="\x1b]0;")], Info(EXACT, "\x1b" * 99, (Note("", "\x07 note"),))

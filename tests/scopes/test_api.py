@@ -17,7 +17,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Scopes, _core, scope
-from fastlsprof._model.overhead import Cost
+from fastlsprof._analysis.overhead import Cost
 from support import counts, in_threads, run_isolated
 from support.sampled import needs_sampling
 from support.scope_recordings import ManualScopes
@@ -227,7 +227,7 @@ class TestFunctions:
         assert run_isolated(program, hook) == "['leaf']"
 
     def test_a_failed_import_leaves_the_function_bare(self, monkeypatch, unraisable):
-        monkeypatch.setitem(sys.modules, "fastlsprof._recorders.decorate", None)
+        monkeypatch.setitem(sys.modules, "fastlsprof._recorders.scope_decorator", None)
         assert A(spend) is spend
         assert [report.exc_type for report in unraisable] == [ModuleNotFoundError]
 

@@ -141,7 +141,7 @@ def take_samples(seed, wanted, **options):
                 small.clear()
                 if rng.random() < 0.5:
                     sampler.disable()
-                late = sampler._worker._engine.export()[4]
+                late = sampler._backend._engine.export()[4]
                 recording = sampler.recording()
                 sampler.clear()
                 taken += max(0, count_and_check(recording) - late)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from textwrap import dedent
 
+import fastlsprof
+from fastlsprof._cli.run import Command
 from support import rounds
 
 
@@ -50,3 +52,22 @@ class Folder:
 
     def calls(self):
         return {name: row[1] for (_, _, name), row in self.stats().items()}
+
+
+def subcommand(name, arguments):
+    """Run it in this process, and return its exit status. A failure is raised as SystemExit."""
+    search_path = sys.path[:]
+    try:
+        fastlsprof.main([name, *arguments])
+    except SystemExit as end:
+        if end.code == 2 or not isinstance(end.code, int) or end.code == 0:
+            raise
+        return end.code
+    finally:
+        sys.path[:] = search_path
+    return 0
+
+
+def parse_arguments(arguments):
+    """The command that would run a program, with its `config` and `recorder`."""
+    return Command(arguments, None)

@@ -1,11 +1,11 @@
 """Recordings with exact lines and known content."""
 
-from fastlsprof._model.data import Info, Source
+from fastlsprof._model.data import Info, SourceFile
 from fastlsprof._model.symbols import Symbol, without_source
-from fastlsprof._model.tables import EdgeTable, FunctionTable, HitTable, LineCallTable, Track
+from fastlsprof._model.tables import EdgeTable, FunctionTable, HitTable, LineCallTable
+from fastlsprof._model.tracks import Track, TrackId
 from fastlsprof._os.source_files import digest_of
-from support.model import recording_of
-from support.recordings_for_files import table
+from support.model import recording_of, table
 
 TEXT = """\
 @command
@@ -26,7 +26,7 @@ def counted_lines(file="/app/main.py", text=TEXT, *, held=True):
     main, show = Symbol("main", file, 1, "main"), Symbol("show", file, 7, "show")
     dumps, length = Symbol("dumps", LIBRARY, 183, "dumps"), without_source("len")
     track = Track(
-        "MainThread",
+        TrackId("MainThread"),
         table(
             FunctionTable,
             (main, 1, 1, 1.0, 10.0),
@@ -47,4 +47,4 @@ def counted_lines(file="/app/main.py", text=TEXT, *, held=True):
         ),
         line_calls=table(LineCallTable, (0, 4, 1, 4, 9.0), (1, 8, 2, 4, 6.75), (1, 9, 3, 4, 0.25)),
     )
-    return recording_of([track], Info(sources=(Source(file, digest_of(text), text * held),)))
+    return recording_of([track], Info(sources=(SourceFile(file, digest_of(text), text * held),)))

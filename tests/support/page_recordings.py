@@ -2,9 +2,13 @@
 
 import random
 
-from fastlsprof._model.columns import floats, integers, largest
+from fastlsprof._model.columns import largest
+from fastlsprof._model.data import ProfileData
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._model.tables import ROOT, EdgeTable, FunctionTable, SpanTable, Track, TreeTable
+from fastlsprof._model.tables import ROOT, EdgeTable, FunctionTable, SpanTable, TreeTable
+from fastlsprof._model.timeline import TrackTimeline
+from fastlsprof._model.tracks import Track, TrackId
+from support.model import table
 
 
 def symbol(name, file="/app/main.py"):
@@ -25,18 +29,16 @@ def track_of(nodes, name="MainThread"):
         for node, key in keys:
             calls, self_time, total_time = sums.get(key, (0, 0, 0))
             sums[key] = calls + 1, self_time + own[node], total_time + total[node]
-        calls, self_time, total_time = ([s[i] for s in sums.values()] for i in range(3))
-        return list(sums), (integers(calls), integers(calls), floats(self_time), floats(total_time))
+        return [(*key, n, n, self_time, total) for key, (n, self_time, total) in sums.items()]
 
     below = range(1, len(parent))
-    _, figures = add_up((n, function[n]) for n in below)
-    pairs, edges = add_up((n, (function[parent[n]], function[n])) for n in below if parent[n])
-    calls = integers([0] + [1] * len(nodes))
+    edges = add_up((n, (function[parent[n]], function[n])) for n in below if parent[n])
+    calls = [0] + [1] * len(nodes)
     return Track(
-        name,
-        FunctionTable(list(rows), *figures),
-        EdgeTable(integers(p[0] for p in pairs), integers(p[1] for p in pairs), *edges),
-        TreeTable(integers(parent), integers(function), calls, floats(own), floats(total)),
+        TrackId(name),
+        table(FunctionTable, *add_up((n, (symbols[n],)) for n in below)),
+        table(EdgeTable, *edges),
+        table(TreeTable, *zip(parent, function, calls, own, total, strict=True)),
     )
 
 
@@ -47,7 +49,7 @@ def random_part(size, name="MainThread"):
 
 
 def timed_track(calls, name="MainThread"):
-    """Make a thread from (site, depth, start, duration) for each call, in order of start."""
+    """Make a thread and its timeline from (site, depth, start, duration) for each call, in order of start."""
     nodes, above = [], [0]
     for site, depth, _, duration in calls:
         del above[depth + 1 :]
@@ -56,10 +58,13 @@ def timed_track(calls, name="MainThread"):
         nodes.append([above[-1], site, duration])
         above.append(len(nodes))
     track = track_of(nodes, name)
-    _, depths, starts, durations = zip(*calls, strict=True)
-    rows = track.tree.function[1:]
-    longest = largest(durations, rows, len(track.functions.symbol))
-    return track._replace(
-        functions=track.functions._replace(longest_call=longest),
-        spans=SpanTable(rows, integers(depths), floats(starts), floats(durations)),
-    )
+    rows = zip(track.tree.function[1:], calls, strict=True)
+    spans = table(SpanTable, *((row, *call[1:]) for row, call in rows))
+    longest = largest(spans.duration, spans.function, track.functions.size)
+    track = track._replace(functions=track.functions.replace(longest_call=longest))
+    return track, TrackTimeline(track.id, track.functions.symbol, spans)
+
+
+def timed_profile(*timed_tracks, info):
+    tracks, timeline = zip(*timed_tracks, strict=True)
+    return ProfileData(tracks, info, timeline=timeline)

@@ -1,18 +1,10 @@
 """Recordings with known content, for the tests of file formats."""
 
-from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import EXACT, Info, Note
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._model.tables import (
-    ROOT,
-    TRUNCATED,
-    EdgeTable,
-    FunctionTable,
-    Track,
-    TreeTable,
-    no_edges,
-)
-from support.model import recording_of
+from fastlsprof._model.tables import ROOT, TRUNCATED, EdgeTable, FunctionTable, TreeTable
+from fastlsprof._model.tracks import Track, TrackId
+from support.model import recording_of, table
 
 MAIN = Symbol("App.main", "app.py", 3, "main")
 FIRST = Symbol("<lambda>", "caf\xe9\udcff.py", 7, "<lambda>", "4")
@@ -20,15 +12,10 @@ SECOND = FIRST._replace(variant="20")
 LEN = Symbol("<built-in method builtins.len>", "~", 0, "<built-in method builtins.len>")
 
 
-def table(kind, *rows):
-    makers = [{int: integers, float: floats, Symbol: list}[type(value)] for value in rows[0]]
-    return kind(*(make(cells) for make, cells in zip(makers, zip(*rows, strict=True), strict=True)))
-
-
 def two_threads():
     """What samples/version-1.pstats and version-2.pstats hold."""
     main = Track(
-        "MainThread",
+        TrackId("MainThread"),
         table(
             FunctionTable, (MAIN, 1, 1, 1.0, 7.0), (FIRST, 3, 2, 2.0, 2.0), (SECOND, 5, 5, 4.0, 4.0)
         ),
@@ -43,9 +30,9 @@ def two_threads():
         ),
     )
     worker = Track(
-        "worker",
+        TrackId("worker"),
         table(FunctionTable, (LEN, 2**40, 2**40, 0.25, 0.25)),
-        no_edges(),
+        table(EdgeTable),
         table(TreeTable, (-1, ROOT, 0, 0.0, 0.25), (0, 0, 2**40, 0.25, 0.25)),
     )
     return recording_of([main, worker], Info(EXACT, "app.py", (Note("", "A note."),)))
@@ -56,4 +43,4 @@ def one_tree(symbols, *nodes):
     functions = table(FunctionTable, *[(symbol, 1, 1, 0.0, 0.0) for symbol in symbols])
     rows = [(parent, function, 1, time, time) for parent, function, time in nodes]
     tree = table(TreeTable, (-1, ROOT, 0, 0.0, 0.0), *rows)
-    return recording_of([Track("MainThread", functions, no_edges(), tree)], Info())
+    return recording_of([Track(TrackId("MainThread"), functions, table(EdgeTable), tree)], Info())

@@ -2,7 +2,8 @@
 
 from fastlsprof._model.data import SAMPLED, Info
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._model.tables import ROOT
+from fastlsprof._model.tables import ROOT, LineTable
+from fastlsprof._model.tracks import TrackId
 from fastlsprof._model.trees import track_from_samples
 from support.model import recording_of
 
@@ -27,7 +28,8 @@ def track_of(stacks, interval=0.002, name="MainThread"):
         [path[-1][1] if path else 0 for path in paths],
         [stacks.get(path, 0) for path in paths],
     )
-    return track_from_samples(name, symbols, columns, interval)
+    table = LineTable.from_rows(["self_samples"], zip(*columns, strict=True))
+    return track_from_samples(TrackId(name), symbols, table, interval)
 
 
 def sampled(stacks=STACKS, interval=0.002, clock="wall"):

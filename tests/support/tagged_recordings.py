@@ -1,13 +1,17 @@
 """Samples with tags, which last a second each."""
 
-from fastlsprof._model.data import SAMPLED, Folder, Info, ProfileData
+from fastlsprof._model.data import SAMPLED, Info, ProfileData
+from fastlsprof._model.origins import Folder
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tracks import TrackId
 from support.sampled_recordings import track_of
 
 
 def tagged_track(thread, function, samples, **tags):
     stack = tuple((Symbol(name, "/app/shop.py", 1, name), 7) for name in ("serve", function))
-    return track_of({stack: samples}, 1.0, thread)._replace(tags=tuple(sorted(tags.items())))
+    return track_of({stack: samples}, 1.0, thread)._replace(
+        id=TrackId(thread, tags=tuple(sorted(tags.items())))
+    )
 
 
 def shop(*others):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import _thread
 import os
 from time import monotonic
+
+from fastlsprof._os.worker import Worker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,36 +38,25 @@ class ProgressLine:
 
 
 class SlowWork(ProgressLine):
-    """Shows `doing` and the seconds spent, once the body of a `with` has taken long.
-
-    The thread is not one of `threading`, whose list and hooks are the profiled program's.
-    """
+    """Shows `doing` and the seconds spent, once the body of a `with` has taken long."""
 
     def __init__(self, write: Callable[[str], None] | None, doing: str) -> None:
         super().__init__(write)
-        self.doing = doing
-        self._working, self._showing = _thread.allocate_lock(), _thread.allocate_lock()
+        self.doing, self._start = doing, monotonic()
+        self._worker: Worker | None = None
 
     def __enter__(self) -> SlowWork:
-        self._working.acquire()
-        if self._write is not None:
-            self._showing.acquire()
-            try:
-                _thread.start_new_thread(self._keep_showing, (monotonic(),))
-            except RuntimeError:  # Python is shutting down, or has no thread to spare.
-                self._showing.release()
+        try:
+            self._worker = self._write and Worker(self._show_seconds, self._start + PATIENCE)
+        except RuntimeError:  # Python is shutting down, or has no thread to spare.
+            self._worker = None
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._working.release()
-        with self._showing:
-            super().__exit__()
+        if self._worker:
+            self._worker.stop()
+        super().__exit__()
 
-    def _keep_showing(self, start: float) -> None:
-        try:
-            wait = PATIENCE
-            while not self._working.acquire(timeout=wait):
-                self.show(f"{self.doing}: {monotonic() - start:.0f} s")
-                wait = REFRESH
-        finally:
-            self._showing.release()
+    def _show_seconds(self) -> float:
+        self.show(f"{self.doing}: {monotonic() - self._start:.0f} s")
+        return monotonic() + REFRESH

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from inspect import CO_COROUTINE
 from types import CodeType
@@ -14,23 +15,25 @@ from IPython.core import magic as marks
 from IPython.core.error import UsageError
 from IPython.display import display
 
-from fastlsprof._formats import encode
-from fastlsprof._integrations.awaiting import awaits, in_own_task, with_awaits
 from fastlsprof._model.data import ProfileData
-from fastlsprof._readout.typed import note_cell
+from fastlsprof._output import encode
+from fastlsprof._output.notebook import framed
+from fastlsprof._readout.interactive import note_cell
 from fastlsprof._recording import Recording
-from fastlsprof._reports.notebook import framed
-from fastlsprof._run.delivery import Delivery, warning_about
-from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS, TRIMMING_OPTIONS
-from fastlsprof._run.parser import Option, Parser, given
-from fastlsprof._run.plan import Output, plan, profile_of
+from fastlsprof._run.config import EMBEDDED, Config
+from fastlsprof._run.console import Console
+from fastlsprof._run.options import RUN_OPTIONS
+from fastlsprof._run.parser import Option, Parser
+from fastlsprof._run.report import Report, warning_about
+from fastlsprof._run.run import SIGNAL, AnyRecorder
 from fastlsprof._run.target import launch, launch_awaiting
+
+from .awaiting import awaits, in_own_task, with_awaits
 
 T = TypeVar("T")
 
 PARSER = Parser(
-    *OUTPUT_OPTIONS,
-    *RECORDER_OPTIONS,
+    *RUN_OPTIONS,
     Option("-r", "return the Recording, in place of the code's value", key="returns"),
     Option("-h --help", "show this help"),
     usage="%fastlsprof [options] statement\n%%fastlsprof [options]",
@@ -41,7 +44,7 @@ option asks for text or a file; a terminal shows text.""",
 CANNOT_AWAIT = (
     "to await here, write the magic in a cell, and run %load_ext fastlsprof in an earlier one"
 )
-FOR_THE_PAGE = {"schema", "no_source", *(option.key for option in TRIMMING_OPTIONS)}
+OF_AN_OUTPUT = {"lines", "sort", "limit", "view", "outfile", "format"}  # The page suits the others.
 NOT_WITH_CONTEXT = {"threads", "clock", "compensate", "native", "native_all", "scopes"}
 SHELL_PACKAGES = "IPython.", "ipykernel.", "debugpy.", "_pydev", "google.colab."
 RESULT = "_fastlsprof_result"
@@ -63,16 +66,19 @@ def register(shell: Any) -> None:
         if "help" in _checked(_split, line)[0]:
             print(PARSER.help(), end="")
             return None
-        run = _checked(_Run, shell, line, cell, local_ns)
-        if run.code.co_flags & CO_COROUTINE:
+        use = _checked(_Magic, shell, line, cell, local_ns)
+        if use.code.co_flags & CO_COROUTINE:
             raise UsageError(CANNOT_AWAIT)
-        return run.finish(launch(run.recorder, (exec, run.arguments), with_threads=False))
+        with _checked(use.start):
+            return use.finish(launch(use.recorder, (exec, use.arguments), with_threads=False))
 
     async def awaited(local_ns: Any, line: str, cell: str | None = None) -> object:
         __tracebackhide__ = True
-        run = _checked(_Run, shell, line, cell, local_ns)
-        ending = await in_own_task(launch_awaiting(run.recorder, eval(*run.arguments)))
-        result = run.finish(ending)
+        use = _checked(_Magic, shell, line, cell, local_ns)
+        with _checked(use.start):
+            result = use.finish(
+                await in_own_task(launch_awaiting(use.recorder, eval(*use.arguments)))
+            )
         return None if (cell or line).rstrip().endswith(";") else result
 
     def needs_await(line: str, cell: str | None = None) -> bool:
@@ -96,7 +102,7 @@ def _checked(step: Callable[..., T], *arguments: object) -> T:
         raise UsageError(str(error)) from None
 
 
-class _Run:
+class _Magic(Report):
     """One use of the magic: what comes before its code runs, and after."""
 
     def __init__(self, shell: Any, line: str, cell: str | None, local_names: Any) -> None:
@@ -104,48 +110,70 @@ class _Run:
         values, source = _split(line, cell)
         if not source.strip():
             raise ValueError("give a statement or a cell to profile")
-        self._title, self._returns = source.strip().partition("\n")[0], "returns" in values
-        keywords, wishes = given(values, RECORDER_OPTIONS), given(values, OUTPUT_OPTIONS)
+        self._returns = values.pop("returns", False)
+        self._asks_for_output = bool(values.keys() & OF_AN_OUTPUT)
+        self._inline = not self._asks_for_output and getattr(shell, "kernel", None) is not None
+        if self._inline or (self._returns and not self._asks_for_output):
+            values["tree"] = True
+        if "outfile" in values:
+            values["outfile"] = values["outfile"] and os.path.abspath(
+                os.path.expanduser(values["outfile"])
+            )
+        config = Config(values, EMBEDDED).prepare()
         self.code = _compile(shell, source, below_magic=source == cell)
-        follows = self.code.co_flags & CO_COROUTINE and not keywords.keys() & NOT_WITH_CONTEXT
-        if "sample" in keywords and not follows:
-            keywords.setdefault("threads", "current")  # The shell's threads only wait.
-        self._has_wishes = bool(wishes.keys() - FOR_THE_PAGE)
-        self._inline = not self._has_wishes and getattr(shell, "kernel", None) is not None
-        if self._inline or (self._returns and not self._has_wishes):
-            keywords["tree"] = True
-        recipe, self._output = plan(keywords, wishes)
-        if follows:  # The kernel goes on with its own work during a wait.
-            recipe.keywords["context"] = True
-        self.recorder = recipe.make()
-        path = self._output.path
-        self._delivery = Delivery(path and os.path.join(os.getcwd(), os.path.expanduser(path)))
-        self._delivery.warn(self._output.warning)
+        overrides: dict[str, Any] = {}
+        if self.code.co_flags & CO_COROUTINE and not values.keys() & NOT_WITH_CONTEXT:
+            overrides["context"] = True  # The kernel goes on with its own work during a wait.
+        elif config.recorder == "Sampler" and not values.keys() & {"threads", "context"}:
+            overrides["threads"] = "current"  # The shell's threads only wait.
+        self.recorder = config.new_recorder(**overrides)
+        console = Console(config.path if config.every is None else None)
+        super().__init__(config, console, source.strip().partition("\n")[0])
+        console.warn(config.warning)
         self._names = shell.user_ns if local_names is None else local_names
         self.arguments = self.code, shell.user_global_ns, self._names
+        self._recording: Recording | None = None
+        self._has_failed = False
+        self.run = self.new_run(self.recorder, is_guarded=False)
 
-    def finish(self, ending: BaseException | None) -> object:
+    def start(self) -> ExitStack:
+        """The result ends the run, should the code never get to start."""
+        self.run.start()
+        cleanup = ExitStack()
+        cleanup.callback(self.run.cancel)
+        return cleanup
+
+    def finish(self, failure: BaseException | None) -> object:
         __tracebackhide__ = True
+        self._has_failed = failure is not None
+        self.run.finish()
         result = self._names.pop(RESULT, None)
-        profile, idle = profile_of(self.recorder), _shell_threads()
-        tracks = (track for track in profile.tracks if track.name not in idle)
-        profile = self._output.trim(profile.replace(tracks, title=self._title))
-        if self._has_wishes or ending is not None or not self._returns:  # or it shows itself
-            self._show(profile)
-        if ending is not None:
-            raise ending
-        return Recording(profile) if self._returns else result
+        if failure is not None:
+            raise failure
+        return self._recording if self._returns else result
 
-    def _show(self, profile: ProfileData) -> None:
-        output = self._output
-        if not self._inline:
-            self._delivery.deliver(profile, output)
-            return
-        self._delivery.warn(warning_about(profile, output))
-        frame = framed(encode(profile, "html", output.schema))
-        text = (Output() if output.schema is None else output).produce(profile, None)
+    def profile(self, recorder: AnyRecorder, trigger: str) -> ProfileData:
+        idle = _shell_threads()
+        return (
+            super()
+            .profile(recorder, trigger)
+            .keeping(lambda id: id.thread not in idle or bool(id.task or id.pid))
+        )
+
+    def publish(self, profile: ProfileData, trigger: str) -> int:
+        self._recording = Recording(profile)
+        if self._returns and not (self._asks_for_output or self._has_failed or trigger == SIGNAL):
+            return 0  # The recording shows itself.
+        if not self._inline or trigger == SIGNAL:
+            return super().publish(profile, trigger)
+        config = self.config
+        self.console.warn(warning_about(profile, config))
+        shown = profile.replace(sources=()) if "no_source" in config.values else profile
+        frame = framed(encode(shown, "html", schema=config.schema))
+        text = (config if config.schema else Config({}, EMBEDDED)).render(profile, None)
         # Consoles that are attached to a kernel take the text.
         display({"text/html": frame, "text/plain": text}, raw=True)
+        return 0
 
 
 def _shell_threads() -> set[str]:

@@ -1,1 +1,1 @@
-"""The one model: what recorders and readers make, transforms map, and reports read."""
+"""The one model: what recorders and readers make, analyses map, and outputs read."""

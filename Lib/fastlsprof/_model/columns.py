@@ -10,13 +10,11 @@ from collections.abc import Iterable, Sequence
 
 from fastlsprof import _core
 
-from .types import Any
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeVar
 
-    Figure = TypeVar("Figure", int, float)
+    Value = TypeVar("Value", int, float)
 
 
 def integers(values: Iterable[int] = ()) -> array[int]:
@@ -28,27 +26,23 @@ def floats(values: Iterable[float] = ()) -> array[float]:
     return array("d", values)
 
 
-def from_bytes(types: str, columns: Sequence[bytes]) -> list[array[Any]]:
-    return [array(code, data.obj) for code, data in zip(types, columns.values())]
-
-
 def take(column: Sequence[int], rows: Iterable[int]) -> array[int]:
     """The values in those rows. A negative row is a marker, and stays as it is."""
     return integers([column[row] if row >= 0 else row for row in rows])
 
 
-def add_up(column: array[Figure], places: array[int], size: int) -> array[Figure]:
+def add_up(column: array[Value], places: array[int], size: int) -> array[Value]:
     """A column of that size, with each value added at its place, unless that is negative."""
     return array(column.typecode, _core.add_up((column, places), size))
 
 
-def largest(column: Iterable[float], places: Iterable[int], size: int) -> array[float]:
-    """A column of that size, with the largest of the values for each place, and at least 0."""
-    most = [0.0] * size
+def largest(column: array[Value], places: array[int], size: int) -> array[Value]:
+    """The same with the largest of the values for each place, and at least 0."""
+    most = add_up(column[:0], places[:0], size)  # zeros
     for value, place in zip(column, places, strict=True):
-        if value > most[place]:
+        if place >= 0 and value > most[place]:
             most[place] = value
-    return floats(most)
+    return most
 
 
 def number(*keys: array[int], nested: bool = False) -> tuple[array[int], array[int]]:
@@ -58,7 +52,7 @@ def number(*keys: array[int], nested: bool = False) -> tuple[array[int], array[i
     parents in a tree, and rows are alike only if their parents are.
     """
     numbers, firsts = _core.number(keys, nested)
-    return integers(numbers), integers(firsts["row"].obj)
+    return integers(numbers), integers(firsts["row"].tobytes())
 
 
 def outermost(parents: array[int], keys: array[int], key_count: int) -> array[int]:
@@ -66,8 +60,8 @@ def outermost(parents: array[int], keys: array[int], key_count: int) -> array[in
     return integers(_core.outermost((parents, keys), key_count))
 
 
-def totals(parents: Sequence[int], own: array[Figure]) -> array[Figure]:
-    """For each node of a tree, its own figure and those of all below it."""
+def totals(parents: Sequence[int], own: array[Value]) -> array[Value]:
+    """For each node of a tree, its own value and those of all below it."""
     total = own[:]
     for node in range(len(total) - 1, 0, -1):
         total[parents[node]] += total[node]

@@ -1,19 +1,20 @@
-"""ProfileData: a profile that no longer changes, and what its figures mean."""
+"""ProfileData: a profile that no longer changes, and what its values mean."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
 
-from .sums import add_tracks
-from .tables import Track, is_side_track
-from .types import Any, NamedTuple
+from .origins import Folder
+from .symbols import Symbol
+from .timeline import TrackTimeline
+from .tracks import Track, TrackId, add_tracks
+from .types import Any, NamedTuple, cached_property
 
 # The kinds of profile.
 EXACT = "exact"  # every call was counted and timed
-SAMPLED = "sampled"  # `calls` counts samples
-SCOPES = "scopes"  # the rows are marked regions
+SAMPLED = "sampled"  # stacks were taken at intervals
+SCOPES = "scopes"  # the rows are scopes
 TICKS = "ticks"  # only self times were counted; totals and the times of edges are estimates
 KINDS = EXACT, SAMPLED, SCOPES, TICKS
 
@@ -22,28 +23,34 @@ ALL_TRACKS = "all threads"
 
 
 class Note(NamedTuple):
-    """What every report must say about a profile."""
+    """What every report must say about a profile.
+
+    A note's numbers stand apart from its words, so that a merge can add them up and say it once.
+    """
 
     code: str  # for code to go by, such as "truncated"
-    text: str  # whole sentences, for people
+    template: str  # whole sentences, which may hold the fields that `text` fills in
+    number: int = 0
+    part: float = 0.0  # this and the next: of the samples, or for {share}, of the time
+    whole: float = 0.0
+
+    @property
+    def text(self) -> str:
+        share = max(self.part, 0) / self.whole if self.whole > 0 else 0
+        return (
+            self.template.replace("{number}", f"{self.number:,}")
+            .replace("{s}", "s" * (self.number != 1))
+            .replace("{samples}", f"{self.part:,.0f} of {self.whole:,.0f} samples")
+            .replace("{share}", f"{share:.1%} of the recorded time")
+        )
 
 
 SAMPLES_DROPPED = "samples-dropped"
 ALL_IDLE = "all-idle"  # leaving out the idle waits left nothing
-UNMATCHED = "unmatched"  # none of some chosen code ran
+UNMATCHED = "unmatched"  # none of the code that a filter names ran
 
 
-class Folder(NamedTuple):
-    """A place from which the recorded interpreter imported modules."""
-
-    path: str
-    library: int  # whether it holds the standard library or installed packages, or PACKAGE
-
-
-PACKAGE = 2  # the folder is itself a library's package, wherever it may be installed
-
-
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     """What a file held when it was recorded."""
 
     file: str
@@ -65,69 +72,77 @@ class Info(NamedTuple):
     schema: str = ""  # the name of the built-in schema that its layers follow by default
     unit: str = SECONDS
     folders: tuple[Folder, ...] = ()
-    sources: tuple[Source, ...] = ()
+    sources: tuple[SourceFile, ...] = ()
     started: float = 0.0  # in seconds since the epoch, or 0 if that is not known
     duration: float = 0.0  # the seconds from then to the end of the recording
     threshold: float | None = None  # with a timeline: it has every call that was longer than this
 
+    @property
+    def sampled(self) -> bool:
+        return self.kind == SAMPLED
+
 
 class ProfileData:
-    def __init__(self, tracks: Iterable[Track], info: Info, name: str = ALL_TRACKS) -> None:
-        """Side tracks are set apart: only the timeline shows them, and transforms skip them."""
-        self.all_tracks, self.info, self.name = tuple(tracks), info, name
-        self.tracks = tuple(track for track in self.all_tracks if not is_side_track(track))
+    def __init__(
+        self,
+        tracks: Iterable[Track],
+        info: Info,
+        name: str = ALL_TRACKS,
+        timeline: Iterable[TrackTimeline] = (),
+    ) -> None:
+        self.tracks, self.info, self.name, self.timeline = (*tracks,), info, name, (*timeline,)
 
     @cached_property
     def whole(self) -> Track:
-        return add_tracks(self.name, self.tracks)
+        return add_tracks(TrackId(self.name), self.tracks)
 
     @cached_property
     def total_time(self) -> float:
         return math.fsum(math.fsum(track.functions.self_time) for track in self.tracks)
 
     @cached_property
-    def each_track(self) -> tuple[ProfileData, ...]:
-        """A profile for each thread, with all of its tracks."""
-        by_name: dict[str, list[Track]] = {}
+    def threads(self) -> tuple[ProfileData, ...]:
+        """A profile for each thread or task, with all of its tracks."""
+        parts: dict[str, tuple[list[Track], list[TrackTimeline]]] = {}
         for track in self.tracks:
-            by_name.setdefault(track.name, []).append(track)
-        for track in filter(is_side_track, self.all_tracks):
-            thread = track.name  # A side track is named after its thread, with words added.
-            while thread and thread not in by_name:
-                thread = thread.rpartition(" ")[0]
-            by_name.get(thread, []).append(track)
-        return tuple(ProfileData(same, self.info, name) for name, same in by_name.items())
+            parts.setdefault(track.name, ([], []))[0].append(track)
+        for timeline in self.timeline:
+            parts.get(timeline.id.name, ([], []))[1].append(timeline)
+        return tuple(ProfileData(t, self.info, name, spans) for name, (t, spans) in parts.items())
 
-    @cached_property
-    def threads(self) -> tuple[Track, ...]:
-        """One track for each thread, whatever its tags."""
-        return tuple(thread.whole for thread in self.each_track)
+    def replace(
+        self,
+        tracks: Iterable[Track] | None = None,
+        timeline: Iterable[TrackTimeline] | None = None,
+        **info: Any,
+    ) -> ProfileData:
+        tracks = self.tracks if tracks is None else tracks
+        timeline = self.timeline if timeline is None else timeline
+        return ProfileData(tracks, self.info._replace(**info), self.name, timeline)
 
-    @cached_property
-    def by_line(self) -> ProfileData | None:
-        """The same profile with each line as a function of its own, if it has lines."""
-        from .lines import has_lines, split_hits
-        from .trees import split_by_line
-
-        sampled = self.info.kind == SAMPLED
-        if self.info.by_line:
-            return self
-        if not (sampled or self.tracks) or not all(map(has_lines, self.tracks)):
-            return None
-        tracks = (
-            (split_by_line(t, sampled=sampled) if t.lines else split_hits(t))._replace(tags=t.tags)
-            for t in self.tracks
+    def keeping(self, wanted: Callable[[TrackId], bool]) -> ProfileData:
+        return self.replace(
+            (track for track in self.tracks if wanted(track.id)),
+            (timeline for timeline in self.timeline if wanted(timeline.id)),
         )
-        return ProfileData(tracks, self.info._replace(by_line=True, threshold=None), self.name)
 
-    def replace(self, tracks: Iterable[Track] | None = None, **info: Any) -> ProfileData:
-        side_tracks = filter(is_side_track, self.all_tracks)
-        tracks = self.all_tracks if tracks is None else (*tracks, *side_tracks)
-        return ProfileData(tracks, self.info._replace(**info), self.name)
+    def in_process(self, process: str, pid: int = 0) -> ProfileData:
+        """Say whose its tracks are, which keeps them apart from another process's in a merge."""
 
-    def renamed(self, name: Callable[[str], str]) -> ProfileData:
-        tracks = (track._replace(name=name(track.name)) for track in self.all_tracks)
-        return ProfileData(tracks, self.info, self.name)
+        def moved(part: Any) -> Any:
+            return part._replace(id=part.id._replace(process=process, pid=pid))
 
-    def noted(self, code: str, text: str) -> ProfileData:
-        return self.replace(notes=(*self.info.notes, Note(code, text)))
+        return self.replace(map(moved, self.tracks), map(moved, self.timeline))
+
+    def with_symbols(self, new: Mapping[Symbol, Symbol]) -> ProfileData:
+        def renamed(symbols: list[Symbol]) -> list[Symbol]:
+            return [new.get(symbol, symbol) for symbol in symbols]
+
+        tables = ((t, t.functions.replace(symbol=renamed(t.functions.symbol))) for t in self.tracks)
+        return self.replace(
+            (track._replace(functions=functions) for track, functions in tables),
+            (timeline._replace(symbols=renamed(timeline.symbols)) for timeline in self.timeline),
+        )
+
+    def noted(self, code: str, template: str, **numbers: Any) -> ProfileData:
+        return self.replace(notes=(*self.info.notes, Note(code, template, **numbers)))

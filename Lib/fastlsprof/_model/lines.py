@@ -1,13 +1,14 @@
-"""The figures of single lines, in one shape whether they were counted or sampled."""
+"""The values of single lines, in one shape whether they were counted or sampled."""
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Sequence
 from typing import Any
 
-from .columns import add_up, floats, integers, number, outermost, take
-from .sums import combine
-from .tables import EdgeTable, FunctionTable, HitTable, LineCallTable, LineTable, Track
+from .columns import add_up, integers, number, take
+from .data import ProfileData
+from .tables import CALLS_AND_TIMES, EdgeTable, FunctionTable, HitTable, LineCallTable, LineTable
+from .tracks import Track
+from .trees import sums_by, track_from_tree, tree_of_lines
 
 _ROUNDING = 1e-9  # of a function's time
 
@@ -24,55 +25,64 @@ def files_with_lines(track: Track) -> set[str]:
 
 
 def line_tables(track: Track) -> tuple[HitTable, LineCallTable]:
-    """Of a track that has lines. For samples, `calls` counts those."""
+    """Of a track that has lines."""
     if track.hits is not None and track.line_calls is not None:
         return track.hits, track.line_calls
     lines = track.lines
     assert lines is not None
-    places, firsts = number(lines.function, lines.line)
-    nodes, figures = _once_per_stack(lines, places, firsts, lines.function)
-    self_time = add_up(lines.self_time, places, len(firsts))
-    hits = HitTable(
-        take(lines.function, nodes),
-        take(lines.line, nodes),
-        figures[0],
-        floats(self_time[places[node]] for node in nodes),
-        figures[1],
-    )
+
+    def summed(**keys: "array[int]") -> dict[str, "array[Any]"]:
+        groups, firsts = number(*keys.values())
+        columns = {name: take(cells, firsts) for name, cells in keys.items()}
+        return columns | sums_by(lines, groups, len(firsts))
+
+    hits = HitTable(**summed(function=lines.function, line=lines.line))
     callers, sites = take(lines.function, lines.parent), take(lines.line, lines.parent)
-    ends = integers(map(min, callers, lines.function))
-    nodes, figures = _once_per_stack(lines, *number(callers, sites, lines.function), ends)
-    keys = take(callers, nodes), take(sites, nodes), take(lines.function, nodes)
-    return hits, LineCallTable(*keys, *figures)
-
-
-def _once_per_stack(
-    lines: LineTable, groups: "array[int]", firsts: "array[int]", functions: "array[int]"
-) -> "tuple[list[int], tuple[array[int], array[float]]]":
-    """A node of each group whose function is a real one, and the groups' samples and times."""
-    outer = outermost(lines.parent, groups, len(firsts))
-    calls, time = (
-        add_up(lines.calls, outer, len(firsts)),
-        add_up(lines.total_time, outer, len(firsts)),
+    calls = LineCallTable(**summed(function=callers, line=sites, callee=lines.function))
+    real_calls = [
+        row for row, ends in enumerate(calls.rows("function", "callee")) if min(ends) >= 0
+    ]
+    return (
+        hits.take([row for row, function in enumerate(hits.function) if function >= 0]),
+        calls.replace(self_time=None, self_samples=None).take(real_calls),
     )
-    kept = [group for group, node in enumerate(firsts) if functions[node] >= 0]
-    return [firsts[g] for g in kept], (take(calls, kept), floats(time[g] for g in kept))
 
 
-def split_hits(track: Track) -> Track:
-    """A track in which each line that was counted stands as a function of its own.
+def by_line(profile: ProfileData) -> ProfileData | None:
+    """The same profile with each line as a function of its own, if it has lines."""
+    if profile.info.by_line:
+        return profile
+    if not all(map(has_lines, profile.tracks)) or not (profile.tracks or profile.info.sampled):
+        return None
+    tracks = [_split_tree(t, t.lines) if t.lines else _split_hits(t) for t in profile.tracks]
+    return profile.replace(tracks, timeline=(), by_line=True, threshold=None)
 
-    A function without lines stays as it is, and is the only kind that a line has an edge to.
-    """
+
+def _split_tree(track: Track, lines: LineTable) -> Track:
+    """Time that is on no line, as in a folded function, goes by the function's first."""
+    numbers = integers(
+        line or (track.functions.symbol[index].line if index >= 0 else 0)
+        for index, line in lines.rows("function", "line")
+    )
+    places, tree = tree_of_lines(lines.replace(line=numbers))
+    symbols = [track.functions.symbol[index]._replace(line=line) for index, line in places]
+    return track_from_tree(track.id, symbols, tree)
+
+
+def _split_hits(track: Track) -> Track:
+    """A function without lines stays as it is, and is the only kind that a line has an edge to."""
     functions = track.functions
     hits, line_calls = line_tables(track)
-    in_lines = add_up(hits.self_time, hits.function, len(functions.symbol))
+    in_lines = add_up(hits.self_time, hits.function, functions.size)
     split = set(hits.function)
-    rows = {(f, line): [n, n, own, total] for f, line, n, own, total in zip(*hits, strict=True)}
-    for function, (symbol, *figures) in enumerate(zip(*functions[:5], strict=True)):
+    rows = {
+        (function, line): values
+        for function, line, *values in hits.rows(*hits.KEYS, "hits", "hits", *CALLS_AND_TIMES[2:])
+    }
+    for function, (symbol, *values) in enumerate(functions.rows("symbol", *CALLS_AND_TIMES)):
         rest = functions.self_time[function] - in_lines[function]
         if function not in split:
-            rows[function, symbol.line] = figures
+            rows[function, symbol.line] = values
         elif abs(rest) > abs(in_lines[function]) * _ROUNDING:  # it goes to the line of the `def`
             first = rows.setdefault((function, symbol.line), [0, 0, 0.0, 0.0])
             first[2:] = first[2] + rest, first[3] + rest
@@ -83,22 +93,19 @@ def split_hits(track: Track) -> Track:
 
     edges = []
     self_share = defaultdict[tuple[int, int], float](float)
-    for caller, callee, calls, primitive, own, total in zip(*track.edges, strict=True):
+    for caller, callee, *counts, own, total in track.edges.rows(*EdgeTable.KEYS, *CALLS_AND_TIMES):
         self_share[caller, callee] = own / total if total else 0.0
         if caller not in split and callee not in split:
-            edges.append((place(caller), place(callee), calls, primitive, own, total))
-    for caller, line, callee, calls, total in zip(*line_calls, strict=True):
+            edges.append((place(caller), place(callee), *counts, own, total))
+    for caller, line, callee, calls, total in line_calls.rows(
+        *line_calls.KEYS, "calls", "total_time"
+    ):
         if callee not in split and (caller, line) in places:
             own = total * self_share[caller, callee]
             edges.append((places[caller, line], place(callee), calls, calls, own, total))
-    symbols = [functions.symbol[function]._replace(line=line) for function, line in rows]
+    listed = ((functions.symbol[f]._replace(line=line), *rows[f, line]) for f, line in rows)
     return Track(
-        track.name,
-        FunctionTable(symbols, *_columns("qqdd", rows.values())),
-        combine(EdgeTable(*_columns("qqqqdd", edges))),
-        None,
+        track.id,
+        FunctionTable.from_rows(CALLS_AND_TIMES, listed),
+        EdgeTable.from_rows(CALLS_AND_TIMES, edges).combined(),
     )
-
-
-def _columns(types: str, rows: Collection[Sequence[Any]]) -> list[Any]:
-    return [array(code, [row[index] for row in rows]) for index, code in enumerate(types)]

@@ -1,16 +1,17 @@
-"""Symbols: which function, or marked region, a row of figures is about."""
+"""Symbols: which function or scope a row of a table is about."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from array import array
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
+from .columns import integers
+from .origins import Folder, is_fileless, is_profiler
 from .types import NamedTuple
 
 BUILTIN_FILE = "~"
 SCOPE_FILE = "<scope>"
 DUMP_FILE = "<tscprof>"
-COMMAND_FILE = "<command>"  # the code after -c
-CELL = "Cell In["  # how the file of a notebook's cell begins
 
 
 class Symbol(NamedTuple):
@@ -19,7 +20,7 @@ class Symbol(NamedTuple):
     line: int
     plain_name: str  # as in pstats
     variant: str = ""  # tells apart functions that have the same label
-    layer: str = ""  # this and the next two: of a marked region
+    layer: str = ""  # this and the next two: of a scope
     phase: str = ""
     subtract: int = 0
 
@@ -36,7 +37,7 @@ def without_source(name: str) -> Symbol:
     return Symbol(name, BUILTIN_FILE, 0, name)
 
 
-def region_symbol(name: str, layer: str, phase: str, subtract: int) -> Symbol:
+def scope_symbol(name: str, layer: str, phase: str, subtract: int) -> Symbol:
     return Symbol(name, SCOPE_FILE, 0, name, "", layer, phase, subtract)
 
 
@@ -53,9 +54,16 @@ def is_module(symbol: Symbol) -> bool:
     return symbol.plain_name == "<module>" and has_file
 
 
-def is_fileless(file: str) -> bool:
-    """Whether it is a name for code, and no path."""
-    return file.startswith(("<", CELL))
+def is_python(symbol: Symbol) -> bool:
+    """Neither a builtin nor a frame of C code, whose file is that of its shared library."""
+    return symbol.line > 0 or symbol.file.endswith((".py", ">"))
+
+
+def is_ours(symbol: Symbol, folders: Sequence[Folder]) -> bool:
+    """Whether it is a function of fastlsprof, in Python or in C."""
+    if symbol.file == BUILTIN_FILE:
+        return "fastlsprof." in symbol.name
+    return is_profiler(symbol.file, folders)
 
 
 def overhead_row(symbols: Sequence[Symbol]) -> int | None:
@@ -73,3 +81,12 @@ def kept_apart(symbols: Iterable[Symbol]) -> list[Symbol]:
             if count > 1:
                 distinct[row] = distinct[row]._replace(variant=f"{distinct[row].variant}#{count}")
     return distinct
+
+
+def used_symbols(
+    symbols: Sequence[Symbol] | Mapping[int, Symbol], keys: Sequence[int]
+) -> tuple[list[Symbol], array[int]]:
+    """The symbols that a column refers to, and that column for a list of those alone."""
+    rows: dict[int, int] = {}
+    column = integers(rows.setdefault(key, len(rows)) if key >= 0 else key for key in keys)
+    return [symbols[key] for key in rows], column

@@ -1,148 +1,195 @@
-"""The tables of figures that a profile has for each track."""
+"""Tables of named columns: keys that say what a row is about, and a column for each metric."""
 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from .columns import floats, integers
+from .columns import add_up, floats, integers, largest, number, take
+from .metrics import METRICS, Metric
 from .symbols import Symbol
-from .types import Any, NamedTuple
 
-# In TreeTable.function, in place of an index.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Self
+
+# In a tree's column `function`, in place of a row of the function table.
 ROOT = -1
 TRUNCATED = -2  # all that was called from the parent node after the node budget ran out
+PRUNED = -3  # all children of the parent node that an output had no room for
 
 
-# In each table the columns that identify a row come first. Those from `calls` on add up.
+class Table:
+    """A metric that was not recorded reads as None. Tables share columns, so none may change."""
 
+    KEYS: tuple[str, ...] = ()
 
-class FunctionTable(NamedTuple):
-    symbol: Sequence[Symbol]
-    calls: array[int]
-    primitive_calls: array[int]
     self_time: array[float]
     total_time: array[float]
-    invocations: array[int] | None = None  # with awaits=True; 0 for all but coroutines
-    suspended_time: array[float] | None = None
-    raw_self_time: array[float] | None = None  # with compensate=True: the times as measured
-    raw_total_time: array[float] | None = None
-    self_samples: array[int] | None = None  # those that ended here; `calls` has all it was in
-    longest_call: array[float] | None = None  # with a timeline; combines by maximum, not by sum
+
+    def __init__(self, **columns: Any) -> None:
+        vars(self).update((name, cells) for name, cells in columns.items() if cells is not None)
+
+    @classmethod
+    def from_buffers(cls, buffers: Mapping[str, memoryview], **columns: Any) -> Self:
+        """From what C hands over. *columns* are added to that, or take the place of some."""
+        arrays = {name: array(view.format, view.tobytes()) for name, view in buffers.items()}
+        return cls(**arrays | columns)
+
+    @classmethod
+    def from_rows(cls, metrics: Sequence[str], rows: Iterable[Sequence[Any]] = ()) -> Self:
+        """Each row has the keys, and then those metrics."""
+        names = *cls.KEYS, *metrics
+        columns = [*zip(*rows, strict=True)] or [()] * len(names)
+        return cls(**{name: _column(name, each) for name, each in zip(names, columns, strict=True)})
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in METRICS:
+            raise AttributeError(name)
+        return None
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}(**{vars(self)})"
+
+    @property
+    def size(self) -> int:
+        return len(getattr(self, self.KEYS[0]))
+
+    @property
+    def count(self) -> array[int]:
+        """How often each row was seen: its calls, or failing that its hits or its samples."""
+        columns = vars(self)
+        counts: array[int] = columns.get("calls", columns.get("hits", self.samples))
+        return counts
+
+    @property
+    def primitive_count(self) -> array[int]:
+        """The count without recursion. A sample counts once in any case."""
+        counts: array[int] = vars(self).get("primitive_calls", self.count)
+        return counts
+
+    def metrics(self) -> list[tuple[Metric, array[Any]]]:
+        """Those that were recorded, each with its column."""
+        return [(METRICS[name], vars(self)[name]) for name in METRICS if name in vars(self)]
+
+    def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
+        return zip(*(getattr(self, name) for name in names), strict=True)
+
+    def replace(self, **columns: Any) -> Self:
+        """None takes a column away."""
+        return type(self)(**vars(self) | columns)
+
+    def take(self, rows: Sequence[int]) -> Self:
+        return type(self)(
+            **{name: _column(name, [cells[r] for r in rows]) for name, cells in vars(self).items()}
+        )
+
+    def with_row(self, **row: Any) -> Self:
+        """The new row has 0 in each column that is not named."""
+        return type(self)(
+            **{
+                name: cells + _column(name, [row.get(name, 0)])
+                for name, cells in vars(self).items()
+            }
+        )
+
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        """All rows, one table after another. A table that lacks a metric has 0 there."""
+        columns = {name: _column(name, ()) for table in tables for name in vars(table)}
+        for table in tables:
+            own = vars(table)
+            for name, cells in columns.items():
+                # Without compensation, the times themselves are the raw ones.
+                found = own[name] if name in own else own.get(METRICS[name].raw_of)
+                cells.extend([0] * table.size if found is None else found)
+        return cls(**columns)
+
+    def sums(self, places: array[int], size: int) -> dict[str, Any]:
+        """The column of each metric, once every row has been added to the row at its place."""
+        return {m.name: combined(m, cells, places, size) for m, cells in self.metrics()}
+
+    def combined(self) -> Self:
+        """Rows with equal keys become one. So do nodes whose parents are alike."""
+        keys, is_tree = [getattr(self, key) for key in self.KEYS], "parent" in self.KEYS
+        places, firsts = number(*keys, nested=is_tree)
+        columns = {key: take(cells, firsts) for key, cells in zip(self.KEYS, keys, strict=True)}
+        if is_tree:
+            columns["parent"] = take(places, columns["parent"])
+        return type(self)(**columns, **self.sums(places, len(firsts)))
 
 
-class EdgeTable(NamedTuple):
-    caller: array[int]  # rows of the function table
+def combined(metric: Metric, cells: array[Any], places: array[int], size: int) -> array[Any]:
+    return (largest if metric.is_maximum else add_up)(cells, places, size)
+
+
+def _column(name: str, values: Iterable[Any]) -> Any:
+    if name in METRICS:
+        return array(METRICS[name].typecode, values)
+    if name == "symbol":
+        return list(values)
+    return (floats if name in ("start", "duration") else integers)(values)
+
+
+CALLS_AND_TIMES = "calls", "primitive_calls", "self_time", "total_time"
+
+
+class FunctionTable(Table):
+    KEYS = ("symbol",)
+    symbol: list[Symbol]
+
+
+class EdgeTable(Table):
+    """The calls from one function to another. Both are rows of the function table."""
+
+    KEYS = "caller", "callee"
+    caller: array[int]
     callee: array[int]
-    calls: array[int]
-    primitive_calls: array[int]
-    self_time: array[float]
-    total_time: array[float]
 
 
-class TreeTable(NamedTuple):
+class TreeTable(Table):
     """Row 0 is the root, whose parent is -1. Every other node comes after its parent."""
 
+    KEYS: tuple[str, ...] = "parent", "function"
     parent: array[int]
-    function: array[int]  # a row of the function table, ROOT or TRUNCATED
-    calls: array[int]
-    self_time: array[float]
-    total_time: array[float]
+    function: array[int]  # a row of the function table, ROOT, TRUNCATED or PRUNED
 
 
-class LineTable(NamedTuple):
-    """A tree like the above, with a node for each line of a function."""
+class LineTable(TreeTable):
+    """A tree with a node for each line of a function."""
 
-    parent: array[int]
-    function: array[int]
+    KEYS = "parent", "function", "line"
     line: array[int]
-    calls: array[int]
-    self_time: array[float]
-    total_time: array[float]
 
 
-class HitTable(NamedTuple):
+class HitTable(Table):
     """Each line that ran. Its self time leaves out the calls that have a row of their own."""
 
+    KEYS = "function", "line"
     function: array[int]
     line: array[int]
-    calls: array[int]  # how often it was hit
-    self_time: array[float]
-    total_time: array[float]
 
 
-class LineCallTable(NamedTuple):
-    """The calls from one line to one function."""
+class LineCallTable(Table):
+    """The calls from one line to one function. They have no self time."""
 
+    KEYS = "function", "line", "callee"
     function: array[int]
     line: array[int]
     callee: array[int]
-    calls: array[int]
-    total_time: array[float]
 
 
-class SpanTable(NamedTuple):
-    """The calls that the timeline kept, in order of start, a caller before its callees.
+class SpanTable(Table):
+    """The calls that a timeline kept, in order of start, a caller before its callees.
 
     Each resumption of a generator or coroutine is a span of its own.
     """
 
+    KEYS = "function", "depth", "start", "duration"
     function: array[int]
     depth: array[int]  # how many spans enclose it, so that nesting never depends on rounding
     start: array[float]  # seconds since Info.started, on the wall clock
     duration: array[float]
-
-
-Tags = tuple[tuple[str, str], ...]  # pairs of key and value, sorted, with no key twice
-
-
-class Track(NamedTuple):
-    """The figures of one thread, task or greenlet, or of several added up.
-
-    A thread has a track for each set of tags that it ran under. Those have the same name.
-    """
-
-    name: str
-    functions: FunctionTable
-    edges: EdgeTable
-    tree: TreeTable | None
-    lines: LineTable | None = None  # of samples
-    hits: HitTable | None = None  # this and the next: with lines=True
-    line_calls: LineCallTable | None = None
-    spans: SpanTable | None = None  # with a timeline; a sum of several tracks has none
-    tags: Tags = ()
-
-
-def tables_of(track: Track) -> tuple[Any, ...]:
-    """From `functions` on, with None for those that it lacks."""
-    return track[1:-1]
-
-
-def is_side_track(track: Track) -> bool:
-    """Whether it has spans and no figures: scopes, or calls that are counted on another track."""
-    functions = track.functions
-    has_spans = track.spans is not None and len(track.spans.function) > 0
-    return has_spans and not (any(functions.calls) or any(functions.total_time))
-
-
-def side_track(name: str, symbols: Sequence[Symbol], spans: SpanTable) -> Track:
-    counts, times = integers([0] * len(symbols)), floats([0.0] * len(symbols))
-    functions = FunctionTable(symbols, counts, counts, times, times)
-    return Track(name, functions, no_edges(), None, spans=spans)
-
-
-def no_functions() -> FunctionTable:
-    return FunctionTable([], integers(), integers(), floats(), floats())
-
-
-def no_edges() -> EdgeTable:
-    return EdgeTable(integers(), integers(), integers(), integers(), floats(), floats())
-
-
-def no_spans() -> SpanTable:
-    return SpanTable(integers(), integers(), floats(), floats())
-
-
-def count_of(track: Track) -> int:
-    """All of its calls, or all of its samples."""
-    return sum(track.functions.self_samples or track.functions.calls)

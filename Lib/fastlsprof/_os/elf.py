@@ -10,9 +10,16 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from .modules import deferred
 
 Stamp = tuple[int, int, int]  # inode, size, nanoseconds of the last modification
+
+if TYPE_CHECKING:
+    import ctypes
+else:
+    ctypes = deferred("ctypes")
 
 DEBUG_FOLDER = "/usr/lib/debug/.build-id"
 
@@ -139,8 +146,6 @@ def demangle(name: bytes) -> str:
 @cache
 def _demangler() -> Callable[[bytes], bytes] | None:
     try:
-        import ctypes
-
         convert, free = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"], ctypes.CDLL(None).free
     except (ImportError, OSError, AttributeError):
         return None

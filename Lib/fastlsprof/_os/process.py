@@ -145,10 +145,10 @@ def descendants(pid: int) -> list[int]:
     for process in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError):
             children.setdefault(int(_status(process)[PARENT]), []).append(int(process))
-    family = [pid]
-    for member in family:
-        family += children.pop(member, ())
-    return family[1:]
+    found = [pid]
+    for parent in found:
+        found += children.pop(parent, ())
+    return found[1:]
 
 
 def shares_namespace(pid: int, kind: str) -> bool:

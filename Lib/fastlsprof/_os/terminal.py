@@ -27,7 +27,7 @@ class Style(NamedTuple):
             yield self.paint(line, tint)
 
 
-UNWRAPPED = Style(2**31, False)
+UNSTYLED, UNWRAPPED = Style(None, False), Style(2**31, False)
 
 
 def terminal_style(stream: TextIO) -> tuple[int | None, bool]:

@@ -10,26 +10,29 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from fastlsprof._model.symbols import BUILTIN_FILE, Symbol, kept_apart
+from fastlsprof._model.tables import LineTable
 from fastlsprof._os.elf import ElfFunctions, Stamp
 
 UNKNOWN_CODE = "<unknown machine code>"
 FIRST_C_FUNCTION = 2**32  # beyond the sampler's own numbers
 
-Columns = Sequence[Sequence[int]]  # parent, function, line or address, captures, samples
 Library = tuple[str, Stamp]  # the path is as the kernel gives it; empty for code in no file
 Line = tuple[int, int]  # function, line
 CapturesByLine = defaultdict[Line, Counter[tuple[int, ...]]]
 
 
 def add_c_frames(
-    threads: Sequence[Columns], libraries: Mapping[int, Library], symbols: dict[int, Symbol]
-) -> tuple[list[Columns], int]:
-    """Return new stacks, and how many samples got no C frames. Adds C functions to *symbols*."""
+    threads: Sequence[LineTable], libraries: Mapping[int, Library], symbols: dict[int, Symbol]
+) -> tuple[list[LineTable], int]:
+    """Return new stacks, and how many samples got no C frames. Adds C functions to *symbols*.
+
+    In the stacks that come in, the `line` of a C frame is its address.
+    """
     namer, of_line = _Namer(libraries), CapturesByLine(Counter)
     every = [_Stacks(columns, namer, of_line) for columns in threads]
     python_only = sum(stacks.share_out(of_line) for stacks in every)
     symbols.update(enumerate(kept_apart(namer.symbols), FIRST_C_FUNCTION))
-    return [stacks.columns() for stacks in every], python_only
+    return [stacks.table() for stacks in every], python_only
 
 
 def _share_out(samples: int, weights: Mapping[int, int], seed: int) -> Iterator[tuple[int, int]]:
@@ -46,13 +49,15 @@ def _share_out(samples: int, weights: Mapping[int, int], seed: int) -> Iterator[
 class _Stacks:
     """One thread's tree, with its C frames named."""
 
-    def __init__(self, columns: Columns, namer: "_Namer", of_line: CapturesByLine) -> None:
+    def __init__(self, columns: LineTable, namer: "_Namer", of_line: CapturesByLine) -> None:
         self._steps = [(-1, -1, 0)]  # parent, function, line
         self._rows: dict[tuple[int, int, int], int] = {}
         self._samples, self._running = Counter[int](), Counter[int]()
         self._captures = defaultdict[int, Counter[int]](Counter)  # by the Python part of a stack
         named, python_part = [0], [0]
-        for parent, function, line, captures, samples in list(zip(*columns, strict=True))[1:]:
+        for parent, function, line, captures, samples in list(
+            columns.rows(*columns.KEYS, "captures", "self_samples")
+        )[1:]:
             if function in namer.libraries:
                 stack = self._child(named[parent], namer.function_at(function, line), 0)
                 python = python_part[parent]
@@ -80,9 +85,9 @@ class _Stacks:
                 self._samples[target] += share
         return python_only
 
-    def columns(self) -> Columns:
-        rows = ((*step, 0, self._samples[row]) for row, step in enumerate(self._steps))
-        return list(zip(*rows, strict=True))
+    def table(self) -> LineTable:
+        rows = ((*step, self._samples[row]) for row, step in enumerate(self._steps))
+        return LineTable.from_rows(["self_samples"], rows)
 
     def _child(self, parent: int, function: int, line: int) -> int:
         step = parent, function, line

@@ -1,34 +1,44 @@
-"""From the exact profiler's columns to the model."""
+"""From the tracing profiler's columns to the model."""
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 
-from fastlsprof._model.columns import from_bytes, integers
+from fastlsprof._model.columns import add_up
 from fastlsprof._model.data import Info, Note, ProfileData
-from fastlsprof._model.sums import with_one_row_each
-from fastlsprof._model.symbols import Symbol, kept_apart, without_source
-from fastlsprof._model.tables import (
-    TRUNCATED,
-    EdgeTable,
-    FunctionTable,
-    HitTable,
-    LineCallTable,
-    Track,
-    TreeTable,
+from fastlsprof._model.symbols import (
+    AWAIT,
+    GARBAGE_COLLECTION,
+    OVERHEAD,
+    Symbol,
+    is_ours,
+    kept_apart,
+    without_source,
 )
+from fastlsprof._model.tables import TRUNCATED, Table
+from fastlsprof._model.timeline import TrackTimeline
+from fastlsprof._model.tracks import TABLES, Track, TrackId, add_tracks, with_one_row_each
 from fastlsprof._model.types import Any
+from fastlsprof._os.modules import deferred
 
-from .copies import name_generated_methods, originals
+from .duplicates import name_generated_methods, originals
 from .entries import with_c_names
-from .tracks import profile_of, track_name
-from .typed import with_typed_names
+from .interactive import with_interactive_names
+from .tracks import about_program, thread_name, told_apart
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType
 
     from fastlsprof._core import _CallTrack, _Settings
+    from fastlsprof._readout import sources, timeline
+
+    from .compensation import compensate
+else:
+    sources = deferred("fastlsprof._readout.sources")
+    timeline = deferred("fastlsprof._readout.timeline")
+    compensate = deferred("fastlsprof._readout.compensation.compensate")
 
 ANONYMOUS = frozenset({"<lambda>", "<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"})
 UNSEEN = Note(
@@ -36,87 +46,116 @@ UNSEEN = Note(
     "The profiler was enabled and disabled inside a trace function, as at a debugger's prompt,"
     " where Python reports no calls. Use runcall(), run() or runctx() there.",
 )
+RUNNING = Note(
+    "running",
+    "Code that was already running when recording began, such as the body of a with block, has no"
+    " lines. The functions that it goes on to call have them.",
+)
 
 
-def read(
-    copies: Sequence[_CallTrack], settings: _Settings, join_copies: bool = True
-) -> ProfileData:
-    threads, truncated = [], False
-    for copy, symbols in zip(copies, _symbols_of(copies, join_copies), strict=True):
-        number, name, codes, keys, functions, edges, tree, hits, line_calls, longest = copy.values()
-        figures = from_bytes("qqddqd", functions)[: 6 if settings["awaits"] else 4]
-        track = Track(
-            track_name(number, name),
-            FunctionTable(symbols, *figures),
-            EdgeTable(*from_bytes("qqqqdd", edges)),
-            TreeTable(*from_bytes("qqqdd", tree)) if tree else None,
-            hits=HitTable(*from_bytes("qqqdd", hits)) if hits else None,
-            line_calls=LineCallTable(*from_bytes("qqqqd", line_calls)) if line_calls else None,
-        )
-        truncated |= track.tree is not None and track.tree.function[-1] == TRUNCATED
-        if settings["costs"] is not None:
-            from .compensate import compensate
-
-            track = compensate(track, codes, settings)
-        if longest:
-            (longest_call,) = from_bytes("d", longest)
-            longest_call.extend([0.0] * (len(track.functions.symbol) - len(codes)))  # OVERHEAD's
-            track = track._replace(functions=track.functions._replace(longest_call=longest_call))
-        threads.append((number, track, integers(keys["key"])))
-    tracks, info = [track for _, track, _ in threads], Info(clock=settings["clock"])
-    if settings["spans"] is not None and join_copies:
-        from .spans import with_spans
-
-        tracks, info = with_spans(threads, settings["spans"], settings["timeline"], info)
-    tracks = [track for track in tracks if track.functions.symbol]
-    if join_copies:
-        tracks = [with_one_row_each(track) for track in tracks]
-    notes = (_about_truncation(settings),) * truncated + (UNSEEN,) * settings["unseen"]
-    if (judge := settings["filter"]) is not None:
-        notes += judge.selection.notes()
-    profile = profile_of(tracks, info._replace(notes=notes))
-    if join_copies:
-        profile = with_typed_names(profile)
-    if join_copies and any(track.hits for track in tracks):
-        from .running import with_running_noted
-        from .sources import with_sources
-
-        profile = with_running_noted(profile)
-        profile = with_sources(profile, judge.since)
-    return profile
+def read(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
+    field, info = "task" if settings["context"] else "thread", Info(clock=settings["clock"])
+    in_order = sorted(raw_tracks, key=lambda raw: not raw["codes"])  # Empty ones take no name away.
+    names: Any = {
+        raw["number"]: {field: thread_name(raw["number"], raw["name"])} for raw in in_order
+    }
+    ids = told_apart({number: TrackId(**name) for number, name in names.items()})
+    each = list(zip(raw_tracks, _symbols_of(raw_tracks, joins_duplicates=True), strict=True))
+    tracks = [_track(ids[raw["number"]], raw, symbols, settings) for raw, symbols in each]
+    tracks = [with_one_row_each(track) for track in tracks if track.functions.symbol]
+    timelines: Sequence[TrackTimeline] = ()
+    if settings["spans"] is not None:
+        keyed = {r["number"]: dict(zip(r["keys"]["key"], own, strict=True)) for r, own in each}
+        timelines, info = timeline.read(settings["spans"], ids, keyed, settings["timeline"], info)
+    if info.clock != "timer" and not info.started:
+        # An estimate, since reading the date would slow down Profile.enable().
+        longest = max((sum(track.functions.self_time) for track in tracks), default=0.0)
+        info = info._replace(started=time.time() - longest, duration=max(longest, 0.0))
+    trees = (raw["tree"]["function"] for raw in raw_tracks if raw["tree"])
+    notes = [_about_truncation(settings)] * any(tree[-1] == TRUNCATED for tree in trees)
+    notes += [UNSEEN] * settings["unseen"]
+    if (code_filter := settings["filter"]) is not None:
+        notes += code_filter.filter.notes()
+    info = about_program(info)
+    has_lines = any(track.hits for track in tracks)
+    notes += [RUNNING] * (has_lines and _was_running(tracks, info))
+    profile = ProfileData(tracks, info._replace(notes=tuple(notes)), timeline=timelines)
+    profile = with_interactive_names(profile)
+    return sources.with_sources(profile, code_filter.since) if has_lines else profile
 
 
-def read_compensated(copies: Sequence[_CallTrack], settings: _Settings) -> Sequence[Any]:
+def read_compensated(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> dict[str, Any]:
     """The flat tables of all tracks together, in the form that C gives them uncompensated."""
     codes: dict[Symbol, object] = {}
-    for copy, symbols in zip(copies, _symbols_of(copies, False), strict=True):
-        codes.update(zip(symbols, copy["codes"], strict=True))
-    _, functions, edges, *_ = read(copies, settings, False).whole
-    return [codes.get(symbol, symbol.name) for symbol in functions.symbol], functions[1:], edges
+    tracks = []
+    for raw, symbols in zip(
+        raw_tracks, _symbols_of(raw_tracks, joins_duplicates=False), strict=True
+    ):
+        codes.update(zip(symbols, raw["codes"], strict=True))
+        tracks.append(_track(TrackId(), raw, symbols, settings))
+    whole = add_tracks(TrackId(), tracks)
+    listed = [codes.get(symbol, symbol.name) for symbol in whole.functions.symbol]
+    return {"codes": listed, "functions": vars(whole.functions), "edges": vars(whole.edges)}
 
 
-def _symbols_of(copies: Sequence[_CallTrack], join_copies: bool) -> list[list[Symbol]]:
-    """A function has the same symbol on every track, and only its copies share it."""
-    keys = [integers(copy["keys"]["key"]) for copy in copies]
+def _track(id: TrackId, raw: Any, symbols: list[Symbol], settings: _Settings) -> Track:
+    tables: Any = {n: table.from_buffers(raw[n]) for n, table in TABLES.items() if raw.get(n)}
+    unused = () if settings["awaits"] else ("invocations", "suspended_time")
+    longest = vars(Table.from_buffers(raw["longest"] or {}))
+    tables["functions"] = tables["functions"].replace(
+        symbol=symbols, **dict.fromkeys(unused), **longest
+    )
+    track = Track(id, **tables)
+    return (
+        track if settings["costs"] is None else compensate.compensate(track, raw["codes"], settings)
+    )
+
+
+def _was_running(tracks: Sequence[Track], info: Info) -> bool:
+    """Whether lines are missing, because their code was running before recording began.
+
+    A block that merely calls own functions, which is the way to use one, misses none.
+    """
+    for track in tracks:
+        if track.hits is None or track.line_calls is None:
+            continue
+        # A library's function is recorded only if own code calls it, so it should be on some line.
+        on_lines = add_up(track.line_calls.count, track.line_calls.callee, track.functions.size)
+        own = set(track.hits.function)
+        for row, (symbol, calls) in enumerate(track.functions.rows("symbol", "count")):
+            is_code = symbol not in (AWAIT, GARBAGE_COLLECTION, OVERHEAD)
+            if (
+                calls > on_lines[row]
+                and row not in own
+                and is_code
+                and not is_ours(symbol, info.folders)
+            ):
+                return True
+    return not any(track.hits and track.hits.size for track in tracks)
+
+
+def _symbols_of(raw_tracks: Sequence[_CallTrack], *, joins_duplicates: bool) -> list[list[Symbol]]:
+    """A function has the same symbol on every track, and only its duplicates share it."""
+    keys = [raw["keys"]["key"].tolist() for raw in raw_tracks]
     found: dict[int, CodeType | str] = {}
-    for own, copy in zip(keys, copies, strict=True):
-        found.update(zip(own, with_c_names(copy["codes"]), strict=True))
+    for own, raw in zip(keys, raw_tracks, strict=True):
+        found.update(zip(own, with_c_names(raw["codes"]), strict=True))
     codes = list(found.values())
     symbols = list(map(_symbol, codes))
     if any(s.file == "<string>" and s.name != "<module>" for s in symbols):
         name_generated_methods(codes, symbols)
-    if (distinct := kept_apart(symbols)) != symbols and join_copies:
+    if (distinct := kept_apart(symbols)) != symbols and joins_duplicates:
         rows = {key: row for row, key in enumerate(found)}
         calls = (
             (rows[own[caller]], rows[own[callee]])
-            for own, copy in zip(keys, copies, strict=True)
-            for caller, callee in zip(*from_bytes("qq", copy["edges"]), strict=True)
+            for own, raw in zip(keys, raw_tracks, strict=True)
+            for caller, callee in zip(raw["edges"]["caller"], raw["edges"]["callee"], strict=True)
         )
         firsts = originals(codes, symbols, calls)
         unique = {row: symbols[row] for row in firsts}
         unique = dict(zip(unique, kept_apart(unique.values()), strict=True))
         distinct = [unique[row] for row in firsts]
-    if len(copies) == 1:
+    if len(raw_tracks) == 1:
         return [distinct]
     by_key = dict(zip(found, distinct, strict=True))
     return [[by_key[key] for key in own] for own in keys]

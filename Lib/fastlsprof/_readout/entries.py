@@ -1,6 +1,6 @@
-"""From the exact profiler's columns to what cProfile gives: getstats() and the pstats table.
+"""From the tracing profiler's columns to what cProfile gives: getstats() and the pstats table.
 
-The first Profile loads this, as its figures may be asked for too late in shutdown for an import.
+The first Profile loads this, as its values may be asked for too late in shutdown for an import.
 """
 
 import builtins
@@ -8,6 +8,7 @@ from collections import namedtuple
 from marshal import loads
 
 from fastlsprof._core import marshal_pstats, set_callback
+from fastlsprof._os.modules import deferred
 
 # Shutdown empties every module that is still referred to, and finalizers run after that. So the
 # functions here use no other module's namespace, and load_entries saves this one's.
@@ -21,7 +22,11 @@ if TYPE_CHECKING:
 
     from fastlsprof._core import profiler_entry as profiler_entry
     from fastlsprof._core import profiler_subentry as profiler_subentry
+    from fastlsprof._model import tables
+    from fastlsprof._readout import c_functions
 else:
+    tables = deferred("fastlsprof._model.tables")
+    c_functions = deferred("fastlsprof._readout.c_functions")
     _FIELDS = "code callcount reccallcount totaltime inlinetime"
     profiler_entry = namedtuple("profiler_entry", _FIELDS + " calls", module="fastlsprof")
     profiler_subentry = namedtuple("profiler_subentry", _FIELDS, module="fastlsprof")
@@ -38,20 +43,19 @@ def with_c_names(codes: "Sequence[Any]") -> "Sequence[CodeType | str]":
     """An instrumented C function comes as bytes that say where it is."""
     if bytes not in map(type, codes):
         return codes
-    from .c_functions import code_at
-
-    return [code_at(code) if isinstance(code, bytes) else code for code in codes]
+    return [c_functions.code_at(code) if isinstance(code, bytes) else code for code in codes]
 
 
-def _tables(track: "Any") -> "Any":
-    if not isinstance(track, dict):
-        return track
-    return track["codes"], [*track["functions"].values()], [*track["edges"].values()]
+_VALUES = "calls", "primitive_calls", "self_time", "total_time"
 
 
-def _typed(types: str, columns: "Sequence[Any]") -> "tuple[Any, ...]":
-    views: Any = [memoryview(column).cast("B") for column in columns[: len(types)]]
-    return tuple([view.cast(code) for code, view in zip(types, views, strict=True)])
+def _columns(track: "Any") -> "tuple[tuple[Any, ...], tuple[Any, ...]]":
+    """Those of the functions, and those of the edges, in the order of marshal_pstats."""
+    functions, edges = track["functions"], track["edges"]
+    return (
+        tuple([functions[name] for name in _VALUES]),
+        tuple([edges[name] for name in ("caller", "callee", *_VALUES)]),
+    )
 
 
 def _is_listed(code: object, calls: int) -> bool:
@@ -60,14 +64,14 @@ def _is_listed(code: object, calls: int) -> bool:
 
 
 @set_callback
-def entries(tables: "Sequence[Any]") -> "list[profiler_entry]":
-    codes, functions, edges = _tables(tables)
-    codes, new = with_c_names(codes), tuple.__new__
+def entries(track: "Any") -> "list[profiler_entry]":
+    functions, edges = _columns(track)
+    codes, new = with_c_names(track["codes"]), tuple.__new__
     callees: dict[int, list[object]] = {}
-    for caller, callee, calls, first, own, total in zip(*_typed("qqqqdd", edges), strict=True):
+    for caller, callee, calls, first, own, total in zip(*edges, strict=True):
         row = new(profiler_subentry, (codes[callee], calls, calls - first, total, own))
         callees.setdefault(caller, []).append(row)
-    rows = enumerate(zip(codes, *_typed("qqdd", functions), strict=True))
+    rows = enumerate(zip(codes, *functions, strict=True))
     return [
         new(profiler_entry, (code, calls, calls - first, total, own, callees.get(index)))
         for index, (code, calls, first, own, total) in rows
@@ -76,29 +80,26 @@ def entries(tables: "Sequence[Any]") -> "list[profiler_entry]":
 
 
 @set_callback
-def stats(tables: "Sequence[Any]") -> "Any":
-    tables = _tables(tables)
-    codes, functions, edges = tables[0], _typed("qqdd", tables[1]), _typed("qqqqdd", tables[2])
-    rows = zip(with_c_names(codes), functions[0], strict=True)
+def stats(track: "Any") -> "Any":
+    functions, edges = _columns(track)
+    rows = zip(with_c_names(track["codes"]), functions[0], strict=True)
     labels = tuple([label(code) if _is_listed(code, calls) else None for code, calls in rows])
     return loads(marshal_pstats(labels, functions, edges))
 
 
 def stats_of_entries(given: "Sequence[Any]") -> "Any":
     """For a getstats() that has been overridden."""
-    from array import array
 
-    def figures(row: "Any") -> "tuple[Any, ...]":
+    def values(row: "Any") -> "tuple[Any, ...]":
         return row.callcount, row.callcount - row.reccallcount, row.inlinetime, row.totaltime
-
-    def columns(types: str, rows: "Sequence[Any]") -> "list[Any]":
-        return [array(code, [row[index] for row in rows]) for index, code in enumerate(types)]
 
     rows = {id(entry.code): row for row, entry in enumerate(given)}
     edges = [
-        (caller, rows.get(id(callee.code), -1), *figures(callee))
+        (caller, rows.get(id(callee.code), -1), *values(callee))
         for caller, entry in enumerate(given)
         for callee in entry.calls or ()
     ]
-    functions = columns("qqdd", [*map(figures, given)])
-    return stats(([entry.code for entry in given], functions, columns("qqqqdd", edges)))
+    functions = [(entry.code, *values(entry)) for entry in given]
+    table = vars(tables.FunctionTable.from_rows(_VALUES, functions))
+    of_edges = vars(tables.EdgeTable.from_rows(_VALUES, edges))
+    return stats({"codes": table["symbol"], "functions": table, "edges": of_edges})

@@ -6,8 +6,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-from fastlsprof._model.data import PACKAGE, Folder
-from fastlsprof._model.selection import OUR_PACKAGE, STANDARD_LIBRARY
+from fastlsprof._model.origins import OUR_PACKAGE, PACKAGE, STANDARD_LIBRARY, Folder
 
 _VERSION = "{}{}{}".format(*sys.version_info[:2], "t" * ("t" in getattr(sys, "abiflags", "")))
 # An environment can be laid over another, so sys.path may have more of these than `site` knows.

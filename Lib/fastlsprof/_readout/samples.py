@@ -2,19 +2,32 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from fastlsprof._model.columns import from_bytes, integers
+from fastlsprof._model.columns import integers
 from fastlsprof._model.data import SAMPLED, SAMPLES_DROPPED, Info, Note, ProfileData
-from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, Symbol, kept_apart, without_source
-from fastlsprof._model.tables import Tags, count_of
+from fastlsprof._model.origins import Folder
+from fastlsprof._model.symbols import (
+    AWAIT,
+    GARBAGE_COLLECTION,
+    Symbol,
+    is_ours,
+    kept_apart,
+    without_source,
+)
+from fastlsprof._model.tables import LineTable
+from fastlsprof._model.tracks import Tags, TrackId, add_alike, count_of
 from fastlsprof._model.trees import track_from_samples
+from fastlsprof._os.modules import deferred
 
-from .tracks import profile_of, track_name
+from .tracks import told_apart
 
 if TYPE_CHECKING:
     from fastlsprof._core import _Samples
+    from fastlsprof._readout import c_frames
+else:
+    c_frames = deferred("fastlsprof._readout.c_frames")
 
 PYTHON, LIBRARY, DEEPER_FRAMES, COLLECTION, WAIT = range(5)  # what a frame is in
 MARKERS = {
@@ -46,6 +59,47 @@ WHY_NO_C_FRAMES = {
     NO_PROC: "There are no C frames without /proc, which lists the libraries. Mount it.",
 }
 
+# Two kinds of our frames stand out in a stack. The program begins below the first kind. Below the
+# second is the profiler's own work. The rest, such as Profile.runcall or a scope's wrapper, run
+# only because the program calls them, and are a part of the program.
+_LAUNCHERS = "launch", "launch_awaiting"
+_OWN_WORK = "own_work", "Sampler.enable", "Sampler.disable"
+_RUNPY = "_run_module_as_main", "_run_code"
+
+
+def without_our_frames(
+    threads: Sequence[LineTable], symbols: Mapping[int, Symbol], folders: Sequence[Folder]
+) -> list[LineTable]:
+    """What a launcher runs moves to the root, and the samples of our own work go."""
+
+    def ours(names: Container[str]) -> set[int]:
+        return {key for key, s in symbols.items() if s.name in names and is_ours(s, folders)}
+
+    launchers, own_work = ours(_LAUNCHERS), ours(_OWN_WORK)
+    runpy = {
+        k
+        for k, s in symbols.items()
+        if s.name in _RUNPY and s.file.endswith(("runpy>", "runpy.py"))
+    }
+
+    def of_program(stacks: LineTable) -> LineTable:
+        stands_for: list[int | None] = [0]  # for each node: itself, the root, or nothing
+        for node in range(1, stacks.size):
+            parent, function = stacks.parent[node], stacks.function[node]
+            above = stands_for[parent]
+            if function in launchers or (parent and above == 0 and function in runpy):
+                stands_for.append(0)
+            else:
+                stands_for.append(None if above is None or function in own_work else node)
+        return stacks.replace(
+            parent=integers([-1, *(stands_for[parent] or 0 for parent in stacks.parent[1:])]),
+            self_samples=integers(
+                n * (stands_for[i] == i) for i, n in enumerate(stacks.self_samples)
+            ),
+        )
+
+    return list(map(of_program, threads) if launchers or own_work else threads)
+
 
 def lateness_matters(late: int, kept: int) -> bool:
     """Chance alone moves a function's count by up to the root of the number of samples."""
@@ -54,63 +108,67 @@ def lateness_matters(late: int, kept: int) -> bool:
 
 def read(
     samples: "_Samples",
-    names: Mapping[int, str],
+    id_of: Callable[[int, int], TrackId],
     info: Info,
     capacity: int,
-    native: bool,
-    name_of: Callable[[int, int], str] | None = None,
+    native: bool = False,
+    *,
+    keeps_our_frames: bool = False,
 ) -> tuple[ProfileData, bool]:
     """Also returns whether so many samples were dropped that the user should be warned.
 
-    *names* are those of the threads, by their native ids. Where tracks are not threads, *name_of*
-    names each, from its number and its thread's native id.
+    *id_of* takes a track's number and its thread's native id.
     """
     functions, threads, no_room, unreadable, late, obstacles = samples
     python = {key: Symbol(*fields) for key, kind, fields in functions if kind == PYTHON}
     symbols = dict(zip(python, kept_apart(python.values()), strict=True))
     symbols |= {key: MARKERS[kind] for key, kind, _ in functions if kind in MARKERS}
-    stacks: list[Sequence[Any]] = [from_bytes("qqqqq", columns) for _, _, columns in threads]
-    # A root has that in place of a line. A number that was read as its memory was reused is none.
-    tags = [TAGS.get(lines[0], ()) for _, _, lines, *_ in stacks]
-    stacks = [(p, f, integers([0, *lines[1:]]), *rest) for p, f, lines, *rest in stacks]
+    stacks = [LineTable.from_buffers(columns) for _, _, columns in threads]
+    # A root has the number of its tags in place of a line. It may be garbage, if the memory was
+    # reused while it was read.
+    tags = [TAGS.get(each.line[0], ()) for each in stacks]
+    stacks = [each.replace(line=integers([0]) + each.line[1:]) for each in stacks]
     python_only = 0
     if native:
-        from .c_frames import add_c_frames
-
         libraries = {k: (os.fsdecode(f[0]), f[1]) for k, kind, f in functions if kind == LIBRARY}
-        stacks, python_only = add_c_frames(stacks, libraries, symbols)
-    tracks, owners = [], []
-    for (number, native_id, _), (*places, _, ended), its_tags in zip(
-        threads, stacks, tags, strict=True
-    ):
-        name = name_of(number, native_id) if name_of else track_name(number, names.get(native_id))
-        if track := track_from_samples(name, symbols, (*places, ended), info.interval):
-            tracks.append(track._replace(tags=its_tags))
-            owners.append(number)
+        stacks, python_only = c_frames.add_c_frames(stacks, libraries, symbols)
+    if not keeps_our_frames:
+        stacks = without_our_frames(stacks, symbols, info.folders)
+    found = [
+        (number, native_id, track)
+        for (number, native_id, _), own, its_tags in zip(threads, stacks, tags, strict=True)
+        if (
+            track := track_from_samples(
+                TrackId(tags=its_tags), symbols, own.replace(captures=None), info.interval
+            )
+        )
+    ]
+    ids = told_apart({number: id_of(number, native_id) for number, native_id, _ in found})
+    tracks = add_alike(t._replace(id=ids[n]._replace(tags=t.id.tags)) for n, _, t in found)
 
     kept = sum(map(count_of, tracks))
     taken, notes = kept + no_room + unreadable, []
     if no_room:
         text = (
-            f"The sampler was full, and {no_room:,} of {taken:,} samples were dropped."
+            "The sampler was full, and {samples} were dropped."
             f" Raise capacity or --capacity above {capacity:,}."
         )
-        notes.append(Note(SAMPLES_DROPPED, text))
+        notes.append(Note(SAMPLES_DROPPED, text, part=no_room, whole=taken))
     if unreadable:
         text = (
-            f"{unreadable:,} of {taken:,} samples were dropped, because the stack kept"
+            "{samples} were dropped, because the stack kept"
             " changing while it was read. For code like that, count calls with Profile."
         )
-        notes.append(Note(SAMPLES_DROPPED, text))
-    if any(track.tags == TOO_MANY_TAGS for track in tracks):
+        notes.append(Note(SAMPLES_DROPPED, text, part=unreadable, whole=taken))
+    if any(track.id.tags == TOO_MANY_TAGS for track in tracks):
         notes.append(TAGS_DROPPED)
     notes += info.notes
     if lateness_matters(late, kept):
         text = (
-            f"{late:,} of {kept:,} samples were taken late, so waits may be overstated and short"
+            "{samples} were taken late, so waits may be overstated and short"
             " work missed. The machine was busy, or the interval is too short for it."
         )
-        notes.append(Note("samples-late", text))
+        notes.append(Note("samples-late", text, part=late, whole=kept))
     if obstacles & NO_PROC and info.clock == "cpu":
         text = (
             "Without /proc, a thread that waits for a CPU looks like one that sleeps, so CPU time"
@@ -123,10 +181,10 @@ def read(
         ]
     elif python_only > kept / 10:
         text = (
-            f"{python_only:,} of {kept:,} samples have no C frames, and count as their Python"
+            "{samples} have no C frames, and count as their Python"
             " line's own time. Lines that run for longer get theirs, unless the thread"
             " blocks SIGURG."
         )
-        notes.append(Note("no-c-frames", text))
-    profile = profile_of(tracks, info._replace(kind=SAMPLED, notes=tuple(notes)), owners)
+        notes.append(Note("no-c-frames", text, part=python_only, whole=kept))
+    profile = ProfileData(tracks, info._replace(kind=SAMPLED, notes=tuple(notes)))
     return profile, no_room > 0 or unreadable > kept / 100

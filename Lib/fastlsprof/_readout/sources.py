@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import CodeType, FrameType, FunctionType
 
-from fastlsprof._model.data import CHANGED, ProfileData, Source
+from fastlsprof._model.data import CHANGED, ProfileData, SourceFile
 from fastlsprof._model.lines import files_with_lines
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._os.process import program_start
@@ -43,7 +43,7 @@ def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
         with suppress(OSError, ValueError):
             status = os.stat(file)
             if (touched := max(status.st_mtime, status.st_ctime)) < start:
-                sources.append(Source(file, _digest(file, touched, status.st_size)))
+                sources.append(SourceFile(file, _digest(file, touched, status.st_size)))
     if len(sources) < len(files):
         text = (
             "No source is shown for files that have changed since the process started, or that"
@@ -55,18 +55,18 @@ def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
 
 def _source(
     file: str, symbols: Sequence[Symbol], since: float, process: "_Process"
-) -> Source | None:
+) -> SourceFile | None:
     try:
         status = os.stat(file)
     except (OSError, ValueError):
         return remembered_source(file, symbols)
     if status.st_mtime >= since:
-        return Source(file, CHANGED)
+        return SourceFile(file, CHANGED)
     touched = max(status.st_mtime, status.st_ctime)
     try:
         # Any other name may be a template's, or have been meant in another working folder.
         if touched < process.start and os.path.isabs(file) and file.endswith(".py"):
-            return Source(file, _digest(file, touched, status.st_size))
+            return SourceFile(file, _digest(file, touched, status.st_size))
         text = read_source(file)
         with warnings.catch_warnings(action="ignore"):
             compiled = set(_nested(compile(text, file, "exec", dont_inherit=True)))
@@ -76,7 +76,7 @@ def _source(
     ran = (c for c in process.codes.get(file, ()) if (c.co_qualname, c.co_firstlineno) in recorded)
     defined = {(code.co_qualname, code.co_firstlineno) for code in compiled}
     same = recorded <= defined and compiled.issuperset(ran)
-    return Source(file, digest_of(text) if same else CHANGED)
+    return SourceFile(file, digest_of(text) if same else CHANGED)
 
 
 @lru_cache(maxsize=4096)
@@ -84,10 +84,10 @@ def _digest(file: str, *_version: float) -> str:
     return digest_of(read_source(file))
 
 
-def remembered_source(file: str, symbols: Sequence[Symbol], text: str = "") -> Source | None:
+def remembered_source(file: str, symbols: Sequence[Symbol], text: str = "") -> SourceFile | None:
     """For code without a file. Give its *text* where that is known."""
     text = text or _remembered_text(file, symbols)
-    return Source(file, digest_of(text), text) if text else None
+    return SourceFile(file, digest_of(text), text) if text else None
 
 
 def _remembered_text(file: str, symbols: Sequence[Symbol]) -> str:

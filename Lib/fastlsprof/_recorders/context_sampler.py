@@ -2,70 +2,69 @@
 
 from __future__ import annotations
 
-import atexit
 import functools
 import itertools
 import math
-import os
 import sys
 import time
 from contextvars import ContextVar
 from types import CodeType
 from typing import Any
-from weakref import WeakSet
 
 from fastlsprof import _core
 from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.tracks import TrackId
+from fastlsprof._readout.interactive import with_interactive_names
 from fastlsprof._readout.samples import NUMBER_SIZE, read
 from fastlsprof._readout.sources import with_sources
-from fastlsprof._readout.tracks import track_name
-from fastlsprof._readout.typed import with_typed_names
-from fastlsprof._recorders import tasks, thread_sampler
+from fastlsprof._readout.tracks import about_program
+from fastlsprof._recorders import thread_sampler
 
-MOST_NESTED = 8  # MOST_NUMBERS in label.h
+from .tasks import current_greenlet, current_task
+
+MAX_NESTED = 8  # as many as the label of a sample has room for
 NO_GREENLET = -1
 
-# The numbers of the followers that a context descends from, newest first.
+# The numbers of the samplers that a context descends from, newest first.
 _numbers = ContextVar("fastlsprof.samplers", default=b"")
 _counter = itertools.count(1)
-_following: dict[bytes, Follower] = {}
+_enabled: dict[bytes, ContextSampler] = {}
 
 
-class Source:
-    """The thread and the stacks that followers of one interval and capacity share."""
+class SharedSampler:
+    """The thread and the stacks that the context samplers of one interval and capacity share."""
 
     def __init__(self, interval: float, capacity: int) -> None:
         self.sampler = thread_sampler.ThreadSampler(interval, capacity)
         self.engine = self.sampler._engine
         self.engine.share()
         self.engine.follow(_numbers)
-        self._followers = 0
-        _sources.add(self)
+        self._users = 0
+        thread_sampler._running.shared.add(self.sampler)
 
     def join(self) -> None:
         self.sampler.enable()
-        self._followers += 1
+        self._users += 1
 
     def leave(self) -> None:
         """The thread lingers for the next request, and then ends by itself."""
-        self._followers -= 1
-        if not self._followers:
+        self._users -= 1
+        if not self._users:
             thread_sampler._running.discard(self.sampler)
 
 
-_sources: WeakSet[Source] = WeakSet()
-_source = functools.lru_cache(maxsize=4)(Source)
+_shared = functools.lru_cache(maxsize=4)(SharedSampler)
 
 
-class Follower:
+class ContextSampler:
     def __init__(self, interval: float, capacity: int) -> None:
         self._interval, self._capacity = interval, capacity
-        self._source = _source(interval, capacity)
-        self._subscription = _core.Subscription(self._source.engine)
+        self._shared = _shared(interval, capacity)
+        self._subscription = _core.Subscription(self._shared.engine)
         self._number = b""  # while it runs
         self._waiter: object = None  # its coroutine or greenlet, which must last for as long
         self._outermost: CodeType | None = None
-        self._home = 0  # the native id of the thread
+        self._main_id = 0  # the native id of the thread that enabled it
         self._names: dict[int, str] = {}
         self._since, self._until = math.inf, 0.0
 
@@ -79,20 +78,20 @@ class Follower:
                 return
             number = next(_counter)
             encoded = number.to_bytes(NUMBER_SIZE, sys.byteorder)
-            _numbers.set(encoded + _still_following(_numbers.get()))
+            _numbers.set(encoded + _still_enabled(_numbers.get()))
             # First, or a lingering thread could end just after it was found to be running.
-            self._home = self._subscription.start(number, waiter, frame_offset)
+            self._main_id = self._subscription.start(number, waiter, frame_offset)
             try:
-                self._source.join()
+                self._shared.join()
             except OSError:
                 self._subscription.stop()
                 raise
             self._number, self._waiter = encoded, waiter
-            _following[encoded] = self
+            _enabled[encoded] = self
         self._outermost = getattr(waiter, "cr_code", None)
         self._since = min(self._since, time.time())
         if name:
-            self._names[self._home] = name
+            self._names[self._main_id] = name
 
     def disable(self) -> None:
         running = thread_sampler._running
@@ -101,8 +100,8 @@ class Follower:
             if not self._number:
                 return
             other_threads = self._subscription.stop()
-            self._source.leave()
-            del _following[self._number]
+            self._shared.leave()
+            del _enabled[self._number]
             self._number, self._waiter, self._until = b"", None, time.time()
         if other_threads:
             self._names = thread_sampler.thread_names(other_threads) | self._names
@@ -117,8 +116,8 @@ class Follower:
         since, until = self._since, time.time() if self._number else self._until
         if clear:
             self._since = until if self._number else math.inf
-        notes = tuple(Note("sampling-ended", text) for text in self._source.sampler._notes)
-        if self._source.engine.jit_is_on():
+        notes = tuple(Note("sampling-ended", text) for text in self._shared.sampler._notes)
+        if self._shared.engine.jit_is_on():
             notes += (thread_sampler.JIT_IS_ON,)
         info = Info(notes=notes, clock="wall", interval=self._interval)
         if since <= until:
@@ -127,51 +126,36 @@ class Follower:
         if not clear:
             self._names = names
 
-        def name_of(number: int, native_id: int) -> str:
+        def id_of(number: int, native_id: int) -> TrackId:
             if number == _core.OTHER_TRACKS:
-                return "other tasks"
-            if number > 1 and native_id == self._home:
-                return track_name(number - 1, None, "task")
-            return names.get(native_id, f"thread {native_id}")
+                return TrackId(task="other tasks")
+            thread = names.get(native_id, f"thread {native_id}")
+            if number > 1 and native_id == self._main_id:
+                return TrackId(thread, f"task {number - 1}")
+            return TrackId(thread)
 
-        profile, warn = read(samples, {}, info, self._capacity, False, name_of)
-        return with_sources(with_typed_names(profile), since), warn
+        profile, warn = read(samples, id_of, about_program(info), self._capacity)
+        return with_sources(with_interactive_names(profile), since), warn
 
 
-def _still_following(numbers: bytes) -> bytes:
+def _still_enabled(numbers: bytes) -> bytes:
     if len(numbers) <= NUMBER_SIZE:
-        return numbers if numbers in _following else b""
+        return numbers if numbers in _enabled else b""
     each = (numbers[at : at + NUMBER_SIZE] for at in range(0, len(numbers), NUMBER_SIZE))
-    return b"".join([number for number in each if number in _following][: MOST_NESTED - 1])
+    return b"".join([number for number in each if number in _enabled][: MAX_NESTED - 1])
 
 
 def _what_may_wait() -> tuple[object, int]:
     """The running task's coroutine, or the greenlet and where it keeps its frame, or None."""
-    task: Any = tasks._asyncio_task()
-    if task is not None:
-        return task.get_coro(), NO_GREENLET
-    task = tasks._trio_task()
-    if task is not None:
-        return task.coro, NO_GREENLET
-    greenlet = sys.modules.get("greenlet")
-    if greenlet and hasattr(greenlet, "getcurrent"):
-        offset = _frame_offset(greenlet.greenlet)
-        return (None if offset == NO_GREENLET else greenlet.getcurrent()), offset
-    return None, NO_GREENLET
+    if (coroutine := current_task().coroutine) is not None:
+        return coroutine, NO_GREENLET
+    if (greenlet := current_greenlet()) is None:
+        return None, NO_GREENLET
+    offset = _frame_offset(sys.modules["greenlet"].greenlet)
+    return (None if offset == NO_GREENLET else greenlet), offset
 
 
 @functools.cache
 def _frame_offset(greenlet: Any) -> int:
     caller = greenlet.getcurrent()
     return int(greenlet(lambda: _core.Subscription.find_frame(caller, caller.gr_frame)).switch())
-
-
-def _end_lingering() -> None:
-    """Python warns of a fork in a process with threads. Those in use start again after it."""
-    for source in list(_sources):
-        source.engine.stop()
-
-
-atexit.register(_end_lingering)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_end_lingering)

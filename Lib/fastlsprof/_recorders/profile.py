@@ -6,6 +6,7 @@ import marshal
 import sys
 
 from fastlsprof._core import Profiler
+from fastlsprof._os.modules import deferred
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,11 +24,24 @@ if TYPE_CHECKING:
     Row: TypeAlias = tuple[int, int, float, float, dict[Label, tuple[int, int, float, float]]]
     Sort: TypeAlias = str | int | tuple[str | int, ...]
 
+    import pstats
+
+    from fastlsprof._os import files
+    from fastlsprof._output.native import trailer, writer
+    from fastlsprof._readout import entries, interactive
+    from fastlsprof._recorders import call_tracing
+else:
+    pstats = deferred("pstats")
+    files = deferred("fastlsprof._os.files")
+    trailer = deferred("fastlsprof._output.writer.trailer")
+    writer = deferred("fastlsprof._output.writer.writer")
+    entries = deferred("fastlsprof._readout.entries")
+    interactive = deferred("fastlsprof._readout.interactive")
+    call_tracing = deferred("fastlsprof._recorders.call_tracing")
+
 
 def _with_events(function: "Callable[..., Any]", /, *args: "Any", **kwargs: "Any") -> "Any":
-    from .untraced import call_with_events
-
-    return call_with_events(lambda: function(*args, **kwargs))
+    return call_tracing.call_with_events(lambda: function(*args, **kwargs))
 
 
 class _StatsOfDump:
@@ -108,13 +122,9 @@ class Profile(Profiler):
         if self.getstats == Profiler.getstats.__get__(self):
             self.stats = self._stats()
         else:
-            from fastlsprof._readout.entries import stats_of_entries
-
-            self.stats = stats_of_entries(self.getstats())
+            self.stats = entries.stats_of_entries(self.getstats())
         if "IPython" in (sys.modules or ()):  # None late in a shutdown
-            from fastlsprof._readout.typed import stats_with_cell_names
-
-            self.stats = stats_with_cell_names(self.stats)
+            self.stats = interactive.stats_with_cell_names(self.stats)
 
     def create_stats(self) -> None:
         """Stop recording and set `stats`."""
@@ -127,16 +137,13 @@ class Profile(Profiler):
         own = steps[0].__get__(self), steps[1].__get__(self), steps[2].__get__(self)
         overridden = own != (self.create_stats, self.snapshot_stats, self.getstats)
         (self.create_stats if overridden else self.disable)()
-        from fastlsprof._formats import native, trailer
-        from fastlsprof._os.files import write_atomically
-
         profile = self.recording()._data  # one reading serves both parts of the file
-        table = marshal.dumps(self.stats) if overridden else native.pstats_table(profile)
+        table = marshal.dumps(self.stats) if overridden else writer.pstats_table(profile)
         if not overridden:
             vars(self).pop("stats", None)
             self._dumped = table
-        write_atomically(file, trailer.append(table, profile))
-        native.warn_unless_loadable(profile)
+        files.write_atomically(file, trailer.append(table, profile))
+        writer.warn_unless_loadable(profile)
 
     def print_stats(self, sort: "Sort" = -1) -> None:
         """Stop recording and print the pstats table, ordered by a key or a tuple of keys."""
@@ -144,16 +151,14 @@ class Profile(Profiler):
         if not self.getstats():
             print("No calls were recorded.", *(n.text for n in self.recording()._data.info.notes))
             return
-        import pstats
-
         keys: Any = sort if isinstance(sort, tuple) else (sort,)
         table = pstats.Stats(self)  # type: ignore[arg-type]  # typeshed lists only its own two
         table.strip_dirs().sort_stats(*keys).print_stats()
-        if "fastlsprof._recorders.judge" in sys.modules:  # A plain profile is spared the reading.
-            _print_about_chosen_code(self.recording())
+        if "fastlsprof._recorders.filter" in sys.modules:  # A plain profile is spared the reading.
+            _print_about_filter(self.recording())
 
 
-def _print_about_chosen_code(recording: "Recording") -> None:
+def _print_about_filter(recording: "Recording") -> None:
     """What the table of pstats cannot say."""
     for note in recording._data.info.notes:
         if note.code in ("unmatched", "running"):

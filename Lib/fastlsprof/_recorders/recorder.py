@@ -4,13 +4,22 @@ import marshal
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from fastlsprof._os.files import AnyPath
+from fastlsprof._os.modules import deferred
+from fastlsprof._output.native.writer import pstats_table
 from fastlsprof._recording import Recording
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+if TYPE_CHECKING:
+    from fastlsprof._os import terminal
+    from fastlsprof._output.text import views
+else:
+    terminal = deferred("fastlsprof._os.terminal")
+    views = deferred("fastlsprof._output.text.views")
 
 
 class Recorder(ABC):
@@ -43,8 +52,6 @@ class Recorder(ABC):
     def create_stats(self) -> None:
         """Stop recording and set `stats`, as pstats.Stats expects."""
         self.disable()
-        from fastlsprof._formats.native import pstats_table
-
         self.stats = marshal.loads(pstats_table(self.recording()._data))
 
     def dump_stats(self, file: AnyPath) -> None:
@@ -55,11 +62,8 @@ class Recorder(ABC):
     def print_stats(self, sort: str | int | tuple[str | int, ...] = -1) -> None:
         """Stop recording and print the flat view, ordered by a pstats key."""
         self.disable()
-        from fastlsprof._os.terminal import encodable, terminal_style
-        from fastlsprof._reports.text import render
-
         key = sort[0] if isinstance(sort, tuple) else sort
         order = None if key == -1 else str(key)  # -1 is the default, not a wish for pstats' order
-        width, color = terminal_style(sys.stdout)
-        text = render(self.recording()._data, "flat", sort=order, width=width, color=color)
-        print(encodable(text, sys.stdout), end="")
+        width, color = terminal.terminal_style(sys.stdout)
+        text = views.render(self.recording()._data, "flat", sort=order, width=width, color=color)
+        print(terminal.encodable(text, sys.stdout), end="")

@@ -1,20 +1,24 @@
-"""Sampler: its arguments, and the choice between sampling threads and following a context."""
+"""Sampler: its arguments, which say whether it samples threads, a context or another process."""
 
 from __future__ import annotations
 
-import functools
 import operator
 import warnings
 from typing import TYPE_CHECKING, Literal
 
 from fastlsprof import _core
 from fastlsprof._model.data import SAMPLES_DROPPED, ProfileData
-from fastlsprof._recorders.recorder import Recorder
-from fastlsprof._recorders.thread_sampler import ThreadSampler
+from fastlsprof._os.modules import deferred
 from fastlsprof._recording import Recording
 
+from .context_sampler import ContextSampler
+from .recorder import Recorder
+from .thread_sampler import ThreadSampler
+
 if TYPE_CHECKING:
-    from fastlsprof._recorders.context_sampler import Follower
+    from fastlsprof._attach import sampler as remote
+else:
+    remote = deferred("fastlsprof._attach.sampler")
 
 SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.00001, 3600.0
 LARGEST_CAPACITY = 100_000_000
@@ -34,7 +38,7 @@ class Sampler(Recorder):
     """
 
     __module__ = "fastlsprof"
-    _worker: ThreadSampler | Follower
+    _backend: ThreadSampler | ContextSampler
 
     def __init__(
         self,
@@ -67,21 +71,25 @@ class Sampler(Recorder):
                 raise ValueError(
                     "context=True cannot be combined with native, clock, threads or pid"
                 )
-            self._worker = _follower_type()(float(interval), capacity)
+            self._backend = ContextSampler(float(interval), capacity)
+        elif pid is None:
+            self._backend = ThreadSampler(interval, capacity, clock, threads, native)
+        elif native or threads != "all":
+            raise ValueError("pid cannot go with native or threads='current'")
         else:
-            self._worker = ThreadSampler(interval, capacity, clock, threads, native, pid)
+            self._backend = remote.RemoteSampler(pid, interval, capacity, clock)
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
-        self._worker.enable()
+        self._backend.enable()
 
     def disable(self) -> None:
         """Stop sampling, on every thread."""
-        self._worker.disable()
+        self._backend.disable()
 
     def clear(self) -> None:
         """Forget all samples. A running sampler goes on running."""
-        self._worker.clear()
+        self._backend.clear()
 
     def recording(self, clear: bool = False) -> Recording:
         """Return a Recording of all so far. Warns if samples were dropped.
@@ -89,17 +97,10 @@ class Sampler(Recorder):
         clear: also forget it, in the same step, so that no sample falls in between.
         """
         profile, worth_a_warning = self._read(clear)
-        for code, text in profile.info.notes:
-            if code == SAMPLES_DROPPED and worth_a_warning:
-                warnings.warn(text, RuntimeWarning, stacklevel=2)
+        for note in profile.info.notes:
+            if note.code == SAMPLES_DROPPED and worth_a_warning:
+                warnings.warn(note.text, RuntimeWarning, stacklevel=2)
         return Recording(profile)
 
     def _read(self, clear: bool = False) -> tuple[ProfileData, bool]:
-        return self._worker.read(clear)
-
-
-@functools.cache
-def _follower_type() -> type[Follower]:
-    from fastlsprof._recorders.context_sampler import Follower
-
-    return Follower
+        return self._backend.read(clear)

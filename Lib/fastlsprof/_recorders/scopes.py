@@ -1,22 +1,29 @@
-"""Scopes: the recorder of marked regions."""
+"""Scopes: the recorder of the regions that a program marks with `scope`."""
 
+import itertools
 import operator
-import os
 import sys
 import time
 from _thread import RLock
 from collections.abc import Callable
 from functools import cache
+from weakref import WeakKeyDictionary
 
 from fastlsprof import _core
-from fastlsprof._model.overhead import Cost
-from fastlsprof._readout.marks import Tally
-from fastlsprof._recorders.recorder import Recorder
+from fastlsprof._analysis.overhead import Cost
+from fastlsprof._os import lifecycle
+from fastlsprof._readout.scopes import Readings
+from fastlsprof._readout.tracks import MAIN_THREAD, thread_name
 from fastlsprof._recording import Recording
 
-from . import tasks as tasks  # hands C the function that it asks at each switch
+from .recorder import Recorder
+from .tasks import current_greenlet, current_task
 
 _lock = RLock()
+_task_numbers: WeakKeyDictionary[object, int] = (
+    WeakKeyDictionary()
+)  # Addresses would be used again.
+_counter = itertools.count(1)
 
 
 def _renew_lock() -> None:
@@ -24,8 +31,20 @@ def _renew_lock() -> None:
     _lock = RLock()  # the thread that held it is not in the child
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+lifecycle.on_fork(lifecycle.RECORDERS, after_in_child=_renew_lock)
+
+
+@_core.set_callback
+def running(thread: int) -> tuple[int, bytes]:
+    """C asks after each switch: a number for the running task, or 0, and the thread's name."""
+    task = current_task().handle
+    if task is None and (greenlet := current_greenlet()) and greenlet.parent is not None:
+        task = greenlet
+    number = 0
+    if task is not None:
+        number = _task_numbers.get(task) or _task_numbers.setdefault(task, next(_counter))
+    name = _core.thread_name() or (thread_name(thread, None) if thread == MAIN_THREAD else "")
+    return number, name.replace("\0", "").encode(errors="backslashreplace")
 
 
 class Scopes(Recorder):
@@ -44,7 +63,7 @@ class Scopes(Recorder):
         self._max_nodes = min(operator.index(max_nodes), sys.maxsize)
         self._running = False
         self._cost: Cost | None = None
-        self._finished = Tally()
+        self._finished = Readings()
         self._since = self._until = 0.0  # by time.time(); 0 until it has run
 
     def enable(self) -> None:
@@ -71,7 +90,7 @@ class Scopes(Recorder):
                 _core.scopes_clear()
 
     def _start_over(self, now: float) -> None:
-        self._finished = Tally()
+        self._finished = Readings()
         self._since = self._until = now if self._running else 0.0
 
     def recording(self, clear: bool = False) -> Recording:
@@ -81,13 +100,13 @@ class Scopes(Recorder):
             so far, and is counted in the one in which it ends.
         """
         with _lock:
-            tally = Tally(self._finished)
+            readings = Readings(self._finished)
             since, until = self._since, time.time() if self._running else self._until
             if self._running:
-                tally.add(_core.scopes_take() if clear else _core.scopes_read(False))
+                readings.add(_core.scopes_take() if clear else _core.scopes_read(False))
             if clear:
                 self._start_over(until)
-        profile = tally.profile(self._cost, self._max_nodes)
+        profile = readings.profile(self._cost, self._max_nodes)
         return Recording(profile.replace(started=since, duration=max(until - since, 0.0)))
 
     def __del__(self, read: Callable[[bool], object] = _core.scopes_read) -> None:

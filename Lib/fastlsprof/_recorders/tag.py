@@ -10,13 +10,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from fastlsprof._model.tables import Tags
+from fastlsprof._model.tracks import Tags
 from fastlsprof._readout.samples import NUMBER_SIZE, TAGS, TOO_MANY_TAGS
 from fastlsprof._recorders import thread_sampler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-MOST_SETS = 10_000
+MAX_SETS = 10_000
 
 # For each open tag, innermost first, the number of the set that it makes with those around it.
 _open = ContextVar("fastlsprof.tags", default=b"")
@@ -68,7 +68,7 @@ class tag:
 
 def _number_of(tags: Tags) -> int:
     if tags not in _numbers:
-        if len(_numbers) - 2 >= MOST_SETS:  # not counting no tags, and too many
+        if len(_numbers) - 2 >= MAX_SETS:  # not counting no tags, and too many
             return _numbers[TOO_MANY_TAGS]
         number = next(_counter)
         TAGS[number] = tags

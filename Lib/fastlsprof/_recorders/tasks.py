@@ -1,40 +1,47 @@
-"""Which task or greenlet is running. C asks after each switch."""
+"""Which task is running. Recorders ask in the middle of a program, so this imports nothing."""
 
-import itertools
 import sys
-from weakref import WeakKeyDictionary
 
-from fastlsprof import _core
-from fastlsprof._readout.tracks import MAIN_THREAD, track_name
-
-_numbers: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # addresses would be used again
-_counter = itertools.count(1)
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
-@_core.set_callback
-def running(thread: int) -> tuple[int, bytes]:
-    """Return a number for the running task, or 0 outside any, and the thread's name, if any."""
-    task = _asyncio_task() or _trio_task() or _greenlet()
-    number = 0 if task is None else _numbers.get(task) or _numbers.setdefault(task, next(_counter))
-    name = _core.thread_name() or (track_name(thread, None) if thread == MAIN_THREAD else "")
-    return number, name.replace("\0", "").encode(errors="backslashreplace")
+class Task:
+    """A task of asyncio or trio. Outside any, `handle`, `name` and `coroutine` are None."""
+
+    def __init__(
+        self,
+        handle: object = None,
+        name: str | None = None,
+        coroutine: object = None,
+        *,
+        is_in_loop: bool = False,
+    ) -> None:
+        self.handle, self.name, self.coroutine = handle, name, coroutine
+        self.is_in_loop = is_in_loop  # a callback of asyncio's loop is in that, and in no task
 
 
-def _asyncio_task() -> object:
-    asyncio = sys.modules.get("asyncio")
-    loop = asyncio._get_running_loop() if hasattr(asyncio, "current_task") and asyncio else None
-    return asyncio.current_task(loop) if asyncio and loop else None
+_NONE, _CALLBACK = Task(), Task(is_in_loop=True)
 
 
-def _trio_task() -> object:
+def current_task() -> Task:
+    asyncio: Any = sys.modules.get("asyncio")
+    trio: Any = sys.modules.get("trio")
+    # Either module may be in the middle of its import.
+    loop = hasattr(asyncio, "current_task") and asyncio._get_running_loop()
+    if loop and (task := asyncio.current_task(loop)) is not None:
+        return Task(task, str(task.get_name()), task.get_coro(), is_in_loop=True)
     try:
-        return sys.modules["trio"].lowlevel.current_task() if "trio" in sys.modules else None
-    except (AttributeError, RuntimeError):  # it is being imported, or is not running
-        return None
+        if trio is not None:
+            task = trio.lowlevel.current_task()
+            return Task(task, str(task.name), task.coro)
+    except (AttributeError, RuntimeError):  # not in a task; in_trio_task() needs trio 0.29
+        pass
+    return _CALLBACK if loop else _NONE
 
 
-def _greenlet() -> object:
-    if "greenlet" not in sys.modules or not hasattr(sys.modules["greenlet"], "getcurrent"):
-        return None
-    current = sys.modules["greenlet"].getcurrent()
-    return None if current.parent is None else current
+def current_greenlet() -> "Any":
+    """None unless the program uses greenlets."""
+    greenlet: Any = sys.modules.get("greenlet")
+    return greenlet.getcurrent() if hasattr(greenlet, "getcurrent") else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import gc
 import math
 import os
@@ -12,17 +11,17 @@ from _thread import RLock
 from collections.abc import Callable, Container
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from weakref import WeakSet
 
 from fastlsprof import _core
 from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.tracks import TrackId
+from fastlsprof._os import lifecycle
+from fastlsprof._readout.interactive import with_interactive_names
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_sources
-from fastlsprof._readout.typed import with_typed_names
-
-if TYPE_CHECKING:
-    from fastlsprof._recorders.attached import Attached
-
+from fastlsprof._readout.tracks import about_program, thread_name
 
 JIT_IS_ON = Note(
     "jit",
@@ -41,6 +40,8 @@ FORKED_FROM_C = (
 
 
 class ThreadSampler:
+    is_local = True  # whether the threads are those of this process
+
     def __init__(
         self,
         interval: float,
@@ -48,15 +49,7 @@ class ThreadSampler:
         clock: str = "wall",
         threads: str = "all",
         native: bool | str = False,
-        pid: int | None = None,
     ) -> None:
-        self._attached: Attached | None = None
-        if pid is not None:
-            if native or threads != "all":
-                raise ValueError("pid cannot go with native or threads='current'")
-            from fastlsprof._recorders import attached
-
-            self._attached = attached.Attached(pid, clock)
         if native:
             _check_system_for_c_frames()
         self._native = native
@@ -77,8 +70,6 @@ class ThreadSampler:
                 "C frames need libdw from elfutils 0.188 or newer. Install libdw1 (Debian, Ubuntu),"
                 f" elfutils-libs (Fedora) or elfutils (conda-forge). {error}"
             ) from None
-        if self._attached:
-            _core.remote_aim(self._engine, self._attached.interpreter.target)
 
     def enable(self) -> None:
         """Start sampling, adding to what is there."""
@@ -91,8 +82,6 @@ class ThreadSampler:
                     "C frames need the signal SIGURG, for which this program has a handler."
                     " Sample without native or --native."
                 )
-            if self._attached:
-                self._attached.check_running()
             if self._threads == "current":
                 self._engine.watch_this_thread_only()
             self._since = min(self._since, time.time())
@@ -134,7 +123,7 @@ class ThreadSampler:
         self.note_thread_names({thread[1] for thread in samples[1]})
         names = self._thread_names
         notes = tuple(Note("sampling-ended", text) for text in self._notes)
-        if not self._attached and self._engine.jit_is_on():
+        if self.is_local and self._engine.jit_is_on():
             notes += (JIT_IS_ON,)
         with _running.lock:
             _running.notice_removed_callback()
@@ -145,18 +134,27 @@ class ThreadSampler:
             info = info._replace(started=since, duration=until - since)
         if clear:
             self._start_over(until)
-        profile, warn = read(samples, names, info, self._capacity, bool(self._native))
-        if self._attached:
-            return self._attached.describe(profile), warn
-        return with_sources(with_typed_names(profile), since), warn
+
+        def id_of(number: int, native_id: int) -> TrackId:
+            return TrackId(thread_name(number, names.get(native_id)))
+
+        profile, warn = read(
+            samples, id_of, self._about_program(info), self._capacity, bool(self._native)
+        )
+        return self._with_sources(profile, since), warn
+
+    def _about_program(self, info: Info) -> Info:
+        return about_program(info)
+
+    def _with_sources(self, profile: ProfileData, since: float) -> ProfileData:
+        return with_sources(with_interactive_names(profile), since)
 
     def note_thread_names(self, sampled: set[int] | None = None) -> None:
         sampled = self._engine.native_thread_ids() if sampled is None else sampled
-        if self._attached:
-            self._attached.refresh(sampled)
-            self._thread_names = self._attached.thread_names
-            return
-        self._thread_names |= thread_names(sampled)
+        self._thread_names |= self._names_of(sampled)
+
+    def _names_of(self, sampled: set[int]) -> dict[int, str]:
+        return thread_names(sampled)
 
 
 def thread_names(sampled: Container[int]) -> dict[int, str]:
@@ -201,6 +199,7 @@ class _Running:
 
     def __init__(self) -> None:
         self.samplers: set[ThreadSampler] = set()
+        self.shared: WeakSet[ThreadSampler] = WeakSet()  # whose threads linger when not in use
         self.lock = RLock()
         self._pid = os.getpid()
         self._forking = False  # between Python's hooks
@@ -216,7 +215,7 @@ class _Running:
 
     def add(self, sampler: ThreadSampler) -> None:
         self.notice_removed_callback()
-        if _collector not in gc.callbacks and not sampler._attached:
+        if _collector not in gc.callbacks and sampler.is_local:
             gc.callbacks.append(_collector)
         if self._tags is not None:
             sampler._engine.follow(self._tags)
@@ -232,7 +231,7 @@ class _Running:
 
     def notice_removed_callback(self) -> None:
         for sampler in list(self.samplers):
-            sampler._missed_collections |= not (sampler._attached or _collector in gc.callbacks)
+            sampler._missed_collections |= sampler.is_local and _collector not in gc.callbacks
 
     def notice_fork(self) -> None:
         """A fork from C runs no hook. Its child has no sampling thread, and maybe a held lock."""
@@ -244,6 +243,11 @@ class _Running:
     def stop_all(self) -> None:
         for sampler in list(self.samplers):
             sampler.disable()
+        self._stop_lingering()
+
+    def _stop_lingering(self) -> None:
+        for sampler in list(self.shared):
+            sampler._engine.stop()
 
     def before_fork(self) -> None:
         self.notice_fork()
@@ -251,6 +255,7 @@ class _Running:
         self._forking = True
         for sampler in list(self.samplers):
             sampler._engine.stop()
+        self._stop_lingering()
 
     def after_fork(self) -> None:
         self._forking = False
@@ -262,7 +267,7 @@ class _Running:
 
     def in_child(self) -> None:
         self._pid, self.lock, self._forking = os.getpid(), RLock(), False
-        self.samplers = {sampler for sampler in self.samplers if not sampler._attached}
+        self.samplers = {sampler for sampler in self.samplers if sampler.is_local}
         self._restart(_core.Sampler.start)
 
     def _restart(self, start: Callable[[_core.Sampler], None]) -> None:
@@ -280,10 +285,10 @@ class _Running:
 if hasattr(_core, "Sampler"):
     _collector = _core.CollectorWatch()  # in gc.callbacks while any sampler runs
 _running = _Running()
-atexit.register(_running.stop_all)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_running.before_fork,
-        after_in_parent=_running.after_fork,
-        after_in_child=_running.in_child,
-    )
+lifecycle.on_exit(_running.stop_all)
+lifecycle.on_fork(
+    lifecycle.RECORDERS,
+    before=_running.before_fork,
+    after_in_parent=_running.after_fork,
+    after_in_child=_running.in_child,
+)

@@ -1,13 +1,1 @@
-"""What the front ends share: the options, running a target, endings, and delivering a result."""
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Protocol
-
-    from fastlsprof._recording import Recording
-
-    class Recorder(Protocol):
-        def enable(self) -> None: ...
-        def disable(self) -> None: ...
-        def clear(self) -> None: ...
-        def recording(self, clear: bool = False) -> Recording: ...
+"""What the front ends share: the options, the life cycle of a run, and the sinks of its result."""

@@ -5,27 +5,30 @@ from __future__ import annotations
 import os
 import sys
 
-from fastlsprof._core import shared_page
-from fastlsprof._run.ending import before_calls_in, before_each_call
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from fastlsprof._os import lifecycle
+from fastlsprof._os.exits import before_each_call
 
 _TO_SHOW = "to show a saved profile, write fastlsprof report FILE"
 _MARSHALLED_DICT = b"{", b"\xfb"  # as every pstats file starts
 _PYTHONS = ("python", "pythonw", "py") if os.name == "nt" else ("python",)
 _PYTHON_FLAGS = "bBdEiIOPqRSuvWxX"
 
+# The modules that multiprocessing, and copies of it such as loky, import to start a worker.
+_SPAWNERS = (
+    ".popen_spawn_posix",
+    ".popen_spawn_win32",
+    ".popen_forkserver",
+    ".popen_loky_posix",
+    ".popen_loky_win32",
+)
+
 _FOR_TEXT = "for text, leave out the file and redirect the output"
-_FOR_A_TOOL = "the other formats are .html, .speedscope.json, .folded and .pb.gz"
+_FOR_A_TOOL = "the other formats are .html, .json, .csv, .md, .speedscope.json, .folded and .pb.gz"
 # Endings of names that promise something other than the pstats file that they get.
 _MISLEADING = {
     (".svg", ".png", ".jpg", ".jpeg", ".gif", ".pdf"): "for a flame graph, use .html",
     (".txt", ".text"): _FOR_TEXT,
-    (".csv", ".tsv"): "for CSV, add --format csv",
-    (".md",): "for Markdown, add --format markdown",
-    (".json",): "for JSON, add --format json; for speedscope, use .speedscope.json",
+    (".tsv",): "for a spreadsheet, use .csv",
     (".speedscope",): "for speedscope, use .speedscope.json",
     (".collapsed",): "for collapsed stacks, use .folded",
     (".pprof", ".pb", ".gz"): "for pprof, use .pb.gz",
@@ -48,7 +51,7 @@ def about_missing_script(command: list[str], *, guess: bool = True) -> str:
         return f"leave out {name}: fastlsprof takes its place"
     if os.path.isfile(f"{name}.py"):
         return f"did you mean {name + '.py'!r}?"
-    if name in ("report", "diff"):
+    if name in ("report", "diff", "attach", "dump"):
         return f"write {name} before its options"
     if name in ("show", "view", "open") and command[1:]:
         return _TO_SHOW
@@ -81,53 +84,30 @@ def about_unknown_option(option: str) -> str:
     return ""
 
 
-class Workers:
-    """Notices Python children, for a run without --subprocesses."""
+class PythonChildren:
+    """Notices that the program starts Python processes, for a run without --subprocesses."""
 
     def __init__(self) -> None:
-        self._pid, self._spawned = os.getpid(), False
-        # A byte for each fork, which the child clears if it turns into another kind of program.
-        self._forks: memoryview | None = None
-        self._slot = self._own_slot = 0
-        for name in "fork", "forkpty":
-            before_each_call(os, name, self._before_fork)
-        for name in "execv", "execve":
-            before_each_call(os, name, self._before_exec)
-        for name in "posix_spawn", "posix_spawnp":
-            before_each_call(os, name, lambda _=None, argv=(), *__, **___: self._before_spawn(argv))
-        if os.name == "nt":
-            before_calls_in("_winapi", "CreateProcess", self._before_command_line)
-        else:
-            before_calls_in("_posixsubprocess", "fork_exec", self._before_spawn)
+        self._has_started = False
+        lifecycle.on_fork(lifecycle.RUNS, before=self._before_fork)
+        # The subprocess module announces each command in this way. A real audit hook would also be
+        # called for every id() and open(), and can never be removed.
+        before_each_call(sys, "audit", self._before_audit)
 
     def hint(self) -> str:
-        if not self._spawned and not any(self._forks or ()):
+        if not self._has_started and not any(name.endswith(_SPAWNERS) for name in [*sys.modules]):
             return ""
         return (
             "The program started other Python processes, whose work is not in this profile."
             " To record them too, add --subprocesses."
         )
 
-    def _before_command_line(self, _: object = None, line: object = None, *__: object) -> None:
-        if isinstance(line, str):
-            self._before_spawn(_program_and_rest(line))
+    def _before_fork(self) -> None:
+        self._has_started = self._has_started or not lifecycle.fork_leads_to_exec()
 
-    def _before_spawn(self, argv: object = (), *_: object, **__: object) -> None:
-        self._spawned = self._spawned or _is_a_worker(argv)
-
-    def _before_fork(self, *_: object, **__: object) -> None:
-        self._own_slot = 0  # what the child inherits; the first byte is never set
-        if os.getpid() == self._pid:
-            try:
-                self._forks = self._forks or shared_page()
-            except OSError:
-                return
-            self._own_slot = self._slot = self._slot % (len(self._forks) - 1) + 1
-            self._forks[self._slot] = 1
-
-    def _before_exec(self, path: object = None, argv: object = (), *_: Any, **__: Any) -> None:
-        if self._forks and os.getpid() != self._pid and not _is_a_worker(argv):
-            self._forks[self._own_slot] = 0
+    def _before_audit(self, event: object = None, *arguments: object, **_: object) -> None:
+        if type(event) is str and event == "subprocess.Popen" and arguments[1:]:
+            self._has_started = self._has_started or _runs_python(arguments[1])
 
 
 def is_resource_tracker(statement: str) -> bool:
@@ -135,7 +115,9 @@ def is_resource_tracker(statement: str) -> bool:
     return any(f".{kind}_tracker import main" in statement for kind in ("resource", "semaphore"))
 
 
-def _is_a_worker(argv: Any) -> bool:
+def _runs_python(argv: object) -> bool:
+    if isinstance(argv, str):
+        argv = _program_and_rest(argv)
     if not isinstance(argv, (list, tuple)):
         return False
     try:

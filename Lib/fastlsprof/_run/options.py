@@ -1,6 +1,8 @@
-"""What to record and what to make of it: the options that the commands and the magic share."""
+"""The options that the command line, the magic and pytest share, and how they combine."""
 
-from fastlsprof._run.parser import Option, grouped
+from fastlsprof._output import FORMATS, VIEWS
+
+from .parser import Option, grouped
 
 # Titles in the help, under which a command may put options of its own.
 TO_RECORD, TO_SHOW, TO_LEAVE_OUT = "What to record", "What to show", "What to leave out"
@@ -8,18 +10,16 @@ TO_WRITE, SAMPLING = "Files and formats", "Sampling"
 
 INTERVAL = Option("--interval=SECONDS", "the time between samples (0.001)", float)
 CAPACITY = Option("--capacity=N", "room for N frames of different stacks (1000000)", int)
-
-# Each key picks a recorder, or is a keyword of one.
 RECORDER_OPTIONS = (
     *grouped(
         TO_RECORD,
         Option("--tree", "the exact call tree too; what needs it turns it on"),
         Option("--max-nodes=N", "the call tree, with at most N nodes", int),
-        Option("--timeline", "when the 100,000 longest calls happened", yields=True),
-        Option("--timeline-calls=N", "the timeline, with the N longest calls", int, yields=True),
+        Option("--timeline", "when the 100,000 longest calls happened"),
+        Option("--timeline-calls=N", "the timeline, with the N longest calls", int),
         Option("--gc", "garbage collection, as a row of its own"),
         Option("--awaits", "coroutines' invocations, and their time suspended"),
-        Option("--context", "each asyncio or trio task, as a track of its own", yields=True),
+        Option("--context", "each asyncio or trio task, as a track of its own"),
         Option("--threads=WHICH", "all or current; by default, as cProfile", ("all", "current")),
         Option("--clock=CLOCK", "wall (the default), or cpu for CPU time", ("wall", "cpu")),
         Option("--compensate", "times with the profiler's own cost taken out"),
@@ -31,38 +31,15 @@ RECORDER_OPTIONS = (
         Option("--sample", "sample every thread's stack, instead of counting calls"),
         INTERVAL,
         CAPACITY,
-        Option("--native", "also show the frames of C code"),
-        Option("--native-all", "like --native, with the interpreter's own frames too", yields=True),
+        Option("--native", "sample, with the frames of C code too"),
+        Option("--native-all", "like --native, with the interpreter's own frames too"),
     ),
 )
-ONLY_SAMPLED = "interval", "capacity", "native", "native_all"
-ONLY_EXACT = (
-    "no_builtins",
-    "max_nodes",
-    "awaits",
-    "compensate",
-    "context",
-    "timeline",
-    "timeline_calls",
-)
-WITH_SCOPES = "scopes", "tree", "max_nodes"
-
-# Each key is a keyword of Trimming.
-SELECTION_OPTIONS = grouped(
+FILTER_OPTIONS = grouped(
     TO_LEAVE_OUT,
-    Option("--mine", "keep your own code; a call into a library is one row", yields=True),
-    Option(
-        "--only=NAME", "like --mine, for a package, module or path; repeatable", list, yields=True
-    ),
+    Option("--mine", "keep your own code; a call into a library is one row"),
+    Option("--only=NAME", "like --mine, for a package, module or path; repeatable", list),
 )
-TRIMMING_OPTIONS = grouped(
-    TO_LEAVE_OUT,
-    *SELECTION_OPTIONS,
-    Option("--focus=FUNCTION", "keep what runs below that function", yields=True),
-    Option("--no-idle", "drop threads and stacks that only wait for work", yields=True),
-)
-
-# Each key is a keyword of Output.
 LIMIT = Option("-n --limit=N", "at most N entries (40); 0 shows all", int)
 OUTPUT_OPTIONS = (
     *grouped(
@@ -70,23 +47,74 @@ OUTPUT_OPTIONS = (
         Option("--lines", "the time of each line"),
         Option("-s --sort=KEY", "by tottime, cumulative, calls, name, longest_call, ..."),
         LIMIT,
-        Option("--view=VIEW", "one of flat, graph, tree, source, layers, imports"),
+        Option("--view=VIEW", f"one of {', '.join(VIEWS)}", VIEWS),
         Option("--schema=FILE", "layers and phases in TOML, for that view or the page"),
     ),
-    *TRIMMING_OPTIONS,
+    *grouped(
+        TO_LEAVE_OUT,
+        *FILTER_OPTIONS,
+        Option("--focus=FUNCTION", "keep what runs below that function"),
+        Option("--no-idle", "drop threads and stacks that only wait for work"),
+    ),
     *grouped(
         TO_WRITE,
         Option(
             "-o --outfile=FILE",
-            "write a file, in the format of its suffix: .html, .trace.json, .speedscope.json, "
-            ".folded, .pb.gz, or else pstats, which report and diff read",
-            key="path",
+            "write a file, in the format of its suffix: .html, .json, .csv, .md, .trace.json, "
+            ".speedscope.json, .folded, .pb.gz, or else pstats, which report and diff read. "
+            "With --view or -n, print a report too",
         ),
-        Option(
-            "--format=FORMAT",
-            "the table as json, csv or markdown; or, whatever the suffix, "
-            "pstats, html, speedscope, collapsed, pprof, trace",
-        ),
-        Option("--no-source", "keep your source code out of the HTML page", yields=True),
+        Option("--format=FORMAT", f"whatever the suffix, one of {', '.join(FORMATS)}", FORMATS),
+        Option("--no-source", "keep your source code out of the HTML page"),
     ),
+)
+# All that apply where a program is run.
+RUN_OPTIONS = (
+    *OUTPUT_OPTIONS,
+    *RECORDER_OPTIONS,
+    *grouped(
+        "Processes and long runs",
+        Option("--subprocesses", "also record the program's Python children"),
+        Option(
+            "--every=SECONDS", "write a file each period, as in -o 'p-{pid}-{time}.prof'", float
+        ),
+        Option("--dump-on=SIGNAL", "write the profile so far at a signal, such as SIGUSR2"),
+    ),
+)
+
+# Besides these, a view, a format or a sort key implies the option that records what it shows.
+IMPLIED = {
+    "--interval": "--sample",
+    "--capacity": "--sample",
+    "--native-all": "--native",
+    "--native": "--sample",
+    "--max-nodes": "--tree",
+    "--timeline-calls": "--timeline",
+    "--schema": "--scopes",
+}
+
+# Config makes up these three, so that the table can speak of them.
+NO_FILE, NO_LAYERS, NOT_DATA = "no -o", "neither the layers view nor the page", "a format of files"
+
+# Every combination that is refused: an option, those that it cannot go with, and the reason.
+REFUSED = (
+    ("--sample", ("--awaits", "--timeline", "--exact"), "samples do not show when calls begin"),
+    ("--sample", ("--max-nodes",), "the limit of a sampler is --capacity"),
+    ("--scopes", ("--timeline",), "a timeline has them anyway"),
+    (
+        "--scopes",
+        ("--sample", "--awaits", "--context", "--gc", "--lines", "--mine", "--only", "--no-idle"),
+        "it records scopes, and no functions",
+    ),
+    ("--scopes", ("--clock cpu", "--threads current"), "scopes have wall time, on all threads"),
+    ("--scopes", ("attach",), "scopes cannot be recorded from outside"),
+    ("--context", ("--threads", "--clock cpu", "--native"), "a task is not tied to a thread"),
+    ("--context", ("--compensate",), "the cost of following tasks is not measured"),
+    ("--timeline", ("--clock cpu",), "threads' CPU clocks share no time axis"),
+    ("--exact", ("--live", "--subprocesses"), "one process sends its profile, once"),
+    ("--every", (NO_FILE,), "each period needs a file, as in -o 'p-{pid}-{time}.prof'"),
+    ("--schema", (NO_LAYERS,), "nothing else shows layers"),
+    ("--format", (NOT_DATA,), "the program shares standard output, so add -o FILE"),
+    ("--format", ("--view",), "both would be printed, so add -o FILE"),
+    ("--no-source", ("--view source",), "that view is the source"),
 )

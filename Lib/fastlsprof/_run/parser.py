@@ -17,9 +17,8 @@ class Option:
     """A switch, "-q --quiet", or an option, "-n --limit=N", with a value of a type or of a tuple.
 
     Its *key* among the values is by default its last flag, as an identifier. The type `list`
-    collects every value. An option that *yields* leaves a shared abbreviation to one that does not,
-    so that adding it breaks nobody's command. If *ends* is true of the rest of a short switch's
-    word, the options end there, and that rest is the first of the other arguments.
+    collects every value. If *ends* is true of the rest of a short switch's word, the options end
+    there, and that rest is the first of the other arguments.
     """
 
     group = "General"  # its title in the help
@@ -31,10 +30,9 @@ class Option:
         kind: Any = str,
         key: str = "",
         *,
-        yields: bool = False,
         ends: Callable[[str], bool] | None = None,
     ) -> None:
-        self.yields, self.ends = yields, ends
+        self.ends = ends
         flags, _, self.metavar = spelling.partition("=")
         self.flags, self.help, self._kind = flags.split(), help, kind
         self.key = key or self.flags[-1].lstrip("-").replace("-", "_")
@@ -135,9 +133,6 @@ class Parser:
         flags = sorted(flag for flag in self._by_flag if flag.startswith(start))
         if not flags:
             raise ValueError(f"no such option: {start}")
-        firm = [flag for flag in flags if not self._by_flag[flag].yields]
-        if len(firm) == 1 and start not in flags:
-            return firm[0]
         if flags[1:] and start not in flags:
             raise ValueError(f"ambiguous option: {start} ({', '.join(flags)}?)")
         return flags[0]
@@ -162,11 +157,6 @@ class Parser:
         advice = f"For options and examples, run {prog} --help."
         print(f"Usage: {usage}\n{advice}\n\n{prog}: error: {message}", file=sys.stderr)
         raise SystemExit(2)
-
-
-def given(values: dict[str, Any], options: Iterable[Option]) -> dict[str, Any]:
-    """The values of those *options* that the user gave."""
-    return {option.key: values[option.key] for option in options if option.key in values}
 
 
 def check_choice(flag: str, value: str, choices: Any, show: Callable[[str], str] = str) -> str:

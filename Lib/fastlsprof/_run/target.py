@@ -8,17 +8,20 @@ import marshal
 import os
 import sys
 
+from fastlsprof._model.origins import is_profiler
 from fastlsprof._os.files import absolute
-from fastlsprof._run.hints import about_missing_script, about_other_file
-from fastlsprof._run.imports import PrivateImports
+from fastlsprof._os.modules import PrivateImports, load
+
+from .hints import about_missing_script, about_other_file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
+    from types import TracebackType
     from typing import Any
 
-    from fastlsprof._run import Recorder
-    from fastlsprof._run.commands import Command
+    from .commands import Command
+    from .run import AnyRecorder
 
     Target = tuple[Callable[..., object], tuple[object, ...]]  # the one call that runs a program
 
@@ -29,7 +32,7 @@ class TargetNotFoundError(Exception):
     """There is nothing to run, and so nothing to report."""
 
 
-def launch(recorder: Recorder, target: Target, *, with_threads: bool) -> BaseException | None:
+def launch(recorder: AnyRecorder, target: Target, *, with_threads: bool) -> BaseException | None:
     """Record the program, and return the exception that ended it, if any.
 
     Every front end runs its program through here: in a sample, this frame is where it begins.
@@ -37,7 +40,7 @@ def launch(recorder: Recorder, target: Target, *, with_threads: bool) -> BaseExc
     """
     __tracebackhide__ = True  # for IPython
     function, arguments = target
-    ending: BaseException | None = None
+    failure: BaseException | None = None
     # Until disable(), any call would be a row of the profile: hence no helpers or methods.
     recorder.enable()
     try:
@@ -46,7 +49,7 @@ def launch(recorder: Recorder, target: Target, *, with_threads: bool) -> BaseExc
         except SystemExit as request:
             if request.code is not None and request.code != 0:
                 raise  # A failure shows at once, even if some thread never ends.
-            ending = request
+            failure = request
         if with_threads and "threading" in sys.modules:
             threading: Any = sys.modules["threading"]
             try:
@@ -58,13 +61,13 @@ def launch(recorder: Recorder, target: Target, *, with_threads: bool) -> BaseExc
                     threading._shutdown()
                     break
     except BaseException as error:
-        ending = error
+        failure = error
     finally:
         recorder.disable()
-    return ending
+    return failure
 
 
-async def launch_awaiting(recorder: Recorder, code: Awaitable[object]) -> BaseException | None:
+async def launch_awaiting(recorder: AnyRecorder, code: Awaitable[object]) -> BaseException | None:
     """The same for code that awaits, in an event loop that is running already."""
     __tracebackhide__ = True
     recorder.enable()
@@ -77,13 +80,41 @@ async def launch_awaiting(recorder: Recorder, code: Awaitable[object]) -> BaseEx
     return None
 
 
-def run_target(recorder: Recorder, target: Target) -> BaseException | None:
+def run_target(recorder: AnyRecorder, target: Target) -> BaseException | None:
     """Launch what `load_target` gave."""
-    ending = launch(recorder, target, with_threads=True)
+    failure = launch(recorder, target, with_threads=True)
     # runpy turns a failed search into SystemExit, while it handles an error of its own.
-    if isinstance(ending, SystemExit) and type(ending.__context__).__module__ == "runpy":
-        raise TargetNotFoundError(ending.__context__)
-    return ending
+    if isinstance(failure, SystemExit) and type(failure.__context__).__module__ == "runpy":
+        raise TargetNotFoundError(failure.__context__)
+    return failure
+
+
+def is_success(error: BaseException | None) -> bool:
+    return error is None or (isinstance(error, SystemExit) and error.code in (None, 0))
+
+
+def hide_our_frames(error: BaseException) -> None:
+    """See that *error*, once raised out of the program, is shown without our part of the stack.
+
+    Leaving the rest to the interpreter keeps the exit status, ``python -i``, the order of the
+    shutdown and death by SIGINT as they are.
+    """
+    theirs = error.__traceback__
+    while theirs and is_profiler(theirs.tb_frame.f_code.co_filename, ()):
+        theirs = theirs.tb_next
+    their_hook = sys.excepthook
+
+    def hook(kind: type[BaseException], value: BaseException, stack: TracebackType | None) -> None:
+        sys.excepthook = their_hook
+        if value is error:
+            stack = value.__traceback__ = sys.last_traceback = theirs
+        try:
+            their_hook(kind, value, stack)
+        except BaseException as failure:
+            failure.__traceback__ = failure.__traceback__ and failure.__traceback__.tb_next
+            raise
+
+    sys.excepthook = hook
 
 
 def load_target(command: list[str], *, is_module: bool, code: str | None = None) -> Target:
@@ -133,7 +164,7 @@ def _installed(command: list[str]) -> Command | None:
     if os.path.dirname(name) or not name.strip("."):
         return None
     with PrivateImports():
-        from fastlsprof._run.commands import find_command
+        from .commands import find_command
 
         try:
             return find_command(name)
@@ -144,9 +175,8 @@ def _installed(command: list[str]) -> Command | None:
 
 
 def _load_code(text: str, namespace: dict[str, Any]) -> Target:
-    from fastlsprof._readout.typed import note_command
-
     with PrivateImports():
+        note_command = load("fastlsprof._readout.interactive").note_command
         import importlib.machinery as machinery
 
         if sys.version_info >= (3, 14):

@@ -21,7 +21,7 @@ WHOLE_RUN_TARGET = 1.10
 
 
 def uncalibrated(**options):
-    from fastlsprof._readout import calibration as _calibration
+    from fastlsprof._readout.compensation import calibration as _calibration
 
     _calibration._known.clear()
     return ours(compensate=True, **options)

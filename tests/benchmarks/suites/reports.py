@@ -18,7 +18,7 @@ from .scale import copies
 EXPORTS = ("html", "speedscope", "collapsed", "pprof")
 VIEWS = ("flat", "graph", "tree", "layers")
 
-MOST_RUNS = 3  # Runs at full size are long.
+MAX_RUNS = 3  # Runs at full size are long.
 SECONDS_TARGET = 10
 ROUND_TRIP_GROWTH_TARGET, GROWTH_TARGET = 12, 15
 PAGE_MB_TARGET, RESPONSE_TARGET = 15, 2
@@ -191,7 +191,7 @@ def memory(size):
 
 
 def run(options, full=FULL):
-    count = min(options.pairs, MOST_RUNS)
+    count = min(options.pairs, MAX_RUNS)
     yield from round_trip(full, count)
     if not options.round_trip:
         yield from exports_and_views(full, count)

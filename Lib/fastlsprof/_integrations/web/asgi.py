@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from .requests import Middleware
+from .middleware import Middleware
 from .saver import drain
 
 # Frameworks disagree on the types of scopes and messages.

@@ -5,8 +5,6 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
-# Up front, as a fork during the saving thread's import would leave the child half a module.
-import fastlsprof._formats.native  # noqa: F401
 from fastlsprof._os.files import AnyPath
 from fastlsprof._recording import Recording
 
@@ -15,7 +13,7 @@ _OUR_NAME = re.compile(r"request-\d{8}T\d{6}\.\d{6}Z-\d+ms-[0-9a-f]{8}\.prof", r
 _HARMLESS = (FileNotFoundError, PermissionError) if os.name == "nt" else (FileNotFoundError,)
 
 
-class Folder:
+class ProfileFolder:
     def __init__(self, path: AnyPath, keep: int) -> None:
         self._path = os.path.abspath(os.fsdecode(path))  # a server may change its directory
         self._keep = keep

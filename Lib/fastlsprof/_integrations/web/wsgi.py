@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, cast
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from .requests import Middleware, Request
+from .middleware import Middleware, Request
 
 
 class WSGI(Middleware[WSGIApplication]):

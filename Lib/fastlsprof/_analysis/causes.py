@@ -1,0 +1,225 @@
+"""Following a growth up through the callers, to the nearest own code."""
+
+from collections import Counter, defaultdict
+from functools import cached_property
+from operator import add
+from typing import NamedTuple
+
+from fastlsprof._model.lines import has_lines, line_tables
+from fastlsprof._model.origins import is_generated
+from fastlsprof._model.symbols import SCOPE_FILE, is_python
+from fastlsprof._model.tables import TreeTable
+
+from .compare import Comparison, difference, overlaid_trees
+
+CALLS, TIME = "calls", "time"
+_NEGLIGIBLE = 1e-6  # of a growth
+_MOST_STEPS = 300  # up the edges, which may lead in circles
+
+# A function is an index of the comparison's changes. A chain leads from a caller downward.
+Chain = tuple[int, ...]
+Weights = dict[int, float]
+
+
+class Cause(NamedTuple):
+    growth: float
+    chain: Chain  # begins with own code, or with the outermost caller if there is none
+    line: int | None  # of the first function, where the profile knows which one makes the call
+    estimated: bool
+
+
+class _Edge(NamedTuple):
+    calls: float = 0
+    own: float = 0.0
+    total: float = 0.0
+
+
+class Tracer:
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+
+    def causes(self, measure: str, function: int | None) -> list[Cause]:
+        """Where the growth of a function, or of the whole profile, comes from."""
+        exact, changes = self._comparison.exact, self._comparison.changes
+        estimated = False
+        if (
+            measure == TIME
+            and function in self._own
+            and not (exact and changes[function].calls > 0)
+        ):
+            found = self._within(function)
+        elif self._paths:
+            found = self._by_paths(*self._paths, measure, function)
+        else:
+            found = self._by_edges(measure, function)
+            estimated = function is None or len(found) > 1
+        grown = [chain for chain in found if found[chain] > (0.5 if measure == CALLS else 0)]
+        return [
+            Cause(found[chain], chain, self._line(measure, chain), estimated)
+            for chain in sorted(grown, key=lambda chain: -found[chain])
+        ]
+
+    @cached_property
+    def _paths(self) -> tuple[TreeTable, TreeTable] | None:
+        return overlaid_trees(self._comparison)
+
+    @cached_property
+    def _own(self) -> set[int]:
+        return {
+            index
+            for index, (symbol, label, *_) in enumerate(self._comparison.changes)
+            if symbol.file == SCOPE_FILE
+            or (label.own and is_python(symbol) and not is_generated(symbol.file))
+        }
+
+    def _by_paths(
+        self, old: TreeTable, new: TreeTable, measure: str, target: int | None
+    ) -> dict[Chain, float]:
+        """Add up the growth of the nodes by the call with which own code led to them."""
+        by_self = measure == TIME and target is None
+        column = "count" if measure == CALLS else "self_time" if by_self else "total_time"
+        growths = list(map(difference, getattr(old, column), getattr(new, column)))
+        functions, parents = new.function, new.parent
+        entries = [0]  # for each node, the one at or above it that the nearest own code called
+        inside = [False]  # whether the target is above it
+        sums = defaultdict[Chain, float](float)
+        largest: dict[Chain, tuple[float, int]] = {}
+        for node in range(1, len(parents)):
+            parent, function = parents[node], functions[node]
+            entered = parents[parent] <= 0 or functions[parent] in self._own
+            entries.append(entry := node if entered else entries[parent])
+            inside.append(inside[parent] or functions[parent] == target)
+            if target not in (None, function) or (measure == TIME and inside[node]):
+                continue
+            call = functions[parents[entry]], functions[entry]
+            if by_self and function in self._own:
+                call = function, -1
+            key = tuple(each for each in call if each >= 0)
+            sums[key] += (growth := growths[node])
+            largest[key] = max(largest.get(key, (growth, node)), (growth, node))
+
+        def chain(key: Chain) -> Chain:
+            node, below = largest[key][1], []
+            while target is not None and node != entries[node]:
+                below.append(functions[node])
+                node = parents[node]
+            return *key, *reversed(below)
+
+        return {chain(key): growth for key, growth in sums.items() if key}
+
+    def _by_edges(self, measure: str, target: int | None) -> dict[Chain, float]:
+        """Pass each function's growth to its callers, by how much their calls of it grew."""
+        changes = self._comparison.changes
+        callers, further = (self._callers(measure, passing=each) for each in (False, True))
+        if target is not None:
+            change = changes[target]
+            rising = {target: change.calls if measure == CALLS else change.total_time}
+        else:
+            rising = {i: c.calls if measure == CALLS else c.time for i, c in enumerate(changes)}
+        least = _NEGLIGIBLE * sum(growth for growth in rising.values() if growth > 0)
+        sums = defaultdict[Chain, float](float)
+        if measure == TIME and target is None:
+            sums.update({(function,): rising.pop(function) for function in self._own})
+        came_from: dict[int, int] = {}
+        for _ in range(_MOST_STEPS):
+            risen = defaultdict[int, float](float)
+            for function, growth in sorted(rising.items(), key=lambda item: -item[1]):
+                if growth <= least:
+                    break
+                if function not in callers:
+                    sums[function,] += growth
+                for caller, share in callers.get(function, {}).items():
+                    if caller in self._own or caller not in callers:
+                        sums[caller, function] += growth * share
+                    else:
+                        risen[caller] += growth * share
+                        came_from.setdefault(caller, function)
+            rising, callers = risen, further
+
+        def chain(key: Chain) -> Chain:
+            while target is not None and key[-1] != target:
+                key += (came_from[key[-1]],)
+            return key
+
+        return {chain(key): growth for key, growth in sums.items()}
+
+    def _callers(self, measure: str, *, passing: bool) -> dict[int, Weights]:
+        """The share of each function's callers in its growth, or failing that, in its calls.
+
+        For growth that is *passing* through a function, such as getattr, a caller counts by the
+        time that the function spends in its callees for it.
+        """
+        growths = defaultdict[int, Weights](lambda: defaultdict(float))
+        calls = defaultdict[int, Weights](dict)
+        for (caller, callee), (old, new) in self._edges.items():
+            if caller != callee and new.calls:
+                calls[callee][caller] = new.calls
+                growth = new.calls - old.calls if measure == CALLS else new.total - old.total
+                inner = (new.total - new.own) / new.calls if measure == CALLS else 1
+                growths[callee][caller] = growth * inner if passing else growth
+        shares = {f: _shares(growths[f]) or _shares(calls[f]) for f in calls}
+        # A loop in a library may be all that grew, and growth must find its way out of it.
+        callees = defaultdict(list)
+        for function, callers in shares.items():
+            for caller in callers:
+                callees[caller].append(function)
+        reached = [
+            function for function in callees if function in self._own or function not in calls
+        ]
+        for function in reached:
+            reached += callees.pop(function, ())
+        return shares | {function: _shares(calls[function]) for function in shares.keys() - reached}
+
+    def _within(self, target: int) -> dict[Chain, float]:
+        """The growth of a function's time, by its callees and itself."""
+        return {(target,): self._comparison.changes[target].time} | {
+            (caller, callee): difference(old.total, new.total)
+            for (caller, callee), (old, new) in self._edges.items()
+            if caller == target != callee
+        }
+
+    @cached_property
+    def _edges(self) -> dict[tuple[int, int], list[_Edge]]:
+        edges = defaultdict[tuple[int, int], list[_Edge]](lambda: [_Edge(), _Edge()])
+        for index, (profile, ids) in enumerate(self._comparison.sides):
+            rows = profile.whole.edges.rows("caller", "callee", "count", "self_time", "total_time")
+            for caller, callee, *values in rows:
+                both = edges[ids[caller], ids[callee]]
+                both[index] = _Edge(*map(add, both[index], values))
+        return edges
+
+    def _line(self, measure: str, chain: Chain) -> int | None:
+        """The line that grew most. Lines move, so they are paired by their order or values."""
+        column = 0 if measure == CALLS else 1
+        old, new = (
+            {line: values[column] for line, values in sorted(lines.get(chain[:2], {}).items())}
+            for lines in self._lines
+        )
+        if len(old) == len(new):
+            growths = {line: new[line] - was for line, was in zip(new, old.values(), strict=True)}
+        else:
+            changed = Counter(new.values()) - Counter(old.values())
+            growths = {line: value for line, value in new.items() if changed[value]}
+        return max(growths, key=growths.__getitem__, default=None)
+
+    @cached_property
+    def _lines(self) -> list[dict[Chain, dict[int, tuple[int, float]]]]:
+        """For each side, the calls and time of each line with which a caller calls a callee."""
+        sides = []
+        for profile, ids in self._comparison.sides:
+            lines = defaultdict[Chain, dict[int, tuple[int, float]]](dict)
+            if has_lines(profile.whole):
+                hits, calls = line_tables(profile.whole)
+                for caller, line, count, time in hits.rows(*hits.KEYS, "count", "self_time"):
+                    lines[ids[caller],][line] = count, time
+                for caller, line, callee, count, time in calls.rows(
+                    *calls.KEYS, "count", "total_time"
+                ):
+                    lines[ids[caller], ids[callee]][line] = count, time
+            sides.append(lines)
+        return list(sides)
+
+
+def _shares(weights: Weights) -> Weights:
+    whole = sum(weight for weight in weights.values() if weight > 0)
+    return {function: weight / whole for function, weight in weights.items() if weight > 0}

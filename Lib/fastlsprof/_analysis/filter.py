@@ -1,0 +1,133 @@
+"""Filters: the code that someone asks for by MINE, by the names of modules, or by paths."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+
+# Bound now, as a recorder asks in the middle of a program, which may have put mocks in their place.
+from os.path import abspath, expanduser, isabs, isdir, realpath
+
+from fastlsprof._model.data import UNMATCHED, Note
+from fastlsprof._model.origins import (
+    Folder,
+    is_below,
+    is_fileless,
+    is_library,
+    is_module_name,
+    is_of_windows,
+    module_of,
+    normal_path,
+)
+
+_NONE_OF_MINE = (
+    "None of your own code ran, only the standard library and installed packages."
+    " To choose one of those, name it with --only or only=."
+)
+
+
+class Mine:
+    """All code outside the standard library and installed packages."""
+
+    def __repr__(self) -> str:
+        return "fastlsprof.MINE"
+
+    def __reduce__(self) -> str:
+        return "MINE"
+
+
+MINE = Mine()
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    Term = Mine | str | os.PathLike[str]
+    What = Term | Iterable[Term]
+
+
+class Filter:
+    def __init__(self, what: What, folders: Sequence[Folder]) -> None:
+        self.folders = folders
+        self._mine = False
+        self._names: list[str] = []
+        self._paths: dict[str, set[str]] = {}
+        self._unmatched: dict[str, None] = {}
+        self._known: dict[tuple[str, str | None], bool] = {}
+        several = isinstance(what, Iterable) and not isinstance(what, (str, bytes))
+        for term in what if several else [what]:  # type: ignore[union-attr]
+            self._add(term)
+        if not (self._mine or self._unmatched):
+            raise ValueError("only needs at least one of MINE, a module's name or a path")
+
+    def _add(self, term: object) -> None:
+        if term is MINE:
+            self._mine = True
+            return
+        text = os.fspath(term) if isinstance(term, os.PathLike) else term
+        if not isinstance(text, str):
+            raise TypeError(f"only takes MINE, names of modules and paths, not {term!r}")
+        if not text or "\0" in text:
+            raise ValueError(f"{text!r} is neither the name of a module nor a path")
+        if isinstance(term, str) and is_module_name(text):
+            self._names.append(text)
+        else:
+            self._paths[text] = _spellings(expanduser(text))
+        self._unmatched[text] = None
+
+    def includes(self, file: str, module: str | None = None) -> bool:
+        """*module* is the `__name__` of the code's globals, where that is known.
+
+        For a file that `is_generated`, this holds only for its `<module>` when nothing called it.
+        """
+        if (file, module) not in self._known:
+            matches = self._names_of(file, module) + self._paths_of(file)
+            for match in matches:
+                self._unmatched.pop(match, None)
+            mine = self._mine and not is_library(file, self.folders)
+            self._known[file, module] = mine or bool(matches)
+        return self._known[file, module]
+
+    def _names_of(self, file: str, module: str | None) -> list[str]:
+        if not self._names:
+            return []
+        derived = module_of(file, self.folders)
+        modules = f"{module or ''}.", f"{derived or ''}."
+        # Outside every known folder, as with an import hook, a package may begin anywhere.
+        anywhere = derived is None and not is_library(file, self.folders)
+        path = f"/{normal_path(file).removesuffix('.py')}/" if anywhere else ""
+        return [
+            name
+            for name in self._names
+            if any(m.startswith(f"{name}.") for m in modules)
+            or f"/{name.replace('.', '/')}/" in path
+        ]
+
+    def _paths_of(self, file: str) -> list[str]:
+        if not self._paths or is_fileless(file):
+            return []
+        files = [f"{spelling}/" for spelling in _spellings(file)]
+        return [
+            text
+            for text, paths in self._paths.items()
+            if any(is_below(file, path) for file in files for path in paths)
+        ]
+
+    def notes(self) -> tuple[Note, ...]:
+        """On each name or path that no file has matched so far, and on MINE if nothing has."""
+        texts = [_NONE_OF_MINE] if self._mine and {*self._known.values()} == {False} else []
+        for text in list(self._unmatched):
+            if text not in self._names:
+                texts.append(f"No code that ran is in the file or folder {text!r}.")
+                continue
+            texts.append(f"No code that ran is in a package or module named {text!r}.")
+            if isdir(text):
+                texts.append(f"For the folder of that name, write {'./' + text!r}.")
+        return tuple(Note(UNMATCHED, text) for text in texts)
+
+
+def _spellings(path: str) -> set[str]:
+    if is_of_windows(path) and not isabs(path):  # from a profile that was recorded there
+        return {normal_path(path)}
+    try:
+        return {normal_path(abspath(path)), normal_path(realpath(path))}
+    except (OSError, ValueError):  # The working folder is gone, or no file can have that name.
+        return {normal_path(path)}

@@ -1,0 +1,57 @@
+"""Narrowing a profile to what ran below one function, or under some tags."""
+
+from collections.abc import Collection, Container, Iterable, Sequence
+from functools import partial
+
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import TreeTable
+from fastlsprof._model.tracks import Track
+
+from .patterns import matching
+from .rewrite import NOWHERE, Moves, require_tree, rewrite
+
+Tag = tuple[str, str]
+
+
+def focus(profile: ProfileData, function: str) -> ProfileData:
+    require_tree(profile, "--focus")
+    focused = rewrite(profile, partial(_moves, matching(function, profile)))
+    text, whole = (
+        f"Only what ran in {function} is shown; {{share}} is left out.",
+        profile.total_time,
+    )
+    return focused.noted("focus", text, part=whole - focused.total_time, whole=whole)
+
+
+def _moves(functions: Container[Symbol], symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
+    starts = [symbol in functions for symbol in symbols]
+    targets, parents = [NOWHERE], [-1]
+    for node in range(1, len(tree.parent)):
+        above = targets[tree.parent[node]]
+        targets.append(node if above != NOWHERE or starts[tree.function[node]] else NOWHERE)
+        parents.append(0 if above == NOWHERE else above)
+    return Moves(targets, parents)
+
+
+def spelled(tags: Iterable[Tag]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in tags)
+
+
+def tagged(profile: ProfileData, tags: Collection[Tag]) -> ProfileData:
+    """The part that has all of them."""
+    if not tags:
+        return profile
+    part = profile.keeping(lambda id: set(tags) <= set(id.tags))
+    text = f"Only what is tagged {spelled(tags)} is shown: {{share}}."
+    return part.noted("tagged", text, part=part.total_time, whole=profile.total_time)
+
+
+def each_tag(profile: ProfileData) -> dict[Tag, ProfileData]:
+    """The part that has each tag, and is named after it. The heaviest come first."""
+    tracks: dict[Tag, list[Track]] = {}
+    for track in profile.tracks:
+        for tag in track.id.tags:
+            tracks.setdefault(tag, []).append(track)
+    parts = {tag: ProfileData(same, profile.info, spelled([tag])) for tag, same in tracks.items()}
+    return dict(sorted(parts.items(), key=lambda item: (-item[1].total_time, item[0])))

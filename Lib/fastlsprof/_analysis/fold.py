@@ -1,0 +1,66 @@
+"""Folding the code that a filter leaves out into the calls that entered it."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fastlsprof._model.data import SCOPES, ProfileData
+from fastlsprof._model.origins import is_generated
+from fastlsprof._model.symbols import (
+    AWAIT,
+    GARBAGE_COLLECTION,
+    OVERHEAD,
+    TRUNCATED_SYMBOL,
+    Symbol,
+    is_python,
+)
+from fastlsprof._model.tables import TreeTable
+
+from .filter import Filter
+from .rewrite import Moves, require_tree, rewrite
+
+if TYPE_CHECKING:
+    from .filter import What
+
+_ROWS_OF_THEIR_OWN = {OVERHEAD, TRUNCATED_SYMBOL, GARBAGE_COLLECTION, AWAIT}
+
+
+def fold(profile: ProfileData, what: "What") -> ProfileData:
+    wanted = Filter(what, profile.info.folders)
+    if profile.info.kind == SCOPES:
+        raise ValueError("marked regions have no files, so they cannot be folded into own code")
+    require_tree(profile, "folding into own code")
+    folded = rewrite(profile, partial(_moves, wanted))
+    return folded.replace(notes=tuple(dict.fromkeys(folded.info.notes + wanted.notes())))
+
+
+def own_nodes(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> list[bool]:
+    """For each node, whether the filter includes its code."""
+    python = list(map(is_python, symbols))
+    included = [is_python(symbol) and wanted.includes(symbol.file) for symbol in symbols]
+    generated = [is_generated(symbol.file) for symbol in symbols]
+    own = [False]
+    sides: list[bool | None] = [None]  # of the nearest Python frame, at the node or above it
+    for parent, function in zip(tree.parent[1:], tree.function[1:], strict=True):
+        caller = sides[parent]
+        own.append(caller if generated[function] and caller is not None else included[function])
+        sides.append(own[-1] if python[function] else caller)
+    return own
+
+
+def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
+    own = own_nodes(wanted, symbols, tree)
+    apart = [symbol in _ROWS_OF_THEIR_OWN for symbol in symbols]
+    targets, parents, opaque = [0], [-1], set()
+    inside = [False]  # whether own code is at the node or above it
+    for node, (parent, function) in enumerate(
+        zip(tree.parent[1:], tree.function[1:], strict=True), 1
+    ):
+        stays = own[node] or own[parent] or parent == 0 or apart[function]
+        targets.append(node if stays else targets[parent])
+        # What merely started own code, such as a thread's bootstrap, is not its caller.
+        parents.append(0 if own[node] and not inside[parent] else targets[parent])
+        inside.append(own[node] or inside[parent])
+        if stays and not own[node]:
+            opaque.add(node)
+    return Moves(targets, parents, opaque)

@@ -1,0 +1,134 @@
+"""Adding up whole profiles."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from fastlsprof._model.data import (
+    EXACT,
+    SAMPLED,
+    SECONDS,
+    TICKS,
+    UNKNOWN,
+    UNMATCHED,
+    Info,
+    Note,
+    ProfileData,
+    SourceFile,
+)
+from fastlsprof._model.lines import files_with_lines, has_lines
+from fastlsprof._model.metrics import optional_metrics
+from fastlsprof._model.timeline import packed, shifted
+from fastlsprof._model.tracks import Track, add_alike, count_of
+
+
+def merge(profiles: Sequence[ProfileData]) -> ProfileData:
+    """Tracks of the same id become one, and timelines share one time axis.
+
+    Raises ValueError for samples together with exact calls, and for ticks with seconds.
+    """
+    infos = [profile.info for profile in profiles]
+    kinds, units = {info.kind for info in infos}, {info.unit for info in infos}
+    if SAMPLED in kinds and len(kinds) > 1:
+        raise ValueError("a sampled profile and an exact one cannot be added up")
+    if len(units) > 1:
+        raise ValueError("ticks and seconds cannot be added up")
+    every = [track for profile in profiles for track in profile.tracks]
+    dated = [info for info in infos if info.started]
+    started = min((info.started for info in dated), default=0.0)
+    tracks = add_alike(every)
+    timeline = packed(
+        shifted(each, max(profile.info.started - started, 0.0))
+        for profile in profiles
+        for each in profile.timeline
+    )
+
+    clocks = list(dict.fromkeys(info.clock for info in infos)) or ["wall"]
+    intervals = {p.info.interval for p in [p for p in profiles if p.tracks] or profiles[:1]}
+    interval = max(intervals, default=0.0)
+    if len(intervals) > 1:
+        time = math.fsum(profile.total_time for profile in profiles)
+        interval = max(time / max(sum(map(count_of, tracks)), 1), min(intervals))
+    by_line = {info.by_line for info in infos}
+    differences: dict[str, set[Any]] = {
+        "Only some of the merged profiles have a call tree, so their sum has none.": {
+            track.tree is None for track in every
+        },
+        "Only some of the merged profiles have lines, so their sum has none.": {
+            has_lines(track) for track in every
+        },
+        "The timeline and the longest calls cover only some of the merged profiles.": {
+            profile.info.threshold is None for profile in profiles if profile.tracks
+        },
+        **_about_optional_metrics(every),
+        f"The merged profiles were timed by different clocks: {', '.join(clocks)}.": set(clocks),
+        "The merged profiles have different intervals, and the mean is given."
+        " Compare times: samples differ in weight.": intervals,
+        "Some of the merged profiles have rows for lines, and others for functions.": by_line,
+    }
+    notes = _notes(profiles)
+    notes += [Note("mixed", text) for text, values in differences.items() if len(values) > 1]
+    info = Info(
+        kind=TICKS if TICKS in kinds else kinds.pop() if len(kinds) == 1 else EXACT,
+        title=next((info.title for info in infos if info.title), ""),
+        notes=tuple(dict.fromkeys(notes)),
+        clock=clocks[0],
+        interval=interval,
+        by_line=by_line == {True},
+        schema=max((info.schema for info in infos), default=""),
+        unit=max(units, default=SECONDS),
+        folders=tuple(dict.fromkeys(folder for info in infos for folder in info.folders)),
+        sources=_sources(profiles),
+        started=started,
+        duration=max((info.started - started + info.duration for info in dated), default=0.0),
+        threshold=max((i.threshold for i in infos if i.threshold is not None), default=None),
+    )
+    return ProfileData(tracks, info, timeline=timeline)
+
+
+def _about_optional_metrics(tracks: Sequence[Track]) -> dict[str, set[Any]]:
+    """For each option but the timeline, which has its own sentence: whether each track had it."""
+    sentences = {}
+    for option, group in groupby(optional_metrics(), lambda metric: metric.option):
+        metrics = list(group)
+        labels = " and ".join(metric.label.removesuffix("s") + "s" for metric in metrics)
+        if option != "timeline":
+            had = {metrics[0].name in vars(track.functions) for track in tracks}
+            sentences[f"{labels.capitalize()} cover only some of the merged profiles."] = had
+    return sentences
+
+
+def _notes(profiles: Sequence[ProfileData]) -> list[Note]:
+    """Each thing is said once, with the numbers of all profiles added up."""
+    said: dict[tuple[str, str], dict[int, Note]] = {}
+    for index, profile in enumerate(profiles):
+        for note in profile.info.notes:
+            said.setdefault((note.code, note.template), {})[index] = note
+    notes = []
+    for (code, template), by_profile in said.items():
+        if code == UNMATCHED and len(by_profile) < len(profiles):
+            continue  # Code that one process never ran has run in another.
+        each = by_profile.values()
+        part, whole = sum(note.part for note in each), sum(note.whole for note in each)
+        # A profile without the note adds nothing to the part, but all that it has to the whole.
+        others = (p for index, p in enumerate(profiles) if index not in by_profile)
+        if "{share}" in template:
+            whole += sum(profile.total_time for profile in others)
+        elif "{samples}" in template:
+            whole += sum(count_of(track) for profile in others for track in profile.tracks)
+        notes.append(Note(code, template, sum(note.number for note in each), part, whole))
+    return notes
+
+
+def _sources(profiles: Sequence[ProfileData]) -> tuple[SourceFile, ...]:
+    """One profile's digest does not vouch for the lines of another."""
+    sources = [source for profile in profiles for source in profile.info.sources]
+    listed = {source.file for source in sources}
+    for profile in profiles if listed else ():
+        files = listed - {source.file for source in profile.info.sources}
+        for track in profile.tracks:
+            sources += [
+                SourceFile(file, UNKNOWN) for file in sorted(files & files_with_lines(track))
+            ]
+    return tuple(dict.fromkeys(sources))

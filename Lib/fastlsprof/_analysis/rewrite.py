@@ -1,0 +1,156 @@
+"""Rewriting a profile by moving the nodes of its call trees: what fold, focus and idle share."""
+
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from fastlsprof._model.columns import integers, largest
+from fastlsprof._model.data import Note, ProfileData
+from fastlsprof._model.metrics import is_self_metric
+from fastlsprof._model.symbols import TRUNCATED_SYMBOL, Symbol, used_symbols
+from fastlsprof._model.tables import (
+    TRUNCATED,
+    HitTable,
+    LineCallTable,
+    LineTable,
+    TreeTable,
+    combined,
+)
+from fastlsprof._model.timeline import TrackTimeline, as_tree, thinned, timeline_of
+from fastlsprof._model.tracks import Track
+from fastlsprof._model.trees import subtree, track_from_tree, with_totals
+
+Tree = TypeVar("Tree", bound=TreeTable)
+Lines = TypeVar("Lines", HitTable, LineCallTable)
+
+NOWHERE = -1
+_INEXACT = Note(
+    "truncated",
+    "The call tree was full, and these figures come from it: calls on later paths are only under"
+    " <truncated>. For more nodes, raise max_nodes or --max-nodes.",
+)
+_FEWER_LINES = Note("lines", "Functions that lost some of their calls here have no lines.")
+
+
+class Moves(NamedTuple):
+    """What becomes of each node of a tree. A node is kept unless it is merged into another."""
+
+    targets: Sequence[int]  # the node that gets its self time: itself if it is kept, or NOWHERE
+    parents: Sequence[int]  # for a node that is kept, the node that it hangs under
+    opaque: Container[int] = ()  # nodes that stand for all they called, and so have no lines
+    emptied: Container[int] = ()  # nodes that are kept, but without their self time
+
+
+# Takes the symbols, and a tree in which every node but the root has one.
+Rewriter = Callable[[Sequence[Symbol], TreeTable], Moves]
+
+
+def require_tree(profile: ProfileData, purpose: str) -> None:
+    if any(track.tree is None for track in profile.tracks):
+        raise ValueError(
+            f"{purpose} needs a call tree, and this profile has none:"
+            " record it with Profile(tree=True), --tree or --sample"
+        )
+
+
+def rewrite(profile: ProfileData, rewriter: Rewriter) -> ProfileData:
+    """A track of which no node is kept is left out."""
+    timelines = [new for old in profile.timeline for new in _rewrite_timeline(old, rewriter)]
+    longest = _longest_spans(timelines)
+    tracks, notes, gone = [], dict.fromkeys(profile.info.notes), set()
+    for old in profile.tracks:
+        assert old.tree is not None
+        if TRUNCATED in old.tree.function:
+            notes = {note: None for note in notes if note.code != _INEXACT.code} | {_INEXACT: None}
+        new, lost_lines = _rewrite_track(old, old.tree, rewriter, longest)
+        if new.functions.symbol:
+            tracks.append(new)
+        else:
+            gone.add(old.id)
+        notes |= {_FEWER_LINES: None} if lost_lines else {}
+    timelines = [each for each in timelines if each.has_scopes or each.id not in gone]
+    return profile.replace(tracks, timelines, notes=tuple(notes))
+
+
+def _rewrite_track(
+    old: Track, tree: TreeTable, rewriter: Rewriter, longest: Mapping[Hashable, float]
+) -> tuple[Track, bool]:
+    """Also returns whether some function has lost its lines."""
+    symbols = list(old.functions.symbol)
+    symbols += [] if TRUNCATED_SYMBOL in symbols else [TRUNCATED_SYMBOL]
+    tree, opaque = _rewrite_tree(tree, symbols, rewriter)
+    rows = {function: row for row, function in enumerate(dict.fromkeys(tree.function[1:]))}
+    used, function = used_symbols(symbols, tree.function)
+    new = track_from_tree(old.id, used, tree.replace(function=function))
+    if old.lines is not None:
+        lines, _ = _rewrite_tree(old.lines, symbols, rewriter)
+        function = integers(rows.get(index, index) for index in lines.function)
+        new = new._replace(lines=lines.replace(function=function))
+
+    # A value that the tree does not have holds only for a function that has kept all of its calls.
+    before, after = dict(enumerate(old.functions.count)), new.functions.count
+    intact = {f for f, row in rows.items() if before.get(f) == after[row]}
+    places = integers(rows[f] if f in intact else NOWHERE for f in before)
+    carried = {
+        metric.name: combined(metric, cells, places, len(rows))
+        for metric, cells in old.functions.metrics()
+        if metric.name not in vars(new.functions) and not metric.raw_of
+    }
+    if "longest_call" in carried:  # For the other functions, the timeline still knows it.
+        for row in (rows[f] for f in rows.keys() - intact):
+            carried["longest_call"][row] = longest.get((old.id, used[row].identity), 0.0)
+    new = new._replace(
+        functions=new.functions.replace(**carried),
+        hits=old.hits and _lines_of(old.hits, intact - opaque, rows),
+        line_calls=old.line_calls and _lines_of(old.line_calls, intact - opaque, rows),
+    )
+    return new, old.hits is not None and bool({*old.hits.function} & ({*rows} - intact - opaque))
+
+
+def _rewrite_tree(
+    tree: Tree, symbols: Sequence[Symbol], rewriter: Rewriter
+) -> tuple[Tree, set[int]]:
+    """The new tree, and the functions of its opaque nodes."""
+    truncated = symbols.index(TRUNCATED_SYMBOL)
+    function = integers(truncated if index == TRUNCATED else index for index in tree.function)
+    tree = tree.replace(function=function)
+    targets, parents, opaque, emptied = rewriter(symbols, tree)
+    places = integers(NOWHERE if node in emptied else to for node, to in enumerate(targets))
+    moved = {
+        metric.name: combined(metric, cells, places, tree.size)
+        for metric, cells in tree.metrics()
+        if is_self_metric(metric)
+    }
+    if isinstance(tree, LineTable):
+        moved["line"] = integers(0 if n in opaque else line for n, line in enumerate(tree.line))
+    kept = [0, *(node for node in range(1, tree.size) if targets[node] == node)]
+    tree = with_totals(subtree(tree.replace(parent=integers(parents), **moved), kept))
+    if tree.calls is None:  # A node that has lost all of its samples was never seen.
+        tree = subtree(tree, [node for node, seen in enumerate(tree.count) if seen or not node])
+    return tree.combined(), {function[node] for node in kept if node in opaque}
+
+
+def _rewrite_timeline(timeline: TrackTimeline, rewriter: Rewriter) -> list[TrackTimeline]:
+    """Spans are a tree too, as the callers of each are among them. No rewriter is about scopes."""
+    if timeline.has_scopes:
+        return [timeline]
+    targets = rewriter(timeline.symbols, as_tree(timeline.spans)).targets
+    spans = thinned(timeline.spans, (targets[node] == node for node in range(1, len(targets))))
+    return timeline_of(timeline.id, timeline.symbols, spans)
+
+
+def _longest_spans(timelines: Iterable[TrackTimeline]) -> dict[Hashable, float]:
+    """By the track's id and the function's identity."""
+    found: dict[Hashable, float] = {}
+    for id, symbols, spans in timelines:
+        times = largest(spans.duration, spans.function, len(symbols))
+        for symbol, time in zip(symbols, times, strict=True):
+            found[id, symbol.identity] = max(time, found.get((id, symbol.identity), 0.0))
+    return found
+
+
+def _lines_of(table: Lines, functions: Container[int], rows: Mapping[int, int]) -> Lines:
+    """The part of a table of lines that is about those functions, with their new rows."""
+    ends = [key for key in table.KEYS if key != "line"]
+    keys = enumerate(table.rows(*ends))
+    table = table.take([n for n, key in keys if key[0] in functions and key[-1] in rows])
+    return table.replace(**{end: integers(rows[f] for f in getattr(table, end)) for end in ends})

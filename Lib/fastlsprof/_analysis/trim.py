@@ -1,0 +1,39 @@
+"""The analyses that leave something out of a result, in the order in which they apply."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from fastlsprof._model.data import ProfileData
+
+from .filter import Filter
+from .focus import focus as focused
+from .fold import fold
+from .idle import without_idle
+from .patterns import NoSuchFunctionError
+
+
+def check(terms: Sequence[Any]) -> None:
+    """Raises ValueError for a name that no code can have."""
+    if terms:
+        Filter(terms, ())
+
+
+def trim(
+    profile: ProfileData,
+    terms: Sequence[Any],
+    *,
+    no_idle: bool = False,
+    focus: str | None = None,
+    forgiving: bool = False,
+) -> ProfileData:
+    """*terms* are a Filter's. If *forgiving*, a focus that never ran gets a note, and no error."""
+    if no_idle:  # first, since folding hides the waits
+        profile = without_idle(profile)
+    if terms:
+        profile = fold(profile, terms)
+    try:
+        return profile if focus is None else focused(profile, focus)
+    except NoSuchFunctionError as error:
+        if not forgiving:
+            raise
+        return profile.noted("unfocused", f"--focus is ignored, as {error}.")

@@ -1,0 +1,1 @@
+"""Another process: sampling it from outside, or having it record itself."""

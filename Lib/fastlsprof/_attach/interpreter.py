@@ -1,0 +1,189 @@
+"""The interpreter of another process: finding it, and the few objects that a profile asks about.
+
+It goes on running and may hold anything, so every count has a limit, and what makes no sense is
+left out.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from fastlsprof import _core
+from fastlsprof._os.process import Memory, UnreadableError, has_ended
+
+MAX_ITEMS = 20_000
+SYMBOLS = "_PyRuntime", "PyCode_Type", "PyUnicode_Type", "PyDict_Type", "PyList_Type"
+RUNTIME_START = 4096  # bytes, which hold the offsets that it publishes
+FREE_THREADED_AT = 16  # among those, after a cookie and the version
+GENERAL_KEYS = 0  # the kind whose entries begin with a hash
+
+
+class NotPythonError(ValueError):
+    """No interpreter runs in the process."""
+
+
+class Thread(NamedTuple):
+    number: int
+    native_id: int
+    holds_gil: bool
+
+
+class Interpreter:
+    """Raises ProcessLookupError, PermissionError, or ValueError if it is not this Python."""
+
+    def __init__(self, pid: int) -> None:
+        if not hasattr(_core, "remote_offsets"):
+            raise NotImplementedError("looking into another process needs 64-bit Linux")
+        self.pid = pid
+        try:
+            self._memory = Memory(pid)
+            self._symbols = self._memory.find_symbols(*SYMBOLS, "Py_Version", "Py_IsInitialized")
+            self._at = self._read_offsets()
+        except PermissionError:
+            raise PermissionError(_why_denied(pid)) from None
+        except (FileNotFoundError, ProcessLookupError, UnreadableError):
+            if has_ended(pid):
+                raise ProcessLookupError(
+                    f"no process {pid} is running; find its id with: pgrep -af python"
+                ) from None
+            raise _not_python(pid) from None
+        self._runtime, code_type, self._text_type = (self._symbols[name] for name in SYMBOLS[:3])
+        self._address = self._field(self._runtime, "main_interpreter")
+        if not self.threads():
+            raise NotPythonError(
+                f"Python is not running in process {pid}; if it is just starting, try again"
+            )
+        self.target = pid, self._address, code_type, self._text_type
+
+    def _read_offsets(self) -> dict[str, int]:
+        """Raises ValueError unless the process runs this Python."""
+        pid, symbols = self.pid, self._symbols
+        if "Py_IsInitialized" in symbols and "Py_Version" not in symbols:
+            raise ValueError(f"process {pid} runs a Python older than 3.11, which cannot be read")
+        if not symbols.keys() >= {*SYMBOLS, "Py_Version"}:
+            raise _not_python(pid)
+        _, micro, minor, major = self._memory.read(symbols["Py_Version"], 4)
+        start = self._memory.read(symbols["_PyRuntime"], RUNTIME_START)
+        free_threaded = (major, minor) >= (3, 13) and start[FREE_THREADED_AT] == 1
+        ours = sys.version_info
+        same = (major, minor, free_threaded) == (*ours[:2], "t" in sys.abiflags)
+        self.version = f"{major}.{minor}.{micro}{'t' * free_threaded}"
+        if not (same and _core.remote_layout_agrees(start)):
+            raise ValueError(
+                f"process {pid} runs Python {self.version}, and this is"
+                f" {ours[0]}.{ours[1]}.{ours[2]}{'t' * ('t' in sys.abiflags)};"
+                f" run fastlsprof with that Python, {os.readlink(f'/proc/{pid}/exe')!r}"
+            )
+        return _core.remote_offsets(start)
+
+    def is_running(self) -> bool:
+        try:
+            return self._field(self._runtime, "main_interpreter") == self._address
+        except UnreadableError:
+            return False
+
+    def threads(self) -> list[Thread]:
+        """Oldest first."""
+        threads: dict[int, Thread] = {}
+        with suppress(UnreadableError):
+            holder, state = self._gil_holder(), self._field(self._address, "first_thread")
+            while state and state not in threads and len(threads) < MAX_ITEMS:
+                if self._field(state, "thread_interpreter") != self._address:
+                    break
+                ids = self._field(state, "thread_id"), self._field(state, "thread_native_id")
+                threads[state] = Thread(*ids, state == holder)
+                state = self._field(state, "thread_next")
+        return sorted(threads.values())
+
+    def _gil_holder(self) -> int:
+        if "runtime_gil" in self._at:
+            gil = self._runtime + self._at["runtime_gil"]
+        else:
+            gil = self._address + self._at["interpreter_gil"]
+        return self._field(gil, "gil_holder") if self._field(gil, "gil_locked", 4) == 1 else 0
+
+    def thread_names(self) -> dict[int, str]:
+        """By native id. Under gevent, the first Thread with an id is the real one."""
+        names: dict[int, str] = {}
+        with suppress(UnreadableError, KeyError):
+            threading = self._named(self._sys()["modules"])["threading"]
+            active = self._named(self._field(threading, "module_dict"))["_active"]
+            for _, thread in self._items(active):
+                with suppress(UnreadableError, KeyError):
+                    attributes = self._attributes(thread)
+                    native_id = self._field(attributes["_native_id"], "digits", 4)
+                    names.setdefault(native_id, self._text(attributes["_name"]))
+        return names
+
+    def settings(self, *names: str) -> dict[str, list[str]]:
+        """Attributes of sys that are a str or a list of them, each as a list."""
+        settings: dict[str, list[str]] = {name: [] for name in names}
+        with suppress(UnreadableError):
+            attributes = self._sys()
+            for name in attributes.keys() & names:
+                settings[name] = list(map(self._text, self._listed(attributes[name])))
+        return settings
+
+    def _field(self, address: int, name: str, size: int = 8) -> int:
+        return self._memory.number(address + self._at[name], size)
+
+    def _text(self, address: int) -> str:
+        return _core.remote_text(self._memory.descriptor, self._text_type, address) or ""
+
+    def _sys(self) -> dict[str, int]:
+        return self._named(self._field(self._address, "sys"))
+
+    def _listed(self, address: int) -> tuple[int, ...]:
+        if self._field(address, "type") != self._symbols["PyList_Type"]:
+            return (address,)
+        count = min(self._field(address, "size"), MAX_ITEMS)
+        return self._memory.numbers(self._field(address, "list_items"), count)
+
+    def _named(self, address: int) -> dict[str, int]:
+        return {self._text(key): value for key, value in self._items(address)}
+
+    def _items(self, address: int) -> Iterator[tuple[int, int]]:
+        if self._field(address, "type") != self._symbols["PyDict_Type"]:
+            raise UnreadableError("not a dict")
+        return self._entries(self._field(address, "dict_keys"), self._field(address, "dict_values"))
+
+    def _entries(self, keys: int, split_values: int) -> Iterator[tuple[int, int]]:
+        count = min(self._field(keys, "keys_count"), MAX_ITEMS)
+        width = 3 if self._field(keys, "keys_kind", 1) == GENERAL_KEYS else 2
+        start = keys + self._at["keys_index"] + (1 << self._field(keys, "keys_index_bits", 1))
+        words = self._memory.numbers(start, count * width)
+        values = words[width - 1 :: width]
+        if split_values:
+            values = self._memory.numbers(split_values + self._at["values"], count)
+        return filter(all, zip(words[width - 2 :: width], values, strict=True))
+
+    def _attributes(self, instance: int) -> dict[str, int]:
+        """Until it needs a dict, it has only values, and its class has the keys."""
+        own_dict = self._field(instance, "instance_dict")
+        if own_dict and not own_dict & 1:
+            return self._named(own_dict)
+        if "inline_values" in self._at:
+            values = instance + self._at["inline_values"]
+        else:
+            values = (self._field(instance, "instance_values") + 1) & ~1  # 3.12 takes 1 off
+        keys = self._field(self._field(instance, "type"), "shared_keys")
+        return {self._text(key): value for key, value in self._entries(keys, values)}
+
+
+def _not_python(pid: int) -> NotPythonError:
+    return NotPythonError(
+        f"process {pid} is not Python; if it started one, find that with: pgrep -aP {pid}"
+    )
+
+
+def _why_denied(pid: int) -> str:
+    remedy = "run as root or with CAP_SYS_PTRACE (for Docker, --cap-add SYS_PTRACE)"
+    with suppress(OSError):
+        if os.stat(f"/proc/{pid}").st_uid != os.geteuid():
+            return f"no permission to read process {pid}, which is another user's; {remedy}"
+        with open("/proc/sys/kernel/yama/ptrace_scope", "rb") as file:
+            if int(file.read()):
+                remedy += ", or set kernel.yama.ptrace_scope to 0"
+    return f"no permission to read process {pid}; {remedy}"

@@ -1,0 +1,126 @@
+"""Sampling another process, and what is known of it besides its stacks."""
+
+import operator
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from fastlsprof import _core
+from fastlsprof._model.data import Info, ProfileData
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tracks import Track, TrackId
+from fastlsprof._os.process import program_start, shares_namespace
+from fastlsprof._readout.folders import folders_of
+from fastlsprof._readout.samples import read
+from fastlsprof._readout.sources import with_untouched_sources
+from fastlsprof._readout.tracks import thread_name
+from fastlsprof._recorders.thread_sampler import ThreadSampler, _running
+
+from .interpreter import Interpreter
+
+DUMP_CAPACITY = 1_000_000
+
+
+class Stack(NamedTuple):
+    heading: str
+    frames: list[tuple[Symbol, int]]  # with their lines, outermost first
+
+
+class RemoteSampler(ThreadSampler):
+    is_local = False
+
+    def __init__(self, pid: int, interval: float, capacity: int, clock: str) -> None:
+        self.process = RemoteProcess(pid, clock)
+        super().__init__(interval, capacity, clock)
+        _core.remote_aim(self._engine, self.process.interpreter.target)
+
+    def enable(self) -> None:
+        if self not in _running.samplers:
+            self.process.check_running()
+        super().enable()
+
+    def _names_of(self, sampled: set[int]) -> dict[int, str]:
+        self.process.refresh(sampled)
+        return {key: name for key, name in self.process.thread_names.items() if key in sampled}
+
+    def _about_program(self, info: Info) -> Info:
+        return self.process.describe(info)
+
+    def _with_sources(self, profile: ProfileData, since: float) -> ProfileData:
+        return with_untouched_sources(profile, self.process.start)
+
+
+class RemoteProcess:
+    """It outlasts the process."""
+
+    def __init__(self, pid: int, clock: str = "wall") -> None:
+        if not 0 < (pid := operator.index(pid)) < 2**31:
+            raise ValueError(f"pid must be the id of a process, not {pid!r}")
+        self.interpreter = Interpreter(pid)
+        if clock == "cpu" and not shares_namespace(pid, "pid"):
+            raise ValueError(
+                f"process {pid} is in a container, which numbers its threads differently;"
+                " use the wall clock, or run fastlsprof in that container"
+            )
+        self._here = os.readlink(f"/proc/{pid}/cwd")
+        self.start = 0.0  # since when its files have to be untouched
+        with suppress(OSError):
+            if shares_namespace(pid, "mnt") and os.path.samefile(f"/proc/{pid}/root", "/"):
+                self.start = program_start(pid)
+        self._settings: dict[str, list[str]] = {}
+        self.thread_names: dict[int, str] = {}
+        self.refresh(set())
+
+    def refresh(self, sampled: set[int]) -> None:
+        """Of threads that have ended, only those that were *sampled* keep their names."""
+        kept = {key: name for key, name in self.thread_names.items() if key in sampled}
+        self.thread_names = kept | self.interpreter.thread_names()
+        settings = self.interpreter.settings("argv", "path", "prefix", "_stdlib_dir")
+        self._settings = settings | {k: v for k, v in self._settings.items() if not settings[k]}
+
+    def check_running(self) -> None:
+        """Or its id might be another's by now."""
+        if not self.interpreter.is_running():
+            raise ProcessLookupError(f"process {self.interpreter.pid} has ended")
+
+    def describe(self, info: Info) -> Info:
+        settings = self._settings
+        launchers = [os.path.join(prefix, "bin") for prefix in settings["prefix"]]
+        folders = folders_of(self._here, settings["path"], settings["_stdlib_dir"] + launchers)
+        title = " ".join([*settings["argv"][:1], f"(process {self.interpreter.pid})"])
+        return info._replace(title=title, folders=folders)
+
+    def stacks(self) -> tuple[list[Stack], Info]:
+        """Where each thread is now."""
+        self.check_running()
+        threads = self.interpreter.threads()
+        samples = _core.remote_stacks(self.interpreter.target, DUMP_CAPACITY)
+        headings = {}
+        for number, native_id, holds_gil in threads:
+            name = thread_name(number, self.thread_names.get(native_id))
+            headings[native_id] = f"{name} (id {native_id}{', holds the GIL' * holds_gil})"
+
+        def id_of(number: int, native_id: int) -> TrackId:
+            return TrackId(thread_name(number, headings.get(native_id)))
+
+        info = self.describe(Info(interval=1.0))
+        profile, _ = read(samples, id_of, info, DUMP_CAPACITY, keeps_our_frames=True)
+        profile = with_untouched_sources(profile, self.start)
+        found = {track.name: _stacks_of(track) for track in profile.tracks}
+        unplaced: list[list[tuple[Symbol, int]]]
+        unplaced = [] if thread_name(_core.OTHER_TRACKS, None) in found else [[]]
+        found = dict.fromkeys(headings.values(), unplaced) | found
+        return [Stack(name, each) for name in found for each in found[name]], profile.info
+
+
+def _stacks_of(track: Track) -> list[list[tuple[Symbol, int]]]:
+    """Only the track of the threads beyond the limit has more than one."""
+    lines, stacks = track.lines, []
+    assert lines is not None
+    for leaf, count in enumerate(lines.self_samples):
+        frames, node = [], leaf
+        while count and node:
+            frames.append((track.functions.symbol[lines.function[node]], lines.line[node]))
+            node = lines.parent[node]
+        stacks += [frames[::-1]] * count
+    return stacks

@@ -1,0 +1,129 @@
+"""``fastlsprof report``: showing, merging and converting saved profiles."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from fastlsprof._analysis.focus import Tag, each_tag, spelled, tagged
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.names import clean
+from fastlsprof._output.readers.loading import read_files
+from fastlsprof._run.config import REPORT, Config
+from fastlsprof._run.options import OUTPUT_OPTIONS, TO_LEAVE_OUT
+from fastlsprof._run.parser import HELP, Option, Parser, grouped
+from fastlsprof._run.report import publish
+
+from .console import StreamConsole
+from .errors import check_not_binary, errors_in_one_line
+
+NAMES_LISTED = 10
+PARSER = Parser(
+    *OUTPUT_OPTIONS,
+    *grouped(
+        TO_LEAVE_OUT,
+        Option("--thread=NAME", "keep the thread of that name"),
+        Option("--tag=KEY=VALUE", "keep the samples with that tag; repeatable", list),
+    ),
+    *grouped(
+        "For tscprof dumps",
+        Option("--symbols=PROGRAM", "the executable that names the functions"),
+        Option("--tick-rate=HZ", "the ticks in a second", float),
+    ),
+    HELP,
+    prog="fastlsprof report",
+    usage="fastlsprof report [options] FILE ...",
+    description="""\
+Show or convert saved profiles. Several are added up.
+
+Examples:
+  fastlsprof report app.prof -s calls -n 10     the ten most called functions
+  fastlsprof report app.prof -o app.html        a page
+  fastlsprof report app.prof --format csv       the table, for a spreadsheet
+  fastlsprof report a.prof b.prof -o all.prof   two profiles as one""",
+    epilog="To profile a script that is named report, write ./report.",
+)
+
+
+@errors_in_one_line()
+def main(arguments: list[str]) -> int:
+    """Return the exit status."""
+    try:
+        values, paths = PARSER.parse(arguments, mixed=True)
+        if not paths:
+            raise ValueError(
+                "name a profile to read (to run a script named report, write ./report)"
+            )
+        config = Config(values, REPORT).prepare()
+        tags = [_parse_tag(text) for text in values.get("tag", ())]
+        check_not_binary(config)
+    except ValueError as error:
+        PARSER.error(str(error))
+
+    console = StreamConsole(config.path)
+    console.warn(config.warning)
+    paths = [path for word in paths for path in _expanded(word)]
+    profile = read(paths, console, symbols=values.get("symbols"), tick_rate=values.get("tick_rate"))
+    if "thread" in values:
+        profile = _thread_of(profile, values["thread"])
+    if tags:
+        profile = _with_tags(profile, tags)
+    return publish(console.wait_for(lambda: config.trim(profile, forgiving=False)), config, console)
+
+
+def _expanded(word: str) -> list[str]:
+    """The shells of Windows leave * and ? to the program. No file's name holds them there."""
+    if os.name != "nt":
+        return [word]
+    from glob import glob
+
+    return sorted(glob(word.replace("[", "[[]"))) or [word]
+
+
+def read(paths: list[str], console: StreamConsole, **options: Any) -> ProfileData:
+    with console.slow_work("Reading the profile") as progress:
+
+        def reached(number: int) -> None:
+            if paths[1:]:
+                progress.doing = f"Reading and merging file {number:,} of {len(paths):,}"
+
+        try:
+            profile, warnings = read_files(paths, reached=reached, **options)
+        except OSError as error:
+            raise ValueError(f"cannot read {error.filename!r}: {error.strerror}") from None
+    for warning in warnings:
+        console.warn(clean(warning))
+    return profile
+
+
+def _thread_of(profile: ProfileData, name: str) -> ProfileData:
+    for thread in profile.threads:
+        if thread.name == name:
+            return thread
+    raise ValueError(f"no thread is named {name!r}; the profile has {_listed(profile.threads)}")
+
+
+def _parse_tag(text: str) -> Tag:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"option --tag: write KEY=VALUE, not {text!r}")
+    return key, value
+
+
+def _with_tags(profile: ProfileData, tags: list[Tag]) -> ProfileData:
+    if (part := tagged(profile, tags)).tracks:
+        return part
+    parts, keys = each_tag(profile), dict(tags)
+    if not parts:
+        raise ValueError(
+            "--tag finds no tags in this profile: only a Sampler records them,"
+            " for the code that runs under fastlsprof.tag()"
+        )
+    others = _listed(parts[tag] for tag in sorted(parts, key=lambda tag: tag[0] not in keys))
+    raise ValueError(f"nothing is tagged {spelled(tags)}; the tags are: {others}")
+
+
+def _listed(parts: Iterable[ProfileData]) -> str:
+    names = [repr(part.name) for part in parts]
+    if len(names) > NAMES_LISTED:
+        names[NAMES_LISTED:] = [f"and {len(names) - NAMES_LISTED:,} more"]
+    return ", ".join(names) or "none"

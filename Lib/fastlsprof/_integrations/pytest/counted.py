@@ -1,0 +1,82 @@
+"""Which calls count as a test's: not its runner's, nor those that depend on what ran before it."""
+
+import sys
+from collections.abc import Sequence
+from enum import Enum, auto
+from functools import cache, partial
+
+from fastlsprof._analysis.rewrite import NOWHERE, Moves, rewrite
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.origins import Folder, is_generated, is_library, module_of
+from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol, is_module, is_ours, is_python
+from fastlsprof._model.tables import TreeTable
+
+Folders = tuple[Folder, ...]
+
+_RUNNERS = {"_pytest", "pytest", "pluggy", "py", "xdist", "execnet"}
+_EVENT_LOOPS = "anyio", "trio", "outcome", "sniffio", "sortedcontainers"  # and what they need
+_BETWEEN = {*sys.stdlib_module_names, *_EVENT_LOOPS}
+_CACHES = {
+    ("re", "_compile"),
+    ("re", "_compile_repl"),
+    ("re", "_compile_template"),
+    ("abc", "ABCMeta.__instancecheck__"),
+    ("abc", "ABCMeta.__subclasscheck__"),
+    ("functools", "singledispatch.<locals>.dispatch"),
+    ("logging", "Logger.isEnabledFor"),
+    ("typing", "_tp_cache.<locals>.decorator.<locals>.inner"),
+}
+
+
+class _Role(Enum):
+    WORK = auto()  # counts wherever it is called
+    BETWEEN = auto()  # counts if its caller does: a runner uses it too, as for an event loop
+    RUNNER = auto()  # does not count
+    CACHE = auto()  # as BETWEEN, but nothing below it counts, since only a miss runs that
+    CHANCE = auto()  # falls to whichever test comes by: neither it nor anything below it counts
+
+
+def counted(profile: ProfileData, *, has_filter: bool) -> ProfileData:
+    """With a filter, the code that was recorded counts even if it is the standard library's."""
+    return rewrite(profile, partial(_moves, profile.info.folders, has_filter))
+
+
+@cache
+def _origin(file: str, folders: Folders) -> tuple[str, bool]:
+    return module_of(file, folders) or "", is_library(file, folders)
+
+
+def _role(symbol: Symbol, folders: Folders) -> _Role:
+    if symbol == GARBAGE_COLLECTION:
+        return _Role.CHANCE
+    if is_ours(symbol, folders):
+        return _Role.RUNNER
+    if not is_python(symbol) or is_generated(symbol.file):
+        return _Role.BETWEEN
+    module, library = _origin(symbol.file, folders)
+    if module.startswith("importlib._bootstrap") or (is_module(symbol) and module in sys.modules):
+        return _Role.CHANCE
+    package = module.partition(".")[0]
+    if not library:
+        return _Role.WORK
+    if package in _RUNNERS or package.startswith("pytest_"):
+        return _Role.RUNNER
+    if (module, symbol.name) in _CACHES:
+        return _Role.CACHE
+    return _Role.BETWEEN if package in _BETWEEN else _Role.WORK
+
+
+def _moves(folders: Folders, has_filter: bool, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
+    roles = [_role(symbol, folders) for symbol in symbols]
+    targets, parents = [NOWHERE], [-1]
+    counts, sealed = [has_filter], [False]
+    nearest = [0]  # the node itself if it counts, or else the nearest above it that does
+    for node in range(1, len(tree.parent)):
+        parent, role = tree.parent[node], roles[tree.function[node]]
+        inherits = role in (_Role.BETWEEN, _Role.CACHE) and counts[parent]
+        counts.append(not sealed[parent] and (role is _Role.WORK or inherits))
+        sealed.append(sealed[parent] or role in (_Role.CACHE, _Role.CHANCE))
+        targets.append(node if counts[node] else NOWHERE)
+        parents.append(nearest[parent])
+        nearest.append(node if counts[node] else nearest[parent])
+    return Moves(targets, parents)

@@ -1,0 +1,131 @@
+"""The part of the pytest plugin that is loaded only for ``--fastlsprof``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from fastlsprof._analysis.merge import merge
+from fastlsprof._model.data import ProfileData
+from fastlsprof._os.exits import ORDERLY
+from fastlsprof._os.worker import NEVER, Worker
+from fastlsprof._output.native import trailer
+from fastlsprof._run.config import EMBEDDED, Config
+from fastlsprof._run.console import Console
+from fastlsprof._run.report import Report
+from fastlsprof._run.run import SIGNAL, AnyRecorder
+
+from .options import Options
+
+SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames would lead.
+OF_ANOTHER_OUTPUT = {"outfile", "format", "view", "schema", "lines", "tree", "max_nodes"}
+WORKER_KEY = "fastlsprof"
+MAX_UNMERGED = 100
+
+
+class _Summary(Console):
+    """Keeps what it has to say for pytest's last lines."""
+
+    text = ""
+
+    def show(self, content: str | bytes) -> int:
+        self.text += content if isinstance(content, str) else content.decode()
+        return 0
+
+    def complain(self, message: str) -> None:
+        self.text += message + "\n"
+
+
+class ProfiledSession(Report):
+    """Records the setup, call and teardown of each test. Under xdist, adds up the workers."""
+
+    console: _Summary
+
+    def __init__(self, pytest_config: pytest.Config, file: str | None, options: Options) -> None:
+        self._to_controller = getattr(pytest_config, "workeroutput", None)
+        self._from_workers: list[bytes] = []
+        self._of_tests: list[ProfileData] = []
+        values = options.values | ({"outfile": file} if file else {})
+        if "outfile" in values:
+            values["outfile"] = str(pytest_config.invocation_params.dir / values["outfile"])
+        if not values.keys() & OF_ANOTHER_OUTPUT:
+            values = SUMMARY | values
+        if options.exact and "context" not in values:
+            values.setdefault("threads", "all")
+        self._in_background = options.exact and values.get("threads") == "all"
+        try:
+            config = Config(values, EMBEDDED).prepare()
+            # This hook leaves sys.monitoring's profiler slot free for tests that use cProfile.
+            can_choose = options.exact and "lines" not in config.keywords
+            self._recorder = config.new_recorder(**{"hook": "setprofile"} if can_choose else {})
+            console = _Summary(config.path if config.every is None else None)
+            super().__init__(config, console, "pytest")
+            self._run = self.new_run(self._recorder, is_guarded=False)
+        except ValueError as error:
+            raise pytest.UsageError(f"--fastlsprof: {error}") from None
+        self._has_started = False
+
+    def step_aside(self) -> None:
+        """Let a test have a Profile of its own, until its call ends."""
+        if not self._in_background:
+            self._recorder.disable()
+
+    def add(self, profile: ProfileData) -> None:
+        """Take in the calls of a test that had its own Profile, which hid them from ours."""
+        if "tree" not in self.config.keywords:
+            profile = profile.replace(track._replace(tree=None) for track in profile.tracks)
+        self._of_tests.append(profile)
+        if len(self._of_tests) == MAX_UNMERGED:
+            self._of_tests = [merge(self._of_tests)]
+
+    def _record(self, item: pytest.Item) -> Iterator[None]:
+        if item.get_closest_marker("no_fastlsprof") is None:
+            if not self._has_started:  # not earlier, or xdist's workers would be our children
+                self._has_started = True
+                self._run.start()
+            if self._in_background:  # so that a test can still enable a Profile on this thread
+                Worker(lambda: NEVER).stop(last_job=self._recorder.enable)
+            else:
+                self._recorder.enable()
+        yield
+        self._recorder.disable()
+
+    pytest_runtest_setup = pytest_runtest_call = pytest_runtest_teardown = pytest.hookimpl(
+        hookwrapper=True, trylast=True
+    )(_record)
+
+    def _collect(self, node: Any) -> None:
+        if data := getattr(node, "workeroutput", {}).pop(WORKER_KEY, None):  # none after a crash
+            self._from_workers.append(data)
+
+    pytest_testnodedown = pytest.hookimpl(optionalhook=True)(_collect)
+
+    def pytest_sessionfinish(self) -> None:
+        if self._has_started:
+            self._run.finish()
+        elif self._from_workers:
+            profile = merge([trailer.decode(data) for data in self._from_workers])
+            self.publish(self.config.trim(profile), ORDERLY)
+        elif not self.config.every:
+            self.console.show("No test was profiled.\n")
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.section("fastlsprof")
+        terminalreporter.write(self.console.text)
+
+    def write(self, recorder: AnyRecorder, trigger: str) -> int:
+        if self._to_controller is None or self.config.every or trigger == SIGNAL:
+            return super().write(recorder, trigger)
+        self._to_controller[WORKER_KEY] = trailer.append(b"", self.profile(recorder, trigger))
+        return 0
+
+    def profile(self, recorder: AnyRecorder, trigger: str) -> ProfileData:
+        profile = super().profile(recorder, trigger)
+        return merge([profile, *self._of_tests]) if self._of_tests else profile
+
+    def publish(self, profile: ProfileData, trigger: str) -> int:
+        status = super().publish(profile, trigger)
+        self.console.warn("" if status else self.config.warning)
+        return status

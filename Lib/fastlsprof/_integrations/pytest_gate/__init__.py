@@ -1,1 +1,0 @@
-"""Limits and baselines for single tests under pytest."""

@@ -1,0 +1,95 @@
+"""Metrics: what can be measured, as data.
+
+A table has a column for each metric that was recorded. Merging, folding, the saved file, the views,
+the data formats and the page all go by this registry, so a new metric needs only an entry here and
+a recorder that emits its column.
+"""
+
+from __future__ import annotations
+
+from .types import NamedTuple
+
+COUNT, TIME, BYTES = "count", "time", "bytes"  # A time is in the profile's unit, as a rule seconds.
+
+
+class Metric(NamedTuple):
+    name: str  # of its column, its field in files and its attribute of Function; it never changes
+    unit: str
+    label: str  # what a sentence calls it
+    sort_keys: tuple[str, ...] = ()  # The first is the name of the order.
+    is_maximum: bool = False  # Rows combine by their largest value, and not by their sum.
+    total_of: str = ""  # the metric of a frame itself, which this sums over all below the frame
+    raw_of: str = ""  # the metric that this is the uncompensated value of
+
+    # The rest is for an optional metric, which gets a column of its own wherever it was recorded.
+    heading: str = ""
+    option: str = ""  # that records it: a flag of the command line, and a keyword of Profile
+    rank: int = 2  # Where the terminal is narrow, the column with the highest rank goes first.
+    legend: str = ""
+
+    @property
+    def typecode(self) -> str:
+        return "d" if self.unit == TIME else "q"
+
+
+_RESUMES = "Each resume of a coroutine is a call. Suspended time is not in self or total."
+
+# In the order of the fields of the data formats.
+METRICS = {
+    metric.name: metric
+    for metric in (
+        Metric("calls", COUNT, "calls"),
+        Metric("primitive_calls", COUNT, "calls that were not recursive"),
+        Metric("hits", COUNT, "hits"),
+        Metric("samples", COUNT, "samples", total_of="self_samples"),
+        Metric("self_samples", COUNT, "self samples"),
+        Metric("self_time", TIME, "self time", ("self", "percent")),
+        Metric("total_time", TIME, "total time", ("total",), total_of="self_time"),
+        Metric(
+            "longest_call",
+            TIME,
+            "longest call",
+            ("longest_call", "longest"),
+            is_maximum=True,
+            heading="longest",
+            option="timeline",
+        ),
+        Metric(
+            "suspended_time",
+            TIME,
+            "suspended time",
+            ("suspended",),
+            heading="suspended",
+            option="awaits",
+            rank=1,
+            legend=_RESUMES,
+        ),
+        Metric(
+            "invocations",
+            COUNT,
+            "invocations",
+            ("invocations",),
+            heading="invocations",
+            option="awaits",
+            rank=3,
+        ),
+        Metric("raw_self_time", TIME, "raw self time", raw_of="self_time"),
+        Metric("raw_total_time", TIME, "raw total time", raw_of="total_time"),
+    )
+}
+
+
+def optional_metrics() -> list[Metric]:
+    """In the order of their columns: those of one option side by side, with a count first."""
+    metrics = [metric for metric in METRICS.values() if metric.heading]
+    options = [metric.option for metric in metrics]
+    return sorted(metrics, key=lambda metric: (options.index(metric.option), metric.unit != COUNT))
+
+
+def metric_to_sort_by(key: object) -> Metric | None:
+    return next((metric for metric in METRICS.values() if key in metric.sort_keys), None)
+
+
+def is_self_metric(metric: Metric) -> bool:
+    """Whether it belongs to a frame itself, and so passes to the caller if the frame is folded."""
+    return any(other.total_of == metric.name for other in METRICS.values())

@@ -1,0 +1,123 @@
+"""Where code comes from: the user, a library, a program that generated it, or the profiler."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+
+# Bound now, as a recorder asks in the middle of a program, which may have put mocks in their place.
+from os.path import abspath, dirname, splitext
+from posixpath import normpath
+
+from fastlsprof._os.modules import deferred
+
+from .types import NamedTuple
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import re
+else:
+    re = deferred("re")
+
+COMMAND_FILE = "<command>"  # the code after -c
+CELL = "Cell In["  # how the file of a notebook's cell begins
+# Names in angle brackets for code that a person typed.
+_INTERACTIVE = ("<stdin", "<python-input-", "<ipython-input-", "<console>", "<timed ", "<doctest ")
+_FROZEN = "<frozen "
+_USUAL_LIBRARY_FOLDER = (
+    r"(?i).*/(?:(?:site|dist)-packages|lib(?:64)?/python3\.\d+t?|python3\d+t?\.zip"
+    r"|python ?3[\d.]*(?:-\w+)?/lib)(?=/)"
+)
+
+
+class Folder(NamedTuple):
+    """A place from which the recorded interpreter imported modules."""
+
+    path: str
+    library: int  # whether it holds the standard library or installed packages, or PACKAGE
+
+
+PACKAGE = 2  # the folder is itself a library's package, wherever it may be installed
+OUR_PACKAGE = Folder(dirname(dirname(abspath(__file__))), PACKAGE)
+STANDARD_LIBRARY = dirname(getattr(os, "__file__", ""))
+
+
+def is_module_name(text: str) -> bool:
+    """Any other text is taken for a path."""
+    parts = text.split(".")
+    return not text.endswith(".py") and all(part and f"_{part}".isidentifier() for part in parts)
+
+
+def is_fileless(file: str) -> bool:
+    """Whether it is a name for code, and no path."""
+    return file.startswith(("<", CELL))
+
+
+def is_generated(file: str) -> bool:
+    """Whether a program wrote the code, as for a dataclass. It is on the side of its caller."""
+    written = _FROZEN, COMMAND_FILE, *_INTERACTIVE
+    return file.startswith("<") and file.endswith(">") and not file.startswith(written)
+
+
+def is_library(file: str, folders: Sequence[Folder]) -> bool:
+    """Whether a file is frozen, ours, or part of the standard library or an installed package."""
+    return file.startswith(_FROZEN) or any(
+        folder.library for folder, _ in _containing(file, folders)
+    )
+
+
+def is_profiler(file: str, folders: Sequence[Folder]) -> bool:
+    """Whether a file is fastlsprof's own. This is the one rule for that, wherever a file moves."""
+    module = "fastlsprof" in file and module_of(file, (OUR_PACKAGE, *folders))
+    return bool(module and module.partition(".")[0] in ("fastlsprof", "_fastlsprof_pytest"))
+
+
+def module_of(file: str, folders: Sequence[Folder]) -> str | None:
+    """The dotted name by which a file is imported from the nearest folder."""
+    if file.startswith(_FROZEN):
+        return file[len(_FROZEN) : -1]
+    stem, suffix = splitext(import_path(file, folders))
+    *packages, name = stem.split("/")
+    if suffix not in (".py", ".pyw", ".pyc") or not all(map(is_module_name, packages)):
+        return None
+    return ".".join(packages if packages and name == "__init__" else [*packages, name])
+
+
+def import_path(file: str, folders: Sequence[Folder]) -> str:
+    """A file's path below the nearest folder, with forward slashes. Empty if it is in none."""
+    return min((path for _, path in _containing(file, folders)), key=len, default="")
+
+
+def _containing(file: str, folders: Sequence[Folder]) -> list[tuple[Folder, str]]:
+    """Each folder that a file is in, with the path by which it is imported from there."""
+    file, found = normal_path(file), []
+    for folder in folders or _likely_folders(file):
+        root = folder.path.replace("\\", "/").rstrip("/")
+        if is_below(file, root):
+            start = root.rfind("/") if folder.library == PACKAGE else len(root)
+            found.append((folder, file[start + 1 :]))
+    return found
+
+
+def _likely_folders(file: str) -> list[Folder]:
+    """For a profile that does not say, such as cProfile's."""
+    usual = re.match(_USUAL_LIBRARY_FOLDER, file)
+    paths = usual and usual[0], STANDARD_LIBRARY
+    return [OUR_PACKAGE, *(Folder(path, True) for path in paths if path)]
+
+
+def is_of_windows(path: str) -> bool:
+    """Whether it begins with a drive or a share, and so its case means nothing."""
+    return path[1:3] in (":/", ":\\") or path.startswith(("//", "\\\\"))
+
+
+def is_below(file: str, folder: str) -> bool:
+    start = f"{folder}/"
+    if is_of_windows(file):
+        return file[: len(start)].lower() == start.lower()
+    return file.startswith(start)
+
+
+def normal_path(path: str) -> str:
+    """The same on every system, since a profile may come from another."""
+    return normpath(path.replace("\\", "/")).rstrip("/")

@@ -1,0 +1,148 @@
+"""The table of functions as data: records, JSON, CSV and Markdown."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.labels import labels_for
+from fastlsprof._model.metrics import METRICS, optional_metrics
+from fastlsprof._model.names import clean, display_name, has_source
+from fastlsprof._model.symbols import OVERHEAD
+from fastlsprof._os.terminal import UNWRAPPED
+from fastlsprof._output import markdown
+
+from .text.heading import remarks, totals
+from .text.sorting import arranged, function_orders, order_in_words, resolve_order, shown_rows
+from .wording import amount_of, amounts, left_out, notes_of, wording_of
+
+Record = dict[str, Any]
+
+VERSION = 1
+_FORMULA_SIGNS = "=", "+", "-", "@"
+
+
+def fields() -> list[str]:
+    """Where the rows are lines, their hits are in `calls`."""
+    metrics = (name for name in METRICS if name != "hits")
+    return ["name", "file", "line", *metrics, "own", "layer", "phase", "variant"]
+
+
+def encode_json(profile: ProfileData, **settings: Any) -> bytes:
+    return Listing(profile, **settings).json().encode()
+
+
+def encode_csv(profile: ProfileData, **settings: Any) -> bytes:
+    return Listing(profile, **settings).csv().encode()
+
+
+def encode_markdown(profile: ProfileData, **settings: Any) -> bytes:
+    return Listing(profile, **settings).markdown().encode()
+
+
+class Listing:
+    """A profile's rows, in the order and within the limit of the flat view."""
+
+    def __init__(
+        self,
+        profile: ProfileData,
+        sort: str | None = None,
+        limit: int | None = None,
+        lines: bool = False,
+    ) -> None:
+        order = resolve_order("flat", sort, function_orders("self", "total"))
+        self._profile, self._order = arranged(profile, order, "self", lines)
+        self._limit = limit
+
+    def records(self) -> list[Record]:
+        return [record for record, _ in self._rows()]
+
+    def _rows(self) -> Iterator[tuple[Record, str]]:
+        """Each record, with the short place that the flat view gives it."""
+        functions, info = self._profile.whole.functions, self._profile.info
+        names, metrics = fields(), functions.metrics()
+        labels = labels_for(functions.symbol, info.folders)
+        for row in shown_rows(functions, labels, self._order, self._limit)[0]:
+            symbol = functions.symbol[row]
+            record: Record = dict.fromkeys(names)
+            record.update({metric.name: cells[row] for metric, cells in metrics})
+            record.update(name=display_name(symbol), own=has_source(symbol) and labels[row].own)
+            if has_source(symbol):
+                record.update(file=clean(symbol.file), line=symbol.line or None)
+            for field in "layer", "phase", "variant":
+                record[field] = clean(getattr(symbol, field)) or None
+            yield record, labels[row].place
+
+    def _left_out(self) -> int:
+        rows = sum(symbol != OVERHEAD for symbol in self._profile.whole.functions.symbol)
+        return max(rows - (self._limit or rows), 0)
+
+    def json(self) -> str:
+        info = self._profile.info
+        document = {
+            "version": VERSION,
+            "title": clean(info.title),
+            "kind": info.kind,
+            "clock": info.clock,
+            "unit": info.unit,
+            "interval": info.interval or None,
+            "threshold": info.threshold,
+            "by_line": info.by_line,
+            "started": info.started or None,
+            "duration": info.duration if info.started else None,
+            "total_time": self._profile.total_time,
+            "threads": [clean(thread.name) for thread in self._profile.threads],
+            "notes": notes_of(self._profile),
+            "left_out": self._left_out(),
+            "functions": self.records(),
+        }
+        return json.dumps(document, allow_nan=False) + "\n"
+
+    def csv(self) -> str:
+        file = io.StringIO()
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(fields())
+        writer.writerows(map(_cell, record.values()) for record in self.records())
+        text = file.getvalue()
+        return text if text.isascii() else "\ufeff" + text  # by which Excel knows UTF-8
+
+    def markdown(self) -> str:
+        profile, rows = self._profile, list(self._rows())
+        words = wording_of(profile.info)
+        title = markdown.code(profile.info.title)
+        order = f", {order_in_words(profile, self._order)}" if rows else ""
+        parts = [f"{title and title + ': '}{markdown.prose(totals(profile))}{order}"]
+        parts += map(markdown.prose, remarks(profile, UNWRAPPED))
+        if rows:
+            usual = "self_time", "total_time", "calls", "self_samples", "samples"
+            metrics = [METRICS[name] for name in usual] + optional_metrics()
+            metrics = [metric for metric in metrics if rows[0][0][metric.name] is not None]
+            titles = [words.counts if m.name == "calls" else m.label for m in metrics]
+            shown = {m.name: partial(amount_of, m) for m in metrics} | dict(
+                zip(usual, amounts(profile.info), strict=False)
+            )
+            cells = (
+                [
+                    *(markdown.prose(shown[m.name](record[m.name])) for m in metrics),
+                    markdown.code(record["name"]),
+                    markdown.code(place),
+                ]
+                for record, place in rows
+            )
+            table = markdown.table([*titles, words.subject, "place"], cells, len(metrics))
+            parts.append("\n".join(table))
+        if rest := self._left_out():
+            parts.append(left_out(rest, words.row))
+        return "\n\n".join(parts) + "\n"
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would run a formula, and turn a name such as 1e3 or 1/2 into a number."""
+    if isinstance(value, str):
+        start = value.lstrip()[:1]
+        if start in (*_FORMULA_SIGNS, "'") or start.isdecimal():
+            return "'" + value
+    return value

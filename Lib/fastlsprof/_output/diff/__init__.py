@@ -1,0 +1,1 @@
+"""A comparison of two profiles, as text, Markdown or JSON."""

@@ -1,0 +1,363 @@
+"""From a ProfileData to the page's data, which data.js reads.
+
+Each column is compressed by itself, so the page unpacks only the thread that it shows.
+"""
+
+import base64
+import json
+import math
+import sys
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from fastlsprof._analysis.focus import each_tag
+from fastlsprof._analysis.layers.schema import SchemaLike
+from fastlsprof._analysis.prune import heaviest
+from fastlsprof._model.columns import take
+from fastlsprof._model.data import TICKS, ProfileData
+from fastlsprof._model.lines import has_lines, line_tables
+from fastlsprof._model.metrics import TIME, optional_metrics
+from fastlsprof._model.names import clean, has_source, scope_tag, short_name, short_paths
+from fastlsprof._model.origins import Folder, is_generated, is_library
+from fastlsprof._model.symbols import (
+    BUILTIN_FILE,
+    GARBAGE_COLLECTION,
+    OVERHEAD,
+    Symbol,
+    overhead_row,
+)
+from fastlsprof._model.tables import (
+    FunctionTable,
+    HitTable,
+    LineCallTable,
+    SpanTable,
+    Table,
+)
+from fastlsprof._model.timeline import with_suffixes
+from fastlsprof._model.tracks import Track, count_of
+from fastlsprof._output.layer_rows import layer_rows
+from fastlsprof._output.sources import Sources, is_own
+from fastlsprof._output.wording import (
+    ESTIMATE,
+    ESTIMATES,
+    notes_of,
+    program_time,
+    why_no_tree,
+    wording_of,
+)
+
+from .limits import fair_share, keep_edges, keep_functions, keep_nodes
+
+# The flat table. `field` names a column of the function table, and `per` one to divide it by.
+# A cell is empty where the column that `only` names is zero.
+COLUMNS: tuple[dict[str, str], ...] = (
+    {"label": "Self", "field": "self_time", "kind": "share"},
+    {"label": "Total", "field": "total_time", "kind": "share"},
+    {"label": "Calls", "field": "calls", "kind": "count", "outermost": "primitive_calls"},
+    {"label": "Self/call", "field": "self_time", "kind": "time", "per": "calls"},
+    {"label": "Total/call", "field": "total_time", "kind": "time", "per": "primitive_calls"},
+)
+SAMPLE_COLUMNS = (
+    {"label": "Self samples", "field": "self_samples", "kind": "count"},
+    {"label": "Total samples", "field": "samples", "kind": "count"},
+)
+CALLS_PER_ROW = 4  # on the timeline
+LAYER_ROWS = 200
+MAX_TAGS = 200
+ROWS_PER_CHOICE = 20  # A thread or tag in a menu takes as much room, however little it holds.
+FEWEST_CHOICES = 8
+SOURCE_PER_ROW = 100  # characters
+
+
+class Limits(NamedTuple):
+    functions: int
+    edges: int
+    nodes: int
+    lines: int
+
+
+class Symbols:
+    """Numbers the functions that the page mentions, alike on every thread."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Hashable, int] = {}
+        self._symbols: list[Symbol] = []
+
+    def number(self, symbol: Symbol) -> int:
+        number = self._numbers.setdefault(symbol.identity, len(self._symbols))
+        if number == len(self._symbols):
+            self._symbols.append(symbol)
+        return number
+
+    def pack(self, folders: Sequence[Folder], sources: Mapping[str, object]) -> str:
+        paths = {symbol.file for symbol in self._symbols if has_source(symbol)}
+        short = short_paths(paths, folders)
+        files = {path: number for number, path in enumerate(sorted(paths))}
+        content = {
+            "files": [
+                [
+                    short[path],
+                    clean(path),
+                    is_library(path, folders),
+                    is_generated(path),
+                    sources.get(path),
+                ]
+                for path in files
+            ],
+            "symbols": [
+                [short_name(s, folders), files.get(s.file), s.line, *_sourceless(s)]
+                for s in self._symbols
+            ],
+        }
+        return _compress(json.dumps(content, separators=(",", ":")).encode())
+
+
+def _sourceless(symbol: Symbol) -> tuple[str, ...]:
+    """The kind of a row that has no file, and what stands for its place."""
+    if has_source(symbol):
+        return ()
+    if symbol == OVERHEAD:
+        return "overhead", "the cost of recording"
+    if symbol == GARBAGE_COLLECTION:
+        return "other", ""
+    return ("builtin", "built-in") if symbol.file == BUILTIN_FILE else ("own", scope_tag(symbol))
+
+
+def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str, object]:
+    symbols = Symbols()
+    choices = max(rows // ROWS_PER_CHOICE, FEWEST_CHOICES)
+    every = profile.threads if len(profile.threads) > 1 else ()
+    busiest = heaviest(range(len(every)), [thread.total_time for thread in every], choices)
+    threads = [every[number] for number in sorted(busiest)]
+    tags = list(each_tag(profile).values())
+    menu = sorted(tags[: min(choices, MAX_TAGS)], key=lambda part: part.name)
+    whole = _parts([profile], rows, symbols, schema)
+    parts = _parts([*threads, *menu], rows, symbols, schema)
+    timeline = _timeline(profile, rows * CALLS_PER_ROW, symbols)
+    info = profile.info
+    words = wording_of(info)
+    sources = _sources(profile, rows * SOURCE_PER_ROW)
+    return {
+        "wording": words._asdict(),
+        "notes": [*[ESTIMATES] * (info.kind == TICKS), *notes_of(profile)],
+        "unit": info.unit,
+        "estimate": ESTIMATE if info.kind == TICKS else "",
+        "noTree": why_no_tree(info),
+        "columns": _columns(profile.whole.functions),
+        "timeline": timeline,
+        "symbols": symbols.pack(info.folders, sources),
+        "hasSource": bool(sources),
+        "tracks": whole + parts[: len(threads)],
+        "tags": parts[len(threads) :],
+        "moreThreads": len(every) - len(threads),
+        "moreTags": len(tags) - len(menu),
+    }
+
+
+def _columns(functions: FunctionTable) -> list[dict[str, str]]:
+    columns = list(COLUMNS)
+    if functions.calls is None:
+        columns[2:] = SAMPLE_COLUMNS
+    elif any(functions.invocations or ()):  # Times per call would only be times per resume.
+        del columns[3:]
+    first_of_option: dict[str, str] = {}
+    for metric in optional_metrics():
+        only = first_of_option.setdefault(metric.option or metric.name, metric.name)
+        if any(getattr(functions, only) or ()):
+            kind = {TIME: "longest" if metric.is_maximum else "wait"}.get(metric.unit, metric.unit)
+            label = metric.label.removesuffix(" time").capitalize()
+            columns.append({"label": label, "field": metric.name, "kind": kind, "only": only})
+    return columns
+
+
+def _parts(
+    parts: Sequence[ProfileData], rows: int, symbols: Symbols, schema: SchemaLike
+) -> list[dict[str, object]]:
+    """They share the rows."""
+    tracks = [part.whole for part in parts]
+    limits = Limits(
+        fair_share((len(track.functions.symbol) for track in tracks), rows),
+        fair_share((len(track.edges.caller) for track in tracks), rows),
+        fair_share((len(track.tree.parent) for track in tracks if track.tree), rows),
+        fair_share(map(_most_lines, tracks), rows),
+    )
+    return [
+        _track(part.whole, limits, symbols)
+        | {"layers": _layers(part, schema, min(rows // len(parts), LAYER_ROWS))}
+        for part in parts
+    ]
+
+
+def _timeline(profile: ProfileData, limit: int, symbols: Symbols) -> dict[str, object] | None:
+    """The `limit` longest spans, which are a proper nesting, as in the recorder. See lanes.js."""
+    if profile.info.threshold is None:
+        return None
+    every = sorted(
+        (time for each in profile.timeline for time in each.spans.duration), reverse=True
+    )
+    too_short = every[limit] if len(every) > limit else -math.inf
+    lanes, tables = [], [SpanTable.from_rows(())]
+    for (id, own, spans), suffix in with_suffixes(profile.timeline):
+        spans = spans.take([row for row, time in enumerate(spans.duration) if time > too_short])
+        numbers: Any = {row: symbols.number(own[row]) for row in dict.fromkeys(spans.function)}
+        tables.append(spans.replace(function=take(numbers, spans.function)))
+        lanes += [(clean(id.name + suffix), spans.size)] * (spans.size > 0)
+    kept = SpanTable.joined(tables)
+    # Times are whole nanoseconds, and a start counts from the one before. That compresses well.
+    starts, durations = ([round(t * 1e9, 0) for t in ts] for ts in (kept.start, kept.duration))
+    return {
+        "threshold": max(profile.info.threshold, too_short),
+        "left_out": len(every) - kept.size,
+        "lanes": lanes,
+        "calls": {
+            "symbol": _column("i", iter(kept.function)),
+            "depth": _column("i", iter(kept.depth)),
+            "start": _column("d", (start - before for before, start in pairwise([0.0, *starts]))),
+            "duration": _column("d", durations),
+        },
+    }
+
+
+def _most_lines(track: Track) -> int:
+    tables = track.lines, track.hits, track.line_calls
+    return max((len(table.line) for table in tables if table), default=0)
+
+
+def _layers(profile: ProfileData, schema: SchemaLike, limit: int) -> dict[str, object] | None:
+    symbols = profile.whole.functions.symbol
+    if profile.whole.tree is None or not any(symbol.layer or symbol.phase for symbol in symbols):
+        return None
+    rows, faults, overhead = layer_rows(profile, schema)
+    return {
+        "rows": rows[:limit],
+        "overhead": overhead,
+        "moreRows": len(rows[limit:]),
+        "faults": faults[:limit],
+        "moreFaults": len(faults[limit:]),
+    }
+
+
+def _track(track: Track, limits: Limits, symbols: Symbols) -> dict[str, object]:
+    @cache
+    def number(row: int) -> int:
+        return symbols.number(track.functions.symbol[row]) if row >= 0 else row
+
+    functions, edges = track.functions, track.edges
+    function_rows = keep_functions(functions, limits.functions)
+    edge_rows = keep_edges(edges, function_rows, limits.edges)
+    tree = track.tree and keep_nodes(track.tree, limits.nodes, overhead_row(functions.symbol))
+    return {
+        "name": clean(track.name),
+        "time": _finite(sum(functions.self_time)),
+        "programTime": _finite(program_time(functions)),
+        "count": count_of(track),
+        "sizes": {
+            "functions": len(functions.symbol),
+            "overhead": functions.symbol.count(OVERHEAD),
+            "edges": len(edges.caller),
+            "nodes": len(track.tree.parent) - 1 if track.tree else 0,
+        },
+        "functions": {
+            "symbol": _column("i", map(number, function_rows)),
+            "pruned_callers": _left_out(edges.callee, edge_rows, function_rows),
+            "pruned_callees": _left_out(edges.caller, edge_rows, function_rows),
+            **_values(functions, function_rows),
+        },
+        "edges": {
+            "caller": _column("i", (number(edges.caller[row]) for row in edge_rows)),
+            "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
+            **_values(edges, edge_rows),
+        },
+        **_lines(track, function_rows, limits.lines, number),
+        "tree": tree
+        and {
+            "parent": _column("i", iter(tree.parent)),
+            "symbol": _column("i", map(number, tree.function)),
+            **_values(tree, range(len(tree.parent))),
+        },
+    }
+
+
+def _finite(time: float) -> float:
+    return time if math.isfinite(time) else 0
+
+
+def _lines(
+    track: Track, functions: Iterable[int], limit: int, number: Callable[[int], int]
+) -> dict[str, dict[str, str]]:
+    """The heaviest lines of the functions that are listed, and the heaviest calls from lines."""
+    if not has_lines(track):
+        return {}
+    listed = set(functions)
+
+    def packed(table: HitTable | LineCallTable, **ends: Sequence[int]) -> dict[str, str]:
+        every = (
+            row
+            for row, keys in enumerate(zip(*ends.values(), strict=True))
+            if listed.issuperset(keys)
+        )
+        rows = heaviest(every, table.total_time, limit)
+        return {
+            **{
+                name: _column("i", (number(end[row]) for row in rows)) for name, end in ends.items()
+            },
+            "line": _column("d", (table.line[row] for row in rows)),
+            **_values(table, rows),
+        }
+
+    hits, calls = line_tables(track)
+    return {
+        "lines": packed(hits, symbol=hits.function),
+        "lineCalls": packed(calls, symbol=calls.function, callee=calls.callee),
+    }
+
+
+def _sources(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
+    """For each own file that the profile lists, its lines or why not. The heaviest get the room."""
+    functions, info = profile.whole.functions, profile.info
+    listed = {source.file for source in info.sources}
+    sources, found = Sources(info), dict[str, dict[str, object]]()
+    for row in heaviest(
+        range(len(functions.symbol) if listed else 0), functions.total_time, sys.maxsize
+    ):
+        symbol = functions.symbol[row]
+        if symbol.file in listed and symbol.file not in found and is_own(symbol, info):
+            text = sources.text_of(symbol.file)
+            if (size := sum(map(len, text.lines)) + len(text.lines)) > room:
+                found[symbol.file] = {"problem": "the file was left out to keep this page small"}
+            elif text.problem:
+                found[symbol.file] = {"problem": text.problem}
+            else:
+                room -= size
+                found[symbol.file] = {"lines": [text.line(n + 1) for n in range(len(text.lines))]}
+    return found
+
+
+def _left_out(ends: Sequence[int], edges: Iterable[int], functions: Iterable[int]) -> str:
+    """Count, for each function, the edges that end in it and were not kept."""
+    every, kept = Counter(ends), Counter(map(ends.__getitem__, edges))
+    return _column("i", (every.get(row, 0) - kept.get(row, 0) for row in functions))
+
+
+def _values(table: Table, rows: Sequence[int]) -> dict[str, str]:
+    """Counts stay exact. Times keep seven digits, of which the page shows three."""
+    return {
+        metric.name: _column("f" if metric.unit == TIME else "d", map(cells.__getitem__, rows))
+        for metric, cells in table.metrics()
+    }
+
+
+def _column(typecode: str, values: Iterable[float]) -> str:
+    cells = array(typecode, values)
+    if sys.byteorder == "big":
+        cells.byteswap()
+    return typecode + _compress(cells.tobytes())
+
+
+def _compress(data: bytes) -> str:
+    return base64.b64encode(zlib.compress(data, 1)).decode()

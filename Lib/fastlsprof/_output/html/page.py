@@ -1,0 +1,77 @@
+"""The HTML page: one file that holds its data, script and style, and may load nothing else."""
+
+import base64
+import hashlib
+import html
+import json
+from importlib.resources import files
+from string import Template
+
+from fastlsprof._analysis.layers.schema import SchemaLike, resolve_schema
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.names import clean
+from fastlsprof._output.wording import wording_of
+
+from .packing import pack
+
+MAX_BYTES = 14_000_000
+MAX_ROWS = 60_000  # of each table; the threads and tags share as many again
+
+
+def read_assets(*names: str) -> str:
+    return "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
+
+
+TEMPLATE = Template(read_assets("page.html"))
+STYLE = read_assets("page.css")
+SCRIPT = read_assets(
+    "text.js",
+    "data.js",
+    "tree.js",
+    "summary.js",
+    "flame.js",
+    "lanes.js",
+    "chart.js",
+    "timeline.js",
+    "table.js",
+    "details.js",
+    "source.js",
+    "layers.js",
+    "page.js",
+)
+
+
+def encode(
+    profile: ProfileData, schema: SchemaLike = None, *, max_bytes: int | None = None
+) -> bytes:
+    most = max_bytes or MAX_BYTES
+    rules = None if schema is None else resolve_schema(schema)  # once for all threads
+    rows = MAX_ROWS
+    while len(page := _fill(profile, rows, rules)) > most and rows > 1:
+        rows = rows * most // len(page) * 3 // 4
+    return page
+
+
+def _fill(profile: ProfileData, rows: int, schema: SchemaLike) -> bytes:
+    subject = wording_of(profile.info).subject
+    return TEMPLATE.substitute(
+        title=html.escape(clean(profile.info.title) or "Profile"),
+        subject=subject,
+        Subject=subject.capitalize(),
+        **embedded(pack(profile, rows, schema), STYLE, SCRIPT),
+    ).encode()
+
+
+def embedded(data: object, style: str, script: str) -> dict[str, str]:
+    """The fields that every page's template has. Its policy admits only what has these hashes."""
+    return {
+        "data": json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c"),
+        "style": style,
+        "style_hash": _hash(style),
+        "script": script,
+        "script_hash": _hash(script),
+    }
+
+
+def _hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

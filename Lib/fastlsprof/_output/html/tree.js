@@ -1,0 +1,139 @@
+// The call tree and its folded and inverted forms. A tree can be deeper than the stack.
+
+const heaviestFirst = (a, b) => b.total - a.total;
+const isLibrary = (symbol) => symbol.kind === "library" || symbol.kind === "builtin";
+
+class TreeNode {
+  total = 0;
+  self = 0;
+  count = 0;
+  folded = 0; // how many library frames below it are drawn as part of it
+  children = [];
+
+  constructor(symbol, parent) {
+    this.symbol = symbol;
+    this.parent = parent;
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+}
+
+// Neither a builtin nor a frame of C code.
+const isPython = ({ file, line }) => Boolean(file) && (line > 0 || /(\.py|>)$/.test(file.path));
+const isMine = (symbol) => symbol.kind === "own" && (!symbol.file || isPython(symbol));
+const standsApart = (symbol) => symbol.kind === "other" || isOverhead(symbol);
+
+// For each row, whether it is the user's. Generated code is on the side of its Python caller.
+function ownRows(table) {
+  const sides = [];
+  return table.symbol.map((symbol, row) => {
+    const caller = sides[table.parent[row]];
+    const own = symbol.file?.generated && caller !== undefined ? caller : isMine(symbol);
+    sides[row] = isPython(symbol) ? own : caller;
+    return own;
+  });
+}
+
+// Returns the nodes, parents first. Folding follows _model/fold.py: it keeps the frame by which a
+// library was entered, gives it the self time of the library frames below, and hangs the code that
+// those call back under it. What merely started the user's code is not its parent.
+function buildTree(table, fold) {
+  const nodes = [];
+  const nodeOf = [];
+  const hoisted = new Map();
+  const own = fold && ownRows(table);
+  const inside = []; // whether the user's code is at a row or above it
+  table.symbol.forEach((symbol, row) => {
+    const above = table.parent[row];
+    let parent = nodeOf[above];
+    if (fold && parent) {
+      inside[row] = own[row] || inside[above];
+      if (!(own[row] || own[above] || above === 0 || standsApart(symbol))) {
+        nodeOf[row] = parent;
+        parent.self += table.self_time[row];
+        parent.folded++;
+        return;
+      }
+      for (; own[row] && !inside[above] && parent.parent; parent = parent.parent) {
+        parent.total = Math.max(0, parent.total - table.total_time[row]);
+      }
+    }
+    let node = hoisted.get(parent)?.get(symbol);
+    if (!node) {
+      node = new TreeNode(symbol, parent);
+      nodes.push(node);
+      parent?.children.push(node);
+      if (fold) hoisted.set(parent, (hoisted.get(parent) ?? new Map()).set(symbol, node));
+    }
+    node.total += table.total_time[row];
+    node.self += table.self_time[row];
+    node.count += table.count[row];
+    nodeOf[row] = node;
+  });
+  for (const node of nodes) if (node.children.length > 1) node.children.sort(heaviestFirst);
+  return nodes;
+}
+
+// Self time by function, then by that function's caller, and so on up. The whole of it is
+// quadratic in the depth, so children are made when first asked for.
+class InvertedNode {
+  total = 0;
+  callers = []; // with `times`: the nodes that become its children, and the time that each brings
+  times = [];
+  #children = null;
+
+  constructor(symbol, parent) {
+    this.symbol = symbol;
+    this.parent = parent;
+    this.depth = parent ? parent.depth + 1 : 0;
+  }
+
+  add(caller, time) {
+    this.total += time;
+    if (caller.symbol === ROOT) return;
+    this.callers.push(caller);
+    this.times.push(time);
+  }
+
+  get children() {
+    if (!this.#children) {
+      const bySymbol = new Map();
+      this.callers.forEach(({ symbol, parent }, i) => {
+        if (!bySymbol.has(symbol)) bySymbol.set(symbol, new InvertedNode(symbol, this));
+        bySymbol.get(symbol).add(parent, this.times[i]);
+      });
+      this.#children = [...bySymbol.values()].sort(heaviestFirst);
+      this.callers = this.times = [];
+    }
+    return this.#children;
+  }
+}
+
+function invertTree(nodes) {
+  const root = new InvertedNode(ROOT, null);
+  for (const node of nodes) if (node.self > 0) root.add(node, node.self);
+  return root;
+}
+
+const HOT_SHARE = 0.02;
+
+// Follows the heaviest child for as long as it is hot and outweighs its parent's own work.
+function hotPath(root, programTime) {
+  const path = [];
+  for (let node = root; ; ) {
+    const next = node.children.find(({ symbol }) => symbol !== PRUNED && !isOverhead(symbol));
+    if (!next || next.total <= node.self || next.total < HOT_SHARE * programTime) return path;
+    path.push((node = next));
+  }
+}
+
+// The program's time in or under any of the symbols, counting nested ones once.
+function timeUnder(root, symbols) {
+  let time = 0;
+  for (const pending = [root]; pending.length; ) {
+    const node = pending.pop();
+    if (isOverhead(node.symbol)) continue;
+    if (symbols.has(node.symbol)) time += node.total;
+    else for (const child of node.children) pending.push(child);
+  }
+  return time;
+}

@@ -1,0 +1,1 @@
+"""The native file: an ordinary pstats file, followed by a trailer with the whole model."""

@@ -1,0 +1,161 @@
+"""What must hold of values from a file, so that no report can crash or loop on them."""
+
+import math
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from operator import lt
+
+from fastlsprof import _core
+from fastlsprof._model.columns import number
+from fastlsprof._model.data import KINDS, SECONDS, TICKS, ProfileData
+from fastlsprof._model.symbols import SCOPE_FILE
+from fastlsprof._model.tables import (
+    ROOT,
+    TRUNCATED,
+    EdgeTable,
+    FunctionTable,
+    LineCallTable,
+    SpanTable,
+    Table,
+    TreeTable,
+)
+from fastlsprof._model.tracks import Track
+from fastlsprof._model.types import Any
+
+MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such overflows
+MAX_COUNT = 9e18  # a little under 2**63
+MIN_INTERVAL = 1e-12
+MAX_DATE = MAX_COUNT / 1e9  # so that it can be given in nanoseconds
+_ROUNDING = 1e-12  # of the time at which a span ends
+
+
+class BadFile(Exception):
+    """Its message completes the sentence "cannot load FILE: ..."."""
+
+
+def require(condition: object, otherwise: str) -> None:
+    if not condition:
+        raise BadFile(otherwise)
+
+
+def check_tracks(tracks: Sequence[Track]) -> None:
+    require(len({track.id for track in tracks}) == len(tracks), "two threads have the same name")
+    for track in tracks:
+        tags = track.id.tags
+        require(tags == tuple(sorted(dict(tags).items())), "its tags are out of order")
+        require(all(map(_is_complete, track.tables().values())), "a table lacks a column")
+        functions, edges = len(track.functions.symbol), track.edges
+        for ends in edges.caller, edges.callee:
+            require(_within(ends, 0, functions), "a call refers to a function that is not there")
+        pairs = number(edges.caller, edges.callee)[1]
+        require(len(pairs) == len(edges.caller), "a pair of caller and callee is listed twice")
+        for tree in track.tree, track.lines:
+            if tree is not None:
+                _check_tree(tree, functions)
+        _check_exact_lines(track)
+
+
+def check_ranges(profile: ProfileData) -> None:
+    """The only limits that a recorder or a sum can exceed. Quick enough for every save."""
+    info, counts = profile.info, 0.0
+    for column in _values(profile.tracks):
+        least, _, magnitude = _core.bounds((column,))
+        if column.typecode == "q":
+            require(least >= 0, "a count is negative")
+            counts += magnitude
+        else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
+            require(magnitude < MAX_TIME, "a time is out of range")
+    require(counts < MAX_COUNT, "its counts are too large to add up")
+    in_range = MIN_INTERVAL <= info.interval < MAX_TIME if info.sampled else info.interval == 0
+    require(in_range, "its interval is out of range")
+
+
+def check_profile(profile: ProfileData) -> None:
+    info, sampled = profile.info, profile.info.sampled
+    check_tracks(profile.tracks)
+    check_ranges(profile)
+    dated = 0 <= info.started < MAX_DATE and 0 <= info.duration < MAX_DATE
+    require(dated, "its start or duration is out of range")
+    require(info.kind in KINDS, "its kind is unknown")
+    require(info.unit in (SECONDS, TICKS), "its unit is unknown")
+    require(0 <= (info.threshold or 0) < MAX_TIME, "its threshold is out of range")
+    require(info.threshold is not None or not profile.timeline, "it has spans but no threshold")
+    for note in info.notes:
+        require(abs(note.part) + abs(note.whole) < MAX_TIME, "a note's numbers are out of range")
+    for track in profile.tracks:
+        require(info.unit == SECONDS or not (sampled or track.tree), "it has a tree in ticks")
+        for table in filter(None, (track.functions, track.tree, track.lines)):
+            has_samples = table.samples is not None and table.self_samples is not None
+            require(has_samples == sampled, "it has only one of samples and an interval")
+        require(not (sampled and track.hits), "it has both samples and exact lines")
+        require(not track.lines or min(track.lines.line) >= -1, "a line number is negative")
+        for symbol in (s for s in track.functions.symbol if s.layer or s.phase or s.subtract):
+            require(symbol.subtract in (0, 1), "a scope's subtract field is neither 0 nor 1")
+            require(symbol.file == SCOPE_FILE, "a function has the fields of a scope")
+
+
+def sum_of_counts(tracks: Iterable[Track]) -> float:
+    """No count can exceed this, however the tracks are added up."""
+    return sum(_core.bounds((column,))[2] for column in _values(tracks) if column.typecode == "q")
+
+
+def _values(tracks: Iterable[Track]) -> Iterator["array[Any]"]:
+    tables = (table for track in tracks for table in track.tables().values())
+    return (cells for table in tables for _, cells in table.metrics())
+
+
+def _is_complete(table: Table) -> bool:
+    """Whether it has the columns that every output takes for granted."""
+    needed = {*table.KEYS, "total_time"}
+    needed |= set() if isinstance(table, LineCallTable) else {"self_time"}
+    if isinstance(table, FunctionTable | EdgeTable) and table.calls is not None:
+        needed.add("primitive_calls")
+    return needed <= vars(table).keys() and table.count is not None
+
+
+def _check_tree(tree: TreeTable, functions: int) -> None:
+    rows = len(tree.parent)
+    require(rows and tree.parent[0] == -1 and tree.function[0] == ROOT, "the tree has no root")
+    require(
+        _within(tree.parent[1:], 0, rows) and all(map(lt, tree.parent, range(rows))),
+        "a node does not follow its parent",
+    )
+    require(
+        _within(tree.function, TRUNCATED, functions) and ROOT not in tree.function[1:],
+        "a node refers to a function that is not there",
+    )
+
+
+def check_spans(spans: SpanTable, functions: int) -> None:
+    require(_within(spans.function, 0, functions), "a span refers to a function that is not there")
+    ends, latest = [math.inf], 0.0  # of the last span and its callers, and its start
+    for depth, start, duration in spans.rows("depth", "start", "duration"):
+        require(latest <= start and duration >= 0, "its spans are out of order")
+        require(start + duration < MAX_TIME, "a time is out of range")
+        end, latest = start + duration, start
+        slack = end * _ROUNDING
+        inside = 0 <= depth < len(ends) and end <= ends[depth] + slack
+        follows = inside and (depth + 1 == len(ends) or ends[depth + 1] <= start + slack)
+        require(follows, "its spans do not nest")
+        ends[depth + 1 :] = [end]
+
+
+def _check_exact_lines(track: Track) -> None:
+    hits, calls = track.hits, track.line_calls
+    if hits is None or calls is None:
+        require(not (hits or calls), "it has only one of lines and their calls")
+        return
+    for column in hits.function, calls.function, calls.callee:
+        within = _within(column, 0, len(track.functions.symbol))
+        require(within, "a line refers to a function that is not there")
+    for column in hits.line, calls.line:
+        require(_within(column, -1, 2**31), "a line number is out of range")
+    require(hits.hits is not None and calls.calls is not None, "a table lacks a column")
+    for table in hits, calls:
+        distinct = number(*(getattr(table, key) for key in table.KEYS))[1]
+        require(len(distinct) == table.size, "a line is listed twice")
+
+
+def _within(column: "array[int]", start: int, stop: int) -> bool:
+    least, most, _ = _core.bounds((column,))
+    return start <= least and most < stop

@@ -1,0 +1,193 @@
+"""All that pstats cannot hold, placed after its table. See docs/internals/native-file.rst."""
+
+from binascii import crc32
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
+from operator import itemgetter
+
+from fastlsprof._model.columns import take
+from fastlsprof._model.data import Info, Note, ProfileData, SourceFile
+from fastlsprof._model.metrics import METRICS, TIME
+from fastlsprof._model.origins import Folder
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tables import SpanTable
+from fastlsprof._model.timeline import timeline_of
+from fastlsprof._model.tracks import TABLES, Track, TrackId
+from fastlsprof._model.types import Any
+from fastlsprof._os.modules import deferred
+
+from .checks import BadFile, check_profile, check_spans, require
+from .columns import FLOAT, INT, TEXT, Reader, Section, Writer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from . import upgrade
+else:
+    upgrade = deferred(f"{__package__}.upgrade")
+
+VERSION = 3
+MAGIC = b"fastlsprof\r\n"
+
+# The format, together with the keys of the model's tables and the names of the metrics. A name here
+# is in users' files, and so can never change.
+_ID = {"thread": TEXT, "task": TEXT, "process": TEXT, "pid": INT}
+COLUMNS = {
+    "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
+    | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT, "threshold": FLOAT},
+    "notes": {"code": TEXT, "text": TEXT, "number": INT, "part": FLOAT, "whole": FLOAT},
+    "folders": {"path": TEXT, "library": INT},
+    "sources": {"file": TEXT, "digest": TEXT, "text": TEXT},
+    "symbols": {"name": TEXT, "file": TEXT, "line": INT, "plain_name": TEXT, "variant": TEXT}
+    | {"layer": TEXT, "phase": TEXT, "subtract": INT},
+    "track": _ID | {"name": TEXT},  # Up to version 2 it had only a name.
+    "timeline": _ID,
+    "tags": {"key": TEXT, "value": TEXT},
+    "spans": {"function": INT, "depth": INT, "start": FLOAT, "duration": FLOAT},
+}
+_OF_THE_INFO = {"notes": Note, "folders": Folder, "sources": SourceFile}
+_FOOTER = 8 + 4 + 4 + len(MAGIC)  # where the trailer starts, its version, and the checksum
+
+
+class TooNew(BadFile):
+    """The trailer is intact, but of a version that came after this one."""
+
+
+def _columns_of(table: str) -> Mapping[str, str]:
+    if table not in TABLES:
+        return COLUMNS.get(table, {})
+    metrics = {name: FLOAT if metric.unit == TIME else INT for name, metric in METRICS.items()}
+    return dict.fromkeys(TABLES[table].KEYS, INT) | metrics
+
+
+def _column_for(field: str) -> str:
+    return "text" if field == "template" else field
+
+
+def append(pstats: bytes, profile: ProfileData) -> bytes:
+    """Return the content of a native file that begins with *pstats*."""
+    writer = Writer()
+
+    def write(name: str, columns: Mapping[str, Any]) -> None:
+        declared = _columns_of(name)
+        writer.table(
+            name, {c: (declared[c], cells) for c, cells in columns.items() if c in declared}
+        )
+
+    def write_rows(name: str, row: Any, rows: Sequence[Any]) -> None:
+        """An optional column with nothing in it is left out."""
+        columns = {}
+        for index, field in enumerate(row._fields):
+            get = itemgetter(index)
+            if field not in row._field_defaults or index == 0 or any(map(get, rows)):
+                columns[_column_for(field)] = [*map(get, rows)]
+        write(name, columns)
+
+    write("info", {k: [value] for k, value in profile.info._asdict().items() if value is not None})
+    for name, row in _OF_THE_INFO.items():
+        if listed := getattr(profile.info, name):
+            write_rows(name, row, listed)
+    symbols, places = _shared_symbols(profile)
+    write_rows("symbols", Symbol, symbols)
+    for track in profile.tracks:
+        write_rows("track", TrackId, [track.id])
+        if track.id.tags:
+            write("tags", dict(zip(COLUMNS["tags"], zip(*track.id.tags, strict=True), strict=True)))
+        for name, table in track.tables().items():
+            write(name, vars(table) | ({"symbol": next(places)} if name == "functions" else {}))
+    for id, _, spans in profile.timeline:
+        write_rows("timeline", TrackId, [id])
+        write("spans", vars(spans) | {"function": take(next(places), spans.function)})
+    chunks = [*writer.chunks, len(pstats).to_bytes(8, "little"), VERSION.to_bytes(4, "little")]
+    checksum = 0
+    for chunk in chunks:
+        checksum = crc32(chunk, checksum)
+    return b"".join([pstats, *chunks, checksum.to_bytes(4, "little"), MAGIC])
+
+
+def _shared_symbols(profile: ProfileData) -> tuple[Sequence[Symbol], Iterator[Sequence[int]]]:
+    """Each symbol once, and the rows among those of each track's, then of each timeline's."""
+    each = [t.functions.symbol for t in profile.tracks] + [t.symbols for t in profile.timeline]
+    if len(each) == 1:
+        return each[0], iter([range(len(each[0]))])
+    rows: dict[Symbol, int] = {}
+    places = [[rows.setdefault(symbol, len(rows)) for symbol in own] for own in each]
+    return list(rows), iter(places)
+
+
+def decode(data: bytes) -> ProfileData:
+    """Return the profile in the trailer of a whole file."""
+    end, view = len(data) - _FOOTER, memoryview(data)
+    require(end > 0 and data.endswith(MAGIC), "its end is missing")
+    fields = (0, 8), (8, 12), (12, 16)
+    start, version, checksum = (int.from_bytes(view[end:][a:b], "little") for a, b in fields)
+    require(crc32(view[start : end + 12]) == checksum, "its checksum is wrong")
+    if version > VERSION:
+        raise TooNew(
+            f"it has format version {version}, and this fastlsprof reads up to {VERSION}: upgrade"
+        )
+    try:
+        profile = _assemble(_tables(view[start:end]), version)
+    except _MALFORMED:
+        raise BadFile("its header does not describe its content") from None
+    check_profile(profile)
+    return profile
+
+
+def kind_in(damaged: bytes) -> str | None:
+    """The kind of profile, if what is left of a trailer still starts by giving it."""
+    try:
+        return str(next(_tables(memoryview(damaged)))[1]["kind"][0])
+    except (BadFile, StopIteration, *_MALFORMED):
+        return None
+
+
+_MALFORMED = TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError
+
+
+def _tables(data: memoryview) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Tables and columns that are not declared are passed over."""
+    is_version_1 = bytes(data[:5]) != b"info "
+    for name, columns in upgrade.from_version_1(data) if is_version_1 else Reader(data).tables():
+        declared = _columns_of(name)
+        known = {column: found for column, found in columns.items() if column in declared}
+        for column, (kind, _) in known.items():
+            require(kind == declared[column], f"the column {column} has the wrong type")
+        yield name, {column: values for column, (_, values) in known.items()}
+
+
+def _rows(row: Any, columns: Mapping[str, Any]) -> list[Any]:
+    size = max(map(len, columns.values()))
+    complete = [
+        columns[name] if (name := _column_for(f)) in columns else [row._field_defaults[f]] * size
+        for f in row._fields
+    ]
+    return list(map(tuple.__new__, repeat(row), zip(*complete, strict=True)))
+
+
+def _assemble(tables: Iterator[tuple[str, dict[str, Any]]], version: int) -> ProfileData:
+    shared: Section = {}
+    parts: list[Section] = []
+    for name, columns in tables:
+        if name in ("track", "timeline"):
+            parts.append({})
+        (parts[-1] if parts else shared)[name] = columns
+    if version < 3:
+        upgrade.from_version_2(shared, parts)
+    (info,), symbols = _rows(Info, shared["info"]), _rows(Symbol, shared["symbols"])
+    listed = {n: tuple(_rows(row, shared[n])) for n, row in _OF_THE_INFO.items() if n in shared}
+    tracks, timelines = [], []
+    for part in parts:
+        (id,) = _rows(TrackId, part.get("track") or part["timeline"])
+        if "timeline" in part:
+            spans = SpanTable(**part["spans"])
+            check_spans(spans, len(symbols))
+            timelines += timeline_of(id, symbols, spans)
+            continue
+        if tags := part.get("tags"):
+            id = id._replace(tags=tuple(zip(tags["key"], tags["value"], strict=True)))
+        part["functions"]["symbol"] = [symbols[row] for row in part["functions"]["symbol"]]
+        own: Any = {name: table(**part[name]) for name, table in TABLES.items() if name in part}
+        tracks.append(Track(id, **own))
+    return ProfileData(
+        tracks, info._replace(by_line=bool(info.by_line), **listed), timeline=timelines
+    )

@@ -1,0 +1,1 @@
+"""Reading files, ours and those of other tools, into the model."""

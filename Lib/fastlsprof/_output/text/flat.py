@@ -1,0 +1,73 @@
+"""The flat view: a line for each function."""
+
+import math
+from collections.abc import Iterator
+
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.labels import labels_for
+from fastlsprof._model.symbols import overhead_row
+from fastlsprof._os.terminal import Style
+from fastlsprof._output.wording import amounts, counted, percent, program_time, share, wording_of
+
+from .heading import heading
+from .sorting import function_orders, order_in_words, shown_rows, times_per_call
+from .table import RECURSIVE, Column, Layout, optional_columns, percent_column
+
+
+def orders() -> list[str]:
+    return function_orders("self", "total")
+
+
+def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    yield from heading(profile, order_in_words(profile, order), style)
+    functions = profile.whole.functions
+    if not functions.symbol:
+        return
+    labels = labels_for(functions.symbol, profile.info.folders)
+    rows, rest = shown_rows(functions, labels, order, limit)
+    own, total = amounts(profile.info)
+    overhead, whole = overhead_row(functions.symbol), program_time(functions)
+
+    def rank(column: str, otherwise: int) -> int:
+        return 0 if column == order else otherwise
+
+    count, primitive = functions.count, functions.primitive_count
+    words = wording_of(profile.info)
+    every_count = ["" if row == overhead else f"{count[row]:,}" for row in rows]
+    if (ended := functions.self_samples) is not None:
+        counts = [
+            Column(f"self {words.counts}", [f"{ended[row]:,}" for row in rows], 2),
+            Column(f"total {words.counts}", every_count, rank("calls", 4)),
+        ]
+    else:
+        means = times_per_call(functions)
+        per_call = [total(means[row]) if count[row] else "" for row in rows]
+        counts = [
+            Column(words.counts, every_count, rank("calls", 2)),
+            Column(f"per {words.noun}", per_call, rank("per-call", 4)),
+        ]
+    optional, legends = optional_columns(functions, rows, order)
+    times = [
+        Column("self", [own(functions.self_time[row]) for row in rows], 0),
+        Column("total", [total(functions.total_time[row]) for row in rows], rank("total", 1)),
+    ]
+    # The share follows the time that it is a share of.
+    place, shared = (2, functions.total_time) if order == "total" else (1, functions.self_time)
+    shares = [None if row == overhead else shared[row] for row in rows]
+    times.insert(place, percent_column(shares, whole, 3))
+    table = Layout([*times, *counts, *optional], style, words.subject)
+    yield ""
+    yield table.header
+    recursive = {row for row in rows if count[row] != primitive[row]}
+    for row, values in zip(rows, table.values, strict=True):
+        yield values + table.function(labels[row], mark=RECURSIVE if row in recursive else "")
+    time = math.fsum(functions.self_time[row] for row in rest)
+    left_out = (
+        f"The limit left out {counted(len(rest), words.row)}, "
+        f"with {own(time)} ({percent(share(time, whole))}) of self time."
+    )
+    yield from table.footnotes(
+        left_out if rest else "",
+        f"{RECURSIVE} recursive" if recursive else "",
+        *legends,
+    )

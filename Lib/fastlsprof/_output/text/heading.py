@@ -1,0 +1,63 @@
+"""What every view says before its values."""
+
+from collections.abc import Iterator
+
+from fastlsprof._model.data import ALL_TRACKS, TICKS, ProfileData
+from fastlsprof._model.names import clean
+from fastlsprof._model.symbols import OVERHEAD
+from fastlsprof._model.tracks import count_of
+from fastlsprof._os.terminal import BOLD, PLAIN, YELLOW, Style
+from fastlsprof._output.wording import ESTIMATES, about_timeline, amounts, counted, wording_of
+
+NAMED_THREADS = 8
+
+
+def totals(profile: ProfileData) -> str:
+    whole, words = profile.whole, wording_of(profile.info)
+    if not whole.functions.symbol:
+        return words.nothing
+    count = counted(count_of(whole), words.noun)
+    rows = counted(sum(symbol != OVERHEAD for symbol in whole.functions.symbol), words.row)
+    amount, _ = amounts(profile.info)
+    kind = words.kind and f" of {words.kind}"
+    return f"{amount(profile.total_time)}{kind} in {count} of {rows}"
+
+
+def _basis(profile: ProfileData, style: Style) -> Iterator[str]:
+    """How the values came about, or else what to do about having none."""
+    words = wording_of(profile.info)
+    if not profile.whole.functions.symbol:
+        if words.advice:
+            yield from style.prose(words.advice, YELLOW)
+    elif words.basis:
+        yield from style.prose(f"Times are estimates, from {words.basis}.")
+    elif profile.info.kind == TICKS:
+        yield from style.prose(ESTIMATES)
+
+
+def heading(profile: ProfileData, order: str, style: Style) -> Iterator[str]:
+    subject = [profile.info.title, "" if profile.name == ALL_TRACKS else profile.name]
+    title = clean(", ".join(filter(None, subject)))
+    text = totals(profile) + (f", {order}" if profile.whole.functions.symbol else "")
+    yield from style.prose(f"{title}: {text}" if title else text[0].upper() + text[1:], BOLD)
+    yield from remarks(profile, style)
+
+
+def remarks(profile: ProfileData, style: Style, threads_tint: str = PLAIN) -> Iterator[str]:
+    yield from _basis(profile, style)
+    if len(profile.threads) > 1:
+        yield from style.prose(_threads(profile), threads_tint)
+    if profile.info.threshold is not None:
+        yield from style.prose(about_timeline(profile))
+    for note in profile.info.notes:
+        yield from style.prose(clean(note.text), YELLOW)
+
+
+def _threads(profile: ProfileData) -> str:
+    times = {thread.name: thread.total_time for thread in profile.threads}
+    busiest = sorted(times, key=times.__getitem__, reverse=True)[:NAMED_THREADS]
+    amount, _ = amounts(profile.info)
+    names = [f"{clean(name)} ({amount(times[name])})" for name in busiest]
+    if len(times) > len(busiest):
+        names.append(f"and {len(times) - len(busiest):,} more")
+    return f"{len(times):,} threads, added up: {', '.join(names)}"

@@ -1,0 +1,69 @@
+"""The imports view: modules under those that imported them."""
+
+from collections.abc import Iterator
+
+from fastlsprof._analysis.imports import EXTENSIONS, LIBRARIES, LOADING, imports_of
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.labels import labels_for
+from fastlsprof._model.names import module_name
+from fastlsprof._model.symbols import is_module
+from fastlsprof._os.terminal import YELLOW, Style
+from fastlsprof._output.wording import (
+    counted,
+    duration,
+    percent,
+    program_time,
+    share,
+    why_no_tree,
+    wording_of,
+)
+
+from .branches import Outline
+from .heading import heading
+from .tree import draw
+
+LEGENDS = {
+    LOADING: "finding, reading and compiling that cannot be put down to one module, mostly for"
+    " those beside it.",
+    EXTENSIONS: "built-in and compiled modules, which have no frame to name them.",
+    LIBRARIES: "importing the modules that were folded, and finding and reading the others.",
+}
+NOTHING = (
+    "No imports were recorded. A module that was imported before recording began is not loaded"
+    " again, and a profile of only your own code shows only your own modules: for those of"
+    " libraries, leave out --mine and --only."
+)
+NOT_SAMPLED = (
+    "No sample fell in an import. A module that was imported before recording began is not loaded"
+    " again."
+)
+FOLDED = "Libraries are folded, so their modules have no rows. A full profile shows them."
+
+
+def orders() -> list[str]:
+    return ["total"]
+
+
+def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> Iterator[str]:
+    functions, calls = profile.whole.functions, profile.whole.tree
+    if calls is None and functions.symbol:
+        raise ValueError(why_no_tree(profile.info))
+    yield from heading(profile, "by import time", style)
+    if calls is None or not functions.symbol:
+        return
+    sampled, folders = profile.info.sampled, profile.info.folders
+    symbols, tree, folded = imports_of(functions.symbol, calls)
+    if not symbols:
+        yield from style.prose(NOT_SAMPLED if sampled else NOTHING, YELLOW)
+        return
+    time = tree.total_time[0]
+    modules = counted(sum(map(is_module, symbols)), "Python module")
+    seen = f"{wording_of(profile.info).counts} in " if sampled else ""
+    part = percent(share(time, program_time(functions)))
+    yield from style.prose(f"Imports took {duration(time)} ({part}), with {seen}{modules}.")
+    if folded:
+        yield from style.prose(FOLDED, YELLOW)
+    named = [s._replace(name=module_name(s, folders) or s.name) for s in symbols]
+    legends = {row: f"{s.name}: {LEGENDS[s]}" for row, s in enumerate(symbols) if s in LEGENDS}
+    outline = Outline(tree, limit, None)
+    yield from draw(outline, labels_for(named, folders), style, "module", legends=legends)

@@ -1,0 +1,122 @@
+"""The layout that all views share: columns of values, and then a function."""
+
+import sys
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from fastlsprof._model.labels import Label
+from fastlsprof._model.metrics import optional_metrics
+from fastlsprof._model.tables import FunctionTable
+from fastlsprof._os.terminal import BOLD, DIM, PLAIN, RED, YELLOW, Style, keep_end, width_of
+from fastlsprof._output.wording import amount_of, percent, share
+
+GAP = "  "
+RECURSIVE = "↻"
+
+_CONTINUED = str.maketrans("├└←→+0123456789", "│".ljust(15))  # what goes under an indentation
+
+
+class Column(NamedTuple):
+    title: str
+    cells: Sequence[str]
+    rank: int  # where the terminal is narrow the highest goes first, and 0 always stays
+    tints: Sequence[str] = ()
+
+
+def percent_column(times: Sequence[float | None], whole: float, rank: int) -> Column:
+    """None leaves a cell empty."""
+    shares = [share(time or 0.0, whole) for time in times]
+    cells = ["" if time is None else percent(s) for time, s in zip(times, shares, strict=True)]
+    tints = [RED if s >= 0.2 else YELLOW if s >= 0.05 else PLAIN for s in shares]
+    return Column("%", cells, rank, tints)
+
+
+def optional_columns(
+    functions: FunctionTable, rows: Sequence[int], order: str, blank_lines: int = 0
+) -> tuple[list[Column], list[str]]:
+    """A column for each optional metric that has a value, and the legends of those.
+
+    The metrics of one option go together: their cells are empty where all of them are 0.
+    """
+    columns, legends = [], []
+    for _, group in groupby(optional_metrics(), lambda metric: metric.option or metric.name):
+        recorded = {m: cells for m in group if (cells := getattr(functions, m.name))}
+        if not any(map(any, recorded.values())):
+            continue
+        applies = [any(cells[row] for cells in recorded.values()) for row in rows]
+        for metric, cells in recorded.items():
+            texts = [
+                amount_of(metric, cells[row]) * a for row, a in zip(rows, applies, strict=True)
+            ]
+            rank = 0 if order in metric.sort_keys else metric.rank
+            columns.append(Column(metric.heading, texts + [""] * blank_lines, rank))
+            legends.append(metric.legend)
+    return columns, legends
+
+
+class Layout:
+    """A line is one of `values`, followed by what `function` or `remark` returns."""
+
+    def __init__(self, columns: Sequence[Column], style: Style, subject: str = "function") -> None:
+        self._style = style
+        self._places = "layers and phases" if subject == "scope" else "files and lines"
+        self._width = style.width or sys.maxsize
+        wanted = min(30, self._width * 9 // 20)
+        kept = [(c, max(len(c.title), max(map(len, c.cells), default=0))) for c in columns]
+        while True:
+            indent = sum(width + len(GAP) for _, width in kept)
+            self.room = self._width - indent
+            last = max(range(len(kept)), key=lambda index: kept[index][0].rank)
+            if self.room >= wanted or kept[last][0].rank == 0:
+                break
+            del kept[last]
+        self.left_out = dict.fromkeys(c.title for c in columns if all(c is not k for k, _ in kept))
+        template = "".join(f"%{width}s{GAP}" for _, width in kept)
+        self.header = style.paint(template % tuple(c.title for c, _ in kept) + subject, DIM)
+        cells = [self._painted(column, width) for column, width in kept]
+        self.values = [template % row for row in zip(*cells, strict=True)]
+        self.no_values = " " * indent
+
+    def _painted(self, column: Column, width: int) -> Sequence[str]:
+        if not (self._style.color and column.tints):
+            return column.cells
+        cells = (cell.rjust(width) for cell in column.cells)
+        return list(map(self._style.paint, cells, column.tints))
+
+    def function(self, label: Label, before: str = "", mark: str = "", tint: str = "") -> str:
+        """A name and its place, which goes on a line of its own where both do not fit.
+
+        An indented function does without its place instead, if the name alone identifies it.
+        """
+        paint = self._style.paint
+        name, place = label.name, label.place
+        mark = mark and f" {mark}"
+        room = self.room - len(before) - len(mark)
+        if width_of(name) > room and name.startswith("<module "):
+            name = "<" + keep_end(name.removeprefix("<module "), max(room - 1, 2))
+        spare = room - width_of(name)
+        if label.inner and width_of(place) > spare - len(GAP):
+            place = f"{label.package}…{place.removeprefix(label.package + label.inner)}"
+        if not place or width_of(place) <= spare - len(GAP):
+            place = place and GAP + paint(place, DIM)
+        elif before and label.unique and spare >= 0:
+            place = ""
+            self.left_out[self._places] = None
+        else:
+            below = self.no_values + before.translate(_CONTINUED) + GAP
+            start = label.package if width_of(label.package) <= self._width // 2 else ""
+            place = start + keep_end(place.removeprefix(start), self._width - width_of(start))
+            place = "\n" + paint(below[: self._width - width_of(place)] + place, DIM)
+        name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
+        return paint(before, DIM) + name + paint(mark, YELLOW) + place
+
+    def remark(self, text: str, before: str) -> str:
+        room = max(self.room - len(before), 2)
+        return self._style.paint(before + keep_end(text[::-1], room)[::-1], DIM)
+
+    def footnotes(self, *sentences: str) -> list[str]:
+        if self.left_out:
+            sentences += (f"A wider terminal also shows: {', '.join(self.left_out)}.",)
+        lines = [line for text in sentences if text for line in self._style.prose(text, DIM)]
+        return ["", *lines] if lines else []

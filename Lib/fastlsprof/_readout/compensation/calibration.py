@@ -1,0 +1,178 @@
+"""What recording a call costs here and now, found by timing small loops with and without it.
+
+This runs inside the first enable(), so it imports nothing that the program might.
+"""
+
+import sys
+from time import perf_counter, thread_time
+
+from fastlsprof._core import Profiler
+
+from .loops import CALLS, HITS, LOOPS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Sequence
+    from typing import Any
+
+    # For each kind of call: seconds inside the callee, and outside it.
+    ByKind = dict[str, tuple[float, float]]
+    Loops = dict[str, Callable[..., None]]
+
+SECONDS_TO_SPEND = 0.012
+LEAST_ROUNDS, MAX_ROUNDS = 3, 15
+WARM_UPS = 2
+_LOOPS_MODULE = LOOPS["none"].run.__module__
+C_CALLEES = "builtin", "builtin method", "library class"
+
+
+class Costs:
+    """`calls` is what recording adds to each kind of call, and `line` to each hit of a line.
+
+    Where the hook also slows all bytecode, `slowdown` is the factor, and `instruction` is the most
+    seconds that it is taken to add to one instruction.
+    """
+
+    def __init__(
+        self, calls: "ByKind", slowdown: float = 1.0, instruction: float = 0.0, line: float = 0.0
+    ) -> None:
+        self.calls, self.slowdown, self.instruction, self.line = calls, slowdown, instruction, line
+
+
+_known: dict[object, Costs] = {}
+UNKNOWN = Costs(dict.fromkeys(LOOPS, (0.0, 0.0)))
+
+
+class _Unmeasurable(Exception):
+    pass
+
+
+def costs(options: "dict[str, Any]", hidden: bool = False) -> Costs:
+    """`options` are the keywords of Profiler that bear on its cost; `only` is true or false.
+
+    `hidden` says that this thread's events are held back, because another profiler is running.
+    """
+    try:
+        if options["timer"] is not None:  # what it costs may change, and it must not be kept alive
+            return _measure(options, hidden)
+        key = *options.values(), hidden, sys.gettrace() is None  # other hooks change the costs
+        if key not in _known:
+            _known[key] = _measure(options, hidden)
+        return _known[key]
+    except _Unmeasurable:
+        return UNKNOWN
+
+
+def _measure(options: "dict[str, Any]", hidden: bool) -> Costs:
+    timer, unit = options["timer"], options["timeunit"] or 1.0
+    clock = timer or (thread_time if options["clock"] == "cpu" else perf_counter)
+    keywords: dict[str, Any] = options | {"only": _LOOPS_MODULE if options["only"] else None}
+    profiler = Profiler(**keywords, threads="current", tree=True)
+    # On 3.11, what these loops measure is part of the slowing of all bytecode.
+    offered = options | {"monitoring": sys.version_info >= (3, 12)}
+    loops = {kind: loop.run for kind, loop in LOOPS.items() if offered.get(loop.needs, True)}
+    values = tuple(range(CALLS))
+    # Without builtins the hook is as a rule the frame evaluator, which leaves bytecode alone.
+    slows_bytecode = sys.version_info < (3, 12) and (options["builtins"] or options["only"])
+    plain: list[dict[str, float]] = []
+    recorded: list[ByKind] = []
+    deadline = perf_counter() + SECONDS_TO_SPEND
+    while len(plain) < LEAST_ROUNDS or (len(plain) < MAX_ROUNDS and perf_counter() < deadline):
+        _warm_up(profiler, loops, values)
+        plain.append({kind: _time(loop, values, clock) * unit for kind, loop in loops.items()})
+        recorded.append(_record(profiler, loops, values, hidden))
+    # A cost is a difference of many times, so each of those is cleared of interruptions first.
+    return _compare(
+        {kind: _median(r[kind] for r in plain) for kind in loops},
+        {
+            kind: (_median(r[kind][0] for r in recorded), _median(r[kind][1] for r in recorded))
+            for kind in loops
+        },
+        slows_bytecode,
+    )
+
+
+def _warm_up(profiler: Profiler, loops: "Loops", values: "Sequence[int]") -> "list[Any]":
+    """Switching the hook has undone the interpreter's specialisation. Returns the entries so far.
+
+    Plain and recorded runs both follow this, so that neither finds the CPU's caches warmer.
+    """
+    for _ in range(WARM_UPS):
+        for loop in loops.values():
+            loop(values)
+    return profiler.getstats()
+
+
+def _time(
+    loop: "Callable[..., None]", values: "Sequence[int]", clock: "Callable[[], Any]"
+) -> float:
+    try:
+        start = clock()
+        loop(values)
+        elapsed = float(clock() - start)
+    except Exception as error:  # the profiler reports a failing timer, and the program runs on
+        raise _Unmeasurable from error
+    if not abs(elapsed) < float("inf"):
+        raise _Unmeasurable
+    return elapsed
+
+
+def _run_twice(profiler: Profiler, loops: "Loops", values: "Sequence[int]") -> "dict[object, Any]":
+    """Returns the entries as they were after the warm-up."""
+    profiler.enable()  # again, because on 3.11 call_tracing() does not switch the hook back on
+    warm = _warm_up(profiler, loops, values)
+    for loop in loops.values():
+        loop(values)
+    return {entry.code: entry for entry in warm}
+
+
+def _record(profiler: Profiler, loops: "Loops", values: "Sequence[int]", hidden: bool) -> "ByKind":
+    """For each loop: the time in what it calls, and its own."""
+    profiler.clear()
+    profiler.enable()
+    try:
+        arguments = profiler, loops, values
+        warm = sys.call_tracing(_run_twice, arguments) if hidden else _run_twice(*arguments)
+    finally:
+        profiler.disable()
+    both = {entry.code: entry for entry in profiler.getstats()}
+    times = {}
+    for kind, loop in loops.items():
+        if loop.__code__ not in warm:  # we are inside a trace function, where no events are sent
+            raise _Unmeasurable
+        before, after = warm[loop.__code__], both[loop.__code__]
+        own = after.inlinetime - before.inlinetime
+        times[kind] = after.totaltime - before.totaltime - own, own
+    return times
+
+
+def _compare(plain: "dict[str, float]", recorded: "ByKind", slows_bytecode: bool) -> Costs:
+    """What a call costs unrecorded is no overhead. Caller and callee are left half of it each."""
+    line = _line_cost(plain, recorded) if "line" in plain else 0.0
+    before, after = plain["none"], recorded["none"][1] - line * HITS
+    slowdown = after / before if slows_bytecode and 0 < before < after else 1.0
+    calls = dict(UNKNOWN.calls)
+    for kind, (callee, own) in recorded.items():
+        loop = LOOPS[kind]
+        callee, own = callee - line * loop.callee_lines, own - line * (HITS + loop.lines)
+        half = (plain[kind] - before) / 2
+        callees_half = half if kind in C_CALLEES else half * slowdown
+        known = sum(count * sum(calls[other]) for other, count in loop.besides.items())
+        added = max(0.0, callee + own - after - half * slowdown - callees_half - known)
+        inside = min(max(0.0, callee - callees_half), added)
+        # These loops cannot tell: one has a row for both, and the other's caller makes the object.
+        if kind in ("recursion", "constructor"):
+            inside = min(calls["python"][0] * CALLS, added)
+        calls[kind] = inside / loop.calls, (added - inside) / loop.calls
+    # A look-up that has lost its specialisation can add as much as a whole turn of this loop.
+    return Costs(calls, slowdown, before * (slowdown - 1) / CALLS, line)
+
+
+def _line_cost(plain: "dict[str, float]", recorded: "ByKind") -> float:
+    added = recorded["line"][1] - recorded["none"][1] - (plain["line"] - plain["none"])
+    return max(0.0, added / LOOPS["line"].lines)
+
+
+def _median(values: "Iterable[float]") -> float:
+    ordered = sorted(values)
+    return ordered[(len(ordered) - 1) // 2]

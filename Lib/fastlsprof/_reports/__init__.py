@@ -1,1 +1,0 @@
-"""Reports: they read what was recorded, and change nothing."""

@@ -1,1 +1,0 @@
-"""Rules on how much a profile may grow, and the reasons why one is broken."""

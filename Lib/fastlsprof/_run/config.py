@@ -1,0 +1,311 @@
+"""Config: the options of any front end, checked once, as a recorder and its outputs."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import os
+import sys
+
+from fastlsprof._model.metrics import metric_to_sort_by
+from fastlsprof._model.origins import is_module_name
+from fastlsprof._os.files import absolute
+from fastlsprof._os.modules import deferred, load
+from fastlsprof._output import DATA, OUTPUTS, encode, format_for
+from fastlsprof._output.cprofile_table import ORDERS
+
+from .hints import about_pstats_file
+from .options import IMPLIED, NO_FILE, NO_LAYERS, NOT_DATA, REFUSED
+from .parser import check_choice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from fastlsprof._analysis import filter as filters
+    from fastlsprof._analysis import trim as trimming
+    from fastlsprof._model.data import ProfileData
+    from fastlsprof._os import terminal
+    from fastlsprof._output.text import views
+
+    from .run import AnyRecorder
+else:
+    filters = deferred("fastlsprof._analysis.filter")
+    trimming = deferred("fastlsprof._analysis.trim")
+    terminal = deferred("fastlsprof._os.terminal")
+    views = deferred("fastlsprof._output.text.views")
+
+# The front ends: the command that runs a program, the magic or pytest, and two subcommands.
+COMMAND, EMBEDDED, ATTACH, REPORT = "command", "embedded", "attach", "report"
+
+DEFAULT_LIMIT = 40
+# The others end the run, come from faults, or are the profiler's own.
+SPARE_SIGNALS = "SIGUSR1", "SIGUSR2", "SIGHUP", "SIGQUIT", "SIGBREAK"
+
+_OF_CPROFILE = {"module", "code", "no_builtins", "sort", "dump_on"}
+# For each recorder, its module and the options that are its keywords.
+_RECORDERS = {
+    "Profile": ("profile", "max_nodes threads clock gc awaits context compensate"),
+    "Sampler": ("sampler", "interval capacity threads clock context"),
+    "Scopes": ("scopes", "max_nodes"),
+}
+# The module that reads out what a keyword records.
+_READERS = {
+    "timeline": "timeline",
+    "lines": "sources",
+    "compensate": "compensation.compensate",
+    "native": "c_frames",
+}
+
+
+class Config:
+    """*values* are what the parser found. Raises ValueError for options that cannot be met.
+
+    The result goes to `path` in `format`, or to standard output if there is only a format. If
+    there is a `view`, that is printed.
+    """
+
+    def __init__(self, values: dict[str, Any], front_end: str) -> None:
+        self.values, self.front_end = values, front_end
+        self.path: str | None = values.get("outfile")
+        self.every: float | None = values.get("every")
+        self.subprocesses = "subprocesses" in values
+        self.signal = _signal_named(values["dump_on"]) if "dump_on" in values else 0
+        self.schema: Any = None  # from prepare()
+        _check_values(values)
+        self.format: str | None = values.get("format", self.path and format_for(self.path))
+
+        sort = values.get("sort", "cumulative")
+        is_our_key = sort == "per-call" or metric_to_sort_by(sort)
+        self.is_cprofile_table = (
+            front_end == COMMAND and values.keys() <= _OF_CPROFILE and not is_our_key
+        )
+        flags = self._flags()
+        self.recorder = next((n for f, n in _BY_FLAG.items() if f in flags), "Profile")
+        self.view = None if self.is_cprofile_table else self._view(flags)
+        self._refuse(flags)
+        if not (self.view or self._is_data or is_our_key):
+            check_choice("-s", sort, ORDERS)  # cProfile takes -s beside -o too, and ignores it
+
+        is_traced = self.recorder == "Profile" and front_end != REPORT
+        # Exact lines form no tree or graph.
+        self._lines_as_rows = "lines" in values and (not is_traced or self.view in (None, "flat"))
+        self._only = [
+            _anchored(name) if front_end != REPORT else name for name in values.get("only", ())
+        ]
+        # --no-idle has to see the libraries' calls before they are folded.
+        self._filters_at_once = is_traced and "no_idle" not in values
+        self._trims = bool(values.keys() & {"no_idle", "focus"}) or (
+            not self._filters_at_once and bool(values.keys() & {"mine", "only"})
+        )
+        self.keywords = self._keywords(flags)
+
+    def _flags(self) -> dict[str, str]:
+        """Each option that holds, whether given or implied, and what the user wrote for it."""
+        values, flags = self.values, dict[str, str]()
+        for key, value in values.items():
+            flag = f"--{key.replace('_', '-')}"
+            flags[flag] = flag
+            if key in ("view", "clock", "threads"):
+                flags[f"{flag} {value}"] = f"{flag} {value}"
+        if self.front_end == REPORT:
+            return flags
+        for name, spelling in (values.get("view"), "--view {}"), (self.format, "the {} format"):
+            if name and OUTPUTS[name].needs:
+                flags.setdefault(f"--{OUTPUTS[name].needs}", spelling.format(name))
+        for flag, implied in IMPLIED.items():
+            if flag in flags:
+                flags.setdefault(implied, flags[flag])
+        if "--lines" in flags and "--no-idle" in flags:  # Exact lines hide the libraries' waits.
+            flags.setdefault("--sample", f"--no-idle with {flags['--lines']}")
+        if self.front_end == ATTACH:
+            flags[ATTACH] = ATTACH
+            exact = flags.get("--exact") or flags.get("--timeline")
+            flags.setdefault("--exact" if exact else "--sample", exact or ATTACH)
+        metric = metric_to_sort_by(values.get("sort"))
+        if metric and metric.option and not flags.keys() & _BY_FLAG:
+            flags.setdefault(f"--{metric.option}", f"-s {values['sort']}")
+        return flags
+
+    def _view(self, flags: dict[str, str]) -> str | None:
+        values = self.values
+        if "view" in values:
+            is_the_data = self.path is None and self._is_data and values["view"] == "flat"
+            return None if is_the_data else str(values["view"])
+        is_file = self.path not in (None, "/dev/stdout")
+        wants_layers = "schema" in values and self.format != "html"
+        if self.format and not (is_file and ("limit" in values or wants_layers)):
+            return None
+        if "schema" in values:
+            return "layers"
+        if "lines" in values and self.recorder == "Profile" and self.front_end != REPORT:
+            return "source"
+        return "tree" if values.keys() & {"tree", "max_nodes"} else "flat"
+
+    def _refuse(self, flags: dict[str, str]) -> None:
+        flags = dict(flags)
+        if self.view != "layers" and self.format != "html":
+            flags[NO_LAYERS] = f"--view {self.view}" if self.view else f"--format {self.format}"
+        if self.view is None:
+            flags.pop("--view", None)
+        if self.path is not None:  # These two are about the file then, and not about the view.
+            flags.pop("--format", None)
+            flags.pop("--no-source", None)
+        else:
+            flags[NO_FILE] = "standard output"
+            if self.front_end in (COMMAND, EMBEDDED) and not self._is_data:
+                flags[NOT_DATA] = "standard output"
+        if "--format" in flags:
+            flags["--format"] += f" {self.format}"
+        for flag, others, reason in REFUSED:
+            for other in others if flag in flags else ():
+                if other in flags:
+                    raise ValueError(f"{flags[flag]} cannot go with {flags[other]}: {reason}")
+
+    def _keywords(self, flags: dict[str, str]) -> dict[str, Any]:
+        values = self.values
+        keywords = {
+            key: values[key] for key in _RECORDERS[self.recorder][1].split() if key in values
+        }
+        if "--native" in flags:
+            keywords["native"] = "all" if "native_all" in values else True
+        if self.recorder == "Profile":  # The others always keep the tree.
+            keywords |= {key: True for key in ("tree", "lines", "awaits") if f"--{key}" in flags}
+            keywords |= {"tree": True} if self._trims else {}
+            keywords |= {"builtins": False} if "no_builtins" in values else {}
+            if "--timeline" in flags:
+                keywords["timeline"] = values.get("timeline_calls", True)
+        return keywords
+
+    @property
+    def _is_data(self) -> bool:
+        return self.format is not None and OUTPUTS[self.format].kind == DATA
+
+    @property
+    def warning(self) -> str:
+        """About the name of the file, to be shown before the work."""
+        if self.path == "-":
+            return "'-' names a file here; for standard output, write /dev/stdout"
+        is_by_default = self.format == "pstats" and "format" not in self.values
+        return about_pstats_file(self.path) if self.path and is_by_default else ""
+
+    def for_another_process(self) -> dict[str, Any]:
+        """Values that give the same Config there, whatever its working folder."""
+        paths = {key: absolute(self.values[key]) for key in self.values.keys() & {"outfile"}}
+        if os.path.exists(schema := self.values.get("schema", "")):
+            paths["schema"] = absolute(schema)
+        return self.values | paths | ({"only": self._only} if self._only else {})
+
+    def filter_terms(self) -> list[Any]:
+        return [*([filters.MINE] if "mine" in self.values else []), *self._only]
+
+    def new_recorder(self, **overrides: Any) -> AnyRecorder:
+        """Also loads what reading it out needs. Raises ValueError for what the recorder refuses."""
+        keywords = self.keywords | overrides
+        if self._filters_at_once and (terms := self.filter_terms()):
+            keywords["only"] = terms
+        if not self.is_cprofile_table or self.signal:
+            for reader in "calls", *(_READERS[key] for key in keywords.keys() & _READERS):
+                load(f"fastlsprof._readout.{reader}")
+            load("fastlsprof._recording")
+            load(OUTPUTS["pstats"].module)
+        make = getattr(load(f"fastlsprof._recorders.{_RECORDERS[self.recorder][0]}"), self.recorder)
+        try:
+            recorder: AnyRecorder = make(**keywords)
+        except NotImplementedError as error:
+            raise ValueError(str(error)) from None
+        return recorder
+
+    def prepare(self) -> Config:
+        """Load what the outputs need, and check what only that can. Call it before the program
+        starts, which may shadow any module.
+        """
+        values = self.values
+        if self._trims:
+            trimming.check(self.filter_terms())
+        if "schema" in values:
+            self.schema = load("fastlsprof._analysis.layers.schema").resolve_schema(
+                values["schema"]
+            )
+        if self.format:
+            load(OUTPUTS[self.format].module)
+        for view in filter(None, [self.view, "flat" * self._is_data]):
+            views.order_of(view, values.get("sort"))
+        if self.recorder != "Profile":
+            load("fastlsprof._output.wording")  # for the advice on an empty profile
+        return self
+
+    def trim(self, profile: ProfileData, *, forgiving: bool = True) -> ProfileData:
+        """What is to be shown of a profile. Be *forgiving* if it is all that is kept of a run."""
+        if not self._trims:
+            return profile
+        terms = [] if self._filters_at_once else self.filter_terms()
+        no_idle, focus = "no_idle" in self.values, self.values.get("focus")
+        return trimming.trim(profile, terms, no_idle=no_idle, focus=focus, forgiving=forgiving)
+
+    def encode(self, profile: ProfileData) -> bytes:
+        assert self.format is not None
+        if "no_source" in self.values:
+            profile = profile.replace(sources=())
+        return encode(profile, self.format, **self._settings(self.format))
+
+    def render(self, profile: ProfileData, stream: Any) -> str:
+        """The view, styled for *stream*."""
+        view, values = self.view or "flat", self.values
+        has_choice = values.keys() & {"view", "no_source", "sort", "schema"}
+        if "lines" in values and not has_choice and any(track.hits for track in profile.tracks):
+            view = "source"  # also for a saved profile, as its run would have shown it
+        width, color = terminal.terminal_style(stream)
+        text = views.render(profile, view, width=width, color=color, **self._settings(view))
+        return terminal.encodable(text, stream)
+
+    def _settings(self, name: str) -> dict[str, Any]:
+        limit = self.values.get("limit")
+        if name == "source":  # It leaves out light functions by itself, unless there is a limit.
+            limit = sys.maxsize if limit == 0 else limit
+        elif limit is not None or name not in ("json", "csv"):  # Data is whole by default.
+            limit = resolve_limit(limit)
+        lines = self._lines_as_rows or (name == self.format and "lines" in self.values)
+        every = {
+            "sort": self.values.get("sort"),
+            "limit": limit,
+            "lines": lines,
+            "schema": self.schema,
+        }
+        return {key: every[key] for key in OUTPUTS[name].takes}
+
+
+_BY_FLAG = {"--scopes": "Scopes", "--sample": "Sampler"}
+
+
+def resolve_limit(limit: int | None) -> int | None:
+    if limit is not None and limit < 0:
+        raise ValueError("option -n: the limit cannot be negative")
+    return DEFAULT_LIMIT if limit is None else limit or None
+
+
+def _check_values(values: dict[str, Any]) -> None:
+    path = values.get("outfile")
+    if path == "":
+        raise ValueError("option -o: the file name is empty")
+    # With its own argument forgotten, -o takes the script's name.
+    if path is not None and path.lower().endswith((".py", ".pyw")) and os.path.isfile(path):
+        raise ValueError(f"the profile would overwrite the Python file {path!r}")
+    if values.get("focus") == "":
+        raise ValueError("option --focus: the name is empty")
+    if values.get("max_nodes", 0) > sys.maxsize:
+        raise ValueError("option --max-nodes: the number is too large")
+    if values.get("timeline_calls", 1) < 1:
+        raise ValueError("option --timeline-calls: the number must be at least 1")
+    resolve_limit(values.get("limit"))
+
+
+def _signal_named(text: str) -> int:
+    name = "SIG" + text.upper().removeprefix("SIG")
+    check_choice("--dump-on", name, [each for each in SPARE_SIGNALS if hasattr(_signal, each)])
+    return int(getattr(_signal, name))
+
+
+def _anchored(term: str) -> str:
+    """A name, or a path that holds in any working folder."""
+    is_path = term and not is_module_name(term)
+    return os.path.abspath(os.path.expanduser(term)) if is_path else term
