@@ -93,7 +93,7 @@ def test_a_tag_holds_from_one_period_to_the_next(folder):
     """
     assert run(folder, source) == (0, "", "")
     last = periods(folder)[2]._data
-    assert {"route": "/orders"} in [dict(track.tags) for track in last.tracks]
+    assert {"route": "/orders"} in [dict(track.id.tags) for track in last.tracks]
 
 
 SEND_SIGTERM = "signal.raise_signal(15)" if WINDOWS else "os.kill(os.getpid(), 15)"
@@ -284,9 +284,6 @@ def test_a_name_that_is_taken_is_never_written_over(tmp_path):
         ("--every=1", "--every needs -o"),
         ("--every=1 -o p.prof", "needs {time}"),
         ("--every=0 -o {time}", "every must be"),
-        ("--every=1 -o {time} --subprocesses", "--every cannot go with --subprocesses"),
-        ("--every=1 -o {time} --dump-on=USR2", "--every cannot go with --dump-on"),
-        ("--dump-on=USR2 --subprocesses", "--dump-on cannot go with --subprocesses"),
         ("--dump-on=KILL", "invalid choice"),
     ],
 )

@@ -216,7 +216,7 @@ def test_no_permission_gets_one_line(folder):
         ("dump app.py", "give the id of one process"),
         ("attach 2147483647 --duration=nan", "must be above 0"),
         ("attach 2147483647 --live", "needs a terminal"),
-        ("attach 2147483647 --format=html", "needs -o"),
+        ("attach 2147483647 --view=layers", "cannot go with attach"),
     ],
 )
 def test_bad_usage(folder, arguments, message):
@@ -226,7 +226,8 @@ def test_bad_usage(folder, arguments, message):
 
 
 @pytest.mark.parametrize("name", ["attach", "dump", "dump/__main__.py"])
-def test_a_script_with_the_name_of_a_command_still_runs(folder, name):
+def test_a_script_with_the_name_of_a_command_needs_a_path(folder, name):
     folder.write("import sys; print(sys.argv[1:])", name)
-    assert folder.profile("-o", "out.prof", name.partition("/")[0], "7") == (0, "['7']\n", "")
-    assert folder.profile(name.partition("/")[0], "7")[1].startswith("['7']\n")
+    command = name.partition("/")[0]
+    assert folder.profile(f"./{command}", "x")[1].startswith("['x']\n")
+    assert "give the id of one process" in folder.profile(command, "x")[2]

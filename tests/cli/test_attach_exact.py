@@ -37,8 +37,11 @@ def in_thread(n):
     thread.join()
 def hooked(): return any(map(sys.monitoring.get_tool, range(6)))
 def recording():
-    visits = getattr(sys.modules.get("fastlsprof._attach.agent"), "_visits", [])
-    return hooked() and not visits[0]._turn.locked()
+    if not hooked():
+        return False
+    (run,) = sys.modules["fastlsprof._run.run"]._runs
+    with run._sink.turn:
+        return True
 def state():
     threads = len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))
     return hooked(), threads, sys.path, repr(warnings.filters), atexit._ncallbacks()
@@ -52,19 +55,20 @@ while True:
     if select.select([0], [], [], 0.005)[0]:
         print(repr(eval(sys.stdin.readline() or "sys.exit()")), flush=True)
 """
-# The visiting thread is held after it has enabled the profile, until the exit has come to its end.
+# The agent's thread is held after it has enabled the profile, until the exit has come to its end.
 HELD_UNTIL_EXIT = f"""
 sys.path.append({str(Path(injection.__file__).parents[2])!r})
 import time
-from fastlsprof._attach.agent import _Visit
+from fastlsprof import Profile
+from fastlsprof._attach.agent import _Link
 held = threading.Event()
-def begin_and_wait(self, begin=_Visit._begin):
-    begin(self)
+def enable_and_wait(self, enable=Profile.enable):
+    enable(self)
     held.set()
-    while not any(f.f_code is _Visit._end.__code__ for f in sys._current_frames().values()):
+    while not any(f.f_code is _Link.write.__code__ for f in sys._current_frames().values()):
         time.sleep(0.001)
     time.sleep(0.05)  # in which it must not go on
-_Visit._begin = begin_and_wait
+Profile.enable = enable_and_wait
 """
 
 
@@ -251,13 +255,13 @@ def test_a_target_that_dies(start):
 
 @possible
 def test_a_target_that_dies_as_it_is_asked(start, monkeypatch):
-    def hand_over_and_die(*arguments, hand_over=injection._hand_over):
+    def hand_over_and_die(*arguments, hand_over=injection._give_to_owner):
         hand_over(*arguments)
         target.kill()
         os.waitid(os.P_PID, target.pid, os.WEXITED | os.WNOWAIT)
 
     target = start()
-    monkeypatch.setattr(injection, "_hand_over", hand_over_and_die)
+    monkeypatch.setattr(injection, "_give_to_owner", hand_over_and_die)
     with pytest.raises(ValueError, match="no such process"):
         record_exactly(target.pid, 0.1, {})
 
@@ -288,7 +292,7 @@ def test_a_target_of_another_user(start):
     assert calls(recorded(target, "work(4)", "sys.exit()")[0])["leaf"] == 4
 
 
-@pytest.mark.parametrize("option", ["--subprocesses", "--interval=1", "--clock=cpu"])
+@pytest.mark.parametrize("option", ["--subprocesses", "--interval=1"])
 def test_the_samplers_options_are_refused(tmp_path, option):
     status, _, error = Folder(tmp_path).profile("attach", str(os.getpid()), "--exact", option)
     assert status == 2 and f"{option.partition('=')[0]} cannot go with --exact" in error

@@ -51,25 +51,25 @@ def test_code_is_mine_and_has_its_source_unlike_the_strings_that_it_runs(folder)
         ),
         ("-msself -n5 pkg", "pkg", None, None),
         ("-moout.prof pkg", "pkg", None, "out.prof"),
-        ("-mo own pkg", "pkg", None, "own"),
+        ("-mo out pkg", "pkg", None, "out"),
     ],
 )
 def test_where_the_options_end(folder, monkeypatch, line, command, code, path):
     folder.write("", "own/x.py")
     monkeypatch.chdir(folder.path)
     run = parse_arguments(line.split())
-    assert (run.command, run.code, run.path) == (command.split(), code, path)
-    assert run.is_module == (code is None)
+    assert (run._words, run._code, run.config.path) == (command.split(), code, path)
+    assert run._is_module == (code is None)
 
 
 @needs_linux
 @pytest.mark.parametrize(
     ("flags", "native"),
-    [("--native", True), ("--nat", True), ("--native-all", "all"), ("--native --native-", "all")],
+    [("--native", True), ("--native-all", "all"), ("--native --native-", "all")],
 )
 def test_native_frames(flags, native):
-    run = parse_arguments(["--sample", *flags.split(), "all"])
-    assert (run.recipe.keywords, run.command) == ({"native": native}, ["all"])
+    run = parse_arguments([*flags.split(), "all"])
+    assert (run.config.keywords, run._words) == ({"native": native}, ["all"])
 
 
 def test_an_entry_point_runs_without_its_script_unless_a_file_has_its_name(folder, monkeypatch):

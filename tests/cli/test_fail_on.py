@@ -60,10 +60,6 @@ def test_wrong_options_give_2(diff, options):
     assert diff(options)[0] == 2
 
 
-def test_abbreviations_keep_their_meaning(diff):
-    assert diff("--li 1") == diff("--limit 1")
-
-
 @pytest.mark.parametrize(
     ("name", "start"),
     [("a.txt", "Broken"), ("a.md", "### "), ("a.json", "{"), ("a.HTML", "<!doctype")],

@@ -5,13 +5,14 @@ import shlex
 
 import pytest
 
-from fastlsprof._cli import attach, dump, run
+from fastlsprof._cli import attach, diff, dump, report, run
 from fastlsprof._run.parser import HELP_WIDTH
+from support.command_line import parse_arguments
 
 PARSERS = {
     "": run.PARSER,
-    "report": saved.REPORT,
-    "diff": saved.DIFF,
+    "report": report.PARSER,
+    "diff": diff.PARSER,
     "attach": attach.PARSER,
     "dump": dump.PARSER,
 }
@@ -39,7 +40,7 @@ def test_the_examples_parse(command):
 
 def test_an_error_comes_after_one_line_of_usage(capsys):
     with pytest.raises(SystemExit, match="2"):
-        run.parse_arguments(["--wrong"])
+        parse_arguments(["--wrong"])
     assert capsys.readouterr().err.splitlines() == [
         "Usage: fastlsprof [options] (script | command | -m module | -c code) [arg ...]",
         "For options and examples, run fastlsprof --help.",

@@ -14,7 +14,8 @@ from fastlsprof._output.cprofile_table import ORDERS
 from fastlsprof._run.hints import about_missing_script
 from fastlsprof._run.options import OUTPUT_OPTIONS
 from support.command_line import Folder, parse_arguments
-from support.systems import TERMINATED
+from support.sampled import needs_sampling
+from support.systems import TERMINATED, marked
 
 
 @pytest.fixture
@@ -64,11 +65,8 @@ def test_main_takes_arguments(folder):
         (["--view", "flat", "-s", "size", "app.py"], 2, "'size'"),
         (["-o", "x", "--format", "gif", "app.py"], 2, "invalid choice: 'gif'"),
         (["--format", "md", "app.py"], 2, "invalid choice: 'md'"),
-        (["-o", "x", "-s", "longest_call", "app.py"], 2, "-s is for a printed report"),
-        (["--scopes", "--timeline", "app.py"], 2, "it has them anyway"),
+        (["--scopes", "--timeline", "app.py"], 2, "has the scopes anyway"),
         (["--format", "html", "app.py"], 2, "--format needs -o"),
-        (["-o", "x", "--view", "tree", "app.py"], 2, "--view is for a printed report"),
-        (["-o", "x", "-n", "3", "app.py"], 2, "-n is for a printed report"),
         (["-n", "-1", "app.py"], 2, "cannot be negative"),
         (["--max-nodes", "0", "app.py"], 2, "at least 1"),
         (["--max-nodes", "9" * 30, "app.py"], 2, "too large"),
@@ -77,7 +75,7 @@ def test_main_takes_arguments(folder):
         (["-Xdev", "app.py"], 2, "no such option: -X (Python's own options go first"),
         (["-c"], 2, "give code after -c"),
         (["-m", "-c", "pass"], 2, "-c cannot go with -m"),
-        (["--native-all", "app.py"], 2, "--native-all needs --sample"),
+        (["--o", "x", "app.py"], 2, "ambiguous option: --o (--only, --outfile?)"),
     ],
 )
 def test_arguments_that_run_nothing(capsys, arguments, status, message):
@@ -163,13 +161,12 @@ def test_a_script_may_start_as_a_profile_does(folder):
         ("-o x.svg", "use .html"),
         ("-o X.PNG", "use .html"),
         ("-o x.txt", "redirect the output"),
-        ("-o x.json", "use .speedscope.json"),
         ("-o x.prof.gz", "use .pb.gz"),
         ("-o -", "/dev/stdout"),
     ],
 )
 def test_a_misleading_name_gets_advice(options, advice):
-    output = parse_arguments([*options.split(), "app.py"]).output
+    output = parse_arguments([*options.split(), "app.py"]).config
     assert output.format == "pstats"
     assert output.warning.endswith(advice)
 
@@ -177,12 +174,12 @@ def test_a_misleading_name_gets_advice(options, advice):
 @pytest.mark.parametrize(
     "name",
     [
-        *("x", "x.prof", "x.pstats", "x.out", "x.dat", "x.log", "x.py.prof", "x.svg/y"),
+        *("x", "x.prof", "x.pstats", "x.out", "x.dat", "x.log", "x.py.prof", "x.svg.y"),
         *("x.speedscope.json", "x.pb.gz", "x.svg --format pstats", "x.txt --format collapsed"),
     ],
 )
 def test_an_ordinary_name_or_a_named_format_gets_no_advice(name):
-    assert parse_arguments(["-o", *name.split(), "app.py"]).output.warning == ""
+    assert parse_arguments(["-o", *name.split(), "app.py"]).config.warning == ""
 
 
 def test_a_misleading_name_is_warned_of_and_written(folder):
@@ -228,14 +225,14 @@ def test_a_profile_sent_to_redirected_output_follows_what_is_there(folder):
 )
 def test_a_run_records_the_figure_that_it_sorts_by(options, keywords):
     run = parse_arguments([*options.split(), "app.py"])
-    assert (run.recipe.keywords, run.output.view) == (keywords, "flat")
+    assert (run.config.keywords, run.config.is_cprofile_table) == (keywords, False)
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "cp437"])
 def test_output_that_is_not_utf_8(folder, monkeypatch, encoding):
     monkeypatch.setenv("PYTHONIOENCODING", encoding)
     folder.write("def \u4e16(): pass\n\u4e16()")
-    for options in [], ["--tree", "-n0"]:
+    for options in [], ["--tree", "-n99"]:
         status, output, errors = folder.profile(*options, "app.py")
         assert (status, errors) == (0, "")
         assert "\\u4e16" in output
@@ -271,8 +268,8 @@ def test_the_help_names_every_view_and_format():
 def test_what_the_options_imply(options, view, format, has_tree):
     run = parse_arguments([*options.split(), "app.py"])
     run.recorder.runcall(len, "")
-    assert run.output.format == format
-    assert format or run.output.view == view
+    assert run.config.format == format
+    assert format or run.config.view == view
     assert (run.recorder.recording().tree is not None) == has_tree
 
 
@@ -335,6 +332,24 @@ def test_delivery_despite_shadowed_modules_chdir_and_sigterm(folder, option, hol
     )
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        *("--compensate", "--awaits --context --gc", "--scopes", "--subprocesses", "--lines"),
+        *("--mine --no-idle --focus=caf\xe9", "--timeline --view=graph", "--every=99"),
+        *marked(needs_sampling, "--sample --lines --view=source", "--sample --context"),
+    ],
+)
+def test_every_recorder_is_read_despite_shadowed_modules(folder, options):
+    folder.write(HOSTILE)
+    name = "{time}.prof" if "--every" in options else "out.prof"
+    status, _, errors = folder.profile(*options.split(), "-o", name, "app.py")
+    assert status == TERMINATED
+    assert all(line.startswith("fastlsprof: warning: no s") for line in errors.splitlines())
+    (saved,) = folder.path.glob("*.prof")
+    fastlsprof.load(saved)
+
+
 @pytest.mark.parametrize(("which", "threads"), [("all", 2), ("current", 1)])
 def test_threads_and_clock_reach_the_recorder(folder, which, threads):
     folder.write("import threading; t = threading.Thread(target=int); t.start(); t.join()")
@@ -352,4 +367,4 @@ def test_compensate_shows_the_overhead(folder):
 
 def test_awaits_prints_the_flat_view():
     run = parse_arguments(["--awaits", "app.py"])
-    assert (run.output.view, run.recipe.keywords) == ("flat", {"awaits": True})
+    assert (run.config.view, run.config.keywords) == ("flat", {"awaits": True})

@@ -6,7 +6,8 @@ import threading
 
 import pytest
 
-from fastlsprof._cli import progress
+from fastlsprof._cli import progress, report
+from fastlsprof._cli.console import StreamConsole
 from fastlsprof._cli.progress import CLEAR_LINE, SlowWork
 from support import PATIENCE
 from support.command_line import subcommand
@@ -40,7 +41,7 @@ def test_the_line_fits_and_is_erased_after_an_interrupt(screen):
 
 
 def test_only_a_terminal_gets_it(screen, capfd):
-    with StreamDelivery(None).progress_line() as line:
+    with StreamConsole().progress_line() as line:
         line.show("Reading")
     assert capfd.readouterr() == ("", "")
 
@@ -52,9 +53,9 @@ def test_report_counts_its_files(screen, monkeypatch, capfd):
             pass
         return sampled()._data, []
 
-    monkeypatch.setattr(saved, "read_files", read_files)
+    monkeypatch.setattr(report, "read_files", read_files)
     monkeypatch.setattr(os, "isatty", lambda number: number == 2)
-    monkeypatch.setattr(StreamDelivery, "_write_aside", lambda _, text: screen.put(text))
+    monkeypatch.setattr(StreamConsole, "_write_aside", lambda _, text: screen.put(text))
     assert subcommand("report", ["a", "b", "c", "--format", "csv"]) == 0
     assert capfd.readouterr().out.startswith("name,")
     assert [screen.get() for _ in range(screen.qsize())][-1] == CLEAR_LINE

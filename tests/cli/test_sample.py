@@ -9,11 +9,13 @@ import pytest
 import fastlsprof
 from fastlsprof import _cli
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.trees import track_from_samples
+from fastlsprof._readout.samples import without_our_frames
 from fastlsprof._run import target
 from support.command_line import Folder
 from support.rounds import linger
 from support.sampled import needs_sampling
-from support.sampled_recordings import LEAF, MAIN, sampled, track_of
+from support.sampled_recordings import LEAF, MAIN, track_of
 from support.systems import marked, needs_fork
 
 pytestmark = needs_sampling
@@ -34,6 +36,13 @@ def symbol_of(function):
     return Symbol(code.co_qualname, code.co_filename, code.co_firstlineno, code.co_name)
 
 
+def of_the_program(stacks):
+    track = track_of(stacks)
+    symbols = dict(enumerate(track.functions.symbol))
+    (lines,) = without_our_frames([track.lines], symbols, ())
+    return track_from_samples(track.id, symbols, lines, 0.5)
+
+
 def test_our_frames_are_taken_out():
     runpy = Symbol("_run_code", "<frozen runpy>", 1, "_run_code")
     run = symbol_of(target.launch)
@@ -46,8 +55,8 @@ def test_our_frames_are_taken_out():
         (*launcher, (MAIN, 3), (stop, 2)): 16,
     }
     expected = track_of({((MAIN, 3), (LEAF, 21)): 4, ((MAIN, 3),): 8}, interval=0.5)
-    assert sampling.without_our_frames(sampled(ours | theirs, 0.5)._data).tracks == (expected,)
-    assert sampling.without_our_frames(sampled(ours)._data).tracks == ()
+    assert of_the_program(ours | theirs) == expected
+    assert of_the_program(ours) is None
 
 
 @pytest.mark.parametrize("command", [["app.py"], ["-m", "app"]])
@@ -107,13 +116,7 @@ def test_dropped_samples_are_one_line_even_if_warnings_are_errors(folder):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--interval 1", "--interval needs --sample"),
-        ("--native", "--native needs --sample"),
-        ("--lines --no-idle", "--no-idle needs --sample"),
-        ("--sample --compensate", "--compensate cannot go with --sample"),
         ("--sample --awaits", "--awaits cannot go with --sample"),
-        ("--sample --no-builtins", "--no-builtins cannot go with --sample"),
-        ("--sample --lines -o x", "--lines is for a printed report"),
         ("--sample --interval 0", "interval must be from"),
         ("--sample --capacity 0", "capacity must be from"),
     ],

@@ -119,7 +119,7 @@ def test_errors_are_one_line(run, folder, line, cause):
 
 
 @pytest.mark.parametrize(
-    "line", ["report", "diff tree.prof", "diff a b -n -1", "report tree.prof -o x -s calls"]
+    "line", ["report", "diff tree.prof", "diff a b -n -1", "report tree.prof -o x -s size"]
 )
 def test_wrong_usage(run, line):
     status, output, errors = run(line)

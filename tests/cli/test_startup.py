@@ -9,13 +9,9 @@ SLOW = {
     *("inspect", "json", "typing", "warnings", "contextlib", "tempfile"),
 }
 OF_OTHER_COMMANDS = (
-    *("fastlsprof._cli.saved", "fastlsprof._integrations"),
-    *("fastlsprof._run.subprocesses", "fastlsprof._run.sampling"),
-    *(
-        "fastlsprof._output.text",
-        "fastlsprof._analysis.layers",
-        "fastlsprof._output.readers.loading",
-    ),
+    *("fastlsprof._cli.report", "fastlsprof._integrations", "fastlsprof._attach"),
+    *("fastlsprof._run.subprocesses", "fastlsprof._run.periods", "fastlsprof._analysis"),
+    *("fastlsprof._output.text", "fastlsprof._output.readers", "fastlsprof._output.native.upgrade"),
 )
 
 

@@ -267,10 +267,10 @@ def test_sigterm_at_any_line_of_a_childs_own_ending(project):
     """A pool tells its worker to exit, and terminates it in the same breath."""
     output = project.follow("""
         import itertools
-        (guard,) = sys.modules["fastlsprof._os.exits"]._guards
+        (run,) = sys.modules["fastlsprof._run.run"]._runs
         def terminate_at(line, lines=itertools.count()):
             def trace(frame, event, _):
-                if frame.f_code.co_filename.endswith(("ending.py", "follower.py")):
+                if frame.f_code.co_filename.endswith(("exits.py", "run.py", "child.py")):
                     if (place := (frame.f_code, frame.f_lineno)) not in seen:
                         seen.add(place)
                         if next(lines) == line: signal.raise_signal(signal.SIGTERM)
@@ -281,7 +281,7 @@ def test_sigterm_at_any_line_of_a_childs_own_ending(project):
             if not os.fork():
                 work(1)
                 terminate_at(line)
-                os._exit(guard.finish())  # As an exit handler it would be hidden from the trace.
+                os._exit(run.finish())  # As an exit handler it would be hidden from the trace.
             if os.wait()[1] != signal.SIGTERM: break
         print(line + 1)
     """)

@@ -1,8 +1,8 @@
 """--timeline, and --context, which gives it a track for each task."""
 
-import pytest
+import json
 
-import fastlsprof
+import pytest
 
 
 def test_each_task_is_a_track_of_the_timeline(folder):
@@ -13,12 +13,12 @@ def test_each_task_is_a_track_of_the_timeline(folder):
             await asyncio.gather(*(asyncio.create_task(fetch(), name=n) for n in "ab"))
         asyncio.run(main())
     """)
-    options = "--context", "--timeline", "--mine", "-o", "out.prof"
+    options = "--context", "--mine", "-o", "out.trace.json"
     assert folder.profile(*options, "app.py") == (0, "", "")
-    tracks = {t.name: t for t in fastlsprof.load(folder.path / "out.prof")._data.tracks}
-    for name in "ab":
-        names = [tracks[name].functions.symbol[row].name for row in tracks[name].spans.function]
-        assert names.count("fetch") == 2
+    events = json.loads((folder.path / "out.trace.json").read_bytes())["traceEvents"]
+    tasks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    fetches = [tasks[e["tid"]] for e in events if e["name"].startswith("fetch ")]
+    assert sorted(fetches) == ["a", "a", "b", "b"]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_each_task_is_a_track_of_the_timeline(folder):
     [
         (["--timeline-calls", "0"], "must be at least 1"),
         (["--timeline", "--sample"], "--timeline cannot go with --sample"),
-        (["--timeline", "--clock", "cpu"], "a timeline cannot go with clock='cpu'"),
+        (["--timeline", "--clock", "cpu"], "--clock cpu cannot go with --timeline"),
     ],
 )
 def test_options_that_conflict(folder, options, words):

@@ -1,14 +1,10 @@
 """The options that choose what to record or to leave out."""
 
-import json
-import os
-
 import pytest
 
 import fastlsprof
 from fastlsprof._cli import run
-from fastlsprof._model.data import Info, ProfileData, SourceFile
-from fastlsprof._output import Output
+from fastlsprof._run.config import COMMAND, Config
 from support.command_line import Folder
 
 SERVER = """
@@ -59,8 +55,7 @@ def names(recording):
 
 
 def planned(*arguments):
-    values, _ = run.PARSER.parse(arguments)
-    return run.plan(run.given(values, run.RECORDER_OPTIONS), run.given(values, run.OUTPUT_OPTIONS))
+    return Config(run.PARSER.parse(arguments)[0], COMMAND)
 
 
 @pytest.mark.parametrize("how", ["--sample", "--threads=all"])
@@ -109,8 +104,7 @@ def test_a_wrong_focus_fails_a_report_but_does_not_lose_a_run(folder):
 @pytest.mark.parametrize(
     ("arguments", "keywords"),
     [
-        ("--mine --gc", {"mine": True, "gc": True}),
-        ("--only a --only /b/../c", {"only": ["a", os.path.abspath("/c")]}),
+        ("--mine --gc", {"gc": True}),
         ("--lines -o x.prof", {"lines": True}),
         ("--focus f", {"tree": True}),
         ("--mine --no-idle", {"tree": True}),
@@ -118,37 +112,25 @@ def test_a_wrong_focus_fails_a_report_but_does_not_lose_a_run(folder):
     ],
 )
 def test_what_the_recorder_is_told(arguments, keywords):
-    assert json.loads(json.dumps(planned(*arguments.split())[0].keywords)) == keywords
+    assert planned(*arguments.split()).keywords == keywords
 
 
 def test_a_relative_path_is_anchored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert planned("--only", "src/")[0].keywords == {"only": [str(tmp_path / "src")]}
+    assert planned("--only=a", "--only=src/").filter_terms() == ["a", str(tmp_path / "src")]
 
 
 @pytest.mark.parametrize(
     "arguments",
-    ["--scopes --mine", "--scopes --gc", "--lines --no-idle", "--lines --no-source", "--focus="],
+    ["--scopes --mine", "--scopes --gc", "--lines --no-source", "--focus="],
 )
 def test_conflicts(arguments):
     with pytest.raises(ValueError, match=arguments.split()[-1].rstrip("=")):
         planned(*arguments.split())
 
 
-def test_no_source():
-    profile = ProfileData([], Info(sources=(SourceFile("<cell>", "", "secret"),)))
-    assert Output(path="x.html").trim(profile).info.sources
-    assert not Output(path="x.html", no_source=True).trim(profile).info.sources
-
-
-@pytest.mark.parametrize(
-    ("parser", "word", "key"),
-    [
-        *((run.PARSER, word, "no_builtins") for word in ("--no", "--no-")),
-        *((run.PARSER, *pair) for pair in [("--m=1", "max_nodes"), ("--mi", "mine")]),
-        *((parser, "--o=x", "path") for parser in (run.PARSER, saved.REPORT)),
-        *((parser, "--fo=x", "format") for parser in (run.PARSER, saved.REPORT)),
-    ],
-)
-def test_abbreviations_keep_their_meaning(parser, word, key):
-    assert list(parser.parse([word])[0]) == [key]
+def test_no_source(folder):
+    code = "def f(): return 'secret'\nf()"
+    for options, has_source in ([], True), (["--no-source"], False):
+        assert folder.profile("--lines", *options, "-o", "x.prof", "-c", code)[0] == 0
+        assert (b"secret" in (folder.path / "x.prof").read_bytes()) == has_source

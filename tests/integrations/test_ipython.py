@@ -23,7 +23,13 @@ CELLS = {
     "interrupt": "%%fastlsprof\nsquare(2)\nraise KeyboardInterrupt",
     "syntax": "%fastlsprof square(",
     "file": "%fastlsprof -o 'a b.prof' --tree square(2)",
-    "conflict": "%fastlsprof -o x --view tree print('ran')",
+    "conflict": "%fastlsprof --sample --awaits print('ran')",
+    "both": "%fastlsprof -o both.prof --view tree square(2)",
+    "data": "%fastlsprof --format csv square(2)",
+    "periods": "%fastlsprof --every 999 -o period-{time}.prof square(2)",
+    "children": "%%fastlsprof --subprocesses -n 0\nimport os, subprocess, sys\n"
+    "subprocess.run([sys.executable, '-c', 'def in_child(): pass\\nin_child()']);",
+    "environment": "os.environ.get('FASTLSPROF_SPOOL')",
     "unwritable": "%fastlsprof -o missing/x print('ran')",
     "nothing": "%fastlsprof --tree",
     "import": "from rounds import linger",
@@ -123,6 +129,16 @@ def test_a_file(cells, folder):
     recording = fastlsprof.load(folder.path / "a b.prof")
     assert recording.tree is not None
     assert {f.name: f.calls for f in recording.functions}["square"] == 1
+
+
+def test_it_takes_the_options_of_the_command_line(cells, folder):
+    assert "heaviest first" in cells["both"]["text"]
+    assert "\nsquare,Cell In[" in cells["data"]["text"]
+    for path in folder.path / "both.prof", *folder.path.glob("period-*.prof"):
+        assert {f.name: f.calls for f in fastlsprof.load(path).functions}["square"] == 1
+    assert len(list(folder.path.glob("period-*.prof"))) == 1
+    assert "in_child" in cells["children"]["text"]
+    assert cells["environment"]["value"] is None
 
 
 def test_a_notebook_gets_the_page_in_a_sandbox(cells):

@@ -13,12 +13,11 @@ from wsgiref.validate import validator
 import pytest
 
 import fastlsprof
-from fastlsprof._integrations.web import middleware as requests
-from fastlsprof._integrations.web import saver
+from fastlsprof._integrations.web import middleware, saver, throttled_log
 from fastlsprof._integrations.web.asgi import ASGI
+from fastlsprof._integrations.web.folder import ProfileFolder
 from fastlsprof._integrations.web.wsgi import WSGI
 from fastlsprof._model.data import Info, ProfileData
-from fastlsprof._model.origins import Folder
 from support import PATIENCE, Clock
 from support.sampled import needs_sampling
 from support.systems import needs_fork
@@ -54,7 +53,7 @@ class Rig:
 @pytest.fixture
 def rig(monkeypatch):
     rig = Rig()
-    monkeypatch.setattr(requests, "time", SimpleNamespace(perf_counter=rig.clock, time=Clock(1)))
+    monkeypatch.setattr(middleware, "time", SimpleNamespace(perf_counter=rig.clock, time=Clock(1)))
     monkeypatch.setattr(saver, "_savers", {})
     yield rig
     saver.drain()
@@ -186,7 +185,7 @@ class TestFolder:
     def test_an_old_file_that_someone_has_open_is_no_trouble(self, client, tmp_path):
         client(tmp_path, keep=1)("/0")
         saver.drain()
-        folder = Folder(tmp_path, keep=1)
+        folder = ProfileFolder(tmp_path, keep=1)
         (old,) = tmp_path.iterdir()
         recording = fastlsprof.load(old)
         with old.open("rb"):
@@ -337,25 +336,25 @@ class TestSaving:
         assert caplog.messages == [f"fastlsprof: {saver.ABANDONED} (2 so far)"]
 
     def test_after_a_burst_it_rests_to_keep_to_its_share(self, rig, monkeypatch):
-        wall, cpu, rests, done = Clock(), Clock(), [], threading.Event()
+        wall, cpu, done = Clock(), Clock(), []
         monkeypatch.setattr(saver, "time", SimpleNamespace(monotonic=wall, thread_time=cpu))
-
-        def rest(seconds):
-            rests.append(seconds)
-            wall.now += seconds
+        monkeypatch.setattr(saver, "Worker", lambda _: SimpleNamespace(wake=int))
 
         def job():
+            done.append(wall.now)
             cpu.now += saver.BURST_SECONDS / 2
 
-        saver.saver()._hurry.wait = rest
-        for each in [job] * 5 + [done.set]:
-            saver.saver().submit(each)
-        assert done.wait(PATIENCE)
-        assert rests == [saver.BURST_SECONDS / 2 / saver.CPU_SHARE] * 3
+        paced = saver.Saver()
+        for _ in range(6):
+            paced.submit(job)
+        while (due := paced._work()) < float("inf"):
+            wall.now = max(wall.now, due)
+        rest = saver.BURST_SECONDS / 2 / saver.CPU_SHARE
+        assert done == [0, 0, 0, rest, 2 * rest, 3 * rest]
 
-    def test_a_lasting_trouble_is_logged_once_a_minute(self, caplog, monkeypatch):
-        clock, log = Clock(), troubles.Troubles()
-        monkeypatch.setattr(troubles, "time", SimpleNamespace(monotonic=clock))
+    def test_a_lasting_problem_is_logged_once_a_minute(self, caplog, monkeypatch):
+        clock, log = Clock(), throttled_log.ThrottledLog()
+        monkeypatch.setattr(throttled_log, "time", SimpleNamespace(monotonic=clock))
         for clock.now in range(0, 130, 10):
             log.report("full")
         assert caplog.messages == [f"fastlsprof: full ({n} so far)" for n in (1, 7, 13)]
@@ -363,7 +362,7 @@ class TestSaving:
 
 PROGRAM = """
 import os, sys, time, warnings
-from fastlsprof._integrations.web.folder import Folder
+from fastlsprof._integrations.web.folder import ProfileFolder
 from fastlsprof.middleware import WSGI
 
 saving = []

@@ -126,3 +126,26 @@ def test_it_imports_without_the_names_that_came_with_pytest_7(folder):
     status, output, errors = folder.python("app.py")
     assert status == 0, output + errors
     assert "work" in [f.name for f in fastlsprof.load(folder.path / "out").functions]
+
+
+def test_it_takes_the_options_of_the_command_line(folder):
+    folder.write("def in_child(): pass\nin_child()", "job.py")
+    folder.write(
+        "import subprocess, sys\ndef test_it(): subprocess.run([sys.executable, 'job.py'])",
+        "test_x.py",
+    )
+    options = "--fastlsprof-options=--subprocesses --mine -o out.prof --view graph -s name"
+    status, output, errors = run(folder, "--fastlsprof", options)
+    assert (status, errors) == (0, "")
+    assert "by name" in output and "→ in_child" in output
+    saved = fastlsprof.load(folder.path / "out.prof")
+    assert [f.calls for f in saved.functions if f.name == "in_child"] == [1]
+
+
+def test_it_writes_periods(folder):
+    status, _, errors = run(
+        folder, "--fastlsprof=p-{time}.prof", "--fastlsprof-options=--every=999"
+    )
+    assert (status, errors) == (1, "")
+    saved = fastlsprof.load(*folder.path.glob("p-*.prof"))
+    assert [f.calls for f in saved.functions if f.name == "work"] == [2]

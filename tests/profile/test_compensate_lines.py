@@ -11,7 +11,7 @@ import fastlsprof
 from fastlsprof._analysis.overhead import share_out
 from fastlsprof._readout.compensation import calibration
 from support import Clock
-from support.chosen import APP, by_name, lines_of, load
+from support.filtered import APP, by_name, lines_of, load
 from support.programs import programs, run_program, seeded
 
 PROGRAMS = {
@@ -78,7 +78,9 @@ def calls_from_lines(recording):
     track = recording._data.whole
     return {
         (line, track.functions.symbol[callee].name): (calls, time)
-        for _, line, callee, calls, time in zip(*track.line_calls, strict=True)
+        for _, line, callee, calls, time in track.line_calls.rows(
+            "function", "line", "callee", "calls", "total_time"
+        )
     }
 
 
@@ -138,7 +140,7 @@ def test_lines_add_up_and_none_is_negative(monkeypatch, source, cost, budget):
     profile = fastlsprof.Profile(clock, 1.0, lines=True, max_nodes=budget, compensate=True)
     run_program(source, profile, clock)
     track, own = profile.recording()._data.whole, Counter()
-    for function, _, _, self_time, total_time in zip(*track.hits, strict=True):
+    for function, self_time, total_time in track.hits.rows("function", "self_time", "total_time"):
         assert 0 <= self_time <= total_time <= track.functions.total_time[function] + 1e-9
         own[function] += self_time
     assert own

@@ -11,27 +11,30 @@ from hypothesis import strategies as st
 
 import fastlsprof
 from support import Clock, leaf
-from support.chosen import APP, load
+from support.filtered import APP, load
 from support.model import merged
 from support.programs import programs, run_program, seeded
 from support.third_party import need
 
 
-def figures(recording):
+def rows_of(table):
+    return table.rows(*table.KEYS, *(metric.name for metric, _ in table.metrics())) if table else ()
+
+
+def values_of(recording):
     track = recording._data.whole
     names = [symbol[:3] for symbol in track.functions.symbol]
     found = {
-        (name, field): column[row]
-        for field, column in zip(track.functions._fields[1:], track.functions[1:], strict=True)
+        (name, metric.name): column[row]
+        for metric, column in track.functions.metrics()
         for row, name in enumerate(names)
-        if column
     }
-    for caller, callee, *row in zip(*track.edges, strict=True):
+    for caller, callee, *row in rows_of(track.edges):
         found[names[caller], names[callee]] = row
-    for function, line, *row in zip(*track.hits or (), strict=True):
+    for function, line, *row in rows_of(track.hits):
         found[names[function], line] = row
     paths = [()]
-    for parent, function, *row in list(zip(*track.tree or (), strict=True))[1:]:
+    for parent, function, *row in list(rows_of(track.tree))[1:]:
         paths.append((*paths[parent], names[function]))
         found[paths[-1]] = row
     return found
@@ -62,7 +65,7 @@ def assert_parts_add_up(work, every, **options):
     for clock in CuttingClock(0), CuttingClock(every):
         clock.profile = fastlsprof.Profile(clock, 1.0, **options)
         clock.profile.runcall(work, clock)
-        results.append(figures(merged([*clock.parts, clock.profile.recording()])))
+        results.append(values_of(merged([*clock.parts, clock.profile.recording()])))
     assert results[0] == results[1] != {}
 
 

@@ -8,8 +8,8 @@ from hypothesis import given
 
 import fastlsprof
 from support import HAS_MONITORING, Clock, in_threads
-from support.chosen import APP, by_name, lines_of, load, record
 from support.differential import WORKLOADS, WRITTEN, written_program
+from support.filtered import APP, by_name, lines_of, load, record
 from support.programs import programs, run_program, seeded
 from support.third_party import need
 
@@ -55,7 +55,7 @@ def traced(run, file):
 def hits_of(recording, file=APP):
     hits = Counter()
     track = recording._data.whole
-    for function, line, count, *_ in zip(*track.hits, strict=True):
+    for function, line, count in track.hits.rows("function", "line", "hits"):
         if count and (symbol := track.functions.symbol[function]).file == file:
             hits[symbol.plain_name, line] += count
     return hits
@@ -137,7 +137,9 @@ def test_self_time_leaves_out_calls_that_have_a_row():
         ("main", 4): (2, 20, 34),
     }
     track = recording._data.whole
-    ((_, line, callee, calls, time),) = zip(*track.line_calls, strict=True)
+    ((_, line, callee, calls, time),) = track.line_calls.rows(
+        "function", "line", "callee", "calls", "total_time"
+    )
     assert (line, track.functions.symbol[callee].name, calls, time) == (4, "helper", 2, 14)
     assert {f.line: f.calls for f in recording.lines.functions if f.file == APP} == {
         2: 1,
@@ -154,7 +156,7 @@ def test_recursion_counts_each_moment_once():
     """
     recording = record(source, lines=True)
     assert lines_of(recording) == {("main", 2): (4, 4, 4), ("main", 3): (4, 0, 3)}
-    assert list(zip(*recording._data.whole.line_calls[3:], strict=True)) == [(3, 3)]
+    assert list(recording._data.whole.line_calls.rows("calls", "total_time")) == [(3, 3)]
 
 
 def test_a_suspended_generators_line_does_not_run_on():

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import fastlsprof
 from fastlsprof import MINE
 from support import HAS_MONITORING, Clock, counts, in_threads, leaf, run_isolated
-from support.chosen import APP, by_name, load, record
 from support.differential import WORKLOADS, WRITTEN, written_program
+from support.filtered import APP, by_name, load, record
 from support.model import notes_of, paths
 from support.programs import programs, run_program, seeded
 from support.systems import needs_fork
@@ -369,7 +369,7 @@ def test_a_callable_without_weak_references_keeps_nothing_alive(new_profile):
     assert function() is None
 
 
-def test_new_code_is_judged_at_the_recursion_limit(new_profile, unraisable):
+def test_new_code_is_filtered_at_the_recursion_limit(new_profile, unraisable):
     source = """
         def main(fresh):
             try: main(fresh)
@@ -381,7 +381,7 @@ def test_new_code_is_judged_at_the_recursion_limit(new_profile, unraisable):
     assert not unraisable
 
 
-def fail_to_judge(monkeypatch, times):
+def fail_to_filter(monkeypatch, times):
     from fastlsprof._analysis.filter import Filter
 
     includes, errors = Filter.includes, [TimeoutError] * times
@@ -395,14 +395,14 @@ def fail_to_judge(monkeypatch, times):
     return load("def main(code): exec(code)")["main"], compile("", "/project/late.py", "exec")
 
 
-def test_an_error_that_interrupts_the_judge_reaches_the_program(new_profile, monkeypatch):
+def test_an_error_that_interrupts_the_filter_reaches_the_program(new_profile, monkeypatch):
     with pytest.raises(TimeoutError):
-        new_profile(only=APP).runcall(*fail_to_judge(monkeypatch, times=1))
+        new_profile(only=APP).runcall(*fail_to_filter(monkeypatch, times=1))
 
 
-def test_the_judges_own_error_is_reported_and_not_raised(new_profile, monkeypatch, unraisable):
+def test_the_filters_own_error_is_reported_and_not_raised(new_profile, monkeypatch, unraisable):
     profile = new_profile(only=APP)
-    profile.runcall(*fail_to_judge(monkeypatch, times=100))
+    profile.runcall(*fail_to_filter(monkeypatch, times=100))
     assert counts(profile)["<module>"] == 1
     assert len(unraisable) == 1
 
@@ -410,21 +410,21 @@ def test_the_judges_own_error_is_reported_and_not_raised(new_profile, monkeypatc
 def test_finalizers_can_run_new_code_while_the_interpreter_shuts_down():
     printed = run_isolated("""
         import os, sys, fastlsprof
-        from fastlsprof._recorders import filter as judge
+        from fastlsprof._recorders import filter as code_filter
 
         class Late:
             code = compile("write(1, b'ran')", "/project/late.py", "exec")
             def __del__(self, run=exec, names={"write": os.write}):
                 run(self.code, names)
 
-        sys.late = Late(), judge
+        sys.late = Late(), code_filter
         fastlsprof.Profile(lines=True).enable()
     """)
     assert printed == "ran"
 
 
 @pytest.mark.skipif(threading.current_thread() is not threading.main_thread(), reason="signals")
-def test_ctrl_c_while_code_is_judged_reaches_the_program(new_profile, monkeypatch):
+def test_ctrl_c_while_code_is_filtered_reaches_the_program(new_profile, monkeypatch):
     from fastlsprof._analysis.filter import Filter
 
     includes = Filter.includes

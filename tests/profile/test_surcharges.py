@@ -6,12 +6,11 @@ import sys
 import pytest
 
 import fastlsprof
-from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.tables import ROOT, TreeTable
 from fastlsprof._readout.compensation import calibration, loops
 from fastlsprof._readout.compensation.surcharges import NEAR, sites_of, widths
 from support import Clock
-from support.chosen import APP, by_name, lines_of, load
+from support.filtered import APP, by_name, lines_of, load
 
 from_312 = pytest.mark.skipif(sys.version_info < (3, 12), reason="3.11 has a slowdown instead")
 PADDING = "clock.now" + ".real" * 16
@@ -33,8 +32,7 @@ def taken(monkeypatch, source, costs, figures=by_name, **options):
 
 def tree_of(*nodes):
     """Each node is its parent, function and calls."""
-    columns = [integers(column) for column in zip((-1, ROOT, 0), *nodes, strict=True)]
-    return TreeTable(*columns, floats(), floats())
+    return TreeTable.from_rows(["calls"], [(-1, ROOT, 0), *nodes])
 
 
 @from_312

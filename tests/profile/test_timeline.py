@@ -13,6 +13,7 @@ from hypothesis import given
 import fastlsprof
 from fastlsprof import scope
 from fastlsprof._core import SEPARATE_TRACKS
+from fastlsprof._model.timeline import with_suffixes
 from support import DISABLE, Clock, counts, in_threads, leaf
 from support.programs import programs, run_program, seeded
 
@@ -20,12 +21,10 @@ from support.programs import programs, run_program, seeded
 def spans_of(recording):
     """{track: [(name, depth, start, duration)]}, for the tracks that have any."""
     return {
-        track.name: [
-            (track.functions.symbol[row].plain_name, *rest)
-            for row, *rest in zip(*track.spans, strict=True)
+        id.name + suffix: [
+            (symbols[row].plain_name, *rest) for row, *rest in spans.rows(*spans.KEYS)
         ]
-        for track in recording._data.all_tracks
-        if track.spans.function
+        for (id, symbols, spans), suffix in with_suffixes(recording._data.timeline)
     }
 
 
@@ -285,7 +284,7 @@ def test_scopes_of_tasks_that_overlap_get_a_track_each(timed, wait):
     profile.runcall(asyncio.run, main())
     spans = spans_of(profile.recording())
     assert spans["MainThread scopes"] == [("a", 0, 0, 4), ("c", 0, 6, 3)]
-    assert spans["MainThread scopes (2)"] == [("b", 0, 1, 5)]
+    assert spans["MainThread scopes [2]"] == [("b", 0, 1, 5)]
 
 
 def test_a_context_has_its_waits_its_tasks_and_only_its_own_scopes(timed, wait):

@@ -31,7 +31,7 @@ EXPECTED = {
         r"^GET /orders > execute \(20 calls\): Layer 'handler' skips a layer .* 'driver'\.\n\Z",
     ],
     "lookups.py": [r"^100 keys are cached$"],
-    "marked_regions.py": [r"\A\Z"],
+    "marked_scopes.py": [r"\A\Z"],
     "one_block.py": [
         r"Ordered by: internal time",
         r"builtins\.min\} +<- .*\(next_row\)\n +1 .*\(suggest\)$",
@@ -39,7 +39,7 @@ EXPECTED = {
     "one_request.py": [r" query_database ", r" <await>", r"\A(?![\s\S]*other_request)"],
     "own_lines.py": [r" 13 +month = datetime", r"^Line \d+ ran \d+ times\.$"],
     "receipts.py": [r"\AThe best month made 20204\.32\.$"],
-    "region_tree.py": [r" 1  export$", r" 1  . read rows$", r" 1  . compress$"],
+    "scope_tree.py": [r" 1  export$", r" 1  . read rows$", r" 1  . compress$"],
     "sampling.py": [r" samples of \d+ lines?, ", r"  next_row  spelling\.py:\d+$"],
     "server.py": [
         rf"^/{n}: 1 thread, {{'render_page': 1, 'render_item': {n}}}$" for n in range(1, 17)

@@ -18,12 +18,13 @@ PYTHON_LAYERS = [
     ["__main__", "middleware"],
     ["__init__"],
     ["_cli", "_integrations"],
+    ["_attach"],
     ["_run"],
     ["_recorders"],
     ["_recording"],
     ["_readout"],
-    ["_formats"],  # above the reports, as the page is a format too and both share wording
-    ["_reports"],
+    ["_output"],
+    ["_analysis"],
     ["_model"],
     ["_os"],
     ["_core", "_version"],
@@ -127,8 +128,31 @@ def modules_named_in_c(root):
     ]
 
 
+def imports_in_functions(path):
+    functions = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
+    for function in (n for n in ast.walk(ast.parse(path.read_bytes())) if isinstance(n, functions)):
+        for node in ast.walk(function):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield f"{path.name}:{node.lineno}"
+
+
 def test_imports_lead_downward():
-    assert against_the_layers(imports(PACKAGE), PYTHON_LAYERS) == []
+    # The one exception: Sampler(pid=...) is the public way into _attach.
+    expected = ["_recorders/sampler uses _attach/sampler"]
+    assert against_the_layers(imports(PACKAGE), PYTHON_LAYERS) == expected
+
+
+def test_no_layer_below_the_run_imports_inside_a_function():
+    lower = {part for parts in PYTHON_LAYERS[PYTHON_LAYERS.index(["_run"]) + 1 :] for part in parts}
+    paths = [path for path in files(PACKAGE, ".py") if unit(path, PACKAGE).split("/")[0] in lower]
+    assert len(paths) > 50
+    assert [place for path in paths for place in imports_in_functions(path)] == []
+
+
+@pytest.mark.parametrize("call", ["os.register_at_fork(", "atexit.register("])
+def test_forks_and_exits_have_one_owner(call):
+    users = [unit(p, PACKAGE) for p in files(PACKAGE, ".py") if call in p.read_text("utf-8")]
+    assert users == ["_os/lifecycle"]
 
 
 def test_imports_make_no_circle():
@@ -161,17 +185,17 @@ class TestTheChecksThemselves:
     @pytest.mark.parametrize(
         ("name", "source", "faults"),
         [
-            ("_formats/a.py", "import os\nfrom .._reports import text\nfrom . import b", []),
-            ("_reports/a.py", "from .._formats.b import x", ["_reports/a uses _formats/b"]),
+            ("_output/a.py", "import os\nfrom .._model import text\nfrom . import b", []),
+            ("_model/a.py", "from .._output.b import x", ["_model/a uses _output/b"]),
             ("_os/a.py", "def f():\n from .. import _cli", ["_os/a uses _cli/__init__"]),
             ("_os/a.py", "if TYPE_CHECKING:\n from .. import Profile", ["_os/a uses __init__"]),
-            ("_os/a.py", "import fastlsprof._formats.b", ["_os/a uses _formats/b"]),
+            ("_os/a.py", "import fastlsprof._output.b", ["_os/a uses _output/b"]),
             ("_integrations/a.py", "from .._cli import x", ["_integrations/a uses _cli/__init__"]),
             ("_loose.py", "", ["_loose is in no layer"]),
         ],
     )
     def test_imports(self, tree, name, source, faults):
-        others = ["__init__.py", "_cli/__init__.py", "_formats/b.py", "_reports/text.py"]
+        others = ["__init__.py", "_cli/__init__.py", "_output/b.py", "_model/text.py"]
         root = tree(dict.fromkeys(others, "") | {name: source})
         assert against_the_layers(imports(root), PYTHON_LAYERS) == faults
 

@@ -401,13 +401,13 @@ class TestConcurrency:
     def test_an_exception_from_a_signal_handler_is_not_lost(self):
         program = """
             import contextvars, signal
-            from fastlsprof._recorders import tasks as _tasks
+            from fastlsprof._recorders import scopes as _scopes
             def interrupt():
-                _tasks._greenlet = lambda: None
+                _scopes.current_greenlet = lambda: None
                 signal.raise_signal(signal.SIGTERM)
             signal.signal(signal.SIGTERM, lambda *_: sys.exit("stop"))
             with fastlsprof.Scopes():
-                _tasks._greenlet = interrupt
+                _scopes.current_greenlet = interrupt
                 try:
                     fastlsprof.scope("a")(leaf)()
                     leaf()

@@ -17,6 +17,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Profile, Scopes
+from fastlsprof._model.timeline import with_suffixes
 from support import run_isolated
 from support.emulation import EMULATOR
 
@@ -99,7 +100,8 @@ def scoped(function, *args):
 
 
 def regions(recording):
-    symbols, calls = recording._data.whole.functions[:2]
+    functions = recording._data.whole.functions
+    symbols, calls = functions.symbol, functions.calls
     return {
         (symbol.plain_name.split()[0], symbol.layer, symbol.phase, bool(symbol.subtract)): count
         for symbol, count in zip(symbols, calls, strict=True)
@@ -241,10 +243,10 @@ def spans(recording, track_name):
     """The name and depth of each span of the track that is C or a scope, in order."""
     return [
         (symbol.plain_name.split()[0], depth)
-        for track in recording._data.all_tracks
-        if track.name == track_name
-        for row, depth in zip(track.spans.function, track.spans.depth, strict=True)
-        if (symbol := track.functions.symbol[row]).file.endswith((".so", "<scope>"))
+        for timeline, suffix in with_suffixes(recording._data.timeline)
+        if timeline.id.name + suffix == track_name
+        for row, depth in timeline.spans.rows("function", "depth")
+        if (symbol := timeline.symbols[row]).file.endswith((".so", "<scope>"))
     ]
 
 
@@ -276,7 +278,7 @@ def test_many_c_calls_leave_room_for_the_long_ones(cases):
     recording = profiled(cases.fibonacci, 26, timeline=1000)  # 392,835 calls
     (function,) = (f for f in recording.functions if f.name == "fibonacci")
     assert function.longest_call == pytest.approx(function.total_time)
-    assert pytest.approx(function.total_time) in list(recording._data.tracks[0].spans.duration)
+    assert pytest.approx(function.total_time) in list(recording._data.timeline[0].spans.duration)
 
 
 def test_too_many_paths_without_the_gil_are_reported(cases_path, monkeypatch):

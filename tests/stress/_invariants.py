@@ -21,15 +21,12 @@ def check_stats(entries):
 
 def check_recording(recording):
     for track in recording._data.tracks:
-        for table in filter(
-            None, (track.functions, track.edges, track.tree, track.hits, track.line_calls)
-        ):
-            for field in table._fields[table._fields.index("calls") :]:
-                assert min(getattr(table, field) or [0]) >= 0, (track.name, field, table)
+        for table in track.tables().values():
+            for metric, column in table.metrics():
+                assert min(column or [0]) >= 0, (track.name, metric.name, table)
         _check_sums(track.functions, track.edges, track.tree)
-    for track in recording._data.all_tracks:
-        if track.spans is not None:
-            _check_nesting(track.spans)
+    for timeline in recording._data.timeline:
+        _check_nesting(timeline.spans)
 
 
 def _check_nesting(spans):

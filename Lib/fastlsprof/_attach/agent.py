@@ -5,16 +5,13 @@ import sys
 import warnings
 from _socket import MSG_NOSIGNAL, SHUT_RDWR, socket
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastlsprof._os.lifecycle import unseen
 from fastlsprof._os.worker import real_threads
 from fastlsprof._output.native import trailer
 from fastlsprof._run.config import ATTACH, Config
-from fastlsprof._run.run import Run, Sink, profile_of
-
-if TYPE_CHECKING:
-    from fastlsprof._run.run import AnyRecorder
+from fastlsprof._run.run import AnyRecorder, Run, Sink, profile_of
 
 _PATIENCE = 10.0  # seconds for the other process to take the profile
 _BUSY = "it already runs a profiler: stop that first, or attach without --exact"
@@ -32,7 +29,7 @@ class _Link(Sink):
     def open(self) -> None:
         self._filters.insert(0, _QUIET_FORKS)
 
-    def write(self, recorder: "AnyRecorder", trigger: str) -> int:
+    def write(self, recorder: AnyRecorder, trigger: str) -> int:
         with self.turn, suppress(Exception):
             recorder.disable()  # The exit may have come just before it was enabled.
             content = trailer.append(b"", profile_of(recorder))

@@ -1,6 +1,6 @@
 """The one owner of the profiler's hooks for forks and for the interpreter's exit."""
 
-import atexit
+import _imp
 import os
 import sys
 
@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 RUNS, WORKERS, IMPORTS, RECORDERS = range(4)
 
 _fork_hooks: "list[tuple[int, dict[str, Hook]]]" = []
+
+
+def private_copy(name: str) -> "Any":
+    """A module that is built into Python, but neither in sys.modules nor patched by the program."""
+    spec: Any = type(sys.__spec__)
+    module = _imp.create_builtin(spec(name, None))
+    _imp.exec_builtin(module)
+    return module
+
+
+_atexit = private_copy("atexit")
 
 
 def own_work(function: "Callable[..., Any]", *arguments: object) -> "Any":
@@ -38,8 +49,8 @@ def on_fork(stage: int, **hooks: "Hook") -> None:
 
 def on_exit(function: "Hook") -> "Hook":
     """Call it before the exit handlers that exist by now. Returns a function that cancels this."""
-    hook = atexit.register(unseen(function))
-    return lambda: atexit.unregister(hook)
+    hook = _atexit.register(unseen(function))
+    return lambda: _atexit.unregister(hook)
 
 
 def fork_leads_to_exec() -> bool:

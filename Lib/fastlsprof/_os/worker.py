@@ -1,8 +1,6 @@
 """Worker: the one kind of thread that the profiler starts, which the program does not notice."""
 
-import _imp
 import _signal  # type: ignore[import-not-found]
-import _thread
 import os
 from time import monotonic
 
@@ -12,13 +10,12 @@ from . import lifecycle
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    import _thread
     from collections.abc import Callable
 
     real_threads = _thread
 else:
-    # A copy of our own, since gevent and eventlet patch the shared one to start greenlets.
-    real_threads = _imp.create_builtin(_thread.__spec__)
-    _imp.exec_builtin(real_threads)
+    real_threads = lifecycle.private_copy("_thread")  # gevent makes the shared one start greenlets
 
 NEVER = float("inf")
 FORK_SECONDS = 2  # how long a job may hold up a fork, as it may need a lock that the forker holds

@@ -33,8 +33,8 @@ if TYPE_CHECKING:
 else:
     pstats = deferred("pstats")
     files = deferred("fastlsprof._os.files")
-    trailer = deferred("fastlsprof._output.writer.trailer")
-    writer = deferred("fastlsprof._output.writer.writer")
+    trailer = deferred("fastlsprof._output.native.trailer")
+    writer = deferred("fastlsprof._output.native.writer")
     entries = deferred("fastlsprof._readout.entries")
     interactive = deferred("fastlsprof._readout.interactive")
     call_tracing = deferred("fastlsprof._recorders.call_tracing")

@@ -14,7 +14,7 @@ from fastlsprof._output import DATA, OUTPUTS, encode, format_for
 from fastlsprof._output.cprofile_table import ORDERS
 
 from .hints import about_pstats_file
-from .options import IMPLIED, NO_FILE, NO_LAYERS, NOT_DATA, REFUSED
+from .options import A_FILE, IMPLIED, LAYERS, REFUSED
 from .parser import check_choice
 
 TYPE_CHECKING = False
@@ -143,23 +143,21 @@ class Config:
 
     def _refuse(self, flags: dict[str, str]) -> None:
         flags = dict(flags)
-        if self.view != "layers" and self.format != "html":
-            flags[NO_LAYERS] = f"--view {self.view}" if self.view else f"--format {self.format}"
-        if self.view is None:
-            flags.pop("--view", None)
+        lacks = {A_FILE: self.path is None, LAYERS: self.view != "layers" and self.format != "html"}
+        may_print = self._is_data or self.front_end in (REPORT, ATTACH)
         if self.path is not None:  # These two are about the file then, and not about the view.
             flags.pop("--format", None)
             flags.pop("--no-source", None)
-        else:
-            flags[NO_FILE] = "standard output"
-            if self.front_end in (COMMAND, EMBEDDED) and not self._is_data:
-                flags[NOT_DATA] = "standard output"
-        if "--format" in flags:
-            flags["--format"] += f" {self.format}"
-        for flag, others, reason in REFUSED:
-            for other in others if flag in flags else ():
-                if other in flags:
-                    raise ValueError(f"{flags[flag]} cannot go with {flags[other]}: {reason}")
+        if self.view is None:
+            flags.pop("--view", None)
+        elif self.view == "source":
+            flags.setdefault("--view source", "--lines")
+        for options, obstacle, reason in REFUSED:
+            for option in filter(flags.__contains__, options):
+                if obstacle in flags:
+                    raise ValueError(f"{flags[option]} cannot go with {flags[obstacle]}: {reason}")
+                if lacks.get(obstacle) and not (option == "--format" and may_print):
+                    raise ValueError(f"{flags[option]} needs {obstacle}: {reason}")
 
     def _keywords(self, flags: dict[str, str]) -> dict[str, Any]:
         values = self.values

@@ -24,7 +24,7 @@ _SPAWNERS = (
 
 _FOR_TEXT = "for text, leave out the file and redirect the output"
 _FOR_A_TOOL = "the other formats are .html, .json, .csv, .md, .speedscope.json, .folded and .pb.gz"
-# Endings of names that promise something other than the pstats file that they get.
+# Suffixes that promise something other than the pstats file that they get.
 _MISLEADING = {
     (".svg", ".png", ".jpg", ".jpeg", ".gif", ".pdf"): "for a flame graph, use .html",
     (".txt", ".text"): _FOR_TEXT,

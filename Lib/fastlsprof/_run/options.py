@@ -93,28 +93,28 @@ IMPLIED = {
     "--schema": "--scopes",
 }
 
-# Config makes up these three, so that the table can speak of them.
-NO_FILE, NO_LAYERS, NOT_DATA = "no -o", "neither the layers view nor the page", "a format of files"
+# What an option may lack. Config treats these like options, so that the table can name them.
+A_FILE, LAYERS = "-o FILE", "--view layers or an HTML page"
 
-# Every combination that is refused: an option, those that it cannot go with, and the reason.
+# Every combination that is refused: some options, what none of them goes with, and the reason.
 REFUSED = (
-    ("--sample", ("--awaits", "--timeline", "--exact"), "samples do not show when calls begin"),
-    ("--sample", ("--max-nodes",), "the limit of a sampler is --capacity"),
-    ("--scopes", ("--timeline",), "a timeline has them anyway"),
+    (("--awaits", "--timeline"), "--sample", "samples do not show when calls begin and end"),
+    (("--max-nodes",), "--sample", "the limit of a sampler is --capacity"),
+    (("--scopes",), "attach", "scopes cannot be recorded from outside"),
+    (("--timeline",), "--scopes", "a timeline has the scopes anyway"),
     (
-        "--scopes",
         ("--sample", "--awaits", "--context", "--gc", "--lines", "--mine", "--only", "--no-idle"),
+        "--scopes",
         "it records scopes, and no functions",
     ),
-    ("--scopes", ("--clock cpu", "--threads current"), "scopes have wall time, on all threads"),
-    ("--scopes", ("attach",), "scopes cannot be recorded from outside"),
-    ("--context", ("--threads", "--clock cpu", "--native"), "a task is not tied to a thread"),
-    ("--context", ("--compensate",), "the cost of following tasks is not measured"),
-    ("--timeline", ("--clock cpu",), "threads' CPU clocks share no time axis"),
-    ("--exact", ("--live", "--subprocesses"), "one process sends its profile, once"),
-    ("--every", (NO_FILE,), "each period needs a file, as in -o 'p-{pid}-{time}.prof'"),
-    ("--schema", (NO_LAYERS,), "nothing else shows layers"),
-    ("--format", (NOT_DATA,), "the program shares standard output, so add -o FILE"),
-    ("--format", ("--view",), "both would be printed, so add -o FILE"),
-    ("--no-source", ("--view source",), "that view is the source"),
+    (("--clock cpu", "--threads current"), "--scopes", "scopes have wall time, on all threads"),
+    (("--threads", "--clock cpu", "--native"), "--context", "a task is not tied to a thread"),
+    (("--compensate",), "--context", "the cost of following tasks is not measured"),
+    (("--clock cpu",), "--timeline", "the CPU clocks of threads share no time axis"),
+    (("--sample", "--live", "--subprocesses"), "--exact", "one process counts, and reports once"),
+    (("--view",), "--format", "without -o FILE, both would be printed"),
+    (("--no-source",), "--view source", "without -o FILE, there is only the source to show"),
+    (("--format",), A_FILE, "beside the program's output, only json, csv and markdown are printed"),
+    (("--every",), A_FILE, "each period gets a file, as in -o 'p-{pid}-{time}.prof'"),
+    (("--schema",), LAYERS, "nothing else shows layers"),
 )

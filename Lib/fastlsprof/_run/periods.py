@@ -13,12 +13,11 @@ from fastlsprof._os.modules import load
 from fastlsprof._output import OUTPUTS, encode, format_for
 from fastlsprof._recording import Recording
 
-from .run import Run, Sink, profile_of
+from .run import AnyRecorder, Run, Sink, profile_of
 
 if TYPE_CHECKING:
     from .config import Config
     from .console import Console
-    from .run import AnyRecorder
 
 
 class Continuous:
@@ -32,7 +31,7 @@ class Continuous:
     __module__ = "fastlsprof"
 
     def __init__(
-        self, recorder: "AnyRecorder", every: float, output: AnyPath | Callable[[Recording], object]
+        self, recorder: AnyRecorder, every: float, output: AnyPath | Callable[[Recording], object]
     ) -> None:
         if isinstance(recorder, type) or not hasattr(recorder, "recording"):
             raise TypeError(f"recorder must be a Sampler, a Profile or a Scopes, not {recorder!r}")
@@ -79,7 +78,7 @@ class Periods(Sink):
     def open(self) -> None:
         self._since, self._has_failed = time.time(), False
 
-    def write(self, recorder: "AnyRecorder", trigger: str) -> int:
+    def write(self, recorder: AnyRecorder, trigger: str) -> int:
         try:
             since, self._since = self._since, time.time()
             profile = profile_of(recorder, clear=True)

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
         def clear(self) -> None: ...
         def recording(self, clear: bool = False) -> Recording: ...
 
+else:
+    AnyRecorder = object  # Importing typing would slow down every start.
 
 PERIOD, SIGNAL = "period", "signal"  # the triggers besides the kinds of exit
 SHORTEST_PERIOD, LONGEST_PERIOD = 0.001, 1_000_000

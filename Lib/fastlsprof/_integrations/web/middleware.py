@@ -3,18 +3,16 @@
 import operator
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from fastlsprof._model.names import clean
 from fastlsprof._os.files import AnyPath
 from fastlsprof._recorders.sampler import Sampler
 from fastlsprof._recording import Recording
+from fastlsprof._run.run import AnyRecorder
 
 from .folder import ProfileFolder
 from .saver import NOT_SAVED, saver
-
-if TYPE_CHECKING:
-    from fastlsprof._run.run import AnyRecorder
 
 LONGEST_TEXT = 200
 
@@ -33,7 +31,7 @@ class Middleware(Generic[App]):
         select: Callable[[Any], object] | None = None,
         slower_than: float = 0.0,
         keep: int = 100,
-        recorder: Callable[[], "AnyRecorder"] | None = None,
+        recorder: Callable[[], AnyRecorder] | None = None,
     ) -> None:
         if not callable(app):
             raise TypeError(f"app must be callable, not {app!r}")

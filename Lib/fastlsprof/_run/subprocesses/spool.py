@@ -24,7 +24,7 @@ PATIENCE_SECONDS = 0.5
 _OPTIONS = "options"
 # The file holds the name of the program, and once it is done, the profile.
 _PENDING, _SAVING, _DONE, _FAILED = ".pending", ".saving", ".done", ".failed"
-_FOREIGN = ".foreign"  # written by sitecustomize.py
+_CANNOT_IMPORT = ".no-import"  # written by sitecustomize.py
 _KILLED = ".killed"  # after a bare process id, written by the killer
 _ASKED = ".asked"  # beside the child's file, written by one that is about to terminate it
 
@@ -39,7 +39,7 @@ _CAUSES = {
     _SAVING: "killed while it saved its profile; give it longer to end",
     _DONE: "its profile cannot be read; check the temporary folder",
     _FAILED: "could not save its profile ({}); check memory and the temporary folder",
-    _FOREIGN: "could not import this copy of fastlsprof; run it with the same Python",
+    _CANNOT_IMPORT: "could not import this copy of fastlsprof; run it with the same Python",
 }
 
 

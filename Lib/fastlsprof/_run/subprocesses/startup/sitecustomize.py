@@ -34,7 +34,7 @@ def _follow(folder):  # type: ignore[no-untyped-def]
             if name.partition(".")[0] == "fastlsprof":
                 del sys.modules[name]
         try:
-            with open(os.path.join(folder, "0-" + str(os.getpid()) + ".foreign"), "w") as file:
+            with open(os.path.join(folder, "0-" + str(os.getpid()) + ".no-import"), "w") as file:
                 script = os.path.basename(getattr(sys, "argv", [""])[0])
                 file.write("" if script.startswith("-") else script)
         except Exception:

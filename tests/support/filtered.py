@@ -59,7 +59,9 @@ def lines_of(recording, file=APP):
     track = recording._data.whole
     symbols = track.functions.symbol
     return {
-        (symbols[function].plain_name, line): tuple(figures)
-        for function, line, *figures in zip(*track.hits, strict=True)
+        (symbols[function].plain_name, line): tuple(values)
+        for function, line, *values in track.hits.rows(
+            "function", "line", "hits", "self_time", "total_time"
+        )
         if symbols[function].file == file
     }

@@ -1,6 +1,6 @@
 """Record the marked regions of one block, and print their tree."""
 
-from marked_regions import export
+from marked_scopes import export
 
 import fastlsprof
 
