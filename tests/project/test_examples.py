@@ -109,7 +109,7 @@ def test_profiling_the_first_example_adds_a_report_to_its_output():
     assert re.search(r"^ +3 .* spelling\.py:\d+\(suggest\)$", output, re.MULTILINE), output
 
 
-@pytest.mark.parametrize("page", ["regions.rst", "layers.rst"])
+@pytest.mark.parametrize("page", ["scopes.rst", "layers.rst"])
 def test_the_report_of_marks_has_the_rows_that_the_page_shows(page, monkeypatch):
     monkeypatch.chdir(EXAMPLES.parent.parent)
     monkeypatch.setenv("COLUMNS", "100")
