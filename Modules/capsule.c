@@ -10,7 +10,7 @@
 
 /* Without the GIL nobody can be asked, so a mark belongs to the task that marked last. */
 static Log *
-log_for_mark(void)
+current_log(void)
 {
     if (!session_is_on() || !Py_IsInitialized()) {
         return NULL;
@@ -25,15 +25,15 @@ static const void *
 begin(const char *name, const char *layer, const char *phase, unsigned flags)
 {
     LastError error = last_error_save();
-    Log *log = log_for_mark();
-    RegionKey owner = NULL;
-    if (log != NULL || marks_are_heard()) {
-        Mark mark = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
+    Log *log = current_log();
+    ScopeKey owner = NULL;
+    if (log != NULL || scopes_have_listener()) {
+        ScopeInfo info = scope_info_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
         if (log != NULL) {
-            session_enter(log, &mark);
+            session_enter(log, &info);
         }
-        mark_announce(MARK_ENTER, mark.key, &mark);
-        owner = mark.key;
+        scope_announce(SCOPE_ENTER, info.key, &info);
+        owner = info.key;
     }
     last_error_restore(error);
     return owner;
@@ -43,8 +43,8 @@ static void
 end(const void *owner)
 {
     LastError error = last_error_save();
-    mark_announce(MARK_LEAVE, owner, NULL);
-    Log *log = log_for_mark();
+    scope_announce(SCOPE_LEAVE, owner, NULL);
+    Log *log = current_log();
     if (log != NULL) {
         session_leave(log, owner);
     }
@@ -55,13 +55,13 @@ static void
 replace(const void *owner, const char *name, const char *layer, const char *phase, unsigned flags)
 {
     LastError error = last_error_save();
-    Log *log = log_for_mark();
-    if (log != NULL || marks_are_heard()) {
-        Mark next = mark_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
+    Log *log = current_log();
+    if (log != NULL || scopes_have_listener()) {
+        ScopeInfo next = scope_info_make(name, layer, phase, flags & FASTLSPROF_SUBTRACT);
         if (log != NULL) {
             session_switch(log, owner, &next);
         }
-        mark_announce(MARK_SWITCH, owner, &next);
+        scope_announce(SCOPE_SWITCH, owner, &next);
     }
     last_error_restore(error);
 }

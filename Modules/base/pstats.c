@@ -14,20 +14,20 @@ enum {
     TEXT = 'u',
     REFERENCE = 'r',
     REMEMBER = 0x80,
-    LARGEST_ITEM = 96, /* bytes in a row or a caller, apart from its texts */
-    LONG_TEXT = 256    /* many rows may share one, so it is written once, and gets its room then */
+    MAX_ITEM = 96,  /* bytes in a row or a caller, apart from its texts */
+    LONG_TEXT = 256 /* many rows may share one, so it is written once, and gets its room then */
 };
 
 typedef struct {
     uint64_t calls, primitive_calls;
     double self_time, total_time;
-} Figures;
+} Values;
 
 /* All functions that share a label. */
 typedef struct {
     PyObject *label; /* borrowed */
-    Figures figures;
-    Figures as_caller; /* of the row that is being written, if `is_caller` */
+    Values values;
+    Values as_caller; /* of the row that is being written, if `is_caller` */
     bool is_caller;
     uint32_t reference; /* plus one, once the label has been written */
     size_t edges_end;   /* in Writer.edge_order */
@@ -71,11 +71,11 @@ put_integer(Writer *writer, int64_t value)
 }
 
 static void
-put_figures(Writer *writer, uint64_t first, uint64_t second, const Figures *figures)
+put_figures(Writer *writer, uint64_t first, uint64_t second, const Values *values)
 {
     uint64_t bits[2];
-    memcpy(&bits[0], &figures->self_time, sizeof(double));
-    memcpy(&bits[1], &figures->total_time, sizeof(double));
+    memcpy(&bits[0], &values->self_time, sizeof(double));
+    memcpy(&bits[1], &values->total_time, sizeof(double));
     put_integer(writer, (int64_t)first);
     put_integer(writer, (int64_t)second);
     put(writer, FLOAT, bits[0], 8);
@@ -158,7 +158,7 @@ put_label(Writer *writer, Row *row)
 }
 
 static void
-add_figures(Figures *sum, const Column *columns, size_t row)
+add_values(Values *sum, const Column *columns, size_t row)
 {
     sum->calls += (uint64_t)columns[0].integers[row];
     sum->primitive_calls += (uint64_t)columns[1].integers[row];
@@ -170,7 +170,7 @@ add_figures(Figures *sum, const Column *columns, size_t row)
 static size_t
 gather_rows(Writer *writer, PyObject *labels)
 {
-    size_t size = LARGEST_ITEM;
+    size_t size = MAX_ITEM;
     for (size_t function = 0; function < writer->functions[0].rows; function++) {
         PyObject *label = PyTuple_GET_ITEM(labels, function), *file, *line, *name;
         writer->row_of[function] = -1;
@@ -186,10 +186,10 @@ gather_rows(Writer *writer, PyObject *labels)
         }
         if (row == (Py_ssize_t)writer->row_count) {
             writer->rows[writer->row_count++].label = label;
-            size += LARGEST_ITEM + 4 * Py_MIN(PyUnicode_GET_LENGTH(file), LONG_TEXT) +
+            size += MAX_ITEM + 4 * Py_MIN(PyUnicode_GET_LENGTH(file), LONG_TEXT) +
                     4 * Py_MIN(PyUnicode_GET_LENGTH(name), LONG_TEXT);
         }
-        add_figures(&writer->rows[row].figures, writer->functions, function);
+        add_values(&writer->rows[row].values, writer->functions, function);
     }
     return size;
 }
@@ -237,23 +237,23 @@ put_row(Writer *writer, Row *row, size_t edges_start)
         return false;
     }
     put(writer, TUPLE, 5, 1);
-    put_figures(writer, row->figures.primitive_calls, row->figures.calls, &row->figures);
+    put_figures(writer, row->values.primitive_calls, row->values.calls, &row->values);
     put(writer, DICT, 0, 0);
     for (size_t i = edges_start; i < row->edges_end; i++) {
         Row *caller = end_of(writer, writer->edge_order[i], CALLER);
-        add_figures(&caller->as_caller, &writer->edges[2], writer->edge_order[i]);
+        add_values(&caller->as_caller, &writer->edges[2], writer->edge_order[i]);
         caller->is_caller = true;
     }
     for (size_t i = edges_start; i < row->edges_end; i++) {
         Row *caller = end_of(writer, writer->edge_order[i], CALLER);
         if (caller->is_caller) {
-            const Figures *figures = &caller->as_caller;
+            const Values *values = &caller->as_caller;
             if (!put_label(writer, caller)) {
                 return false;
             }
             put(writer, TUPLE, 4, 1);
-            put_figures(writer, figures->calls, figures->primitive_calls, figures);
-            caller->as_caller = (Figures){0};
+            put_figures(writer, values->calls, values->primitive_calls, values);
+            caller->as_caller = (Values){0};
             caller->is_caller = false;
         }
     }
@@ -265,7 +265,7 @@ static PyObject *
 write_table(Writer *writer, PyObject *labels)
 {
     size_t size = gather_rows(writer, labels);
-    size_t room = size + writer->edges[0].rows * LARGEST_ITEM;
+    size_t room = size + writer->edges[0].rows * MAX_ITEM;
     writer->bytes = size ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)room) : NULL;
     if (writer->bytes == NULL) {
         return NULL;

@@ -4,9 +4,9 @@ enum {
     FIRST_SLOTS = 32,
     BUSY_PROMOTIONS = 64,
     SPARSE_SLOTS_PER_RECORD = 32,
-    MOST_SPARSE_SLOTS = 16384,
+    MAX_SPARSE_SLOTS = 16384,
     FIRST_CHUNK = 4,
-    LARGEST_CHUNK = 1024,
+    MAX_CHUNK = 1024,
     CACHE_LINE = 64
 };
 
@@ -74,7 +74,7 @@ resize_slots(Table *table, size_t size)
 static bool
 add_chunk(Table *table)
 {
-    size_t capacity = table->last ? Py_MIN(2 * table->last->capacity, LARGEST_CHUNK) : FIRST_CHUNK;
+    size_t capacity = table->last ? Py_MIN(2 * table->last->capacity, MAX_CHUNK) : FIRST_CHUNK;
     Chunk *chunk =
         heap_malloc(table->heap, sizeof(Chunk) + CACHE_LINE + capacity * table->record_size);
     if (chunk == NULL) {
@@ -110,7 +110,7 @@ static void
 spread_out(Table *table)
 {
     size_t size = table->mask + 1;
-    while (size < Py_MIN(SPARSE_SLOTS_PER_RECORD * table->count, MOST_SPARSE_SLOTS)) {
+    while (size < Py_MIN(SPARSE_SLOTS_PER_RECORD * table->count, MAX_SPARSE_SLOTS)) {
         size *= 2;
     }
     if (size > table->mask + 1) {

@@ -47,13 +47,13 @@ tree_add(Tree *tree, Node *parent, const void *function)
 }
 
 void
-tree_absorb(Tree *target, const Tree *source, Node **counterparts,
+tree_absorb(Tree *target, const Tree *other, Node **counterparts,
             const void *(*translate)(const void *function, const void *context),
             const void *context)
 {
-    target->budget->used -= source->nodes.count;
-    Cursor cursor = table_cursor(&source->nodes);
-    for (const Node *node = &source->root; node != NULL; node = cursor_next(&cursor)) {
+    target->budget->used -= other->nodes.count;
+    Cursor cursor = table_cursor(&other->nodes);
+    for (const Node *node = &other->root; node != NULL; node = cursor_next(&cursor)) {
         const Node *above = node->record.parent;
         Node *parent = above ? counterparts[above->index] : NULL;
         Node *sum = above ? tree_enter(target, parent, translate(node->record.key, context))

@@ -64,9 +64,9 @@ tree_credit(Node *node, Node *parent, int64_t calls, Ticks elapsed)
 /* Fills in a TreeTable. `row_of` gives the row of a node's function. */
 bool tree_read(const Tree *tree, Columns *table, int64_t (*row_of)(const void *function));
 
-/* Adds the finished calls of `source`, which is about to be freed and hands over its share of the
+/* Adds the finished calls of `other`, which is about to be freed and hands over its share of the
  * budget. `counterparts` has room for its nodes, and `translate` maps its functions to the
  * target's. */
-void tree_absorb(Tree *target, const Tree *source, Node **counterparts,
+void tree_absorb(Tree *target, const Tree *other, Node **counterparts,
                  const void *(*translate)(const void *function, const void *context),
                  const void *context);

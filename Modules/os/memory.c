@@ -19,7 +19,7 @@ copy_if_permanent(const Piece *pieces, size_t count)
 bool
 memory_read_all(const MemoryReader *reader, const Piece *pieces, size_t count)
 {
-    assert(count > 0 && count <= MOST_PIECES);
+    assert(count > 0 && count <= MAX_PIECES);
     return (reader->is_own && copy_if_permanent(pieces, count)) ||
            memory_copy(reader, pieces, count);
 }

@@ -30,7 +30,7 @@ typedef struct {
 } Piece;
 
 enum {
-    MOST_PIECES = 96
+    MAX_PIECES = 96
 };
 
 /* Copies the pieces in order, as close together in time as it can. On Linux, those of this process

@@ -1,9 +1,8 @@
 #include "profile/control.h"
 
-#include "profile/engine/choice.h"
-#include "profile/engine/contexts.h"
-#include "profile/engine/invariants.h"
-#include "profile/engine/spans.h"
+#include "profile/filter/filter.h"
+#include "profile/context/contexts.h"
+#include "profile/invariants.h"
 #include "profile/engine/tracks.h"
 
 const HookOperations *const ALL_HOOKS[] = {
@@ -13,7 +12,7 @@ const HookOperations *const ALL_HOOKS[] = {
 #else
     &local_hook,      &monitoring_hook,
 #endif
-    &setprofile_hook, &greenlets_hook, &c_calls_hook, &marks_hook, NULL,
+    &setprofile_hook, &greenlets_hook, &c_calls_hook, &scopes_hook, NULL,
 };
 
 /* Loops over the hooks that have an operation, calling each `hook`. */
@@ -128,7 +127,7 @@ apply_flags(Profiler *profiler, bool subcalls, bool builtins)
         track->builtins = builtins;
     }
     track_caches_expire(profiler->state);
-    members_expire(profiler->state);
+    context_caches_expire(profiler->state);
     if (profiler_is_running(profiler)) {
         hooks_follow(profiler->state);
     }
@@ -145,12 +144,12 @@ stop_running(Profiler *profiler)
             thread->enabled = NULL;
         }
     }
-    for (Thread *member = profiler->members; member != NULL; member = member->next) {
-        member->enabled = NULL;
+    for (Thread *thread = profiler->context_threads; thread != NULL; thread = thread->next) {
+        thread->enabled = NULL;
     }
     if (profiler->phase == PROFILER_IN_CONTEXTS) {
         state->in_contexts--;
-        members_expire(state);
+        context_caches_expire(state);
         track_caches_expire(state);
     }
     Profiler **link = &state->running;
@@ -197,7 +196,8 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
     if (profiler_is_running(profiler)) {
         options.hook = profiler->hook;
         options.all_threads = profiler->phase == PROFILER_ON_ALL_THREADS;
-        options.builtins |= profiler->hears_builtins; /* so that the open ones are seen to return */
+        options.builtins |=
+            profiler->receives_builtins; /* so that the open ones are seen to return */
     }
     options.all_threads |= in_context; /* as far as the hooks go: a context may move */
     int installed = 0;
@@ -230,7 +230,7 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
                       : options.all_threads ? PROFILER_ON_ALL_THREADS
                                             : PROFILER_ON_OWN_THREADS;
     profiler->hook = options.hook;
-    profiler->hears_builtins = options.builtins;
+    profiler->receives_builtins = options.builtins;
     thread->enabled = in_context ? thread->enabled : profiler;
     apply_flags(profiler, subcalls, builtins);
     world_start();
@@ -270,10 +270,11 @@ control_enable(Profiler *profiler, bool subcalls, bool builtins)
 static int
 refuse_in_timer(const Profiler *profiler, const Thread *thread, const char *verb)
 {
-    Thread *member = thread_acquire(profiler->state->lane);
-    bool in_timer = thread->in_timer_of == profiler || (member && member->in_timer_of == profiler);
-    if (member != NULL) {
-        thread_release(member);
+    Thread *context = thread_acquire(profiler->state->context_state);
+    bool in_timer =
+        thread->in_timer_of == profiler || (context && context->in_timer_of == profiler);
+    if (context != NULL) {
+        thread_release(context);
     }
     if (in_timer) {
         PyErr_Format(PyExc_RuntimeError, "cannot %s profiler in external timer", verb);
@@ -352,7 +353,7 @@ start_builtin_events(Profiler *profiler)
             status = status ? status : hook->add_builtins(profiler);
         }
         world_stop();
-        profiler->hears_builtins |= status == 0;
+        profiler->receives_builtins |= status == 0;
         world_start();
         hooks_unlock(thread);
     }
@@ -368,14 +369,14 @@ objection_to_change(const Profiler *profiler, const Options *next)
         return "mix CPU time with another clock's";
     }
     bool in_use = profiler_is_running(profiler) || profiler->tracks != NULL;
-    bool fixed = next->chosen || old->chosen || next->timeline || old->timeline ||
+    bool fixed = next->filtered || old->filtered || next->timeline || old->timeline ||
                  next->gc != old->gc || next->context != old->context;
     return in_use && fixed ? "change only, lines, gc, context or timeline" : NULL;
 }
 
 int
 control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
-                  PyObject *judge)
+                  PyObject *filter)
 {
     PyObject *old_timer = NULL;
     Timeline *timeline = options.timeline ? timeline_new((size_t)options.timeline) : NULL;
@@ -394,11 +395,11 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     }
     Timeline *old_timeline = profiler->timeline;
     profiler->timeline = timeline;
-    PyObject *old_judge = profiler->judge;
-    Table old_verdicts = verdicts_take(profiler);
-    profiler->judge = Py_XNewRef(judge);
+    PyObject *old_filter = profiler->filter;
+    Table old_cache = filter_cache_take(profiler);
+    profiler->filter = Py_XNewRef(filter);
     profiler->state->has_timelines |= timeline != NULL;
-    profiler->state->has_filters |= options.chosen || options.context;
+    profiler->state->has_filters_or_contexts |= options.filtered || options.context;
     if (timer != profiler->timer || timeunit != profiler->timeunit ||
         options.cpu_clock != old->cpu_clock) {
         threads_detach_from(profiler);
@@ -421,13 +422,13 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     profiler->options = options;
     apply_flags(profiler, options.subcalls, options.builtins);
     bool needs_events =
-        profiler_is_running(profiler) && options.builtins && !profiler->hears_builtins;
+        profiler_is_running(profiler) && options.builtins && !profiler->receives_builtins;
     world_start();
     assert_invariants(profiler->state, profiler);
     Py_XDECREF(old_timer);
     Py_XDECREF(old_costs);
-    Py_XDECREF(old_judge);
-    verdicts_free(&old_verdicts);
+    Py_XDECREF(old_filter);
+    filter_cache_free(&old_cache);
     timeline_free(old_timeline);
     return needs_events ? start_builtin_events(profiler) : 0;
 }
@@ -473,8 +474,9 @@ on_thread_exit(Thread *thread)
     else if (thread->track != NULL) { /* returns go unseen once the hook is taken away */
         Ticks now = tracks_now(thread->recording, thread->track);
         track_leave_all(thread->track, now);
-        if (thread->track->strip != NULL) {
-            spans_close_scopes(thread->track, now);
+        if (thread->track->timeline != NULL) {
+            track_timeline_close_scopes(thread->track->timeline, now,
+                                        track_clock_offset(thread->track));
         }
     }
     thread->phase = THREAD_EXITED;
@@ -497,11 +499,11 @@ on_thread_exit(Thread *thread)
     }
 }
 
-/* A member's greenlets are those of the thread that it runs on. */
+/* A context's greenlets are those of the thread that it runs on. */
 static void
-on_members_event(Thread *member, PyObject *new_function)
+on_context_event(Thread *context, PyObject *new_function)
 {
-    Thread *thread = thread_acquire(member->state->home);
+    Thread *thread = thread_acquire(context->state->main_state);
     if (thread != NULL) {
         if (new_function != NULL) {
             greenlets_notice_function(thread, new_function);
@@ -512,18 +514,18 @@ on_members_event(Thread *member, PyObject *new_function)
 }
 
 static void
-before_members_event(Thread *member)
+before_context_event(Thread *context)
 {
-    on_members_event(member, NULL);
+    on_context_event(context, NULL);
 }
 
 static void
-on_members_route(Thread *Py_UNUSED(member))
+on_context_route(Thread *Py_UNUSED(context))
 {
 }
 
 static bool
-member_wants_every_event(const Thread *Py_UNUSED(member))
+context_wants_every_event(const Thread *Py_UNUSED(context))
 {
     return false;
 }
@@ -538,16 +540,16 @@ control_init(State *state)
         .wants_every_event = greenlets_want_every_event,
         .on_thread_exit = on_thread_exit,
     };
-    static const Upcalls lane_upcalls = {
-        .before_event = before_members_event,
-        .on_new_function = on_members_event,
-        .on_route = on_members_route,
-        .wants_every_event = member_wants_every_event,
+    static const Upcalls context_upcalls = {
+        .before_event = before_context_event,
+        .on_new_function = on_context_event,
+        .on_route = on_context_route,
+        .wants_every_event = context_wants_every_event,
     };
     state->upcalls = &upcalls;
-    state->lane = &((ModuleState *)state)->lane;
+    state->context_state = &((ModuleState *)state)->context_state;
     int status = threads_init(state);
-    status = status ? status : contexts_init(state, &lane_upcalls);
+    status = status ? status : contexts_init(state, &context_upcalls);
     FOR_HOOKS_WITH (init) {
         status = status ? status : hook->init(state);
     }

@@ -17,7 +17,7 @@ int control_clear(Profiler *profiler);
 
 /* Keeps the data. `timer` may be NULL. */
 int control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
-                      PyObject *judge);
+                      PyObject *filter);
 
 /* Tells sys.unraisablehook, once, if calls went unrecorded: for lack of memory, or because another
  * tool took the frame hook. */

@@ -1,8 +1,8 @@
 /* The Profiler type: arguments in, results out. */
 #include "base/callbacks.h"
 #include "profile/control.h"
-#include "profile/engine/choice.h"
-#include "profile/engine/contexts.h"
+#include "profile/filter/filter.h"
+#include "profile/context/contexts.h"
 #include "profile/hooks/hooks.h"
 #include "profile/readout.h"
 
@@ -39,7 +39,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
         self->state = state;
         self->options = DEFAULT_OPTIONS;
         self->source = state->default_source;
-        verdicts_take(self);
+        filter_cache_take(self);
     }
     return (PyObject *)self;
 }
@@ -88,11 +88,11 @@ static int
 parse_timeline(PyObject *value, void *result)
 {
     Py_ssize_t count = value == Py_True ? DEFAULT_SPANS : PyNumber_AsSsize_t(value, NULL);
-    if (!PyIndex_Check(value) || (!PyErr_Occurred() && (count < 0 || count > MOST_SPANS))) {
+    if (!PyIndex_Check(value) || (!PyErr_Occurred() && (count < 0 || count > MAX_SPANS))) {
         PyErr_Clear();
         PyErr_Format(PyIndex_Check(value) ? PyExc_ValueError : PyExc_TypeError,
                      "timeline must be True, or how many calls to keep, at most %d, not %R",
-                     MOST_SPANS, value);
+                     MAX_SPANS, value);
     }
     *(Py_ssize_t *)result = count;
     return !PyErr_Occurred();
@@ -181,16 +181,16 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .gc = gc || timeline,
         .timeline = timeline,
         .context = context,
-        .chosen = lines || only != Py_None,
+        .filtered = lines || only != Py_None,
     };
-    PyObject *judge = options.chosen ? callback_call("new_filter", "(O)", only) : NULL;
-    if (options.chosen && judge == NULL) {
+    PyObject *filter = options.filtered ? callback_call("new_filter", "(O)", only) : NULL;
+    if (options.filtered && filter == NULL) {
         return -1;
     }
     bool has_timer = timer != Py_None;
     int status = control_configure((Profiler *)self, options, has_timer ? timer : NULL,
-                                   has_timer ? unit : 0.0, judge);
-    Py_XDECREF(judge);
+                                   has_timer ? unit : 0.0, filter);
+    Py_XDECREF(filter);
     return status;
 }
 
@@ -225,7 +225,7 @@ calibrate(Profiler *self, bool builtins)
         costs = PyObject_CallFunction(
             measure, "({sOsdsiszsssisisi}i)", "timer", self->timer ? self->timer : Py_None,
             "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
-            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, "only", options.chosen,
+            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, "only", options.filtered,
             "lines", options.lines, hide);
         Py_DECREF(measure);
     }
@@ -295,13 +295,13 @@ shape_tracks(Profiler *self, const char *callback, bool clear)
     bool hid_builtins = self->hid_builtins;
     const char *clock = self->timer ? "timer" : options.cpu_clock ? "cpu" : "wall";
     PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
-    PyObject *judge = Py_NewRef(self->judge ? self->judge : Py_None);
+    PyObject *filter = Py_NewRef(self->filter ? self->filter : Py_None);
     world_start();
     PyObject *spans, *tracks = readout_tracks(self, clear, &spans);
     return callback_call(callback, "(N{sssnsisisisisNsNsnsN})", tracks, "clock", clock, "max_nodes",
                          options.max_nodes, "awaits", options.awaits, "tree", options.tree,
                          "hid_builtins", hid_builtins, "unseen", self->unseen, "costs", costs,
-                         "filter", judge, "timeline", options.timeline, "spans", spans);
+                         "filter", filter, "timeline", options.timeline, "spans", spans);
 }
 
 /* Returns what the callback makes of the flat tables of all tracks together. */
@@ -376,13 +376,13 @@ profiler_dealloc(PyObject *op)
     assert(!profiler_is_running(self));
     PyObject_GC_UnTrack(self);
     profiler_gc_clear(op);
-    if (self->handle != NULL || self->members != NULL) {
+    if (self->handle != NULL || self->context_threads != NULL) {
         contexts_release(self);
     }
     track_free(self->tracks);
     timeline_free(self->timeline);
-    verdicts_free(&self->verdicts);
-    Py_XDECREF(self->judge);
+    filter_cache_free(&self->filter_cache);
+    Py_XDECREF(self->filter);
     Py_XDECREF(self->costs);
     Py_XDECREF(self->module);
     type->tp_free(self);

@@ -1,14 +1,12 @@
 #include "profile/read_spans.h"
 
-#include "profile/engine/spans.h"
-
 static void
 append(SpansCopy *copy, Span span, bool is_scope, int64_t serial)
 {
     if (span.duration <= copy->threshold) {
         return;
     }
-    const Marked *scope = is_scope ? span.what : NULL;
+    const TimelineScope *scope = is_scope ? span.what : NULL;
     if (scope != NULL) {
         memcpy(copy->texts + copy->text_size, scope->texts, scope->size);
         copy->text_size += scope->size;
@@ -29,13 +27,14 @@ spans_copy_kept(SpansCopy *copy, const Profiler *profiler)
     const Span *end = timeline->spans + timeline->used;
     size_t rows = timeline->used, text_size = 1;
     for (const Span *span = timeline->spans; span < end; span++) {
-        text_size += span->owns ? ((const Marked *)span->what)->size : 0;
+        text_size += span->owns ? ((const TimelineScope *)span->what)->size : 0;
     }
     for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
         rows += track_depth(track);
         size_t index = 0;
-        for (const Paused *task; (task = paused_next(&track->strip->scopes, &index));) {
-            for (const Marked *scope = task->what; scope != NULL; scope = scope->outer, rows++) {
+        for (const Paused *task; (task = paused_next(&track->timeline->scopes, &index));) {
+            for (const TimelineScope *scope = task->what; scope != NULL;
+                 scope = scope->outer, rows++) {
                 text_size += scope->size;
             }
         }
@@ -59,12 +58,13 @@ spans_copy_open(SpansCopy *copy, const Track *track, Ticks now)
 {
     int64_t serial = UINT32_MAX; /* after all that have ended */
     for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
-        append(copy, span_of_call(track, call, now), false, serial++);
+        append(copy, track_span(track, call, now), false, serial++);
     }
     size_t index = 0;
-    for (const Paused *task; (task = paused_next(&track->strip->scopes, &index));) {
-        for (const Marked *scope = task->what; scope != NULL; scope = scope->outer) {
-            append(copy, span_of_scope(track, scope, now), true, serial++);
+    for (const Paused *task; (task = paused_next(&track->timeline->scopes, &index));) {
+        for (const TimelineScope *scope = task->what; scope != NULL; scope = scope->outer) {
+            append(copy, span_of_scope(track->timeline, scope, now, track_clock_offset(track)),
+                   true, serial++);
         }
     }
 }

@@ -1,7 +1,7 @@
 #include "profile/readout.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/engine/cut.h"
+#include "profile/engine/snapshot.h"
 #include "profile/engine/threads.h"
 #include "profile/engine/tracks.h"
 #include "profile/read_spans.h"
@@ -192,8 +192,8 @@ readout_tracks(Profiler *profiler, bool clear, PyObject **spans)
     }
     double counter_unit = counter_rate_unit(&profiler->rate);
     Copy *copies = PyMem_Calloc(count, sizeof(Copy)), *copy = copies;
-    Cut *cut = copies && clear ? cut_begin(profiler, count) : NULL;
-    bool copied = copies != NULL && (cut != NULL) == clear;
+    Snapshot *snapshot = copies && clear ? snapshot_begin(profiler, count) : NULL;
+    bool copied = copies != NULL && (snapshot != NULL) == clear;
     SpansCopy spans_copy = {0};
     double spans_unit = tracks_unit(profiler, counter_unit);
     copied = copied && (profiler->timeline == NULL || spans_copy_kept(&spans_copy, profiler));
@@ -203,18 +203,18 @@ readout_tracks(Profiler *profiler, bool clear, PyObject **spans)
         credit_open(track, now, now_for_waits, +1);
         copied = copy_track(copy, track);
         credit_open(track, now, now_for_waits, -1);
-        if (copied && track->strip != NULL) {
+        if (copied && track->timeline != NULL) {
             spans_copy_open(&spans_copy, track, now);
             copied = spans_copy_longest(&copy->longest, track, now);
         }
     }
-    if (cut != NULL) {
-        cut_end(cut, copied);
+    if (snapshot != NULL) {
+        snapshot_end(snapshot, copied);
         track_caches_expire(profiler->state);
-        members_expire(profiler->state);
+        context_caches_expire(profiler->state);
     }
     end_reading();
-    cut_free(cut);
+    snapshot_free(snapshot);
     PyObject *list = copied ? PyList_New(0) : PyErr_NoMemory();
     for (size_t i = 0; copies != NULL && i < count; i++) {
         list_append_new(&list, finish(&copies[i]));

@@ -2,7 +2,7 @@
 
 enum {
     LONGEST_TEXT = 4096,
-    BATCH = MOST_PIECES / (1 + MARKS)
+    BATCH = MAX_PIECES / (1 + MARKS)
 };
 
 /* Appends a field to the draft, or as much of it as the limit allows. */
@@ -215,7 +215,7 @@ static bool
 look_at(Codes *codes, const MemoryReader *reader, const FrameLayout *frames, size_t count,
         PyCodeObject *headers, Sighting *sightings, const Sighting **sighting_of)
 {
-    Piece pieces[MOST_PIECES];
+    Piece pieces[MAX_PIECES];
     size_t piece_count = 0;
     for (size_t i = 0; i < count; i++) {
         size_t first = 0;

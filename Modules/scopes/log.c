@@ -2,7 +2,7 @@
 
 /* Far more than any real nesting. It bounds the memory of scopes that are never closed. */
 enum {
-    DEEPEST = 1 << 20
+    MAX_DEPTH = 1 << 20
 };
 
 static const void *
@@ -89,7 +89,7 @@ static bool
 grow(ScopeStack *stack)
 {
     size_t room = stack->room ? 2 * stack->room : 4;
-    OpenScope *larger = room <= DEEPEST ? realloc(stack->scopes, room * sizeof(OpenScope)) : NULL;
+    OpenScope *larger = room <= MAX_DEPTH ? realloc(stack->scopes, room * sizeof(OpenScope)) : NULL;
     if (larger != NULL) {
         stack->scopes = larger;
         stack->room = room;
@@ -104,44 +104,44 @@ budget_is_spent(const Tree *tree)
 }
 
 static Node *
-add_node(Tree *tree, Node *parent, const Mark *mark)
+add_node(Tree *tree, Node *parent, const ScopeInfo *info)
 {
     if (budget_is_spent(tree)) {
         return NULL; /* before the region is added, so that endless names are bounded too */
     }
-    if (mark->name == NULL) {
-        return regions_contain(mark->key) ? tree_add(tree, parent, mark->key) : NULL;
+    if (info->name == NULL) {
+        return registry_contains(info->key) ? tree_add(tree, parent, info->key) : NULL;
     }
-    if (!regions_add(mark)) {
+    if (!registry_add(info)) {
         tree->budget->starved = true;
         return NULL;
     }
-    return tree_add(tree, parent, mark->key);
+    return tree_add(tree, parent, info->key);
 }
 
 void
-log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now)
+log_enter(Log *log, ScopeKey owner, const ScopeInfo *info, Ticks now)
 {
     ScopeStack *stack = &log->stack;
-    bool resumed = mark->name == NULL;
+    bool resumed = info->name == NULL;
     if (unlikely(stack->depth == stack->room) && !grow(stack)) {
         log->tree.budget->starved = true;
         log_close_all(log, now);
         return;
     }
     Node *parent = node_below(log, stack, stack->depth);
-    Node *node = parent ? table_find(&log->tree.nodes, parent, mark->key) : NULL;
+    Node *node = parent ? table_find(&log->tree.nodes, parent, info->key) : NULL;
     if (unlikely(node == NULL) && parent != NULL) {
-        node = add_node(&log->tree, parent, mark);
+        node = add_node(&log->tree, parent, info);
         if (node == NULL && resumed && !budget_is_spent(&log->tree)) {
             return;
         }
     }
-    stack->scopes[stack->depth++] = (OpenScope){{owner, mark->key}, node, now, resumed};
+    stack->scopes[stack->depth++] = (OpenScope){{owner, info->key}, node, now, resumed};
 }
 
 size_t
-log_height_of(const Log *log, RegionKey owner)
+log_height_of(const Log *log, ScopeKey owner)
 {
     const ScopeStack *stack = &log->stack;
     for (size_t height = 1; height <= stack->depth; height++) {
@@ -162,11 +162,11 @@ pop(Log *log, ScopeStack *stack, Ticks now)
 }
 
 bool
-log_leave(Log *log, RegionKey owner, Ticks now)
+log_leave(Log *log, ScopeKey owner, Ticks now)
 {
     size_t height = log_height_of(log, owner);
     for (size_t above = 1; unlikely(above < height); above++) {
-        regions_blame(pop(log, &log->stack, now)->keys.region, FAULT_OUT_OF_ORDER);
+        registry_count_fault(pop(log, &log->stack, now)->keys.current, FAULT_OUT_OF_ORDER);
     }
     if (likely(height > 0)) {
         pop(log, &log->stack, now);
@@ -184,7 +184,7 @@ static void
 close_stack(Log *log, ScopeStack *stack, Ticks now)
 {
     while (stack->depth > 0) {
-        regions_blame(pop(log, stack, now)->keys.region, FAULT_LEFT_OPEN);
+        registry_count_fault(pop(log, stack, now)->keys.current, FAULT_LEFT_OPEN);
     }
 }
 
@@ -220,8 +220,8 @@ log_visit_open_scopes(Log *log, OpenScopeVisitor *visit, Ticks now)
 static void
 reopen(Log *log, OpenScope *scope, Node *parent, Ticks now)
 {
-    RegionKey region = scope->keys.region;
-    scope->node = regions_contain(region) ? tree_enter(&log->tree, parent, region) : NULL;
+    ScopeKey key = scope->keys.current;
+    scope->node = registry_contains(key) ? tree_enter(&log->tree, parent, key) : NULL;
     scope->start = now;
 }
 

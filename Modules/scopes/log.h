@@ -6,11 +6,11 @@
 #include "base/tracks.h"
 #include "base/tree.h"
 #include "os/lock.h"
-#include "scopes/regions.h"
+#include "scopes/registry.h"
 
 typedef struct {
-    RegionKey owner;  /* the mark that opened it, and will close it */
-    RegionKey region; /* differs from that once it has switched phase */
+    ScopeKey owner;   /* the mark that opened it, and will close it */
+    ScopeKey current; /* differs from that once it has switched phase */
 } ScopeKeys;
 
 typedef struct {
@@ -50,13 +50,13 @@ void log_reset(Log *log);
 void log_set_task(Log *log, Task task);
 
 /* A mark without strings resumes a region, and does nothing if that is not known. */
-void log_enter(Log *log, RegionKey owner, const Mark *mark, Ticks now);
+void log_enter(Log *log, ScopeKey owner, const ScopeInfo *info, Ticks now);
 
 /* How many scopes are open from the innermost of `owner` up, or 0 if it has none. */
-size_t log_height_of(const Log *log, RegionKey owner);
+size_t log_height_of(const Log *log, ScopeKey owner);
 
 /* Closes the innermost scope of `owner`. Those above it were to close first, and close with it. */
-bool log_leave(Log *log, RegionKey owner, Ticks now);
+bool log_leave(Log *log, ScopeKey owner, Ticks now);
 
 /* Closes the top scope, and returns what resumes it. */
 ScopeKeys log_pause_top(Log *log, Ticks now);

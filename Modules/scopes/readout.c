@@ -11,7 +11,7 @@ typedef struct {
 } LogCopy;
 
 typedef struct {
-    Columns regions;
+    Columns registry;
     char *texts;
     size_t texts_size, log_count;
     LogCopy *logs;
@@ -57,7 +57,7 @@ copy_logs(Copy *copy, const Frozen *session, Sequel sequel)
         next->serial = log->serial;
         memcpy(next->name, log->thread_name, THREAD_NAME_SIZE);
         log_visit_open_scopes(log, sequel == THEN_GO_ON ? credit_call : credit_time, session->now);
-        copied = tree_read(&log->tree, &next->tree, regions_index);
+        copied = tree_read(&log->tree, &next->tree, registry_index);
         if (sequel == THEN_GO_ON) {
             log_visit_open_scopes(log, take_call_back, session->now);
         }
@@ -66,24 +66,23 @@ copy_logs(Copy *copy, const Frozen *session, Sequel sequel)
 }
 
 static bool
-copy_regions(Copy *copy, const Table *regions)
+copy_registry(Copy *copy, const Table *registry)
 {
     size_t size = 1;
-    Cursor cursor = table_cursor(regions);
-    for (const Region *region; (region = cursor_next(&cursor));) {
-        size += region->size;
+    Cursor cursor = table_cursor(registry);
+    for (const KnownScope *known; (known = cursor_next(&cursor));) {
+        size += known->size;
     }
     copy->texts = malloc(size);
-    if (!columns_init(&copy->regions, "subtract:q left_open:q out_of_order:q", regions->count) ||
+    if (!columns_init(&copy->registry, "subtract:q left_open:q out_of_order:q", registry->count) ||
         copy->texts == NULL) {
         return false;
     }
-    cursor = table_cursor(regions);
-    for (const Region *region; (region = cursor_next(&cursor)); copy->texts_size += region->size) {
-        memcpy(copy->texts + copy->texts_size, region->texts, region->size);
-        columns_append(&copy->regions,
-                       (int64_t[]){region->subtract, region->faults[FAULT_LEFT_OPEN],
-                                   region->faults[FAULT_OUT_OF_ORDER]});
+    cursor = table_cursor(registry);
+    for (const KnownScope *known; (known = cursor_next(&cursor)); copy->texts_size += known->size) {
+        memcpy(copy->texts + copy->texts_size, known->texts, known->size);
+        columns_append(&copy->registry, (int64_t[]){known->subtract, known->faults[FAULT_LEFT_OPEN],
+                                                    known->faults[FAULT_OUT_OF_ORDER]});
     }
     return true;
 }
@@ -96,8 +95,8 @@ read_session(Sequel sequel)
     if (sequel == THEN_STOP) {
         session_close_open_scopes(session.now);
     }
-    bool copied = copy_regions(&copy, regions_lock());
-    regions_unlock();
+    bool copied = copy_registry(&copy, registry_lock());
+    registry_unlock();
     copied = copied && copy_logs(&copy, &session, sequel);
     if (sequel == THEN_STOP) {
         session_end();
@@ -114,7 +113,7 @@ read_session(Sequel sequel)
                                              columns_finish(&log->tree, session.unit)));
     }
     PyObject *result =
-        Py_BuildValue("Ny#NN", columns_finish(&copy.regions, 0), copy.texts,
+        Py_BuildValue("Ny#NN", columns_finish(&copy.registry, 0), copy.texts,
                       (Py_ssize_t)copy.texts_size, logs, PyBool_FromLong(session.starved));
     free(copy.texts);
     free(copy.logs);

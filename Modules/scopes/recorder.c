@@ -61,15 +61,15 @@ scopes_measure_cost(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
     NodeBudget budget = {.limit = 1};
     Log log;
     log_init(&log, &budget);
-    Mark mark = mark_make("", "", "", false);
-    const Node *node = tree_add(&log.tree, &log.tree.root, mark.key);
+    ScopeInfo info = scope_info_make("", "", "", false);
+    const Node *node = tree_add(&log.tree, &log.tree.root, info.key);
     Ticks start_nanoseconds = clock_monotonic(), start = session_time(clock);
     for (int trial = 0; node != NULL && trial < TRIALS; trial++) {
         lock_take(&log.lock);
-        log_enter(&log, mark.key, &mark, session_time(clock));
+        log_enter(&log, info.key, &info, session_time(clock));
         lock_give(&log.lock);
         lock_take(&log.lock);
-        log_leave(&log, mark.key, session_time(clock));
+        log_leave(&log, info.key, session_time(clock));
         lock_give(&log.lock);
     }
     Ticks ticks = session_time(clock) - start;

@@ -14,18 +14,18 @@ scope_enter(const Scope *scope)
 {
     Log *log = log_if_recording();
     if (log != NULL) {
-        session_enter(log, &scope->mark);
+        session_enter(log, &scope->info);
     }
-    mark_announce(MARK_ENTER, scope->mark.key, &scope->mark);
+    scope_announce(SCOPE_ENTER, scope->info.key, &scope->info);
 }
 
 void
 scope_leave(const Scope *scope)
 {
-    mark_announce(MARK_LEAVE, scope->mark.key, NULL);
+    scope_announce(SCOPE_LEAVE, scope->info.key, NULL);
     Log *log = log_if_recording();
     if (log != NULL) {
-        session_leave(log, scope->mark.key);
+        session_leave(log, scope->info.key);
     }
 }
 
@@ -71,7 +71,7 @@ scope_new(PyTypeObject *type, PyObject *args, PyObject *kwargs)
         Py_XDECREF(self);
         return NULL;
     }
-    self->mark = mark_make(name_text, layer_text, phase_text, subtract);
+    self->info = scope_info_make(name_text, layer_text, phase_text, subtract);
     return (PyObject *)self;
 }
 
@@ -96,7 +96,7 @@ scope_check(PyObject *object)
 static PyObject *
 scope_repr(PyObject *self)
 {
-    return PyUnicode_FromFormat("<scope %s>", ((Scope *)self)->mark.name);
+    return PyUnicode_FromFormat("<scope %s>", ((Scope *)self)->info.name);
 }
 
 static PyObject *
@@ -123,15 +123,15 @@ scope_call(PyObject *self, PyObject *args, PyObject *kwargs)
 static PyObject *
 method_getnewargs(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    const Mark *mark = &((Scope *)self)->mark;
-    return Py_BuildValue("(s){sssssO}", mark->name, "layer", mark->layer, "phase", mark->phase,
-                         "subtract", mark->subtract ? Py_True : Py_False);
+    const ScopeInfo *info = &((Scope *)self)->info;
+    return Py_BuildValue("(s){sssssO}", info->name, "layer", info->layer, "phase", info->phase,
+                         "subtract", info->subtract ? Py_True : Py_False);
 }
 
 static PyObject *
 method_enter(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    if (session_is_on() || marks_are_heard()) {
+    if (session_is_on() || scopes_have_listener()) {
         scope_enter((Scope *)self);
     }
     return Py_NewRef(self);
@@ -140,7 +140,7 @@ method_enter(PyObject *self, PyObject *Py_UNUSED(args))
 static PyObject *
 method_exit(PyObject *self, PyObject *const *Py_UNUSED(args), Py_ssize_t Py_UNUSED(count))
 {
-    if (session_is_on() || marks_are_heard()) {
+    if (session_is_on() || scopes_have_listener()) {
         scope_leave((Scope *)self);
     }
     Py_RETURN_NONE;
@@ -150,19 +150,19 @@ static PyObject *
 method_switch(PyObject *self, PyObject *args, PyObject *kwargs)
 {
     static char *keywords[] = {"phase", NULL};
-    const Mark *own = &((Scope *)self)->mark;
+    const ScopeInfo *own = &((Scope *)self)->info;
     PyObject *phase, *holder = NULL;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O:switch", keywords, &phase)) {
         return NULL;
     }
     const char *text = encode("phase", phase, true, &holder);
     Log *log = text ? log_if_recording() : NULL;
-    if (log != NULL || (text != NULL && marks_are_heard())) {
-        Mark next = mark_make(own->name, own->layer, text, own->subtract);
+    if (log != NULL || (text != NULL && scopes_have_listener())) {
+        ScopeInfo next = scope_info_make(own->name, own->layer, text, own->subtract);
         if (log != NULL) {
             session_switch(log, own->key, &next);
         }
-        mark_announce(MARK_SWITCH, own->key, &next);
+        scope_announce(SCOPE_SWITCH, own->key, &next);
     }
     Py_XDECREF(holder);
     return text ? Py_NewRef(Py_None) : NULL;
@@ -173,14 +173,14 @@ method_switch(PyObject *self, PyObject *args, PyObject *kwargs)
 static PyObject *
 method_pause(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    mark_announce(MARK_LEAVE, ((Scope *)self)->mark.key, NULL);
+    scope_announce(SCOPE_LEAVE, ((Scope *)self)->info.key, NULL);
     Log *log = log_if_recording();
     if (log == NULL) {
         return PyBytes_FromString("");
     }
     lock_take(&log->lock);
     Ticks now = session_time(session_clock);
-    size_t height = log_height_of(log, ((Scope *)self)->mark.key);
+    size_t height = log_height_of(log, ((Scope *)self)->info.key);
     ScopeKeys *keys = height ? malloc(height * sizeof *keys) : NULL;
     for (size_t left = height; left-- > 0;) {
         ScopeKeys top = log_pause_top(log, now);
@@ -207,7 +207,7 @@ method_resume(PyObject *self, PyObject *paused)
     if (PyBytes_AsStringAndSize(paused, &bytes, &size) < 0) {
         return NULL;
     }
-    mark_announce(MARK_ENTER, ((Scope *)self)->mark.key, &((Scope *)self)->mark);
+    scope_announce(SCOPE_ENTER, ((Scope *)self)->info.key, &((Scope *)self)->info);
     Log *log = log_if_recording();
     if (log == NULL) {
         Py_RETURN_NONE;
@@ -219,7 +219,7 @@ method_resume(PyObject *self, PyObject *paused)
     for (size_t offset = 0; session_is_on() && offset + sizeof keys <= (size_t)size;
          offset += sizeof keys) {
         memcpy(&keys, bytes + offset, sizeof keys);
-        log_enter(log, keys.owner, &(Mark){.key = keys.region}, now);
+        log_enter(log, keys.owner, &(ScopeInfo){.key = keys.current}, now);
         if (log->stack.depth == depth) { /* they are from before a clear(), or another recording */
             break;
         }
@@ -227,7 +227,7 @@ method_resume(PyObject *self, PyObject *paused)
     bool resumed = log->stack.depth > depth;
     lock_give(&log->lock);
     if (!resumed) {
-        session_enter(log, &((Scope *)self)->mark);
+        session_enter(log, &((Scope *)self)->info);
     }
     Py_RETURN_NONE;
 }

@@ -1,12 +1,12 @@
 /* What the scopes folder adds to the module. */
 #pragma once
 
-#include "scopes/regions.h"
+#include "scopes/registry.h"
 
 typedef struct {
     PyObject_HEAD
     PyObject *name, *layer, *phase; /* owned, or NULL; a str, or its escaped bytes */
-    Mark mark;                      /* its strings belong to those */
+    ScopeInfo info;                 /* its strings belong to those */
 } Scope;
 
 extern PyType_Spec scope_spec;

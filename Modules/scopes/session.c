@@ -17,7 +17,7 @@ static ClockPair counter_measured;
 static _Thread_local Log *own_log;
 
 static const void *
-same_region(const void *key, const void *Py_UNUSED(context))
+same_key(const void *key, const void *Py_UNUSED(context))
 {
     return key;
 }
@@ -49,7 +49,7 @@ fold(Log *log)
     if (counterparts == NULL) {
         return false;
     }
-    tree_absorb(&sum->tree, &log->tree, counterparts, same_region, NULL);
+    tree_absorb(&sum->tree, &log->tree, counterparts, same_key, NULL);
     free((void *)counterparts);
     return true;
 }
@@ -79,13 +79,13 @@ static void
 before_fork(void)
 {
     session_freeze();
-    regions_lock();
+    registry_lock();
 }
 
 static void
 after_fork(void)
 {
-    regions_unlock();
+    registry_unlock();
     session_thaw();
 }
 
@@ -144,18 +144,18 @@ session_ask_for_task(Log *log, PyThreadState *tstate)
 /* The clock is looked at under the lock, so that nothing is added once the session has ended. */
 
 void
-session_enter(Log *log, const Mark *mark)
+session_enter(Log *log, const ScopeInfo *info)
 {
     lock_take(&log->lock);
     SessionClock clock = session_clock;
     if (likely(clock != SESSION_OFF)) {
-        log_enter(log, mark->key, mark, session_time(clock));
+        log_enter(log, info->key, info, session_time(clock));
     }
     lock_give(&log->lock);
 }
 
 void
-session_leave(Log *log, RegionKey owner)
+session_leave(Log *log, ScopeKey owner)
 {
     lock_take(&log->lock);
     log_leave(log, owner, session_time(session_clock));
@@ -163,7 +163,7 @@ session_leave(Log *log, RegionKey owner)
 }
 
 void
-session_switch(Log *log, RegionKey owner, const Mark *next)
+session_switch(Log *log, ScopeKey owner, const ScopeInfo *next)
 {
     lock_take(&log->lock);
     Ticks now = session_time(session_clock);
@@ -229,25 +229,25 @@ session_forget(void)
         next = log->next;
         (log->thread_ended ? discard : log_reset)(log);
     }
-    regions_clear();
+    registry_clear();
     ended_count = 0;
     budget.used = 0;
     budget.starved = false;
 }
 
 static void
-hold_region(Log *Py_UNUSED(log), OpenScope *scope, Node *Py_UNUSED(parent), Ticks Py_UNUSED(now))
+hold_scope(Log *Py_UNUSED(log), OpenScope *scope, Node *Py_UNUSED(parent), Ticks Py_UNUSED(now))
 {
-    regions_hold(scope->keys.region);
+    registry_hold(scope->keys.current);
 }
 
 void
 session_start_over(Ticks now)
 {
     for (Log *log = logs; log != NULL; log = log->next) {
-        log_visit_open_scopes(log, hold_region, now);
+        log_visit_open_scopes(log, hold_scope, now);
     }
-    regions_sweep();
+    registry_sweep();
     ended_count = 0;
     budget.used = 0;
     budget.starved = false;

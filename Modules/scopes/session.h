@@ -52,9 +52,9 @@ session_task_log(PyThreadState *tstate)
 }
 
 /* These do nothing while the session is off. */
-void session_enter(Log *log, const Mark *mark);
-void session_leave(Log *log, RegionKey owner);
-void session_switch(Log *log, RegionKey owner, const Mark *next);
+void session_enter(Log *log, const ScopeInfo *info);
+void session_leave(Log *log, ScopeKey owner);
+void session_switch(Log *log, ScopeKey owner, const ScopeInfo *next);
 
 /* Returns false if a session is on already. */
 bool session_start(SessionClock clock, size_t max_nodes);

@@ -135,18 +135,18 @@ awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step step)
 }
 
 void
-awaits_move(Profiler *profiler, Track *target, Track *source)
+awaits_move(Profiler *profiler, Track *target, Track *other)
 {
     /* With an external timer, each track has a stopwatch of its own. */
     Ticks shift =
-        profiler->source == SOURCE_TIMER ? target->stopwatch.now - source->stopwatch.now : 0;
+        profiler->source == SOURCE_TIMER ? target->stopwatch.now - other->stopwatch.now : 0;
     size_t index = 0;
-    for (const Paused *wait; (wait = paused_next(&source->suspended, &index));) {
+    for (const Paused *wait; (wait = paused_next(&other->suspended, &index));) {
         const Entry *function = wait->what;
         Entry *counterpart = function ? track_find_entry(target, function->record.key) : NULL;
         add_wait(profiler, target, (Paused){wait->key, counterpart, wait->since + shift});
     }
-    paused_clear(&source->suspended);
+    paused_clear(&other->suspended);
 }
 
 void
@@ -161,15 +161,15 @@ awaits_close(const Profiler *profiler, Track *track)
 }
 
 void
-awaits_carry_over(Profiler *profiler, Track *target, Track *source, Ticks now)
+awaits_carry_over(Profiler *profiler, Track *target, Track *other, Ticks now)
 {
     size_t index = 0;
-    for (const Paused *wait; (wait = paused_next(&source->suspended, &index));) {
+    for (const Paused *wait; (wait = paused_next(&other->suspended, &index));) {
         const Entry *function = wait->what;
         end_wait(wait, now);
         Entry *same =
             function ? track_ensure_entry(target, function->record.key, function->name) : NULL;
         add_wait(profiler, target, (Paused){wait->key, same, now});
     }
-    paused_clear(&source->suspended);
+    paused_clear(&other->suspended);
 }

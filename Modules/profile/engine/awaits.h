@@ -32,7 +32,7 @@ void awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step
 void awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step step);
 
 /* Hands the waits of a track over to the one that it has been merged into. */
-void awaits_move(Profiler *profiler, Track *target, Track *source);
+void awaits_move(Profiler *profiler, Track *target, Track *other);
 
 /* Ends all waits now. */
 void awaits_close(const Profiler *profiler, Track *track);
@@ -40,6 +40,6 @@ void awaits_close(const Profiler *profiler, Track *track);
 /* The time for waits, which goes on while a thread uses no CPU. */
 Ticks awaits_now(const Profiler *profiler, Track *track);
 
-/* Ends each wait on the source now, and goes on with it on the target, which gets the entries that
+/* Ends each wait on the other now, and goes on with it on the target, which gets the entries that
  * it needs. For the two sides of a cut in one track. */
-void awaits_carry_over(Profiler *profiler, Track *target, Track *source, Ticks now);
+void awaits_carry_over(Profiler *profiler, Track *target, Track *other, Ticks now);

@@ -2,7 +2,6 @@
 
 #include "compat/frames.h"
 #include "profile/engine/awaits.h"
-#include "profile/engine/spans.h"
 #include "profile/engine/tracks.h"
 
 /* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
@@ -82,7 +81,7 @@ name_of(const Event *event, CalleeKind kind, PyObject *callee)
     if (kind != CALLEE_BUILTIN) {
         return Py_NewRef(callee);
     }
-    const State *state = event->thread->state->home;
+    const State *state = event->thread->state->main_state;
     if (builtin_key(callee) == state->disable_key) {
         return Py_NewRef(state->disable_label);
     }
@@ -103,8 +102,8 @@ on_new_function(const Event *event, PyObject *callee)
 {
     Thread *thread = event->thread;
     PyObject *name = NULL;
-    bool is_member = thread->state->home != thread->state;
-    if (!is_member && (thread->enabled == NULL || event->track->entries.count == 0)) {
+    bool is_context_thread = thread->state->main_state != thread->state;
+    if (!is_context_thread && (thread->enabled == NULL || event->track->entries.count == 0)) {
         name = thread_name(&thread->state->namer);
     }
     if (name != NULL && event_is_current(event)) {
@@ -194,7 +193,7 @@ enter_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee)
     SavedError pending = hide_begin(hook);
     if (event_begin(&event, state, hook)) {
         if (kind == CALLEE_CODE ? !is_repeated_call(event.thread, callee)
-                                : kind == CALLEE_WHOLE || event.track->builtins) {
+                                : kind == CALLEE_OPAQUE || event.track->builtins) {
             enter(&event, hook, kind, callee);
         }
         event_end(&event);
@@ -369,13 +368,15 @@ event_switch(State *state, const void *from, const void *to)
 }
 
 void
-event_mark(State *state, const void *task, MarkStep step, RegionKey owner, const Mark *mark)
+event_scope(State *state, const void *task, ScopeEvent kind, ScopeKey owner, const ScopeInfo *info)
 {
     Event event;
     if (!thread_is_idle(state) && event_begin(&event, state, HOOK_BEST)) {
         Track *track = event.track;
-        if (track->strip != NULL && event_read_timer(&event) &&
-            !spans_mark(track, task, step, owner, mark, tracks_now(event.profiler, track))) {
+        if (track->timeline != NULL && event_read_timer(&event) &&
+            !track_timeline_record_scope(track->timeline, task, kind, owner, info,
+                                         tracks_now(event.profiler, track),
+                                         track_clock_offset(track))) {
             event.profiler->lost_calls = true;
         }
         event_end(&event);

@@ -7,14 +7,13 @@
  * No event ever raises. */
 #pragma once
 
-#include "base/mark.h"
 #include "profile/engine/labels.h"
 #include "profile/engine/threads.h"
 
 /* The first two are what is added to the callee's address to make its key. */
 typedef enum {
     CALLEE_CODE = 0,
-    CALLEE_WHOLE = 1, /* code or a label whose row holds what is not recorded below it */
+    CALLEE_OPAQUE = 1, /* code or a label whose row holds what is not recorded below it */
     CALLEE_BUILTIN = 2
 } CalleeKind;
 
@@ -65,7 +64,7 @@ event_try_leave_any(State *state, Hook hook, TimeSource source, CalleeKind kind,
     bool on_top = is_on_top(track, kind, callee);
     if (likely(on_top)) {
         Ticks now = source_read(source);
-        if (likely(track->strip != NULL)) {
+        if (likely(track->timeline != NULL)) {
             track_offer_span(track, now);
         }
         track_pop(track, now);
@@ -91,7 +90,8 @@ void event_line(State *state, Hook hook, PyObject *code, int number);
 void event_switch(State *state, const void *from, const void *to);
 
 /* The calling thread, in that task, has come to a scope's mark. That counts on a timeline. */
-void event_mark(State *state, const void *task, MarkStep step, RegionKey owner, const Mark *mark);
+void event_scope(State *state, const void *task, ScopeEvent kind, ScopeKey owner,
+                 const ScopeInfo *info);
 
 /* Closes the calls that were open when threads were detached, with one timer reading for each. */
 void events_close_abandoned(Profiler *profiler, Thread *caller);

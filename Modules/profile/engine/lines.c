@@ -155,9 +155,9 @@ counterpart_of_call(Lines *target, const LineCall *call, Entry *const *entries)
 }
 
 bool
-lines_match(Lines *target, const Lines *source, Entry *const *entries)
+lines_match(Lines *target, const Lines *other, Entry *const *entries)
 {
-    Cursor lines = table_cursor(&source->lines), calls = table_cursor(&source->calls);
+    Cursor lines = table_cursor(&other->lines), calls = table_cursor(&other->calls);
     for (const Line *line; (line = cursor_next(&lines));) {
         if (counterpart_of_line(target, line, entries) == NULL) {
             return false;
@@ -172,9 +172,9 @@ lines_match(Lines *target, const Lines *source, Entry *const *entries)
 }
 
 void
-lines_add(Lines *target, const Lines *source, Entry *const *entries)
+lines_add(Lines *target, const Lines *other, Entry *const *entries)
 {
-    Cursor lines = table_cursor(&source->lines), calls = table_cursor(&source->calls);
+    Cursor lines = table_cursor(&other->lines), calls = table_cursor(&other->calls);
     for (const Line *line; (line = cursor_next(&lines));) {
         Line *sum = counterpart_of_line(target, line, entries);
         assert(sum != NULL);

@@ -53,6 +53,6 @@ void lines_resume(Lines *lines, ProfilerContext *top, int number);
 /* With a sign of 1, what leaving the call would add, if its open callee has taken `above`. */
 void lines_credit(const ProfilerContext *call, Ticks now, Ticks above, int sign);
 
-/* The two halves of track_merge. `entries` are the target's, by the index of the source's. */
-bool lines_match(Lines *target, const Lines *source, Entry *const *entries);
-void lines_add(Lines *target, const Lines *source, Entry *const *entries);
+/* The two halves of track_merge. `entries` are the target's, by the index of the other's. */
+bool lines_match(Lines *target, const Lines *other, Entry *const *entries);
+void lines_add(Lines *target, const Lines *other, Entry *const *entries);

@@ -24,7 +24,7 @@ typedef enum {
 
 typedef struct {
     bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate, lines, gc, context;
-    bool chosen; /* it has a judge */
+    bool filtered; /* it has a judge */
     Py_ssize_t max_nodes, timeline;
     Hook hook;
 } Options;
@@ -55,8 +55,8 @@ typedef struct Profiler {
     CounterRate rate;
     PyObject *costs; /* owned; what the calibration found, once enabled with `compensate` */
 
-    PyObject *judge; /* owned; set with `only`. See choice.h */
-    Table verdicts;
+    PyObject *filter; /* owned; set with `only`. See choice.h */
+    Table filter_cache;
 
     bool hid_builtins; /* at any time since it was cleared */
     /* Inside a trace function there are no events. The second: it was disabled inside one too. */
@@ -64,10 +64,10 @@ typedef struct Profiler {
 
     ProfilerPhase phase;
     Hook hook;              /* this and the next two: while it is running */
-    bool hears_builtins;    /* they were wanted at some time, so their events keep coming */
+    bool receives_builtins; /* they were wanted at some time, so their events keep coming */
     struct Profiler *newer; /* in State.running */
 
-    struct Thread *members;   /* owned; this and the next three: see contexts.h */
+    struct Thread *context_threads; /* owned; this and the next three: see contexts.h */
     PyObject *handle, *token; /* owned: the context variable's value, and what undoes setting it */
     uint64_t enabling_thread;
 
@@ -151,15 +151,16 @@ struct State {
 #else
     TrackCache *track_cache, own_track_cache; /* see threads_init */
 #endif
-    State *home, *lane; /* see contexts.h. The first is itself, unless this is the lane */
+    State *main_state,
+        *context_state; /* see contexts.h. The first is itself, unless this is the lane */
     PyObject *module;   /* borrowed: this is its state */
     Profiler *running;  /* owned, oldest first */
     Thread *threads;
-    PyObject *thread_key;        /* under which a thread's dict holds its record */
-    PyObject *name_key;          /* "__name__" */
-    bool has_filters;            /* a profiler has had `only` or `context`, at any time */
-    bool has_timelines;          /* the same for `timeline` */
-    const PyObject *no_argument; /* sys.monitoring.MISSING, at hand for the plain path */
+    PyObject *thread_key;         /* under which a thread's dict holds its record */
+    PyObject *name_key;           /* "__name__" */
+    bool has_filters_or_contexts; /* a profiler has had `only` or `context`, at any time */
+    bool has_timelines;           /* the same for `timeline` */
+    const PyObject *no_argument;  /* sys.monitoring.MISSING, at hand for the plain path */
     const Upcalls *upcalls;
     TimeSource default_source;
     TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */
@@ -167,7 +168,7 @@ struct State {
 
     PyObject *context_variable, *await_label; /* the second is the lane's */
     size_t in_contexts;                       /* how many of the running profilers are */
-    uint64_t members_epoch;
+    uint64_t context_epoch;
 
     ThreadNamer namer;
     atomic_bool entries_loaded; /* see profiler_new */

@@ -1,7 +1,6 @@
 #include "profile/engine/threads.h"
 
 #include "profile/engine/awaits.h"
-#include "profile/engine/spans.h"
 #include "profile/engine/tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
@@ -14,10 +13,10 @@ static _Thread_local struct {
     uint64_t id;
 } last_exit;
 
-static _Thread_local Thread *selected_member;
+static _Thread_local Thread *selected_context_thread;
 
 #ifdef Py_GIL_DISABLED
-_Thread_local TrackCache fixed_track_cache, lane_track_cache;
+_Thread_local TrackCache fixed_track_cache, context_track_cache;
 #else
 TrackCache fixed_track_cache;
 static atomic_flag fixed_track_cache_taken = ATOMIC_FLAG_INIT;
@@ -31,7 +30,7 @@ threads_init(State *state)
     bool taken = atomic_flag_test_and_set(&fixed_track_cache_taken);
     state->track_cache = taken ? &state->own_track_cache : &fixed_track_cache;
 #endif
-    state->home = state;
+    state->main_state = state;
     bool fixed = track_cache_of(state) == &fixed_track_cache;
     state->plain_source = fixed ? state->default_source : SOURCE_TIMER;
     track_caches_expire(state);
@@ -41,32 +40,32 @@ threads_init(State *state)
 }
 
 void
-threads_init_lane(State *lane)
+threads_init_context_state(State *context_state)
 {
-    lane->plain_source = SOURCE_TIMER;
+    context_state->plain_source = SOURCE_TIMER;
 #ifndef Py_GIL_DISABLED
-    lane->track_cache = &lane->own_track_cache;
+    context_state->track_cache = &context_state->own_track_cache;
 #endif
-    members_expire(lane->home);
+    context_caches_expire(context_state->main_state);
 }
 
 Thread *
-threads_select(Thread *member)
+threads_select(Thread *thread)
 {
-    Thread *before = selected_member;
-    selected_member = member;
-    if (member != NULL && track_cache_of(member->state)->thread != member) {
-        track_cache_of(member->state)->validity = 0;
+    Thread *before = selected_context_thread;
+    selected_context_thread = thread;
+    if (thread != NULL && track_cache_of(thread->state)->thread != thread) {
+        track_cache_of(thread->state)->validity = 0;
     }
     return before;
 }
 
 void
-members_expire(State *state)
+context_caches_expire(State *state)
 {
     static _Atomic uint64_t last_epoch; /* shared, so that no two interpreters have the same */
-    state->members_epoch = ++last_epoch;
-    track_caches_expire(state->lane);
+    state->context_epoch = ++last_epoch;
+    track_caches_expire(state->context_state);
 }
 
 void
@@ -89,8 +88,9 @@ thread_detach(Thread *thread)
             track_leave_all(track, tracks_now(thread->recording, track));
         }
         stacks_close_parked(track);
-        if (track->strip != NULL) {
-            spans_close_scopes(track, tracks_now(thread->recording, track));
+        if (track->timeline != NULL) {
+            track_timeline_close_scopes(track->timeline, tracks_now(thread->recording, track),
+                                        track_clock_offset(track));
         }
         if (thread->phase == THREAD_ALIVE) { /* or another may yet resume what it left waiting */
             awaits_close(thread->recording, track);
@@ -111,8 +111,8 @@ threads_detach_from(Profiler *profiler)
             thread_detach(thread);
         }
     }
-    for (Thread *member = profiler->members; member != NULL; member = member->next) {
-        thread_detach(member);
+    for (Thread *thread = profiler->context_threads; thread != NULL; thread = thread->next) {
+        thread_detach(thread);
     }
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
         awaits_close(profiler, track);
@@ -236,8 +236,8 @@ Thread *
 thread_acquire(State *state)
 {
     Thread *thread = track_cache_of(state)->thread;
-    if (state->home != state) {
-        thread = selected_member;
+    if (state->main_state != state) {
+        thread = selected_context_thread;
     }
     else if (!track_cache_is_valid(state)) {
         PyThreadState *tstate = PyThreadState_Get();
@@ -325,14 +325,14 @@ thread_route(Thread *thread)
             const Profiler *profiler = thread->recording;
             Track *track = thread->track;
             bool filtered = profiler->hook == HOOK_SETPROFILE &&
-                            (profiler->options.chosen || state->in_contexts > 0);
+                            (profiler->options.filtered || state->in_contexts > 0);
             bool plain = profiler->source == state->plain_source && track->subcalls && !filtered &&
                          track->tree == NULL && track->lines == NULL && !track_is_large(track);
             cache->track[profiler->hook] = track;
             cache->plain_track[profiler->hook] = plain ? track : &no_track;
-            cache->plain_exit[profiler->hook] = plain && !track->strip ? track : &no_track;
+            cache->plain_exit[profiler->hook] = plain && !track->timeline ? track : &no_track;
             cache->just_read_counter = profiler->source == SOURCE_COUNTER && !plain &&
-                                       track->lines == NULL && track->strip == NULL;
+                                       track->lines == NULL && track->timeline == NULL;
         }
         cache->thread = thread;
         cache->idle = thread_profiler(thread) == NULL;

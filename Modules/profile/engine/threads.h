@@ -8,8 +8,9 @@
 /* With a GIL, one track cache serves whichever thread ran last, and is valid for that thread.
  * Without, each thread has its own, which is valid until the interpreter's epoch changes. */
 #ifdef Py_GIL_DISABLED
-extern _Thread_local TrackCache fixed_track_cache, lane_track_cache;
-#define track_cache_of(state) (likely((state)->lane) ? &fixed_track_cache : &lane_track_cache)
+extern _Thread_local TrackCache fixed_track_cache, context_track_cache;
+#define track_cache_of(state) \
+    (likely((state)->context_state) ? &fixed_track_cache : &context_track_cache)
 #define track_cache_validity(state) ((state)->epoch)
 #else
 extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
@@ -20,7 +21,7 @@ extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
 /* The plain path needs a track cache at a fixed address. With a GIL there is one such, for the
  * first instance of the module that asks. */
 int threads_init(State *state);
-void threads_init_lane(State *lane);
+void threads_init_context_state(State *context_state);
 
 static inline bool
 track_cache_is_valid(State *state)
@@ -68,7 +69,7 @@ cached_plain_exit(State *state, Hook hook, TimeSource source)
 Thread *thread_acquire(State *state);
 
 /* Has a member, or NULL, stand for the calling thread on the lane. Returns the one before. */
-Thread *threads_select(Thread *member);
+Thread *threads_select(Thread *thread);
 
 static inline void
 thread_release(Thread *thread)
@@ -89,7 +90,7 @@ void thread_route(Thread *thread);
 /* The functions below need the world stopped. */
 
 void track_caches_expire(State *state);
-void members_expire(State *state); /* what each thread knows of its context */
+void context_caches_expire(State *state); /* what each thread knows of its context */
 
 /* Takes the thread off its track. Open calls end now, unless that takes an external timer. */
 void thread_detach(Thread *thread);

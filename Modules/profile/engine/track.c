@@ -46,8 +46,8 @@ track_free(Track *track)
         table_free(&track->subentries);
         tree_free(track->tree);
         lines_free(track->lines);
-        assert(track->strip == NULL || track->strip->scopes.slots == NULL);
-        PyMem_Free(track->strip);
+        assert(track->timeline == NULL || track->timeline->scopes.slots == NULL);
+        PyMem_Free(track->timeline);
         Py_XDECREF(track->thread_name);
         PyMem_Free(track);
     }
@@ -99,7 +99,7 @@ track_prepare_call(Track *track, const void *key, PyObject *name)
 }
 
 void
-track_swap_figures(Track *track, Track *empty)
+track_swap_values(Track *track, Track *empty)
 {
     const Track full = *track;
     track->entries = empty->entries;
@@ -120,6 +120,19 @@ track_leave_all(Track *track, Ticks now)
     while (track_has_open_calls(track)) {
         track_leave(track, now);
     }
+}
+
+Span
+track_span(const Track *track, const ProfilerContext *call, Ticks now)
+{
+    return span_of_call(track->timeline, call->function->record.key, call->start, now,
+                        track_clock_offset(track));
+}
+
+void
+track_keep_span(const Track *track, Ticks now)
+{
+    timeline_add(track->timeline->shared, track_span(track, track->top, now));
 }
 
 Ticks
@@ -168,25 +181,25 @@ scaled(Ticks ticks, double scale)
 }
 
 static void
-recursion_add(Recursion *target, const Recursion *source, double scale)
+recursion_add(Recursion *target, const Recursion *other, double scale)
 {
-    target->recursive_calls += source->recursive_calls;
-    target->total_time += scaled(source->total_time, scale);
+    target->recursive_calls += other->recursive_calls;
+    target->total_time += scaled(other->total_time, scale);
 }
 
-/* Finds or adds the counterpart in `target` of each entry of `source`, then of each subentry. */
+/* Finds or adds the counterpart in `target` of each entry of `other`, then of each subentry. */
 static bool
-match_records(Track *target, const Track *source, void **counterparts)
+match_records(Track *target, const Track *other, void **counterparts)
 {
     void **next = counterparts;
-    Cursor cursor = table_cursor(&source->entries);
+    Cursor cursor = table_cursor(&other->entries);
     for (const Entry *entry; (entry = cursor_next(&cursor)); next++) {
         *next = track_ensure_entry(target, entry->record.key, entry->name);
         if (*next == NULL) {
             return false;
         }
     }
-    cursor = table_cursor(&source->subentries);
+    cursor = table_cursor(&other->subentries);
     for (const Subentry *subentry; (subentry = cursor_next(&cursor)); next++) {
         const Entry *caller = subentry_caller(subentry);
         *next = ensure_subentry(target, caller ? counterparts[caller->index] : &target->nobody,
@@ -199,9 +212,9 @@ match_records(Track *target, const Track *source, void **counterparts)
 }
 
 static void
-add_figures(const Track *source, void *const *counterparts, double scale)
+add_values(const Track *other, void *const *counterparts, double scale)
 {
-    Cursor cursor = table_cursor(&source->entries);
+    Cursor cursor = table_cursor(&other->entries);
     for (const Entry *entry; (entry = cursor_next(&cursor));) {
         Entry *sum = *counterparts++;
         recursion_add(&sum->recursion, &entry->recursion, scale);
@@ -209,7 +222,7 @@ add_figures(const Track *source, void *const *counterparts, double scale)
         sum->invocations += entry->invocations;
         sum->suspended_time += scaled(entry->suspended_time, scale);
     }
-    cursor = table_cursor(&source->subentries);
+    cursor = table_cursor(&other->subentries);
     for (const Subentry *subentry; (subentry = cursor_next(&cursor));) {
         Subentry *sum = *counterparts++;
         sum->calls += subentry->calls;
@@ -225,26 +238,196 @@ counterpart_of(const void *entry, const void *counterparts)
 }
 
 bool
-track_merge(Track *target, const Track *source, double scale)
+track_merge(Track *target, const Track *other, double scale)
 {
-    size_t count = source->entries.count + source->subentries.count;
-    size_t node_count = target->tree ? source->tree->nodes.count + 1 : 0;
+    size_t count = other->entries.count + other->subentries.count;
+    size_t node_count = target->tree ? other->tree->nodes.count + 1 : 0;
     void **counterparts = (void **)PyMem_Calloc(count, sizeof(void *));
     Node **nodes = (Node **)PyMem_Calloc(node_count, sizeof(Node *));
-    bool matched = counterparts && nodes && match_records(target, source, counterparts);
+    bool matched = counterparts && nodes && match_records(target, other, counterparts);
     if (matched && target->lines != NULL) {
-        matched = lines_match(target->lines, source->lines, (Entry **)counterparts);
+        matched = lines_match(target->lines, other->lines, (Entry **)counterparts);
     }
     if (matched && target->lines != NULL) {
-        lines_add(target->lines, source->lines, (Entry **)counterparts);
+        lines_add(target->lines, other->lines, (Entry **)counterparts);
     }
     if (matched) {
-        add_figures(source, counterparts, scale);
+        add_values(other, counterparts, scale);
     }
     if (matched && target->tree != NULL) {
-        tree_absorb(target->tree, source->tree, nodes, counterpart_of, (void *)counterparts);
+        tree_absorb(target->tree, other->tree, nodes, counterpart_of, (void *)counterparts);
     }
     PyMem_Free((void *)nodes);
     PyMem_Free((void *)counterparts);
     return matched;
+}
+
+static const char UNCOUNTED = 0; /* its address is the token of a call that does not count */
+
+/* Takes the open calls off the track, and returns the topmost, or NULL. The freelist stays. */
+static ProfilerContext *
+lift(Track *track)
+{
+    ProfilerContext *top = track->top, *bottom = &track->bottom;
+    if (top == bottom) {
+        return NULL;
+    }
+    for (const ProfilerContext *call = top; call != bottom; call = call->below) {
+        track_change_levels(track, call->below, -1);
+    }
+    bottom->above = top->above;
+    if (bottom->above != NULL) {
+        bottom->above->below = bottom;
+    }
+    track->top = bottom;
+    return top;
+}
+
+/* Puts lifted calls back on a track that has no open ones, `pause` ticks later. */
+static void
+put_back(Track *track, ProfilerContext *top, Ticks pause)
+{
+    if (top == NULL) {
+        return;
+    }
+    ProfilerContext *bottom = &track->bottom;
+    top->above = bottom->above;
+    if (top->above != NULL) {
+        top->above->below = top;
+    }
+    for (ProfilerContext *call = top; call != bottom; call = call->below) {
+        track_change_levels(track, call->below, +1);
+        call->start += pause;
+        bottom->above = call;
+    }
+    track->top = top;
+}
+
+bool
+stacks_switch(Track *track, const void *from, const void *to, Ticks now)
+{
+    if (track->timeline != NULL) {
+        for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
+            timeline_add(track->timeline->shared, track_span(track, call, now));
+        }
+        track_timeline_switch(track->timeline, now);
+    }
+    /* A stack is parked under `from` already if the switch back to it went unseen. */
+    Paused stale = paused_take(&track->parked_stacks, from);
+    ProfilerContext *top = lift(track);
+    put_back(track, stale.what, 0);
+    track_leave_all(track, stale.since);
+
+    bool parked = top == NULL || paused_add(&track->parked_stacks, (Paused){from, top, now});
+    if (!parked) {
+        put_back(track, top, 0);
+        track_leave_all(track, now);
+    }
+    Paused next = paused_take(&track->parked_stacks, to);
+    put_back(track, next.what, now - next.since);
+    return parked;
+}
+
+void
+stacks_close_parked(Track *track)
+{
+    ProfilerContext *running = track->parked_stacks.count ? lift(track) : NULL;
+    size_t index = 0;
+    for (const Paused *stack; (stack = paused_next(&track->parked_stacks, &index));) {
+        put_back(track, stack->what, 0);
+        track_leave_all(track, stack->since);
+    }
+    paused_clear(&track->parked_stacks);
+    put_back(track, running, 0);
+}
+
+size_t
+track_depth(const Track *track)
+{
+    size_t depth = 0;
+    for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
+        depth++;
+    }
+    return depth;
+}
+
+OpenCall
+open_call_of(const Track *track, const ProfilerContext *call)
+{
+    const LineContext *context = (const LineContext *)call; /* if the track has lines */
+    const Line *line = track->lines && !context->line_is_assumed ? context->line : NULL;
+    const Entry *function = call->function;
+    return (OpenCall){function->record.key, call->builtin, function->name,
+                      line ? line->number : -1};
+}
+
+bool
+track_reopen(Track *track, OpenCall call, Ticks now)
+{
+    Subentry *subentry = track_prepare_call(track, call.key, call.name);
+    if (subentry != NULL) {
+        track_enter(track, subentry, now);
+        if (call.token == &UNCOUNTED) {
+            track_uncount(track);
+        }
+        track->top->builtin = call.token;
+        if (track->lines != NULL) {
+            lines_resume(track->lines, track->top, call.line);
+            ((LineContext *)track->top)->line_is_assumed = call.line < 0;
+        }
+    }
+    return subentry != NULL;
+}
+
+void
+track_uncount(Track *track)
+{
+    ProfilerContext *call = track->top;
+    if (call->builtin == &UNCOUNTED) {
+        return;
+    }
+    call->builtin = &UNCOUNTED;
+    call->subentry->calls--;
+    recursion_credit(&call->subentry->recursion, -1, 0);
+    recursion_credit(&call->function->recursion, -1, 0);
+    if (track->tree != NULL) {
+        tree_credit(call->node, call->below->node, -1, 0);
+    }
+    if (track->lines != NULL && ((const LineContext *)call)->from != NULL) {
+        ((const LineContext *)call)->from->calls--;
+    }
+}
+
+static bool
+move_running(Track *target, Track *other, Ticks now)
+{
+    bool moved = true;
+    for (const ProfilerContext *call = &other->bottom; moved && call != other->top;) {
+        call = call->above;
+        moved = track_reopen(target, open_call_of(other, call), now);
+    }
+    while (track_has_open_calls(other)) {
+        track_uncount(other);
+        track_leave(other, now);
+    }
+    if (!moved) { /* with a call missing from the stack, its return could be taken for another's */
+        track_leave_all(target, now);
+    }
+    return moved;
+}
+
+bool
+stacks_move(Track *target, Track *other, Ticks now)
+{
+    bool moved = true;
+    ProfilerContext *running = lift(other);
+    size_t index = 0;
+    for (const Paused *stack; (stack = paused_next(&other->parked_stacks, &index));) {
+        put_back(other, stack->what, 0);
+        moved &= move_running(target, other, stack->since);
+        moved &= stacks_switch(target, stack->key, target, stack->since); /* to an empty one */
+    }
+    paused_clear(&other->parked_stacks);
+    put_back(other, running, 0);
+    return move_running(target, other, now) && moved;
 }

@@ -1,32 +1,23 @@
 /* A track is what one profiler has recorded on one thread: the lsprof algorithm.
  *
  * A function is known by its key: the address of its code object, of a builtin's PyMethodDef, or of
- * a C function, or see CALLEE_WHOLE. Nothing here runs Python code or sets an exception, apart from
- * track_free. */
+ * a C function, or see CALLEE_OPAQUE. Nothing here runs Python code or sets an exception, apart
+ * from track_free. */
 #pragma once
 
-#include "base/paused.h"
 #include "profile/engine/lines.h"
-#include "profile/engine/timeline.h"
 #include "profile/engine/timer.h"
-
-/* A track's part in the timeline. The rest is in spans.c. */
-typedef struct {
-    Timeline *timeline; /* the profiler's */
-    PausedSet scopes;   /* the innermost open one of each task */
-    Ticks switched;     /* no span starts before this: the last greenlet switch or cut */
-    bool has_switched;
-} Strip;
+#include "profile/timeline/track_timeline.h"
 
 typedef struct Track {
     ProfilerContext *top;
     Table subentries;
     bool subcalls, builtins;
-    bool attached; /* its thread is recording into it */
-    Tree *tree;    /* owned, or NULL */
-    Lines *lines;  /* owned, or NULL */
-    Strip *strip;  /* owned, or NULL */
-    Entry *latest; /* in a large track: the function that was called last */
+    bool attached;           /* its thread is recording into it */
+    Tree *tree;              /* owned, or NULL */
+    Lines *lines;            /* owned, or NULL */
+    TrackTimeline *timeline; /* owned, or NULL */
+    Entry *latest;           /* in a large track: the function that was called last */
     Table entries;
 
     /* These stand for whatever was running before recording began. `nobody` is the caller of every
@@ -244,6 +235,15 @@ track_leave_without_lines(Track *track, Ticks now)
     track_pop(track, now);
 }
 
+/* What turns a time on the track's clock into one on the timeline's. A stopwatch starts at 0 on
+ * each thread, while the timer's own readings are common to all threads. */
+static inline Ticks
+track_clock_offset(const Track *track)
+{
+    return track->stopwatch.last.ticks - track->stopwatch.now;
+}
+
+Span track_span(const Track *track, const ProfilerContext *call, Ticks now);
 void track_keep_span(const Track *track, Ticks now);
 
 /* For a track with a strip, before the call on top ends. */
@@ -254,7 +254,7 @@ track_offer_span(const Track *track, Ticks now)
     if (unlikely(elapsed > track->top->function->longest_call)) {
         track->top->function->longest_call = elapsed;
     }
-    if (unlikely(timeline_wants(track->strip->timeline, elapsed))) {
+    if (unlikely(timeline_wants(track->timeline->shared, elapsed))) {
         track_keep_span(track, now);
     }
 }
@@ -262,7 +262,7 @@ track_offer_span(const Track *track, Ticks now)
 static inline void
 track_leave(Track *track, Ticks now)
 {
-    if (track->strip != NULL) {
+    if (track->timeline != NULL) {
         track_offer_span(track, now);
     }
     if (track->lines != NULL) {
@@ -272,7 +272,7 @@ track_leave(Track *track, Ticks now)
 }
 
 /* Gives the figures of a track without open calls to an empty one of its kind. */
-void track_swap_figures(Track *track, Track *empty);
+void track_swap_values(Track *track, Track *empty);
 
 void track_leave_all(Track *track, Ticks now);
 
@@ -286,10 +286,10 @@ bool track_is_inside(const Track *track, const void *key);
 /* Closes the innermost call of `key` and any above it, or nothing if it has none open. */
 void track_leave_through(Track *track, const void *key, Ticks now);
 
-/* Adds the finished calls of `source`, or returns false, with no figure changed, for lack of
+/* Adds the finished calls of `other`, or returns false, with no figure changed, for lack of
  * memory. Times are multiplied by `scale`. If the target has a tree or lines, `scale` is 1 and the
- * source is used up. */
-bool track_merge(Track *target, const Track *source, double scale);
+ * other is used up. */
+bool track_merge(Track *target, const Track *other, double scale);
 
 /* A track has a stack for each greenlet: one runs and the others are parked. A parked stack's calls
  * take no time, and do not make the running stack's calls recursive. The rest is in stacks.c. */
@@ -316,6 +316,6 @@ bool track_reopen(Track *track, OpenCall call, Ticks now);              /* false
  * another track. It loses its token. */
 void track_uncount(Track *track);
 
-/* Moves all stacks to a track that has none. The source keeps their time so far, and the target
+/* Moves all stacks to a track that has none. The other keeps their time so far, and the target
  * gets the rest and the counts. Returns false if some were lost for lack of memory. */
-bool stacks_move(Track *target, Track *source, Ticks now);
+bool stacks_move(Track *target, Track *other, Ticks now);

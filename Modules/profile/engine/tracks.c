@@ -55,14 +55,15 @@ fold_surplus(Profiler *profiler, Track **garbage)
 }
 
 static bool
-add_optional_parts(Track *track, Profiler *profiler)
+add_optional_parts(Track *track, Profiler *profiler, const Thread *thread)
 {
     if (profiler->timeline != NULL) {
-        track->strip = PyMem_Calloc(1, sizeof(Strip));
-        if (track->strip == NULL) {
+        track->timeline = PyMem_Calloc(1, sizeof(TrackTimeline));
+        if (track->timeline == NULL) {
             return false;
         }
-        track->strip->timeline = profiler->timeline;
+        track->timeline->shared = profiler->timeline;
+        track->timeline->thread_id = thread->id;
     }
     track->lines = profiler->options.lines ? lines_new(&profiler->lost_calls) : NULL;
     return track->lines != NULL || !profiler->options.lines;
@@ -80,7 +81,7 @@ tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
     }
     NodeBudget *budget = options_need_tree(&profiler->options) ? &profiler->node_budget : NULL;
     Track *track = *link = track_new(unit_for_new_track(profiler), budget);
-    if (track != NULL && !add_optional_parts(track, profiler)) {
+    if (track != NULL && !add_optional_parts(track, profiler, thread)) {
         track_free(track); /* it is empty, so no code runs */
         track = *link = NULL;
     }

@@ -111,7 +111,7 @@ c_calls_catch_up(Thread *thread)
     own.attachment = track ? thread->attachment : 0;
     if (track != NULL) {
         own.source = thread->recording->source;
-        own.has_timeline = track->strip != NULL;
+        own.has_timeline = track->timeline != NULL;
     }
 }
 

@@ -11,10 +11,10 @@ record(State *state, bool starting)
     PyObject *label = own_state(state)->label;
     if (profiler != NULL && profiler->options.gc && label != NULL) {
         if (starting) {
-            event_enter_otherwise(state, profiler->hook, CALLEE_WHOLE, label);
+            event_enter_otherwise(state, profiler->hook, CALLEE_OPAQUE, label);
         }
         else {
-            event_leave_otherwise(state, profiler->hook, CALLEE_WHOLE, label, false);
+            event_leave_otherwise(state, profiler->hook, CALLEE_OPAQUE, label, false);
         }
     }
     if (thread != NULL) {
@@ -35,7 +35,7 @@ on_collection(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     record(state, starting);
     Delivery delivery;
     if (state->in_contexts > 0 && contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        record(state->lane, starting);
+        record(state->context_state, starting);
         contexts_end(&delivery);
     }
     PyThreadState_LeaveTracing(tstate);

@@ -1,9 +1,8 @@
 #include "profile/hooks/deferred_calls.h"
 
 #include "profile/engine/c_names.h"
-#include "profile/engine/spans.h"
 
-static const size_t MOST_PATHS = 250000, MOST_TIMED_CALLS = 1 << 18;
+static const size_t MAX_PATHS = 250000, MAX_TIMED_CALLS = 1 << 18;
 
 /* A path of calls. One without a parent is a stretch: all that was called from one of the track's
  * open calls. It ends when that call returns, and the next stretch begins. */
@@ -63,7 +62,7 @@ static Path *
 add_path(DeferredCalls *deferred, Path *parent, const void *key)
 {
     Path *path =
-        deferred->paths.count < MOST_PATHS ? table_add(&deferred->paths, parent, key) : NULL;
+        deferred->paths.count < MAX_PATHS ? table_add(&deferred->paths, parent, key) : NULL;
     if (path == NULL) {
         deferred->lost_calls = true;
     }
@@ -109,7 +108,7 @@ drop_shortest(DeferredCalls *deferred)
 static void
 keep_timed(DeferredCalls *deferred, TimedCall call)
 {
-    if (deferred->timed_count == MOST_TIMED_CALLS) {
+    if (deferred->timed_count == MAX_TIMED_CALLS) {
         drop_shortest(deferred);
     }
     else if (deferred->timed_count == deferred->timed_room) {
@@ -217,12 +216,13 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
 static void
 add_spans(const DeferredCalls *deferred, const Track *track)
 {
-    Timeline *timeline = track->strip->timeline;
+    Timeline *timeline = track->timeline->shared;
     timeline_raise(timeline, deferred->threshold);
     for (size_t i = 0; i < deferred->timed_count; i++) {
         const TimedCall *call = &deferred->timed[i];
         Ticks end = call->start + (Ticks)call->duration;
-        timeline_add(timeline, span_of_stretch(track, call->function, call->start, end));
+        timeline_add(timeline, span_of_call(track->timeline, call->function, call->start, end,
+                                            track_clock_offset(track)));
     }
 }
 
@@ -236,7 +236,7 @@ deferred_graft(DeferredCalls *deferred, Track *track, Ticks offset, Ticks now)
             return false;
         }
         if (stretch->next == NULL) {
-            if (track->strip != NULL) {
+            if (track->timeline != NULL) {
                 add_spans(deferred, track);
             }
             return !deferred->lost_calls;

@@ -136,7 +136,7 @@ frames_can_serve(const State *state, const Options *options)
 {
     /* An evaluator would see more of each thread than setprofile does, so threads="all" is left to
      * that. And awaits and `only` need the current frame, which an evaluator is outside of. */
-    if (options->builtins || options->all_threads || options->awaits || options->chosen) {
+    if (options->builtins || options->all_threads || options->awaits || options->filtered) {
         return false;
     }
     PyThreadState *tstate = PyThreadState_Get();

@@ -1,7 +1,7 @@
 /* The ways to hear of calls and switches. Each only translates what it hears for the engine. */
 #pragma once
 
-#include "profile/engine/contexts.h"
+#include "profile/context/contexts.h"
 
 typedef struct {
     PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
@@ -11,10 +11,10 @@ typedef struct {
 
 typedef struct {
     PyObject *tool_name, *callbacks, *disable, *set_local_events;
-    bool is_watching;
-    bool holds_ids;      /* outlasts the watching, if a fork or an error cuts its end short */
-    int scout, recorder; /* this and the next: see watched.h */
-    Table watched;
+    bool is_monitoring;
+    bool holds_ids;        /* outlasts the watching, if a fork or an error cuts its end short */
+    int scout, event_tool; /* this and the next: see watched.h */
+    Table monitored;
 } LocalState;
 
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
 
 /* The frame hook, the C calls and the marks serve a whole process, so their state is static. */
 typedef struct {
-    State engine, lane;
+    State engine, context_state;
     _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
     MonitoringState monitoring;
     LocalState local;
@@ -42,7 +42,7 @@ typedef struct {
     GreenletsState greenlets;
 } ModuleState;
 
-#define module_state(state) ((ModuleState *)(state)->home)
+#define module_state(state) ((ModuleState *)(state)->main_state)
 
 /* Any operation may be NULL. Those that return int give -1 with an exception set. */
 typedef struct {
@@ -62,7 +62,7 @@ typedef struct {
 } HookOperations;
 
 extern const HookOperations collector_hook, frames_hook, local_hook, monitoring_hook,
-    setprofile_hook, greenlets_hook, c_calls_hook, marks_hook;
+    setprofile_hook, greenlets_hook, c_calls_hook, scopes_hook;
 
 /* A profiler called as a Python profile function: by a new thread, or by a program that puts back
  * what sys.getprofile() gave it. */

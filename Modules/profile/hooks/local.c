@@ -1,14 +1,14 @@
 /* sys.monitoring for only=...: local events on the chosen code, and on what it calls directly. */
-#include "profile/hooks/watched.h"
+#include "profile/hooks/local_tools.h"
 
 #if HAVE_MONITORING
 #include "compat/frames.h"
-#include "profile/engine/choice.h"
-#include "profile/engine/chosen.h"
+#include "profile/filter/filter.h"
+#include "profile/filter/filtered_events.h"
 
 enum {
     FRAME_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | PYTHON_LEAVE_EVENTS,
-    MOST_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
+    MAX_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
 };
 
 #define state_of(callback) (((Callback *)(callback))->state)
@@ -23,18 +23,18 @@ none_unless_interrupted(void)
 }
 
 static int
-events_of_chosen_code(const Profiler *profiler)
+events_of_included_code(const Profiler *profiler)
 {
     return FRAME_EVENTS | EVENT_CALL | (profiler->options.lines ? EVENT_LINE | EVENT_JUMP : 0);
 }
 
 static void
-watch_if_chosen(Profiler *profiler, PyFrameObject *frame)
+monitor_if_included(Profiler *profiler, PyFrameObject *frame)
 {
     PyObject *code = frame_object_code(frame);
-    int events = events_of_chosen_code(profiler);
-    if (!watched_has(profiler->state, code, events) && choice_includes(profiler, frame)) {
-        watch(profiler->state, code, events, NULL);
+    int events = events_of_included_code(profiler);
+    if (!monitored_has(profiler->state, code, events) && filter_includes_frame(profiler, frame)) {
+        monitor_code(profiler->state, code, events, NULL);
     }
 }
 
@@ -46,13 +46,13 @@ scout(State *state, PyObject *code)
     if (frame == NULL || frame_object_code(frame) != code) {
         return false;
     }
-    PyObject *module = module_name_of(state->home, frame);
-    watch(state, code, 0, module); /* first, for a profiler that starts in the meantime */
+    PyObject *module = module_name_of(state->main_state, frame);
+    monitor_code(state, code, 0, module); /* first, for a profiler that starts in the meantime */
     Py_DECREF(module);
     for (Profiler *profiler = state->running; profiler != NULL && !PyErr_Occurred();) {
         Profiler *held = (Profiler *)Py_NewRef(profiler);
         if (profiler->hook == HOOK_LOCAL) {
-            watch_if_chosen(profiler, frame);
+            monitor_if_included(profiler, frame);
         }
         bool stopped = !profiler_is_running(profiler);
         profiler = profiler->newer;
@@ -63,7 +63,7 @@ scout(State *state, PyObject *code)
 }
 
 /* The code whose start the recorder last heard of, if that was not on the plain path. */
-static _Thread_local const PyObject *last_heard;
+static _Thread_local const PyObject *last_entered;
 
 static PyObject *
 on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
@@ -73,18 +73,19 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
         Py_RETURN_NONE;
     }
     /* A call that the recorder has entered must not count again, even if it was closed since. */
-    if (!code_reports_start_to(args[ARG_CODE], local_state(state)->recorder)) {
-        last_heard = NULL;
+    if (!code_reports_start_to(args[ARG_CODE], local_state(state)->event_tool)) {
+        last_entered = NULL;
     }
-    bool heard = last_heard == args[ARG_CODE];
-    chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL); /* so that the thread takes notice */
+    bool heard = last_entered == args[ARG_CODE];
+    filtered_includes(state, HOOK_LOCAL, args[ARG_CODE],
+                      NULL); /* so that the thread takes notice */
     if (PyErr_Occurred() || !scout(state, args[ARG_CODE])) {
         return none_unless_interrupted();
     }
     if (!heard) {
-        chosen_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
+        filtered_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
     }
-    bool can_be_undone = !PyErr_Occurred() && watched_find(state, args[ARG_CODE]) != NULL;
+    bool can_be_undone = !PyErr_Occurred() && monitored_find(state, args[ARG_CODE]) != NULL;
     return can_be_undone ? Py_NewRef(local_state(state)->disable) : none_unless_interrupted();
 }
 
@@ -92,8 +93,8 @@ static Py_NO_INLINE PyObject *
 enter(State *state, PyObject *code)
 {
     if (PyCode_Check(code)) {
-        chosen_enter(state, HOOK_LOCAL, code, NULL, true);
-        last_heard = code;
+        filtered_enter(state, HOOK_LOCAL, code, NULL, true);
+        last_entered = code;
     }
     return none_unless_interrupted();
 }
@@ -104,21 +105,21 @@ on_throw(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     State *state = state_of(self);
     if (has_code(args, nargsf, 1)) {
-        const Watched *watched = watched_find(state, args[ARG_CODE]);
-        if ((watched != NULL && watched->module != NULL) || scout(state, args[ARG_CODE])) {
-            bool heard = watched_has(state, args[ARG_CODE], FRAME_EVENTS);
-            chosen_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, heard);
+        const MonitoredCode *monitored = monitored_find(state, args[ARG_CODE]);
+        if ((monitored != NULL && monitored->module != NULL) || scout(state, args[ARG_CODE])) {
+            bool heard = monitored_has(state, args[ARG_CODE], FRAME_EVENTS);
+            filtered_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, heard);
         }
     }
     return none_unless_interrupted();
 }
 
 static void
-watch_frames(State *state, PyObject *code)
+monitor_frames(State *state, PyObject *code)
 {
-    if (unlikely(!watched_has(state, code, FRAME_EVENTS))) {
+    if (unlikely(!monitored_has(state, code, FRAME_EVENTS))) {
         Py_INCREF(code);
-        watch(state, code, FRAME_EVENTS, NULL);
+        monitor_code(state, code, FRAME_EVENTS, NULL);
         Py_DECREF(code);
     }
 }
@@ -127,11 +128,11 @@ static Py_NO_INLINE PyObject *
 leave(const Callback *self, PyObject *const *args, size_t nargsf)
 {
     bool raised = self->kind == EVENT_PY_UNWIND;
-    if (chosen_leave(self->state, HOOK_LOCAL, args[ARG_CODE], NULL, raised) &&
+    if (filtered_leave(self->state, HOOK_LOCAL, args[ARG_CODE], NULL, raised) &&
         PyVectorcall_NARGS(nargsf) == 3) {
         PyObject *code = generator_code(args[2]); /* chosen code is about to resume what it got */
         if (code != NULL) {
-            watch_frames(self->state, code);
+            monitor_frames(self->state, code);
             Py_DECREF(code);
         }
     }
@@ -147,18 +148,18 @@ follow_call(Profiler *profiler, PyObject *callable, int wrappers)
         callable = PyMethod_GET_FUNCTION(callable);
     }
     if (PyFunction_Check(callable)) {
-        watch_frames(profiler->state, PyFunction_GET_CODE(callable));
+        monitor_frames(profiler->state, PyFunction_GET_CODE(callable));
         return NULL;
     }
     if (PyType_Check(callable)) {
-        return choice_ask(profiler, LABEL, callable);
+        return filter_ask(profiler, LABEL, callable);
     }
-    PyObject *runs = choice_ask(profiler, WHAT_IT_RUNS, (PyObject *)Py_TYPE(callable));
+    PyObject *runs = filter_ask(profiler, WHAT_IT_RUNS, (PyObject *)Py_TYPE(callable));
     PyObject *label = NULL;
     if (runs == Py_True && profiler->options.builtins) {
-        label = choice_ask(profiler, LABEL, callable);
+        label = filter_ask(profiler, LABEL, callable);
     }
-    else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MOST_WRAPPERS) {
+    else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MAX_WRAPPERS) {
         PyObject *inner = PyObject_GenericGetAttr(callable, runs);
         PyErr_Clear();
         label = inner ? follow_call(profiler, inner, wrappers + 1) : NULL;
@@ -173,25 +174,25 @@ on_any_call(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
     if (!PyCode_Check(args[ARG_CODE]) ||
-        !chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL)) {
+        !filtered_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL)) {
         return none_unless_interrupted();
     }
-    bool end_is_heard = true;
+    bool end_is_reported = true;
     if (PyMethod_Check(callable)) {
         first = PyMethod_GET_SELF(callable);
         callable = PyMethod_GET_FUNCTION(callable);
-        end_is_heard = !PyFunction_Check(callable) && call_unwraps_method(args);
+        end_is_reported = !PyFunction_Check(callable) && call_unwraps_method(args);
     }
     if (calls_builtin(state, callable, first)) {
-        if (end_is_heard) {
+        if (end_is_reported) {
             event_enter_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable);
         }
         Py_RETURN_NONE;
     }
-    Profiler *profiler = (Profiler *)Py_XNewRef(chosen_profiler(state, HOOK_LOCAL));
+    Profiler *profiler = (Profiler *)Py_XNewRef(filtered_profiler(state, HOOK_LOCAL));
     PyObject *label = profiler ? follow_call(profiler, callable, 0) : NULL;
-    if (label != NULL && label != Py_None && end_is_heard && !PyMethod_Check(callable)) {
-        chosen_enter_call(state, HOOK_LOCAL, label, callable);
+    if (label != NULL && label != Py_None && end_is_reported && !PyMethod_Check(callable)) {
+        filtered_enter_opaque(state, HOOK_LOCAL, label, callable);
     }
     Py_XDECREF(label);
     Py_XDECREF(profiler);
@@ -202,15 +203,15 @@ static Py_NO_INLINE PyObject *
 on_any_call_end(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
-    const Profiler *profiler = chosen_profiler(state, HOOK_LOCAL);
-    if (profiler == NULL || choice_recall(profiler, IS_CHOSEN, args[ARG_CODE]) != Py_True) {
+    const Profiler *profiler = filtered_profiler(state, HOOK_LOCAL);
+    if (profiler == NULL || filter_recall(profiler, IS_INCLUDED, args[ARG_CODE]) != Py_True) {
         Py_RETURN_NONE; /* another profiler has chosen it */
     }
     if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
         event_leave_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable, false);
     }
     else {
-        chosen_leave_call(state, HOOK_LOCAL, callable);
+        filtered_leave_opaque(state, HOOK_LOCAL, callable);
     }
     Py_RETURN_NONE;
 }
@@ -220,7 +221,7 @@ static inline bool
 is_class_without_row(State *state, PyObject *callable)
 {
     return PyType_Check(callable) && cached_track(state, HOOK_LOCAL) != NULL &&
-           choice_recall(track_cache_of(state)->thread->recording, LABEL, callable) == Py_None;
+           filter_recall(track_cache_of(state)->thread->recording, LABEL, callable) == Py_None;
 }
 
 static inline Py_ALWAYS_INLINE PyObject *
@@ -228,9 +229,9 @@ on_call(State *state, TimeSource source, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
     if (PyFunction_Check(callable)) {
-        bool watched =
-            code_reports_start_to(PyFunction_GET_CODE(callable), local_state(state)->recorder);
-        return likely(watched) ? Py_None : on_any_call(state, args);
+        bool monitored =
+            code_reports_start_to(PyFunction_GET_CODE(callable), local_state(state)->event_tool);
+        return likely(monitored) ? Py_None : on_any_call(state, args);
     }
     bool done = calls_usual_builtin(state, callable, args[ARG_FIRST])
                     ? track_top_is(cached_plain_track(state, HOOK_LOCAL, source), args[ARG_CODE]) &&
@@ -308,7 +309,7 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     PyCodeObject *code = (PyCodeObject *)args[ARG_CODE];
     int from = small_number(args[1]), to = small_number(args[2]);
     const void *key = (const void *)(intptr_t)from; /* NOLINT(performance-no-int-to-ptr) */
-    Watched *loop = table_find(&own->watched, code, key);
+    MonitoredCode *loop = table_find(&own->monitored, code, key);
     int line = loop ? loop->wanted : -1;
     if (unlikely(loop == NULL)) {
         bool backward = to >= 0 && to <= from && from < Py_SIZE(code) * 2;
@@ -317,8 +318,9 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
             return Py_NewRef(own->disable);
         }
         world_stop();
-        bool is_new = watched_find(state, args[ARG_CODE]) && !table_find(&own->watched, code, key);
-        loop = is_new ? table_add(&own->watched, code, key) : NULL;
+        bool is_new =
+            monitored_find(state, args[ARG_CODE]) && !table_find(&own->monitored, code, key);
+        loop = is_new ? table_add(&own->monitored, code, key) : NULL;
         if (loop != NULL) {
             loop->wanted = line;
         }
@@ -332,7 +334,7 @@ static int
 init(State *state)
 {
     LocalState *own = local_state(state);
-    table_init(&own->watched, sizeof(Watched), HEAP_PYTHON);
+    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
     return 0;
 }
 
@@ -368,7 +370,7 @@ prepare(State *state)
             .state = state,
             .kind = events,
             .for_thread = kinds[i].function,
-            .for_lane =
+            .for_context =
                 kinds[i].function == busy ? BUSY_CALLBACKS[SOURCE_TIMER] : kinds[i].function,
             .hook = HOOK_LOCAL,
             .moment = events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
@@ -386,11 +388,11 @@ prepare(State *state)
 
 /* Frames that are running will not start again, but their calls count. */
 static void
-watch_stack(Profiler *profiler, PyFrameObject *newest)
+monitor_stack(Profiler *profiler, PyFrameObject *newest)
 {
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(newest);
     while (frame != NULL && !PyErr_Occurred()) {
-        watch_if_chosen(profiler, frame);
+        monitor_if_included(profiler, frame);
         Py_SETREF(frame, PyErr_Occurred() ? NULL : frame_caller(frame));
     }
     Py_XDECREF(frame);
@@ -400,12 +402,13 @@ static int
 install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
 {
     State *state = profiler->state;
-    if (profiler->judge == NULL) {
+    if (profiler->filter == NULL) {
         return 0;
     }
     int result = 0;
     if (options->hook != HOOK_SETPROFILE && monitoring_is_usable(state)) {
-        result = local_state(state)->callbacks || prepare(state) == 0 ? watching_start(state) : -1;
+        result =
+            local_state(state)->callbacks || prepare(state) == 0 ? local_tools_start(state) : -1;
     }
     if (result == 0 && (options->lines || options->hook == HOOK_MONITORING)) {
         PyErr_SetString(PyExc_ValueError,
@@ -414,7 +417,7 @@ install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
     }
     options->hook = result > 0 ? HOOK_LOCAL : HOOK_SETPROFILE;
     if (result > 0) {
-        watch_stack(profiler, PyEval_GetFrame());
+        monitor_stack(profiler, PyEval_GetFrame());
     }
     return PyErr_Occurred() ? -1 : result;
 }
@@ -426,12 +429,12 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
         return;
     }
     /* What the scout has met for another profiler, it will not meet again. */
-    Cursor cursor = table_cursor(&local_state(profiler->state)->watched);
-    for (const Watched *each; (each = cursor_next(&cursor));) {
+    Cursor cursor = table_cursor(&local_state(profiler->state)->monitored);
+    for (const MonitoredCode *each; (each = cursor_next(&cursor));) {
         PyObject *code = (PyObject *)each->record.key;
         if (each->module != NULL && !PyErr_Occurred() &&
-            choice_includes_code(profiler, code, each->module)) {
-            watch(profiler->state, code, events_of_chosen_code(profiler), NULL);
+            filter_includes_code(profiler, code, each->module)) {
+            monitor_code(profiler->state, code, events_of_included_code(profiler), NULL);
         }
     }
     /* Without a GIL, the frames of a thread that runs cannot be walked. */
@@ -440,7 +443,7 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
         PyObject *frames = function ? PyObject_CallNoArgs(function) : NULL;
         for (Py_ssize_t i = 0;
              frames && !PyErr_Occurred() && PyDict_Next(frames, &i, NULL, &frame);) {
-            watch_stack(profiler, PyFrame_Check(frame) ? (PyFrameObject *)frame : NULL);
+            monitor_stack(profiler, PyFrame_Check(frame) ? (PyFrameObject *)frame : NULL);
         }
         Py_XDECREF(frames);
     }
@@ -456,7 +459,7 @@ trim(Thread *thread)
     while (profiler != NULL && profiler->hook != HOOK_LOCAL) {
         profiler = profiler->newer;
     }
-    return profiler || !local_state(thread->state)->holds_ids ? 0 : watching_stop(thread->state);
+    return profiler || !local_state(thread->state)->holds_ids ? 0 : local_tools_stop(thread->state);
 }
 
 const HookOperations local_hook = {

@@ -199,7 +199,7 @@ monitoring_callback(Callback fields)
     Callback *callback = (Callback *)type->tp_alloc(type, 0);
     if (callback != NULL) {
         callback->vectorcall = callback->for_thread = fields.for_thread;
-        callback->for_lane = fields.for_lane;
+        callback->for_context = fields.for_context;
         callback->for_timelines = fields.for_timelines ? fields.for_timelines : fields.for_thread;
         callback->hook = fields.hook;
         callback->moment = fields.moment;
@@ -218,8 +218,8 @@ on_event_with_contexts(PyObject *object, PyObject *const *args, size_t nargsf, P
     Delivery delivery;
     if (result != NULL && PyVectorcall_NARGS(nargsf) > ARG_CODE &&
         contexts_begin(&delivery, self->state, self->hook, self->moment, args[ARG_CODE])) {
-        Callback on_lane = {.state = self->state->lane, .kind = self->kind};
-        if (status_of(self->for_lane((PyObject *)&on_lane, args, nargsf, names)) < 0) {
+        Callback for_context = {.state = self->state->context_state, .kind = self->kind};
+        if (status_of(self->for_context((PyObject *)&for_context, args, nargsf, names)) < 0) {
             Py_CLEAR(result);
         }
         contexts_end(&delivery);
@@ -232,7 +232,8 @@ static void
 follow(State *state)
 {
     PyObject *tuples[] = {own_state(state)->callbacks, module_state(state)->local.callbacks};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(tuples) && (state->has_filters || state->has_timelines);
+    for (size_t i = 0;
+         i < Py_ARRAY_LENGTH(tuples) && (state->has_filters_or_contexts || state->has_timelines);
          i++) {
         for (Py_ssize_t j = 0; tuples[i] != NULL && j < PyTuple_GET_SIZE(tuples[i]); j++) {
             Callback *callback = (Callback *)PyTuple_GET_ITEM(tuples[i], j);
@@ -261,7 +262,7 @@ init(State *state)
         return -1;
     }
     own->missing = PyObject_GetAttrString(own->module, "MISSING");
-    state->no_argument = state->lane->no_argument = own->missing;
+    state->no_argument = state->context_state->no_argument = own->missing;
     own->register_name = own->missing ? PyUnicode_InternFromString("register_callback") : NULL;
     own->tool_name = own->register_name ? PyUnicode_FromString("fastlsprof") : NULL;
     own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;
@@ -273,7 +274,7 @@ init(State *state)
             .kind = made,
             .for_thread = PLAIN_CALLBACKS[state->plain_source],
             .for_timelines = TIMELINE_CALLBACKS[state->plain_source],
-            .for_lane = PLAIN_CALLBACKS[SOURCE_TIMER],
+            .for_context = PLAIN_CALLBACKS[SOURCE_TIMER],
             .hook = HOOK_MONITORING,
             .moment = made == PYTHON_ENTER   ? MOMENT_ENTER
                       : made == PYTHON_LEAVE ? MOMENT_LEAVE
@@ -328,7 +329,7 @@ events_needed(const State *state)
     int events = 0;
     for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
         if (profiler->hook == HOOK_MONITORING) {
-            events |= profiler->hears_builtins ? ALL_EVENTS : PYTHON_EVENTS;
+            events |= profiler->receives_builtins ? ALL_EVENTS : PYTHON_EVENTS;
         }
     }
     return events;

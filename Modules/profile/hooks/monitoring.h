@@ -12,7 +12,7 @@ typedef struct {
     PyObject *module; /* owned; keeps `state` alive */
 
     /* While any profiler follows a context, `vectorcall` calls the first and then the second. */
-    vectorcallfunc for_thread, for_lane;
+    vectorcallfunc for_thread, for_context;
     vectorcallfunc for_timelines; /* if given, it stands in for the first while one is on */
     Hook hook;
     Moment moment;

@@ -2,7 +2,7 @@
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
-#include "profile/engine/chosen.h"
+#include "profile/filter/filtered_events.h"
 
 #define own_state(state) (&module_state(state)->setprofile)
 
@@ -68,9 +68,9 @@ dispatch_all(State *state, PyFrameObject *frame, int what, PyObject *arg)
 
 /* Returns -1 with the exception of a signal handler; see chosen.h. */
 static Py_NO_INLINE int
-dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
+dispatch_through_filter(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    Profiler *profiler = chosen_profiler(state, HOOK_SETPROFILE);
+    Profiler *profiler = filtered_profiler(state, HOOK_SETPROFILE);
     if (profiler == NULL) {
         dispatch_all(state, frame, what, arg);
         return 0;
@@ -84,13 +84,13 @@ dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
     }
     PyObject *code = frame_object_code(frame);
     if (what == PyTrace_RETURN) {
-        chosen_leave(state, HOOK_SETPROFILE, code, frame, arg == NULL);
+        filtered_leave(state, HOOK_SETPROFILE, code, frame, arg == NULL);
         return 0;
     }
     if (what == PyTrace_CALL) {
-        chosen_enter(state, HOOK_SETPROFILE, code, frame, true);
+        filtered_enter(state, HOOK_SETPROFILE, code, frame, true);
     }
-    else if (chosen_includes(state, HOOK_SETPROFILE, code, frame)) {
+    else if (filtered_includes(state, HOOK_SETPROFILE, code, frame)) {
         dispatch_all(state, frame, what, arg);
     }
     return PyErr_Occurred() ? -1 : 0;
@@ -99,14 +99,14 @@ dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
 static Py_NO_INLINE int
 dispatch_filtered(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    int status = dispatch_chosen(state, frame, what, arg);
+    int status = dispatch_through_filter(state, frame, what, arg);
     Moment moment = what == PyTrace_CALL                    ? MOMENT_ENTER
                     : what == PyTrace_RETURN && arg != NULL ? MOMENT_LEAVE
                                                             : MOMENT_OTHER;
     Delivery delivery;
     if (status == 0 && state->in_contexts > 0 &&
         contexts_begin(&delivery, state, HOOK_SETPROFILE, moment, frame_object_code(frame))) {
-        status = dispatch_chosen(state->lane, frame, what, arg);
+        status = dispatch_through_filter(state->context_state, frame, what, arg);
         contexts_end(&delivery);
     }
     return status;
@@ -115,7 +115,7 @@ dispatch_filtered(State *state, PyFrameObject *frame, int what, PyObject *arg)
 static inline Py_ALWAYS_INLINE int
 dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    if (unlikely(state->has_filters)) {
+    if (unlikely(state->has_filters_or_contexts)) {
         return dispatch_filtered(state, frame, what, arg);
     }
     dispatch_all(state, frame, what, arg);

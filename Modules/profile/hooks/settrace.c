@@ -24,7 +24,7 @@ record_line(PyFrameObject *frame, int what)
     Delivery delivery;
     if (state != NULL && state->in_contexts > 0 &&
         contexts_begin(&delivery, state, HOOK_SETPROFILE, MOMENT_OTHER, NULL)) {
-        event_line(state->lane, HOOK_SETPROFILE, frame_object_code(frame),
+        event_line(state->context_state, HOOK_SETPROFILE, frame_object_code(frame),
                    PyFrame_GetLineNumber(frame));
         contexts_end(&delivery);
     }

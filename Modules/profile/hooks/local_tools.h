@@ -13,30 +13,30 @@ typedef struct {
     PyObject *module; /* owned: the `__name__` of its globals, once the scout has met it */
     int wanted;
     atomic_int events; /* those of the wanted ones that the interpreter sends already */
-} Watched;
+} MonitoredCode;
 
 #define local_state(state) (&module_state(state)->local)
 
-static inline Watched *
-watched_find(const State *state, PyObject *code)
+static inline MonitoredCode *
+monitored_find(const State *state, PyObject *code)
 {
-    return table_find(&local_state(state)->watched, NULL, code);
+    return table_find(&local_state(state)->monitored, NULL, code);
 }
 
 static inline bool
-watched_has(const State *state, PyObject *code, int events)
+monitored_has(const State *state, PyObject *code, int events)
 {
-    const Watched *watched = watched_find(state, code);
-    return watched &&
-           (atomic_load_explicit(&watched->events, memory_order_relaxed) & events) == events;
+    const MonitoredCode *monitored = monitored_find(state, code);
+    return monitored &&
+           (atomic_load_explicit(&monitored->events, memory_order_relaxed) & events) == events;
 }
 
 /* Adds events to the code's. With a module, notes that the scout has met it. */
-void watch(State *state, PyObject *code, int events, PyObject *module);
+void monitor_code(State *state, PyObject *code, int events, PyObject *module);
 
 /* Returns 1 if the ids are ours, and 0 if other tools leave too few. */
-int watching_start(State *state);
+int local_tools_start(State *state);
 
 /* Leaves every code object, and the ids, as if we had never been there. */
-int watching_stop(State *state);
+int local_tools_stop(State *state);
 #endif

@@ -11,11 +11,11 @@
  */
 #pragma once
 
-#include "profile/engine/members.h"
+#include "profile/context/context_thread.h"
 
 typedef struct {
     Profiler *profiler; /* owned */
-    Thread *member, *outer;
+    Thread *thread, *outer;
 } Delivery;
 
 int contexts_init(State *state, const Upcalls *upcalls);

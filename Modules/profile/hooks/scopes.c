@@ -4,7 +4,7 @@
 static _Atomic(State *) served;
 
 static void
-on_mark(MarkStep step, RegionKey owner, const Mark *mark)
+on_scope(ScopeEvent event, ScopeKey owner, const ScopeInfo *info)
 {
     PyThreadState *tstate = Py_IsInitialized() ? attached_thread_state() : NULL;
     State *state = served;
@@ -22,11 +22,11 @@ on_mark(MarkStep step, RegionKey owner, const Mark *mark)
     const void *task = current_context(tstate);
     Delivery delivery;
     if (task != NULL) {
-        event_mark(state, task, step, owner, mark);
+        event_scope(state, task, event, owner, info);
     }
     if (task != NULL && state->in_contexts > 0 &&
         contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        event_mark(state->lane, task, step, owner, mark);
+        event_scope(state->context_state, task, event, owner, info);
         contexts_end(&delivery);
     }
     PyThreadState_LeaveTracing(tstate);
@@ -40,12 +40,12 @@ follow(State *state)
     bool wanted = timeline_is_on(state);
     if (wanted && PyInterpreterState_Get() == PyInterpreterState_Main()) {
         served = state;
-        mark_listener = on_mark;
+        scope_listener = on_scope;
     }
     else if (!wanted && atomic_load_explicit(&served, memory_order_relaxed) == state) {
-        mark_listener = NULL;
+        scope_listener = NULL;
         served = NULL;
     }
 }
 
-const HookOperations marks_hook = {.follow = follow};
+const HookOperations scopes_hook = {.follow = follow};

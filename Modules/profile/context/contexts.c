@@ -1,31 +1,32 @@
 /* A context variable holds a capsule that points to the profiler until that stops. It holds no
- * member, as some libraries copy a child's variables back into its parent. */
-#include "profile/engine/contexts.h"
+ * thread, as some libraries copy a child's variables back into its parent. */
+#include "profile/context/contexts.h"
 
 #include "compat/frames.h"
-#include "profile/engine/chosen.h"
+#include "profile/filter/filtered_events.h"
 
 /* The answer for the context that this thread was last seen in. */
 static _Thread_local struct {
     uint64_t epoch, thread_id, context_version;
-    Member *member;
+    ContextThread *thread;
 } last;
 
 static const char HANDLE[] = "fastlsprof.Profile";
 
-#define next_member(member) ((Member *)(member)->thread.next)
-#define first_member(profiler) ((Member *)(profiler)->members)
+#define next_thread(thread) ((ContextThread *)(thread)->base.next)
+#define first_thread(profiler) ((ContextThread *)(profiler)->context_threads)
 
 int
 contexts_init(State *state, const Upcalls *upcalls)
 {
-    State *lane = state->lane;
-    lane->home = state;
-    lane->module = state->module;
-    lane->upcalls = upcalls;
-    threads_init_lane(lane);
-    lane->await_label = PyUnicode_FromString("<await>");
-    state->context_variable = lane->await_label ? PyContextVar_New("fastlsprof", NULL) : NULL;
+    State *context_state = state->context_state;
+    context_state->main_state = state;
+    context_state->module = state->module;
+    context_state->upcalls = upcalls;
+    threads_init_context_state(context_state);
+    context_state->await_label = PyUnicode_FromString("<await>");
+    state->context_variable =
+        context_state->await_label ? PyContextVar_New("fastlsprof", NULL) : NULL;
     return state->context_variable ? 0 : -1;
 }
 
@@ -33,48 +34,48 @@ void
 contexts_free(State *state)
 {
     Py_CLEAR(state->context_variable);
-    if (state->lane != NULL) {
-        Py_CLEAR(state->lane->await_label);
+    if (state->context_state != NULL) {
+        Py_CLEAR(state->context_state->await_label);
     }
 }
 
-static Member *
-find_member(const Profiler *profiler, const PyObject *context)
+static ContextThread *
+find_thread(const Profiler *profiler, const PyObject *context)
 {
-    Member *member = first_member(profiler);
-    while (member && (weak_referent(member->context) != context || !member->thread.enabled)) {
-        member = next_member(member);
+    ContextThread *thread = first_thread(profiler);
+    while (thread && (weak_referent(thread->context) != context || !thread->base.enabled)) {
+        thread = next_thread(thread);
     }
-    return member;
+    return thread;
 }
 
-/* Frees the members whose context has gone, or whose profiler has stopped. */
+/* Frees the context threads whose context has gone, or whose profiler has stopped. */
 static void
 sweep(Profiler *profiler)
 {
     Thread *garbage = NULL;
     world_stop();
-    for (Thread **link = &profiler->members, *thread; (thread = *link) != NULL;) {
-        const Member *member = (Member *)thread;
-        bool over = !thread->enabled ||
-                    (weak_referent(member->context) == Py_None && !member->is_for_callbacks);
-        if (over && thread->uses == 0) {
-            thread_detach(thread);
-            *link = thread->next;
-            thread->next = garbage;
-            garbage = thread;
+    for (Thread **link = &profiler->context_threads, *base; (base = *link) != NULL;) {
+        const ContextThread *thread = (ContextThread *)base;
+        bool over = !base->enabled ||
+                    (weak_referent(thread->context) == Py_None && !thread->is_for_callbacks);
+        if (over && base->uses == 0) {
+            thread_detach(base);
+            *link = base->next;
+            base->next = garbage;
+            garbage = base;
         }
         else {
-            link = &thread->next;
+            link = &base->next;
         }
     }
     if (garbage != NULL) {
-        members_expire(profiler->state);
+        context_caches_expire(profiler->state);
     }
     world_start();
     for (Thread *next; garbage != NULL; garbage = next) {
         next = garbage->next;
-        member_free((Member *)garbage);
+        context_thread_free((ContextThread *)garbage);
     }
 }
 
@@ -88,75 +89,76 @@ context_name(const Profiler *profiler)
 /* trio and anyio enter a child's context in the parent first, to prepare it. So a context is named
  * again when it is next met. */
 static void
-rename_member(Profiler *profiler, Member *member)
+rename_thread(Profiler *profiler, ContextThread *thread)
 {
-    Thread *thread = &member->thread;
-    member->name_is_final = true;
-    thread->uses++;
+    Thread *base = &thread->base;
+    thread->name_is_final = true;
+    base->uses++;
     PyObject *name = context_name(profiler);
     if (name != NULL && name != Py_None) {
-        Py_XSETREF(thread->name, Py_NewRef(name));
-        if (thread->track != NULL) {
-            Py_XSETREF(thread->track->thread_name, Py_NewRef(name));
+        Py_XSETREF(base->name, Py_NewRef(name));
+        if (base->track != NULL) {
+            Py_XSETREF(base->track->thread_name, Py_NewRef(name));
         }
     }
     Py_XDECREF(name);
-    thread_release(thread);
+    thread_release(base);
 }
 
 /* For the current context. NULL, with no exception set, if there is no need or no memory. */
-static Member *
-add_member(Profiler *profiler, bool is_enabler)
+static ContextThread *
+add_thread(Profiler *profiler, bool is_enabler)
 {
     static _Atomic uint64_t last_id = UINT32_MAX; /* above those of threads */
     PyThreadState *tstate = PyThreadState_Get();
     sweep(profiler);
     PyObject *name = is_enabler ? thread_name(&profiler->state->namer) : context_name(profiler);
-    Member *member = PyMem_Calloc(1, sizeof(Member));
-    PyObject *context = member ? PyWeakref_NewRef(current_context(tstate), NULL) : NULL;
+    ContextThread *thread = PyMem_Calloc(1, sizeof(ContextThread));
+    PyObject *context = thread ? PyWeakref_NewRef(current_context(tstate), NULL) : NULL;
     if (context == NULL) {
         PyErr_Clear();
-        PyMem_Free(member);
+        PyMem_Free(thread);
         Py_XDECREF(name);
         profiler->lost_calls = true;
         return NULL;
     }
-    *member = (Member){.context = context, .is_enabler = is_enabler};
-    member->is_for_callbacks = name == Py_None;
-    member->name_is_final = is_enabler || member->is_for_callbacks;
-    if (member->is_for_callbacks) {
+    *thread = (ContextThread){.context = context, .is_enabler = is_enabler};
+    thread->is_for_callbacks = name == Py_None;
+    thread->name_is_final = is_enabler || thread->is_for_callbacks;
+    if (thread->is_for_callbacks) {
         Py_SETREF(name, PyUnicode_FromString("callbacks"));
         PyErr_Clear();
     }
-    member->thread = (Thread){.state = profiler->state->lane, .name = name, .enabled = profiler};
+    thread->base =
+        (Thread){.state = profiler->state->context_state, .name = name, .enabled = profiler};
     world_stop();
-    /* Each callback has a context of its own. They run one at a time, and share a member. */
-    Member *kept = member->is_for_callbacks ? first_member(profiler) : NULL;
-    while (kept != NULL && !(kept->is_for_callbacks && kept->thread.enabled)) {
-        kept = next_member(kept);
+    /* Each callback has a context of its own. They run one at a time, and share a thread. */
+    ContextThread *kept = thread->is_for_callbacks ? first_thread(profiler) : NULL;
+    while (kept != NULL && !(kept->is_for_callbacks && kept->base.enabled)) {
+        kept = next_thread(kept);
     }
     if (kept != NULL) {
-        member->context = kept->context;
+        thread->context = kept->context;
         kept->context = context;
     }
     else if (profiler->phase == PROFILER_IN_CONTEXTS) {
         /* So that the periods of a profiler that is enabled again and again add up. */
-        bool first = is_enabler && profiler->members == NULL;
-        member->thread.id = first ? profiler->enabling_thread : ++last_id;
-        member->thread.next = profiler->members;
-        profiler->members = &member->thread;
-        kept = member;
+        bool first = is_enabler && profiler->context_threads == NULL;
+        thread->base.id = first ? profiler->enabling_thread : ++last_id;
+        thread->base.next = profiler->context_threads;
+        profiler->context_threads = &thread->base;
+        kept = thread;
     }
-    members_expire(profiler->state);
+    context_caches_expire(profiler->state);
     if (kept != NULL) {
-        kept->thread.uses++;
+        kept->base.uses++;
     }
     world_start();
-    if (kept != member) {
-        member_free(member);
+    if (kept != thread) {
+        context_thread_free(thread);
     }
     if (kept != NULL) {
-        kept->thread.uses--;
+        kept->base.uses--;
     }
     return kept;
 }
@@ -188,50 +190,50 @@ is_last_context(PyThreadState *tstate)
            last.context_version == context_version(tstate);
 }
 
-static Py_NO_INLINE Member *
-look_for_member(State *state, PyThreadState *tstate)
+static Py_NO_INLINE ContextThread *
+look_up_current_thread(State *state, PyThreadState *tstate)
 {
     Profiler *profiler = current_profiler(state);
-    Member *member = profiler ? find_member(profiler, current_context(tstate)) : NULL;
-    if (profiler != NULL && member == NULL) {
-        member = add_member(profiler, false);
+    ContextThread *thread = profiler ? find_thread(profiler, current_context(tstate)) : NULL;
+    if (profiler != NULL && thread == NULL) {
+        thread = add_thread(profiler, false);
     }
-    else if (member != NULL && !member->name_is_final && !is_last_context(tstate)) {
-        rename_member(profiler, member);
+    else if (thread != NULL && !thread->name_is_final && !is_last_context(tstate)) {
+        rename_thread(profiler, thread);
     }
-    bool running = member != NULL && member->thread.enabled != NULL;
+    bool running = thread != NULL && thread->base.enabled != NULL;
     Py_XDECREF(profiler); /* if it runs, this is not the last reference */
-    last.epoch = state->members_epoch;
+    last.epoch = state->context_epoch;
     last.thread_id = PyThreadState_GetID(tstate);
     last.context_version = context_version(tstate);
-    return last.member = running ? member : NULL;
+    return last.thread = running ? thread : NULL;
 }
 
-static Member *
-current_member(State *state)
+static ContextThread *
+current_thread(State *state)
 {
     PyThreadState *tstate = PyThreadState_Get();
-    bool known = last.epoch == state->members_epoch && is_last_context(tstate);
-    return likely(known) ? last.member : look_for_member(state, tstate);
+    bool known = last.epoch == state->context_epoch && is_last_context(tstate);
+    return likely(known) ? last.thread : look_up_current_thread(state, tstate);
 }
 
 static void
-deliver_to(Delivery *delivery, Member *member)
+deliver_to(Delivery *delivery, ContextThread *thread)
 {
-    Thread *thread = &member->thread;
-    *delivery = (Delivery){(Profiler *)Py_NewRef(thread->enabled), thread, threads_select(thread)};
-    thread->uses++;
+    Thread *base = &thread->base;
+    *delivery = (Delivery){(Profiler *)Py_NewRef(base->enabled), base, threads_select(base)};
+    base->uses++;
 }
 
 bool
 contexts_begin(Delivery *delivery, State *state, Hook hook, Moment moment, PyObject *code)
 {
-    Member *member = current_member(state);
-    if (member == NULL || (hook != HOOK_BEST && member->thread.enabled->hook != hook)) {
+    ContextThread *thread = current_thread(state);
+    if (thread == NULL || (hook != HOOK_BEST && thread->base.enabled->hook != hook)) {
         return false;
     }
-    deliver_to(delivery, member);
-    member_before_event(member, moment, code);
+    deliver_to(delivery, thread);
+    context_thread_before_event(thread, moment, code);
     return true;
 }
 
@@ -239,9 +241,9 @@ void
 contexts_end(Delivery *delivery)
 {
     if (!PyErr_Occurred()) {
-        member_after_event((Member *)delivery->member);
+        context_thread_after_event((ContextThread *)delivery->thread);
     }
-    thread_release(delivery->member);
+    thread_release(delivery->thread);
     threads_select(delivery->outer);
     Py_DECREF(delivery->profiler);
 }
@@ -256,11 +258,11 @@ contexts_switch(State *state, PyObject *from, PyObject *to)
                            : NULL;
     PyErr_Clear();
     Profiler *profiler = profiler_in(handle);
-    Member *member = profiler ? find_member(profiler, context) : NULL;
+    ContextThread *thread = profiler ? find_thread(profiler, context) : NULL;
     Delivery delivery;
-    if (member != NULL) {
-        deliver_to(&delivery, member);
-        member_leaves_thread(member);
+    if (thread != NULL) {
+        deliver_to(&delivery, thread);
+        context_thread_park(thread);
         contexts_end(&delivery);
     }
     Py_XDECREF(profiler);
@@ -268,7 +270,7 @@ contexts_switch(State *state, PyObject *from, PyObject *to)
     Py_XDECREF(context);
     if (contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
         if (shared) { /* as SQLAlchemy's greenlets do with their task's */
-            event_switch(state->lane, from, to);
+            event_switch(state->context_state, from, to);
         }
         contexts_end(&delivery);
     }
@@ -285,9 +287,9 @@ contexts_join(Profiler *profiler)
     }
     if (outer != NULL) { /* it will not hear its open calls return */
         world_stop();
-        Member *member = find_member(outer, current_context(PyThreadState_Get()));
-        if (member != NULL) {
-            thread_detach(&member->thread);
+        ContextThread *thread = find_thread(outer, current_context(PyThreadState_Get()));
+        if (thread != NULL) {
+            thread_detach(&thread->base);
         }
         world_start();
         Py_DECREF(outer);
@@ -336,23 +338,25 @@ running_coroutines(void)
 void
 contexts_start(Profiler *profiler)
 {
-    State *lane = profiler->state->lane;
-    if (find_member(profiler, current_context(PyThreadState_Get())) != NULL) {
+    State *context_state = profiler->state->context_state;
+    if (find_thread(profiler, current_context(PyThreadState_Get())) != NULL) {
         return;
     }
     PyObject *frames = running_coroutines();
     PyErr_Clear();
-    Member *member = add_member(profiler, true);
-    if (member != NULL && member->thread.enabled != NULL && frames != NULL) {
+    ContextThread *thread = add_thread(profiler, true);
+    if (thread != NULL && thread->base.enabled != NULL && frames != NULL) {
         Delivery delivery;
-        deliver_to(&delivery, member);
+        deliver_to(&delivery, thread);
         for (Py_ssize_t i = PyList_GET_SIZE(frames); i-- > 0 && !PyErr_Occurred();) {
             PyFrameObject *frame = (PyFrameObject *)PyList_GET_ITEM(frames, i);
-            if (profiler->options.chosen) {
-                chosen_enter(lane, profiler->hook, frame_object_code(frame), frame, false);
+            if (profiler->options.filtered) {
+                filtered_enter(context_state, profiler->hook, frame_object_code(frame), frame,
+                               false);
             }
             else {
-                event_enter_otherwise(lane, profiler->hook, CALLEE_CODE, frame_object_code(frame));
+                event_enter_otherwise(context_state, profiler->hook, CALLEE_CODE,
+                                      frame_object_code(frame));
             }
         }
         contexts_end(&delivery);
@@ -378,7 +382,7 @@ contexts_release(Profiler *profiler)
         current == handle) {
         PyContextVar_Reset(variable, token);
         world_stop();
-        members_expire(profiler->state);
+        context_caches_expire(profiler->state);
         world_start();
     }
     error_restore(pending);

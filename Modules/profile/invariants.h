@@ -36,8 +36,8 @@ assert_profiler_is_sound(const Profiler *profiler)
     for (const Thread *thread = profiler->state->threads; thread != NULL; thread = thread->next) {
         attached -= thread->recording == profiler;
     }
-    for (const Thread *member = profiler->members; member != NULL; member = member->next) {
-        attached -= member->recording == profiler;
+    for (const Thread *thread = profiler->context_threads; thread != NULL; thread = thread->next) {
+        attached -= thread->recording == profiler;
     }
     assert(attached == 0);
 }

@@ -17,21 +17,21 @@ typedef enum {
 } TaskPhase;
 
 typedef struct {
-    Thread thread;     /* `next` leads to the profiler's other members */
+    Thread base;       /* `next` leads to the profiler's other members */
     PyObject *context; /* owned: a weak reference */
     bool is_enabler, is_for_callbacks;
-    bool name_is_final; /* see rename_member */
+    bool name_is_final; /* see rename_thread */
 
     TaskPhase phase;
     OpenCall *waiters; /* where it last suspended, outermost first; the names are owned */
     size_t waiter_count;
     size_t reopened; /* how many of those are open under <await> */
     bool is_waiting, wait_is_counted;
-} Member;
+} ContextThread;
 
-void member_free(Member *member); /* may run any code */
+void context_thread_free(ContextThread *self); /* may run any code */
 
 /* These three are for the member that is being delivered to. */
-void member_before_event(Member *member, Moment moment, PyObject *code);
-void member_after_event(Member *member);
-void member_leaves_thread(Member *member); /* with its calls still open, as a greenlet does */
+void context_thread_before_event(ContextThread *self, Moment moment, PyObject *code);
+void context_thread_after_event(ContextThread *self);
+void context_thread_park(ContextThread *self); /* with its calls still open, as a greenlet does */

@@ -10,19 +10,20 @@
 #include "profile/engine/events.h"
 
 /* The profiler, borrowed, that takes this thread's events from the hook, if it has a choice. */
-Profiler *chosen_profiler(State *state, Hook hook);
+Profiler *filtered_profiler(State *state, Hook hook);
 
-bool chosen_includes(State *state, Hook hook, PyObject *code, PyFrameObject *frame);
+bool filtered_includes(State *state, Hook hook, PyObject *code, PyFrameObject *frame);
 
 /* `may_get_row` is for code that is not chosen: whether the hook will hear of the frame's end. */
-void chosen_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool may_get_row);
+void filtered_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame,
+                    bool may_get_row);
 
 /* Returns whether that ended the row of code that is not chosen. */
-bool chosen_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool raised);
+bool filtered_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool raised);
 
 /* For a hook that may not have heard of the current frame's start. */
-void chosen_catch_up(State *state, Hook hook, PyObject *code);
+void filtered_catch_up(State *state, Hook hook, PyObject *code);
 
 /* A row for a call that has no frame, which only the same callable ends. */
-void chosen_enter_call(State *state, Hook hook, PyObject *label, PyObject *callable);
-void chosen_leave_call(State *state, Hook hook, PyObject *callable);
+void filtered_enter_opaque(State *state, Hook hook, PyObject *label, PyObject *callable);
+void filtered_leave_opaque(State *state, Hook hook, PyObject *callable);

@@ -1,11 +1,11 @@
-#include "profile/engine/choice.h"
+#include "profile/filter/filter.h"
 
 #include "compat/frames.h"
 
 char question_tags[QUESTIONS];
 
 /* The judge must work in a program that is at its recursion limit. */
-static const int JUDGES_DEPTH = 50;
+static const int FILTER_DEPTH = 50;
 
 /* An interpreter that shuts down takes this away first, and then empties the judge's module. */
 static bool
@@ -25,15 +25,15 @@ ran_out(void)
  * mock in the place of os.lstat: that is the one that comes again. None is an answer to anything.
  */
 static PyObject *
-answer_of(PyObject *judge, const char *method, PyObject *first, PyObject *second)
+answer_of(PyObject *filter, const char *method, PyObject *first, PyObject *second)
 {
     const char *format = second ? "(OO)" : "(O)";
-    PyObject *answer = PyObject_CallMethod(judge, method, format, first, second);
+    PyObject *answer = PyObject_CallMethod(filter, method, format, first, second);
     if (answer != NULL || ran_out() || !PyErr_ExceptionMatches(PyExc_Exception)) {
         return answer;
     }
     SavedError raised = error_save();
-    answer = PyObject_CallMethod(judge, method, format, first, second);
+    answer = PyObject_CallMethod(filter, method, format, first, second);
     SavedError again = error_save();
     error_restore(raised);
     if (answer != NULL) {
@@ -44,23 +44,24 @@ answer_of(PyObject *judge, const char *method, PyObject *first, PyObject *second
     if (ran_out() || !PyErr_ExceptionMatches(PyExc_Exception)) {
         return NULL;
     }
-    PyErr_WriteUnraisable((PyObject *)Py_TYPE(judge));
+    PyErr_WriteUnraisable((PyObject *)Py_TYPE(filter));
     Py_RETURN_NONE;
 }
 
 static PyObject *
-call_judge(Profiler *profiler, const char *method, PyObject *first, PyObject *second)
+call_filter(Profiler *profiler, const char *method, PyObject *first, PyObject *second)
 {
-    PyObject *judge = Py_XNewRef(profiler->judge), *answer = NULL;
-    if (judge != NULL && !PyErr_Occurred()) {
-        allow_more_frames(JUDGES_DEPTH);
-        answer = modules_are_going() ? Py_NewRef(Py_None) : answer_of(judge, method, first, second);
-        allow_more_frames(-JUDGES_DEPTH);
+    PyObject *filter = Py_XNewRef(profiler->filter), *answer = NULL;
+    if (filter != NULL && !PyErr_Occurred()) {
+        allow_more_frames(FILTER_DEPTH);
+        answer =
+            modules_are_going() ? Py_NewRef(Py_None) : answer_of(filter, method, first, second);
+        allow_more_frames(-FILTER_DEPTH);
     }
-    if (judge != profiler->judge) { /* __init__ was called in the meantime */
+    if (filter != profiler->filter) { /* __init__ was called in the meantime */
         Py_CLEAR(answer);
     }
-    Py_XDECREF(judge);
+    Py_XDECREF(filter);
     if (ran_out()) {
         PyErr_Clear();
         profiler->lost_calls = true;
@@ -73,31 +74,31 @@ call_judge(Profiler *profiler, const char *method, PyObject *first, PyObject *se
 static void
 remember(Profiler *profiler, Question question, PyObject *subject, PyObject *answer)
 {
-    PyObject *judge = profiler->judge;
-    bool weakly = question != IS_CHOSEN && PyType_SUPPORTS_WEAKREFS(Py_TYPE(subject));
-    if (question != IS_CHOSEN && !weakly && PyObject_GC_IsTracked(subject)) {
+    PyObject *filter = profiler->filter;
+    bool weakly = question != IS_INCLUDED && PyType_SUPPORTS_WEAKREFS(Py_TYPE(subject));
+    if (question != IS_INCLUDED && !weakly && PyObject_GC_IsTracked(subject)) {
         return;
     }
-    Verdict swap = {.held = weakly ? PyWeakref_NewRef(subject, NULL) : Py_NewRef(subject)};
+    CachedAnswer swap = {.held = weakly ? PyWeakref_NewRef(subject, NULL) : Py_NewRef(subject)};
     if (swap.held == NULL) {
         PyErr_Clear();
         return;
     }
     swap.answer = Py_NewRef(answer);
     world_stop();
-    Table *table = &profiler->verdicts;
-    Verdict *verdict = NULL;
-    if (judge == profiler->judge) {
-        verdict = table_find(table, &question_tags[question], subject);
-        verdict = verdict ? verdict : table_add(table, &question_tags[question], subject);
+    Table *table = &profiler->filter_cache;
+    CachedAnswer *cached = NULL;
+    if (filter == profiler->filter) {
+        cached = table_find(table, &question_tags[question], subject);
+        cached = cached ? cached : table_add(table, &question_tags[question], subject);
     }
-    if (verdict != NULL) {
-        Verdict old = *verdict;
-        verdict->held = swap.held;
-        verdict->answer = swap.answer;
+    if (cached != NULL) {
+        CachedAnswer old = *cached;
+        cached->held = swap.held;
+        cached->answer = swap.answer;
         swap = old;
     }
-    else if (question == IS_CHOSEN && judge == profiler->judge) {
+    else if (question == IS_INCLUDED && filter == profiler->filter) {
         profiler->lost_calls = true;
     }
     world_start();
@@ -106,11 +107,11 @@ remember(Profiler *profiler, Question question, PyObject *subject, PyObject *ans
 }
 
 PyObject *
-choice_ask(Profiler *profiler, Question question, PyObject *subject)
+filter_ask(Profiler *profiler, Question question, PyObject *subject)
 {
-    PyObject *answer = Py_XNewRef(choice_recall(profiler, question, subject));
+    PyObject *answer = Py_XNewRef(filter_recall(profiler, question, subject));
     if (answer == NULL) {
-        answer = call_judge(profiler, question == LABEL ? "label" : "what_it_runs", subject, NULL);
+        answer = call_filter(profiler, question == LABEL ? "label" : "what_it_runs", subject, NULL);
         if (answer != NULL) {
             remember(profiler, question, subject, answer);
         }
@@ -133,13 +134,13 @@ module_name_of(const State *state, PyFrameObject *frame)
 
 /* True, False, None for code that is on the side of its caller, or NULL. None of them is owned. */
 static PyObject *
-verdict_on_file(Profiler *profiler, PyObject *code, PyObject *module)
+answer_for_file(Profiler *profiler, PyObject *code, PyObject *module)
 {
     /* The judge is a dict of the files that it has judged, so most code costs no call. */
     PyObject *file = ((PyCodeObject *)code)->co_filename;
-    bool simple = profiler->judge != NULL && PyUnicode_CheckExact(file);
-    PyObject *answer = simple ? dict_item(profiler->judge, file) : NULL;
-    answer = answer ? answer : call_judge(profiler, "includes", file, module);
+    bool simple = profiler->filter != NULL && PyUnicode_CheckExact(file);
+    PyObject *answer = simple ? dict_item(profiler->filter, file) : NULL;
+    answer = answer ? answer : call_filter(profiler, "includes", file, module);
     PyObject *singleton = answer == NULL      ? NULL
                           : answer == Py_None ? Py_None
                           : answer == Py_True ? Py_True
@@ -149,49 +150,49 @@ verdict_on_file(Profiler *profiler, PyObject *code, PyObject *module)
 }
 
 bool
-choice_includes_code(Profiler *profiler, PyObject *code, PyObject *module)
+filter_includes_code(Profiler *profiler, PyObject *code, PyObject *module)
 {
-    PyObject *answer = choice_recall(profiler, IS_CHOSEN, code);
-    return (answer ? answer : verdict_on_file(profiler, code, module)) == Py_True;
+    PyObject *answer = filter_recall(profiler, IS_INCLUDED, code);
+    return (answer ? answer : answer_for_file(profiler, code, module)) == Py_True;
 }
 
 bool
-choice_includes(Profiler *profiler, PyFrameObject *frame)
+filter_includes_frame(Profiler *profiler, PyFrameObject *frame)
 {
-    PyObject *code = frame_object_code(frame), *answer = choice_recall(profiler, IS_CHOSEN, code);
+    PyObject *code = frame_object_code(frame), *answer = filter_recall(profiler, IS_INCLUDED, code);
     if (likely(answer != NULL)) {
         return answer == Py_True;
     }
     PyFrameObject *caller = (PyFrameObject *)Py_NewRef(frame);
     for (answer = Py_None; answer == Py_None && caller != NULL;) {
         PyObject *module = module_name_of(profiler->state, caller);
-        answer = choice_recall(profiler, IS_CHOSEN, frame_object_code(caller));
-        answer = answer ? answer : verdict_on_file(profiler, frame_object_code(caller), module);
+        answer = filter_recall(profiler, IS_INCLUDED, frame_object_code(caller));
+        answer = answer ? answer : answer_for_file(profiler, frame_object_code(caller), module);
         Py_DECREF(module);
         Py_SETREF(caller, answer == Py_None ? frame_caller(caller) : NULL);
     }
     Py_XDECREF(caller);
     if (answer != NULL) {
-        remember(profiler, IS_CHOSEN, code, answer == Py_True ? Py_True : Py_False);
+        remember(profiler, IS_INCLUDED, code, answer == Py_True ? Py_True : Py_False);
     }
     return answer == Py_True;
 }
 
 Table
-verdicts_take(Profiler *profiler)
+filter_cache_take(Profiler *profiler)
 {
-    Table verdicts = profiler->verdicts;
-    table_init(&profiler->verdicts, sizeof(Verdict), HEAP_PYTHON);
-    return verdicts;
+    Table filter_cache = profiler->filter_cache;
+    table_init(&profiler->filter_cache, sizeof(CachedAnswer), HEAP_PYTHON);
+    return filter_cache;
 }
 
 void
-verdicts_free(Table *verdicts)
+filter_cache_free(Table *filter_cache)
 {
-    Cursor cursor = table_cursor(verdicts);
-    for (const Verdict *verdict; (verdict = cursor_next(&cursor));) {
-        Py_DECREF(verdict->held);
-        Py_DECREF(verdict->answer);
+    Cursor cursor = table_cursor(filter_cache);
+    for (const CachedAnswer *cached; (cached = cursor_next(&cursor));) {
+        Py_DECREF(cached->held);
+        Py_DECREF(cached->answer);
     }
-    table_free(verdicts);
+    table_free(filter_cache);
 }

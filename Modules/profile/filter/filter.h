@@ -8,7 +8,7 @@
 #include "profile/engine/state.h"
 
 typedef enum {
-    IS_CHOSEN,    /* of a code object: True or False */
+    IS_INCLUDED,  /* of a code object: True or False */
     WHAT_IT_RUNS, /* of a callable's type: the name of the attribute that a call goes on to, or
                      True if the callable may have a label, or None */
     LABEL,        /* of a class or another callable: the name of its row, or None */
@@ -19,31 +19,32 @@ typedef struct {
     Record record;
     PyObject *held;   /* owned: the subject, or a weak reference to it */
     PyObject *answer; /* owned */
-} Verdict;
+} CachedAnswer;
 
 extern char question_tags[QUESTIONS];
 
 /* The answer, borrowed, if it is known. */
 static inline PyObject *
-choice_recall(const Profiler *profiler, Question question, PyObject *subject)
+filter_recall(const Profiler *profiler, Question question, PyObject *subject)
 {
-    const Verdict *verdict = table_find(&profiler->verdicts, &question_tags[question], subject);
-    bool holds = verdict && (verdict->held == subject || weak_referent(verdict->held) == subject);
-    return holds ? verdict->answer : NULL;
+    const CachedAnswer *cached =
+        table_find(&profiler->filter_cache, &question_tags[question], subject);
+    bool holds = cached && (cached->held == subject || weak_referent(cached->held) == subject);
+    return holds ? cached->answer : NULL;
 }
 
 /* A new reference to the answer about a callable or its type, or NULL. */
-PyObject *choice_ask(Profiler *profiler, Question question, PyObject *subject);
+PyObject *filter_ask(Profiler *profiler, Question question, PyObject *subject);
 
 /* Whether the code that a frame runs is chosen. */
-bool choice_includes(Profiler *profiler, PyFrameObject *frame);
+bool filter_includes_frame(Profiler *profiler, PyFrameObject *frame);
 
 /* The same by the code's file and the `__name__` of its globals, for want of a frame. */
-bool choice_includes_code(Profiler *profiler, PyObject *code, PyObject *module);
+bool filter_includes_code(Profiler *profiler, PyObject *code, PyObject *module);
 
 /* A new reference to that `__name__`, or to None. */
 PyObject *module_name_of(const State *state, PyFrameObject *frame);
 
-/* With the world stopped, verdicts_take leaves the profiler with none. */
-Table verdicts_take(Profiler *profiler);
-void verdicts_free(Table *verdicts); /* may run arbitrary code */
+/* With the world stopped, filter_cache_take leaves the profiler with none. */
+Table filter_cache_take(Profiler *profiler);
+void filter_cache_free(Table *filter_cache); /* may run arbitrary code */

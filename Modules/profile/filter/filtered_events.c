@@ -1,7 +1,7 @@
-#include "profile/engine/chosen.h"
+#include "profile/filter/filtered_events.h"
 
 #include "compat/frames.h"
-#include "profile/engine/choice.h"
+#include "profile/filter/filter.h"
 
 /* The calling thread's record, if it has a track that the hook feeds. Good until other code runs.
  */
@@ -22,26 +22,26 @@ recorded_thread(State *state, Hook hook)
 }
 
 Profiler *
-chosen_profiler(State *state, Hook hook)
+filtered_profiler(State *state, Hook hook)
 {
     const Thread *thread = recorded_thread(state, hook);
-    return thread != NULL && thread->recording->judge != NULL ? thread->recording : NULL;
+    return thread != NULL && thread->recording->filter != NULL ? thread->recording : NULL;
 }
 
 /* The track, if the call on top of it is a whole of that name, or with NULL, any whole. */
 static Track *
-track_inside(State *state, Hook hook, PyObject *name)
+track_in_opaque_call(State *state, Hook hook, PyObject *name)
 {
     const Thread *thread = recorded_thread(state, hook);
     if (thread == NULL || !track_has_open_calls(thread->track)) {
         return NULL;
     }
     name = name ? name : thread->track->top->function->name;
-    return track_top_is(thread->track, callee_key(CALLEE_WHOLE, name)) ? thread->track : NULL;
+    return track_top_is(thread->track, callee_key(CALLEE_OPAQUE, name)) ? thread->track : NULL;
 }
 
 static Py_NO_INLINE bool
-judge_new_code(Thread *thread, PyObject *code, PyFrameObject *frame)
+ask_about_new_code(Thread *thread, PyObject *code, PyFrameObject *frame)
 {
     frame = frame ? frame : PyEval_GetFrame();
     if (frame == NULL || frame_object_code(frame) != code) { /* compiled code can send events */
@@ -51,20 +51,20 @@ judge_new_code(Thread *thread, PyObject *code, PyFrameObject *frame)
     thread->uses++;
     thread->state->upcalls->on_new_function(thread, code);
     thread_release(thread);
-    bool included = choice_includes(profiler, frame);
+    bool included = filter_includes_frame(profiler, frame);
     Py_DECREF(profiler);
     return included;
 }
 
 bool
-chosen_includes(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
+filtered_includes(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
 {
     Thread *thread = recorded_thread(state, hook);
     if (thread == NULL) {
         return false;
     }
-    const PyObject *answer = choice_recall(thread->recording, IS_CHOSEN, code);
-    return likely(answer) ? answer == Py_True : judge_new_code(thread, code, frame);
+    const PyObject *answer = filter_recall(thread->recording, IS_INCLUDED, code);
+    return likely(answer) ? answer == Py_True : ask_about_new_code(thread, code, frame);
 }
 
 static bool
@@ -74,7 +74,7 @@ can_be_resumed(PyObject *code)
 }
 
 static void
-enter_chosen(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
+enter_included(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
 {
     event_enter_otherwise(state, hook, CALLEE_CODE, code);
     const Thread *thread = can_be_resumed(code) ? recorded_thread(state, hook) : NULL;
@@ -91,34 +91,34 @@ enter_chosen(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
 /* Operators, properties and imports are no calls, and sys.monitoring cannot tell us what they will
  * run. So their time stays with the caller, whichever the hook. */
 static bool
-is_called_by_chosen_code(State *state, Hook hook, PyFrameObject *frame)
+is_called_by_included_code(State *state, Hook hook, PyFrameObject *frame)
 {
     PyObject *code = frame_object_code(frame), *name = ((PyCodeObject *)code)->co_name;
     bool special = PyUnicode_GET_LENGTH(name) > 2 && PyUnicode_READ_CHAR(name, 0) == '_' &&
                    PyUnicode_READ_CHAR(name, 1) == '_';
     PyFrameObject *caller = frame_caller(frame);
     bool called = caller != NULL && (can_be_resumed(code) ? !special : frame_is_calling(caller)) &&
-                  chosen_includes(state, hook, frame_object_code(caller), caller);
+                  filtered_includes(state, hook, frame_object_code(caller), caller);
     Py_XDECREF(caller);
     return called;
 }
 
 /* Only an event that comes with the same token ends the row. */
 static void
-enter_whole(State *state, Hook hook, PyObject *name, const void *token)
+enter_opaque(State *state, Hook hook, PyObject *name, const void *token)
 {
-    event_enter_otherwise(state, hook, CALLEE_WHOLE, name);
-    Track *track = track_inside(state, hook, name);
+    event_enter_otherwise(state, hook, CALLEE_OPAQUE, name);
+    Track *track = track_in_opaque_call(state, hook, name);
     if (track != NULL) {
         track->top->builtin = token;
     }
 }
 
 void
-chosen_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool may_get_row)
+filtered_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool may_get_row)
 {
-    if (chosen_includes(state, hook, code, frame)) {
-        enter_chosen(state, hook, code, frame);
+    if (filtered_includes(state, hook, code, frame)) {
+        enter_included(state, hook, code, frame);
         return;
     }
     const Thread *thread = may_get_row && !PyErr_Occurred() ? recorded_thread(state, hook) : NULL;
@@ -127,21 +127,22 @@ chosen_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool
         return;
     }
     frame = frame ? frame : PyEval_GetFrame();
-    if (frame && frame_object_code(frame) == code && is_called_by_chosen_code(state, hook, frame)) {
-        enter_whole(state, hook, code, frame);
+    if (frame && frame_object_code(frame) == code &&
+        is_called_by_included_code(state, hook, frame)) {
+        enter_opaque(state, hook, code, frame);
     }
 }
 
 bool
-chosen_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool raised)
+filtered_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool raised)
 {
     const Thread *thread = recorded_thread(state, hook);
     if (thread == NULL) {
         return false;
     }
-    if (!track_top_is(thread->track, callee_key(CALLEE_WHOLE, code))) {
+    if (!track_top_is(thread->track, callee_key(CALLEE_OPAQUE, code))) {
         if (track_top_is(thread->track, code) ||
-            choice_recall(thread->recording, IS_CHOSEN, code) == Py_True) {
+            filter_recall(thread->recording, IS_INCLUDED, code) == Py_True) {
             event_leave_otherwise(state, hook, CALLEE_CODE, code, raised);
         }
         return false;
@@ -150,34 +151,34 @@ chosen_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bool
     if (token != (frame ? frame : PyEval_GetFrame())) {
         return false;
     }
-    event_leave_otherwise(state, hook, CALLEE_WHOLE, code, raised);
+    event_leave_otherwise(state, hook, CALLEE_OPAQUE, code, raised);
     return true;
 }
 
 void
-chosen_catch_up(State *state, Hook hook, PyObject *code)
+filtered_catch_up(State *state, Hook hook, PyObject *code)
 {
     const Thread *thread =
-        chosen_includes(state, hook, code, NULL) ? recorded_thread(state, hook) : NULL;
+        filtered_includes(state, hook, code, NULL) ? recorded_thread(state, hook) : NULL;
     /* An outer call of the same code can be on top only if the hook hears of this code already. */
     if (thread != NULL && !track_top_is(thread->track, code)) {
-        enter_chosen(state, hook, code, NULL);
+        enter_included(state, hook, code, NULL);
     }
 }
 
 void
-chosen_enter_call(State *state, Hook hook, PyObject *label, PyObject *callable)
+filtered_enter_opaque(State *state, Hook hook, PyObject *label, PyObject *callable)
 {
-    enter_whole(state, hook, label, callable);
+    enter_opaque(state, hook, label, callable);
 }
 
 void
-chosen_leave_call(State *state, Hook hook, PyObject *callable)
+filtered_leave_opaque(State *state, Hook hook, PyObject *callable)
 {
-    const Track *track = track_inside(state, hook, NULL);
+    const Track *track = track_in_opaque_call(state, hook, NULL);
     if (track != NULL && track->top->builtin == callable) {
         PyObject *label = Py_NewRef(track->top->function->name);
-        event_leave_otherwise(state, hook, CALLEE_WHOLE, label, false);
+        event_leave_otherwise(state, hook, CALLEE_OPAQUE, label, false);
         Py_DECREF(label);
     }
 }

@@ -1,4 +1,4 @@
-#include "profile/hooks/watched.h"
+#include "profile/hooks/local_tools.h"
 
 #if HAVE_MONITORING
 /* From the least to the most wanted by others. Hypothesis takes 3, and a full profile 2. */
@@ -14,7 +14,8 @@ set_local_events(const State *state, int tool, PyObject *code, int events)
 static void
 note_loss(const State *state)
 {
-    for (Profiler *profiler = state->home->running; profiler != NULL; profiler = profiler->newer) {
+    for (Profiler *profiler = state->main_state->running; profiler != NULL;
+         profiler = profiler->newer) {
         if (profiler->hook == HOOK_LOCAL) {
             profiler->lost_calls = true;
         }
@@ -22,32 +23,33 @@ note_loss(const State *state)
 }
 
 void
-watch(State *state, PyObject *code, int events, PyObject *module)
+monitor_code(State *state, PyObject *code, int events, PyObject *module)
 {
     LocalState *own = local_state(state);
     world_stop();
-    Watched *watched = watched_find(state, code);
-    if (watched == NULL && own->is_watching) {
-        watched = table_add(&own->watched, NULL, code);
-        watched ? (void)Py_INCREF(code) : note_loss(state);
+    MonitoredCode *monitored = monitored_find(state, code);
+    if (monitored == NULL && own->is_monitoring) {
+        monitored = table_add(&own->monitored, NULL, code);
+        monitored ? (void)Py_INCREF(code) : note_loss(state);
     }
-    if (watched != NULL) {
-        watched->wanted |= events;
-        watched->module = watched->module ? watched->module : Py_XNewRef(module);
+    if (monitored != NULL) {
+        monitored->wanted |= events;
+        monitored->module = monitored->module ? monitored->module : Py_XNewRef(module);
     }
-    int tool = own->recorder;
+    int tool = own->event_tool;
     world_start();
     /* Without a GIL, another thread may want more in the meantime, or stop the watching. */
-    for (int sent = watched ? watched->events : 0; watched != NULL && sent != watched->wanted;) {
-        sent = watched->wanted;
+    for (int sent = monitored ? monitored->events : 0;
+         monitored != NULL && sent != monitored->wanted;) {
+        sent = monitored->wanted;
         if (set_local_events(state, tool, code, sent) < 0) {
             PyErr_Clear();
             note_loss(state);
             return;
         }
-        watched = watched_find(state, code);
-        if (watched != NULL) {
-            watched->events = sent;
+        monitored = monitored_find(state, code);
+        if (monitored != NULL) {
+            monitored->events = sent;
         }
         else if (set_local_events(state, tool, code, 0) < 0) {
             PyErr_Clear(); /* the id is free again */
@@ -71,14 +73,14 @@ register_callbacks(const State *state, int tool, bool install)
 }
 
 int
-watching_start(State *state)
+local_tools_start(State *state)
 {
     LocalState *own = local_state(state);
-    if (own->holds_ids && !own->is_watching && watching_stop(state) < 0) {
+    if (own->holds_ids && !own->is_monitoring && local_tools_stop(state) < 0) {
         return -1;
     }
     int ids[2], count = 0;
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(IDS) && count < 2 && !own->is_watching; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(IDS) && count < 2 && !own->is_monitoring; i++) {
         IdStatus status = monitoring_id_status(state, IDS[i], own->tool_name);
         if (status == ID_ERROR) {
             return -1;
@@ -87,27 +89,27 @@ watching_start(State *state)
         count += status != ID_TAKEN;
     }
     if (count < 2) {
-        return own->is_watching;
+        return own->is_monitoring;
     }
     /* The higher id is called first. So the scout can see whether the recorder had the event. */
     world_stop();
     own->scout = Py_MIN(ids[0], ids[1]);
-    own->recorder = Py_MAX(ids[0], ids[1]);
-    own->is_watching = own->holds_ids = true;
+    own->event_tool = Py_MAX(ids[0], ids[1]);
+    own->is_monitoring = own->holds_ids = true;
     world_start();
     bool started =
         monitoring_call(state, "use_tool_id", "iO", own->scout, own->tool_name) == 0 &&
-        monitoring_call(state, "use_tool_id", "iO", own->recorder, own->tool_name) == 0 &&
+        monitoring_call(state, "use_tool_id", "iO", own->event_tool, own->tool_name) == 0 &&
         register_callbacks(state, own->scout, true) == 0 &&
-        register_callbacks(state, own->recorder, true) == 0 &&
+        register_callbacks(state, own->event_tool, true) == 0 &&
         /* These two cannot be local. */
-        monitoring_call(state, "set_events", "ii", own->recorder,
+        monitoring_call(state, "set_events", "ii", own->event_tool,
                         EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
         monitoring_call(state, "set_events", "ii", own->scout, EVENT_PY_START | EVENT_PY_RESUME) ==
             0;
     if (!started) {
         SavedError pending = error_save();
-        watching_stop(state);
+        local_tools_stop(state);
         error_restore(pending);
     }
     return started ? 1 : -1;
@@ -124,27 +126,27 @@ keep_first(SavedError *first, int status)
 }
 
 int
-watching_stop(State *state)
+local_tools_stop(State *state)
 {
     LocalState *own = local_state(state);
     world_stop();
-    Table watched = own->watched;
-    table_init(&own->watched, sizeof(Watched), HEAP_PYTHON);
-    own->is_watching = false;
+    Table monitored = own->monitored;
+    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
+    own->is_monitoring = false;
     world_start();
 
     SavedError error = {0};
     int tools[2], count = 0;
     for (int i = 0; i < 2 && monitoring_is_usable(state); i++) {
-        tools[count] = i ? own->recorder : own->scout;
+        tools[count] = i ? own->event_tool : own->scout;
         IdStatus status = monitoring_id_status(state, tools[count], own->tool_name);
         keep_first(&error, status);
         if (status == ID_OURS || status == ID_ERROR) {
             keep_first(&error, monitoring_call(state, "set_events", "ii", tools[count++], 0));
         }
     }
-    Cursor cursor = table_cursor(&watched);
-    for (const Watched *each; (each = cursor_next(&cursor));) {
+    Cursor cursor = table_cursor(&monitored);
+    for (const MonitoredCode *each; (each = cursor_next(&cursor));) {
         PyObject *code = (PyObject *)each->record.key;
         if (each->record.parent != NULL) {
             continue; /* see on_jump in local.c */
@@ -160,7 +162,7 @@ watching_stop(State *state)
         Py_XDECREF(each->module);
         Py_DECREF(code);
     }
-    table_free(&watched);
+    table_free(&monitored);
     for (int i = 0; i < count; i++) {
         keep_first(&error, register_callbacks(state, tools[i], false));
         keep_first(&error, monitoring_call(state, "free_tool_id", "i", tools[i]));

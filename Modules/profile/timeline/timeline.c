@@ -1,4 +1,4 @@
-#include "profile/engine/timeline.h"
+#include "profile/timeline/timeline.h"
 
 #include <float.h>
 #include <math.h>

@@ -6,10 +6,10 @@
 
 #include "profile/engine/state.h"
 
-typedef struct Cut Cut;
+typedef struct Snapshot Snapshot;
 
 /* These two need the world stopped, and nothing but reading in between. */
-Cut *cut_begin(Profiler *profiler, size_t track_count); /* NULL for lack of memory */
-void cut_end(Cut *cut, bool drop_figures);
+Snapshot *snapshot_begin(Profiler *profiler, size_t track_count); /* NULL for lack of memory */
+void snapshot_end(Snapshot *snapshot, bool drop_values);
 
-void cut_free(Cut *cut); /* may run arbitrary code */
+void snapshot_free(Snapshot *snapshot); /* may run arbitrary code */

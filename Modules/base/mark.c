@@ -1,3 +1,0 @@
-#include "base/mark.h"
-
-_Atomic(MarkListener *) mark_listener;

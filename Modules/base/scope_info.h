@@ -1,0 +1,48 @@
+/* The description of a marked region, and the way for a Profile to hear of one. */
+#pragma once
+
+#include "compat/compat.h"
+
+#include <stdatomic.h>
+
+typedef const void *ScopeKey; /* never NULL, and never followed */
+
+typedef struct {
+    const char *name, *layer, *phase; /* UTF-8; empty for none */
+    bool subtract;
+    ScopeKey key;
+} ScopeInfo;
+
+/* Works out the key. A NULL string stands for an empty one. */
+ScopeInfo scope_info_make(const char *name, const char *layer, const char *phase, bool subtract);
+
+/* A scope's texts are its name, layer and phase in one block, each ending in a NUL. */
+size_t scope_texts_size(const ScopeInfo *info);
+void scope_texts_copy(const ScopeInfo *info, char *texts);
+
+typedef enum {
+    SCOPE_ENTER,
+    SCOPE_LEAVE,
+    SCOPE_SWITCH /* leave, and if it was open, enter again under another description */
+} ScopeEvent;
+
+/* `owner` is the key of the mark that opens the scope. `mark` is NULL for SCOPE_LEAVE. */
+typedef void ScopeListener(ScopeEvent event, ScopeKey owner, const ScopeInfo *info);
+
+/* Set while a timeline is being recorded. It may be called from any thread, and may run code. */
+extern _Atomic(ScopeListener *) scope_listener;
+
+static inline bool
+scopes_have_listener(void)
+{
+    return unlikely(atomic_load_explicit(&scope_listener, memory_order_relaxed) != NULL);
+}
+
+static inline void
+scope_announce(ScopeEvent event, ScopeKey owner, const ScopeInfo *info)
+{
+    ScopeListener *listener = atomic_load_explicit(&scope_listener, memory_order_relaxed);
+    if (unlikely(listener != NULL)) {
+        listener(event, owner, info);
+    }
+}
