@@ -217,28 +217,17 @@ current_thread(State *state)
     return likely(known) ? last.thread : look_up_current_thread(state, tstate);
 }
 
-static void
-deliver_to(Delivery *delivery, ContextThread *thread)
+static Delivery
+begin_delivery(ContextThread *thread)
 {
     Thread *base = &thread->base;
-    *delivery = (Delivery){(Profiler *)Py_NewRef(base->enabled), base, threads_select(base)};
     base->uses++;
+    return (Delivery){base->state, (Profiler *)Py_NewRef(base->enabled), base,
+                      threads_select(base)};
 }
 
-bool
-contexts_begin(Delivery *delivery, State *state, Hook hook, Moment moment, PyObject *code)
-{
-    ContextThread *thread = current_thread(state);
-    if (thread == NULL || (hook != HOOK_BEST && thread->base.enabled->hook != hook)) {
-        return false;
-    }
-    deliver_to(delivery, thread);
-    context_thread_before_event(thread, moment, code);
-    return true;
-}
-
-void
-contexts_end(Delivery *delivery)
+static void
+end_delivery(const Delivery *delivery)
 {
     if (!PyErr_Occurred()) {
         context_thread_after_event((ContextThread *)delivery->thread);
@@ -249,9 +238,26 @@ contexts_end(Delivery *delivery)
 }
 
 void
-contexts_switch(State *state, PyObject *from, PyObject *to)
+delivery_next(Delivery *delivery, Hook hook, Moment moment, PyObject *code)
 {
-    PyObject *context = PyObject_GetAttrString(from, "gr_context");
+    State *state = delivery->state;
+    delivery->state = NULL;
+    if (delivery->profiler != NULL) {
+        end_delivery(delivery);
+        return;
+    }
+    ContextThread *thread =
+        state->in_contexts > 0 && !PyErr_Occurred() ? current_thread(state) : NULL;
+    if (thread != NULL && (hook == HOOK_BEST || hook == thread->base.enabled->hook)) {
+        *delivery = begin_delivery(thread);
+        context_thread_before_event(thread, moment, code);
+    }
+}
+
+bool
+contexts_leave_greenlet(State *state, PyObject *greenlet)
+{
+    PyObject *context = PyObject_GetAttrString(greenlet, "gr_context");
     bool shared = context == current_context(PyThreadState_Get());
     PyObject *handle = context && PyContext_CheckExact(context) && !shared
                            ? PyObject_CallMethod(context, "get", "(O)", state->context_variable)
@@ -259,21 +265,15 @@ contexts_switch(State *state, PyObject *from, PyObject *to)
     PyErr_Clear();
     Profiler *profiler = profiler_in(handle);
     ContextThread *thread = profiler ? find_thread(profiler, context) : NULL;
-    Delivery delivery;
     if (thread != NULL) {
-        deliver_to(&delivery, thread);
+        Delivery delivery = begin_delivery(thread);
         context_thread_park(thread);
-        contexts_end(&delivery);
+        end_delivery(&delivery);
     }
     Py_XDECREF(profiler);
     Py_XDECREF(handle);
     Py_XDECREF(context);
-    if (contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        if (shared) { /* as SQLAlchemy's greenlets do with their task's */
-            event_switch(state->context_state, from, to);
-        }
-        contexts_end(&delivery);
-    }
+    return shared;
 }
 
 int
@@ -346,8 +346,7 @@ contexts_start(Profiler *profiler)
     PyErr_Clear();
     ContextThread *thread = add_thread(profiler, true);
     if (thread != NULL && thread->base.enabled != NULL && frames != NULL) {
-        Delivery delivery;
-        deliver_to(&delivery, thread);
+        Delivery delivery = begin_delivery(thread);
         for (Py_ssize_t i = PyList_GET_SIZE(frames); i-- > 0 && !PyErr_Occurred();) {
             PyFrameObject *frame = (PyFrameObject *)PyList_GET_ITEM(frames, i);
             if (profiler->options.filtered) {
@@ -359,7 +358,7 @@ contexts_start(Profiler *profiler)
                                       frame_object_code(frame));
             }
         }
-        contexts_end(&delivery);
+        end_delivery(&delivery);
     }
     Py_XDECREF(frames);
 }

@@ -32,11 +32,8 @@ on_collection(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     }
     PyThreadState_EnterTracing(tstate);
     bool starting = PyUnicode_CompareWithASCIIString(args[0], "start") == 0;
-    record(state, starting);
-    Delivery delivery;
-    if (state->in_contexts > 0 && contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        record(state->context_state, starting);
-        contexts_end(&delivery);
+    FOR_THREAD_AND_CONTEXT (to, state, HOOK_BEST, MOMENT_OTHER, NULL) {
+        record(to.state, starting);
     }
     PyThreadState_LeaveTracing(tstate);
     Py_RETURN_NONE;

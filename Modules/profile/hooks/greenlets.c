@@ -120,6 +120,17 @@ greenlets_notice_function(Thread *thread, PyObject *callee)
     }
 }
 
+static void
+record_switch(State *state, PyObject *old, PyObject *new)
+{
+    bool same_context = state->in_contexts > 0 && contexts_leave_greenlet(state, old);
+    FOR_THREAD_AND_CONTEXT (to, state, HOOK_BEST, MOMENT_OTHER, NULL) {
+        if (to.state == state || same_context) {
+            event_switch(to.state, old, new);
+        }
+    }
+}
+
 static int unwatch_if_idle(Thread *thread);
 
 static PyObject *
@@ -135,10 +146,7 @@ on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
             unwatch_if_idle(thread);
         }
         else if (ours && nargs == 2 && PyTuple_Check(args[1]) && PyTuple_GET_SIZE(args[1]) == 2) {
-            event_switch(state, PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
-            if (state->in_contexts > 0) {
-                contexts_switch(state, PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
-            }
+            record_switch(state, PyTuple_GET_ITEM(args[1], 0), PyTuple_GET_ITEM(args[1], 1));
         }
         thread_release(thread);
     }

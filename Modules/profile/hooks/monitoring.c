@@ -214,15 +214,16 @@ static PyObject *
 on_event_with_contexts(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     const Callback *self = (Callback *)object;
-    PyObject *result = self->for_thread(object, args, nargsf, names);
-    Delivery delivery;
-    if (result != NULL && PyVectorcall_NARGS(nargsf) > ARG_CODE &&
-        contexts_begin(&delivery, self->state, self->hook, self->moment, args[ARG_CODE])) {
-        Callback for_context = {.state = self->state->context_state, .kind = self->kind};
-        if (status_of(self->for_context((PyObject *)&for_context, args, nargsf, names)) < 0) {
+    PyObject *code = PyVectorcall_NARGS(nargsf) > ARG_CODE ? args[ARG_CODE] : NULL, *result = NULL;
+    FOR_THREAD_AND_CONTEXT (to, self->state, self->hook, self->moment, code) {
+        if (to.state == self->state) {
+            result = self->for_thread(object, args, nargsf, names);
+            continue;
+        }
+        Callback stand_in = {.state = to.state, .kind = self->kind};
+        if (status_of(self->for_context((PyObject *)&stand_in, args, nargsf, names)) < 0) {
             Py_CLEAR(result);
         }
-        contexts_end(&delivery);
     }
     return result;
 }

@@ -20,14 +20,10 @@ on_scope(ScopeEvent event, ScopeKey owner, const ScopeInfo *info)
         Py_XDECREF(PyContext_CopyCurrent());
     }
     const void *task = current_context(tstate);
-    Delivery delivery;
     if (task != NULL) {
-        event_scope(state, task, event, owner, info);
-    }
-    if (task != NULL && state->in_contexts > 0 &&
-        contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        event_scope(state->context_state, task, event, owner, info);
-        contexts_end(&delivery);
+        FOR_THREAD_AND_CONTEXT (to, state, HOOK_BEST, MOMENT_OTHER, NULL) {
+            event_scope(to.state, task, event, owner, info);
+        }
     }
     PyThreadState_LeaveTracing(tstate);
     Py_DECREF(module);

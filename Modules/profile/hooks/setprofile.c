@@ -97,17 +97,15 @@ dispatch_through_filter(State *state, PyFrameObject *frame, int what, PyObject *
 }
 
 static Py_NO_INLINE int
-dispatch_filtered(State *state, PyFrameObject *frame, int what, PyObject *arg)
+dispatch_with_contexts(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    int status = dispatch_through_filter(state, frame, what, arg);
     Moment moment = what == PyTrace_CALL                    ? MOMENT_ENTER
                     : what == PyTrace_RETURN && arg != NULL ? MOMENT_LEAVE
                                                             : MOMENT_OTHER;
-    Delivery delivery;
-    if (status == 0 && state->in_contexts > 0 &&
-        contexts_begin(&delivery, state, HOOK_SETPROFILE, moment, frame_object_code(frame))) {
-        status = dispatch_through_filter(state->context_state, frame, what, arg);
-        contexts_end(&delivery);
+    PyObject *code = frame_object_code(frame);
+    int status = 0;
+    FOR_THREAD_AND_CONTEXT (to, state, HOOK_SETPROFILE, moment, code) {
+        status = dispatch_through_filter(to.state, frame, what, arg);
     }
     return status;
 }
@@ -116,7 +114,8 @@ static inline Py_ALWAYS_INLINE int
 dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
     if (unlikely(state->has_filters_or_contexts)) {
-        return dispatch_filtered(state, frame, what, arg);
+        return state->in_contexts > 0 ? dispatch_with_contexts(state, frame, what, arg)
+                                      : dispatch_through_filter(state, frame, what, arg);
     }
     dispatch_all(state, frame, what, arg);
     return 0;

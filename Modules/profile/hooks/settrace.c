@@ -18,15 +18,9 @@ static void
 record_line(PyFrameObject *frame, int what)
 {
     State *state = what == PyTrace_LINE ? setprofile_state() : NULL;
-    if (state != NULL) {
-        event_line(state, HOOK_SETPROFILE, frame_object_code(frame), PyFrame_GetLineNumber(frame));
-    }
-    Delivery delivery;
-    if (state != NULL && state->in_contexts > 0 &&
-        contexts_begin(&delivery, state, HOOK_SETPROFILE, MOMENT_OTHER, NULL)) {
-        event_line(state->context_state, HOOK_SETPROFILE, frame_object_code(frame),
+    FOR_THREAD_AND_CONTEXT (to, state, HOOK_SETPROFILE, MOMENT_OTHER, NULL) {
+        event_line(to.state, HOOK_SETPROFILE, frame_object_code(frame),
                    PyFrame_GetLineNumber(frame));
-        contexts_end(&delivery);
     }
 }
 
