@@ -24,8 +24,7 @@ paused_add(PausedSet *set, Paused item)
         if (larger.slots == NULL) {
             return false;
         }
-        size_t index = 0;
-        for (const Paused *old; (old = paused_next(set, &index));) {
+        for (const Paused *old = NULL; (old = paused_next(set, old));) {
             *find_slot(&larger, old->key) = *old;
         }
         heap_free(set->heap, set->slots);
@@ -59,12 +58,11 @@ paused_take(PausedSet *set, const void *key)
 }
 
 const Paused *
-paused_next(const PausedSet *set, size_t *index)
+paused_next(const PausedSet *set, const Paused *item)
 {
-    while (*index < set->size) {
-        const Paused *slot = &set->slots[(*index)++];
-        if (slot->key != NULL) {
-            return slot;
+    for (size_t index = item ? (size_t)(item - set->slots) + 1 : 0; index < set->size; index++) {
+        if (set->slots[index].key != NULL) {
+            return &set->slots[index];
         }
     }
     return NULL;

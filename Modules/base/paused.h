@@ -25,7 +25,7 @@ bool paused_add(PausedSet *set, Paused item);
 /* Removes an item and returns it. Its key is NULL if there was none. */
 Paused paused_take(PausedSet *set, const void *key);
 
-/* For visiting all items: start with *index at 0. NULL at the end. */
-const Paused *paused_next(const PausedSet *set, size_t *index);
+/* The item after this one, or with NULL, the first. Returns NULL at the end. */
+const Paused *paused_next(const PausedSet *set, const Paused *item);
 
 void paused_clear(PausedSet *set);

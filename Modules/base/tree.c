@@ -7,25 +7,6 @@ tree_init(Tree *tree, NodeBudget *budget, Heap heap)
     table_init(&tree->nodes, sizeof(Node), heap);
 }
 
-Tree *
-tree_new(NodeBudget *budget)
-{
-    Tree *tree = PyMem_Calloc(1, sizeof(Tree));
-    if (tree != NULL) {
-        tree_init(tree, budget, HEAP_PYTHON);
-    }
-    return tree;
-}
-
-void
-tree_free(Tree *tree)
-{
-    if (tree != NULL) {
-        table_free(&tree->nodes);
-        PyMem_Free(tree);
-    }
-}
-
 Node *
 tree_add(Tree *tree, Node *parent, const void *function)
 {

@@ -30,8 +30,6 @@ typedef struct {
 } Tree;
 
 void tree_init(Tree *tree, NodeBudget *budget, Heap heap);
-Tree *tree_new(NodeBudget *budget);
-void tree_free(Tree *tree);
 
 /* NULL if the budget, or memory, has run out. */
 Node *tree_add(Tree *tree, Node *parent, const void *function);

@@ -519,11 +519,6 @@ before_context_event(Thread *context)
     on_context_event(context, NULL);
 }
 
-static void
-on_context_route(Thread *Py_UNUSED(context))
-{
-}
-
 static bool
 context_wants_every_event(const Thread *Py_UNUSED(context))
 {
@@ -543,7 +538,7 @@ control_init(State *state)
     static const Upcalls context_upcalls = {
         .before_event = before_context_event,
         .on_new_function = on_context_event,
-        .on_route = on_context_route,
+        .on_route = c_calls_catch_up, /* which does nothing for a context thread */
         .wants_every_event = context_wants_every_event,
     };
     state->upcalls = &upcalls;

@@ -3,7 +3,6 @@
 #include "profile/control.h"
 #include "profile/filter/filter.h"
 #include "profile/context/contexts.h"
-#include "profile/hooks/hooks.h"
 #include "profile/readout.h"
 
 #include <math.h>
@@ -39,7 +38,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
         self->state = state;
         self->options = DEFAULT_OPTIONS;
         self->source = state->default_source;
-        filter_cache_take(self);
+        table_init(&self->filter_cache, sizeof(CachedAnswer), HEAP_PYTHON);
     }
     return (PyObject *)self;
 }

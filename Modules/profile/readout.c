@@ -4,7 +4,6 @@
 #include "profile/engine/snapshot.h"
 #include "profile/engine/threads.h"
 #include "profile/engine/tracks.h"
-#include "profile/read_spans.h"
 
 #define CALLS_AND_TIMES "calls:q primitive_calls:q self_time:d total_time:d"
 static const char FUNCTIONS[] = CALLS_AND_TIMES " invocations:q suspended_time:d";
@@ -21,29 +20,16 @@ typedef struct {
     double unit;
 } Copy;
 
-static void
-change_levels(const Track *track, const ProfilerContext *top, int change)
-{
-    for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
-        track_change_levels(track, call->below, change);
-    }
-}
-
 /* What leaving each call of a stack would add. No other stack may be in the levels. */
 static void
 credit_stack(Track *track, const ProfilerContext *top, Ticks now, int sign)
 {
-    change_levels(track, top, +1);
+    stack_change_levels(track, top, +1);
     Ticks above = 0;
     for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
         Ticks elapsed = now - call->start, time = elapsed * (Ticks)sign;
-        call->subentry->calls += sign;
+        track_credit(track, call, sign, time);
         call->subentry->inline_time += time - (call->children_time + above) * (Ticks)sign;
-        recursion_credit(&call->subentry->recursion, sign, time);
-        recursion_credit(&call->function->recursion, sign, time);
-        if (track->tree != NULL) {
-            tree_credit(call->node, call->below->node, sign, time);
-        }
         if (track->lines != NULL) {
             lines_credit(call, now, above, sign);
         }
@@ -56,14 +42,13 @@ credit_stack(Track *track, const ProfilerContext *top, Ticks now, int sign)
 static void
 credit_open(Track *track, Ticks now, Ticks now_for_waits, int sign)
 {
-    change_levels(track, track->top, -1);
+    stack_change_levels(track, track->top, -1);
     credit_stack(track, track->top, now, sign);
-    size_t stacks = 0, waits = 0;
-    for (const Paused *stack; (stack = paused_next(&track->parked_stacks, &stacks));) {
+    for (const Paused *stack = NULL; (stack = paused_next(&track->parked_stacks, stack));) {
         credit_stack(track, stack->what, stack->since, sign);
     }
-    change_levels(track, track->top, +1);
-    for (const Paused *wait; (wait = paused_next(&track->suspended, &waits));) {
+    stack_change_levels(track, track->top, +1);
+    for (const Paused *wait = NULL; (wait = paused_next(&track->suspended, wait));) {
         if (wait->what != NULL) {
             ((Entry *)wait->what)->suspended_time += (now_for_waits - wait->since) * (Ticks)sign;
         }
@@ -165,6 +150,124 @@ finish(Copy *copy)
                          "name", name, "codes", names, "keys", keys, "functions", functions,
                          "edges", edges, "tree", tree, "hits", hits, "line_calls", line_calls,
                          "longest", longest);
+}
+
+typedef struct {
+    Columns spans;
+    char *texts;
+    size_t text_size;
+    Ticks origin;
+    int64_t threshold;
+    double started;
+} SpansCopy;
+
+static void
+append_span(SpansCopy *copy, Span span, bool is_scope, int64_t serial)
+{
+    if (span.duration <= copy->threshold) {
+        return;
+    }
+    const TimelineScope *scope = is_scope ? span.what : NULL;
+    if (scope != NULL) {
+        memcpy(copy->texts + copy->text_size, scope->texts, scope->size);
+        copy->text_size += scope->size;
+    }
+    if (copy->spans.rows == 0 && copy->started == 0) { /* a timer may read anything at first */
+        copy->origin = span.start;
+    }
+    columns_append(&copy->spans,
+                   (int64_t[]){(int64_t)span.thread_id, scope ? (intptr_t)scope->task : 0,
+                               scope ? 0 : (intptr_t)span.what,
+                               (int64_t)(span.start - copy->origin), span.duration, serial});
+}
+
+/* Copies the spans that the timeline has kept, and makes room for those that are still open. */
+static bool
+spans_copy_kept(SpansCopy *copy, const Profiler *profiler)
+{
+    const Timeline *timeline = profiler->timeline;
+    const Span *end = timeline->spans + timeline->used;
+    size_t rows = timeline->used, text_size = 1;
+    for (const Span *span = timeline->spans; span < end; span++) {
+        text_size += span->owns ? ((const TimelineScope *)span->what)->size : 0;
+    }
+    for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
+        rows += track_depth(track);
+        for (const Paused *task = NULL; (task = paused_next(&track->timeline->scopes, task));) {
+            for (const TimelineScope *scope = task->what; scope != NULL;
+                 scope = scope->outer, rows++) {
+                text_size += scope->size;
+            }
+        }
+    }
+    copy->threshold = timeline->threshold;
+    copy->origin = timeline->origin;
+    copy->started = profiler->source == SOURCE_TIMER ? 0 : timeline->started;
+    copy->texts = PyMem_Malloc(text_size);
+    if (copy->texts == NULL ||
+        !columns_init(&copy->spans, "thread:q task:q key:q start:q duration:q serial:q", rows)) {
+        return false;
+    }
+    for (const Span *span = timeline->spans; span < end; span++) {
+        append_span(copy, *span, span->owns, span->serial);
+    }
+    return true;
+}
+
+/* Adds the track's open calls and scopes, as if they ended now. */
+static void
+spans_copy_open(SpansCopy *copy, const Track *track, Ticks now)
+{
+    int64_t serial = UINT32_MAX; /* after all that have ended */
+    for (const ProfilerContext *call = track->top; call != &track->bottom; call = call->below) {
+        append_span(copy, track_span(track, call, now), false, serial++);
+    }
+    for (const Paused *task = NULL; (task = paused_next(&track->timeline->scopes, task));) {
+        for (const TimelineScope *scope = task->what; scope != NULL; scope = scope->outer) {
+            append_span(copy, span_of_scope(track->timeline, scope, now, track_clock_offset(track)),
+                        true, serial++);
+        }
+    }
+}
+
+static void
+add_open_calls(int64_t *longest, const Track *track, const ProfilerContext *top, Ticks now)
+{
+    for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
+        int64_t *cell = &longest[call->function->index];
+        *cell = Py_MAX(*cell, (int64_t)(now - call->start));
+    }
+}
+
+/* Fills a column with each function's longest call, open calls included. */
+static bool
+spans_copy_longest(Columns *longest, const Track *track, Ticks now)
+{
+    if (!columns_init(longest, "longest_call:d", track->entries.count)) {
+        return false;
+    }
+    Cursor cursor = table_cursor(&track->entries);
+    for (const Entry *entry; (entry = cursor_next(&cursor));) {
+        columns_append(longest, &entry->longest_call);
+    }
+    add_open_calls(longest->cells[0], track, track->top, now);
+    for (const Paused *stack = NULL; (stack = paused_next(&track->parked_stacks, stack));) {
+        add_open_calls(longest->cells[0], track, stack->what, stack->since);
+    }
+    return true;
+}
+
+/* Frees the copy, and returns it as Python objects, or None if there is no timeline. */
+static PyObject *
+spans_finish(SpansCopy *copy, double unit)
+{
+    PyObject *spans = columns_finish(&copy->spans, unit);
+    if (spans != NULL && spans != Py_None) {
+        spans = Py_BuildValue("Ny#dLd", spans, copy->texts, (Py_ssize_t)copy->text_size, unit,
+                              (long long)copy->threshold, copy->started);
+    }
+    PyMem_Free(copy->texts);
+    return spans;
 }
 
 /* Hidden, because an instrumented allocator would add to the track that is being read. */

@@ -27,8 +27,7 @@ log_init(Log *log, NodeBudget *budget)
 static void
 free_stacks(Log *log)
 {
-    size_t index = 0;
-    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
+    for (const Paused *waiting = NULL; (waiting = paused_next(&log->other_stacks, waiting));) {
         free(((ScopeStack *)waiting->what)->scopes);
         free(waiting->what);
     }
@@ -192,8 +191,7 @@ void
 log_close_all(Log *log, Ticks now)
 {
     close_stack(log, &log->stack, now);
-    size_t index = 0;
-    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
+    for (const Paused *waiting = NULL; (waiting = paused_next(&log->other_stacks, waiting));) {
         close_stack(log, waiting->what, now);
     }
     free_stacks(log);
@@ -211,8 +209,7 @@ void
 log_visit_open_scopes(Log *log, OpenScopeVisitor *visit, Ticks now)
 {
     visit_stack(log, &log->stack, visit, now);
-    size_t index = 0;
-    for (const Paused *waiting; (waiting = paused_next(&log->other_stacks, &index));) {
+    for (const Paused *waiting = NULL; (waiting = paused_next(&log->other_stacks, waiting));) {
         visit_stack(log, waiting->what, visit, now);
     }
 }

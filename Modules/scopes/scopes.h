@@ -13,8 +13,6 @@ extern PyType_Spec scope_spec;
 extern PyType_Spec scoped_function_spec;
 extern PyMethodDef scopes_functions[];
 
-PyObject *scopes_read(PyObject *module, PyObject *stop);
-PyObject *scopes_take(PyObject *module, PyObject *args);
 bool scope_check(PyObject *object);
 void scope_enter(const Scope *scope);
 void scope_leave(const Scope *scope);

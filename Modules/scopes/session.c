@@ -215,14 +215,6 @@ session_thaw(void)
 }
 
 void
-session_close_open_scopes(Ticks now)
-{
-    for (Log *log = logs; log != NULL; log = log->next) {
-        log_close_all(log, now);
-    }
-}
-
-void
 session_forget(void)
 {
     for (Log *log = logs, *next; log != NULL; log = next) {

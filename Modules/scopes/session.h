@@ -71,7 +71,6 @@ Frozen session_freeze(void);
 void session_thaw(void);
 
 /* Only while frozen. */
-void session_close_open_scopes(Ticks now);
 void session_forget(void);
 void session_start_over(Ticks now); /* forgets all but the open scopes */
 void session_end(void);

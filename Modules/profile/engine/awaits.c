@@ -140,8 +140,7 @@ awaits_move(Profiler *profiler, Track *target, Track *other)
     /* With an external timer, each track has a stopwatch of its own. */
     Ticks shift =
         profiler->source == SOURCE_TIMER ? target->stopwatch.now - other->stopwatch.now : 0;
-    size_t index = 0;
-    for (const Paused *wait; (wait = paused_next(&other->suspended, &index));) {
+    for (const Paused *wait = NULL; (wait = paused_next(&other->suspended, wait));) {
         const Entry *function = wait->what;
         Entry *counterpart = function ? track_find_entry(target, function->record.key) : NULL;
         add_wait(profiler, target, (Paused){wait->key, counterpart, wait->since + shift});
@@ -153,8 +152,7 @@ void
 awaits_close(const Profiler *profiler, Track *track)
 {
     Ticks now = track->suspended.count ? awaits_now(profiler, track) : 0;
-    size_t index = 0;
-    for (const Paused *wait; (wait = paused_next(&track->suspended, &index));) {
+    for (const Paused *wait = NULL; (wait = paused_next(&track->suspended, wait));) {
         end_wait(wait, now);
     }
     paused_clear(&track->suspended);
@@ -163,8 +161,7 @@ awaits_close(const Profiler *profiler, Track *track)
 void
 awaits_carry_over(Profiler *profiler, Track *target, Track *other, Ticks now)
 {
-    size_t index = 0;
-    for (const Paused *wait; (wait = paused_next(&other->suspended, &index));) {
+    for (const Paused *wait = NULL; (wait = paused_next(&other->suspended, wait));) {
         const Entry *function = wait->what;
         end_wait(wait, now);
         Entry *same =

@@ -12,11 +12,12 @@ track_new(double unit, NodeBudget *budget)
         return NULL;
     }
     if (budget != NULL) {
-        track->tree = tree_new(budget);
+        track->tree = PyMem_Malloc(sizeof(Tree));
         if (track->tree == NULL) {
             PyMem_Free(track);
             return NULL;
         }
+        tree_init(track->tree, budget, HEAP_PYTHON);
         track->bottom.node = &track->tree->root;
     }
     table_init(&track->entries, sizeof(Entry), HEAP_PYTHON);
@@ -44,7 +45,10 @@ track_free(Track *track)
         }
         table_free(&track->entries);
         table_free(&track->subentries);
-        tree_free(track->tree);
+        if (track->tree != NULL) {
+            table_free(&track->tree->nodes);
+            PyMem_Free(track->tree);
+        }
         lines_free(track->lines);
         assert(track->timeline == NULL || track->timeline->scopes.slots == NULL);
         PyMem_Free(track->timeline);
@@ -112,6 +116,17 @@ track_swap_values(Track *track, Track *empty)
     empty->subentries = full.subentries;
     empty->tree = full.tree;
     empty->lines = full.lines;
+}
+
+void
+track_credit(Track *track, const ProfilerContext *call, int64_t calls, Ticks time)
+{
+    call->subentry->calls += calls;
+    recursion_credit(&call->subentry->recursion, calls, time);
+    recursion_credit(&call->function->recursion, calls, time);
+    if (track->tree != NULL) {
+        tree_credit(call->node, call->below->node, calls, time);
+    }
 }
 
 void
@@ -264,6 +279,14 @@ track_merge(Track *target, const Track *other, double scale)
 
 static const char UNCOUNTED = 0; /* its address is the token of a call that does not count */
 
+void
+stack_change_levels(const Track *track, const ProfilerContext *top, int change)
+{
+    for (const ProfilerContext *call = top; call != &track->bottom; call = call->below) {
+        track_change_levels(track, call->below, change);
+    }
+}
+
 /* Takes the open calls off the track, and returns the topmost, or NULL. The freelist stays. */
 static ProfilerContext *
 lift(Track *track)
@@ -272,9 +295,7 @@ lift(Track *track)
     if (top == bottom) {
         return NULL;
     }
-    for (const ProfilerContext *call = top; call != bottom; call = call->below) {
-        track_change_levels(track, call->below, -1);
-    }
+    stack_change_levels(track, top, -1);
     bottom->above = top->above;
     if (bottom->above != NULL) {
         bottom->above->below = bottom;
@@ -332,8 +353,7 @@ void
 stacks_close_parked(Track *track)
 {
     ProfilerContext *running = track->parked_stacks.count ? lift(track) : NULL;
-    size_t index = 0;
-    for (const Paused *stack; (stack = paused_next(&track->parked_stacks, &index));) {
+    for (const Paused *stack = NULL; (stack = paused_next(&track->parked_stacks, stack));) {
         put_back(track, stack->what, 0);
         track_leave_all(track, stack->since);
     }
@@ -387,12 +407,7 @@ track_uncount(Track *track)
         return;
     }
     call->builtin = &UNCOUNTED;
-    call->subentry->calls--;
-    recursion_credit(&call->subentry->recursion, -1, 0);
-    recursion_credit(&call->function->recursion, -1, 0);
-    if (track->tree != NULL) {
-        tree_credit(call->node, call->below->node, -1, 0);
-    }
+    track_credit(track, call, -1, 0);
     if (track->lines != NULL && ((const LineContext *)call)->from != NULL) {
         ((const LineContext *)call)->from->calls--;
     }
@@ -421,8 +436,7 @@ stacks_move(Track *target, Track *other, Ticks now)
 {
     bool moved = true;
     ProfilerContext *running = lift(other);
-    size_t index = 0;
-    for (const Paused *stack; (stack = paused_next(&other->parked_stacks, &index));) {
+    for (const Paused *stack = NULL; (stack = paused_next(&other->parked_stacks, stack));) {
         put_back(other, stack->what, 0);
         moved &= move_running(target, other, stack->since);
         moved &= stacks_switch(target, stack->key, target, stack->since); /* to an empty one */

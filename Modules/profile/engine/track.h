@@ -274,6 +274,9 @@ track_leave(Track *track, Ticks now)
 /* Gives the figures of a track without open calls to an empty one of its kind. */
 void track_swap_values(Track *track, Track *empty);
 
+/* Adds finished calls and their total time to the records of an open call, apart from its lines. */
+void track_credit(Track *track, const ProfilerContext *call, int64_t calls, Ticks time);
+
 void track_leave_all(Track *track, Ticks now);
 
 /* Moves the stopwatch on to the CPU time of the track's thread. It stands still rather than run
@@ -293,6 +296,9 @@ bool track_merge(Track *target, const Track *other, double scale);
 
 /* A track has a stack for each greenlet: one runs and the others are parked. A parked stack's calls
  * take no time, and do not make the running stack's calls recursive. The rest is in stacks.c. */
+
+/* Puts the calls from `top` down into the recursion levels, with +1, or takes them out, with -1. */
+void stack_change_levels(const Track *track, const ProfilerContext *top, int change);
 
 /* Parks the running stack under `from`, and runs the one parked under `to`, or an empty one.
  * Returns false if there was no memory to park it, in which case its calls end now. */

@@ -103,9 +103,8 @@ is_called_by_included_code(State *state, Hook hook, PyFrameObject *frame)
     return called;
 }
 
-/* Only an event that comes with the same token ends the row. */
-static void
-enter_opaque(State *state, Hook hook, PyObject *name, const void *token)
+void
+filtered_enter_opaque(State *state, Hook hook, PyObject *name, const void *token)
 {
     event_enter_otherwise(state, hook, CALLEE_OPAQUE, name);
     Track *track = track_in_opaque_call(state, hook, name);
@@ -129,7 +128,7 @@ filtered_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bo
     frame = frame ? frame : PyEval_GetFrame();
     if (frame && frame_object_code(frame) == code &&
         is_called_by_included_code(state, hook, frame)) {
-        enter_opaque(state, hook, code, frame);
+        filtered_enter_opaque(state, hook, code, frame);
     }
 }
 
@@ -164,12 +163,6 @@ filtered_catch_up(State *state, Hook hook, PyObject *code)
     if (thread != NULL && !track_top_is(thread->track, code)) {
         enter_included(state, hook, code, NULL);
     }
-}
-
-void
-filtered_enter_opaque(State *state, Hook hook, PyObject *label, PyObject *callable)
-{
-    enter_opaque(state, hook, label, callable);
 }
 
 void

@@ -25,5 +25,5 @@ bool filtered_leave(State *state, Hook hook, PyObject *code, PyFrameObject *fram
 void filtered_catch_up(State *state, Hook hook, PyObject *code);
 
 /* A row for a call that has no frame, which only the same callable ends. */
-void filtered_enter_opaque(State *state, Hook hook, PyObject *label, PyObject *callable);
+void filtered_enter_opaque(State *state, Hook hook, PyObject *name, const void *token);
 void filtered_leave_opaque(State *state, Hook hook, PyObject *callable);

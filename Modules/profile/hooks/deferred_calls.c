@@ -158,16 +158,9 @@ deferred_leave(DeferredCalls *deferred, const void *function, Ticks now)
 static void
 credit(Track *track, int64_t calls, Ticks time)
 {
-    ProfilerContext *context = track->top;
-    Subentry *subentry = context->subentry;
-    subentry->calls += calls;
-    subentry->inline_time += time;
-    context->below->children_time += time;
-    recursion_credit(&subentry->recursion, calls, time);
-    recursion_credit(&subentry->callee->recursion, calls, time);
-    if (track->tree != NULL) {
-        tree_credit(context->node, context->below->node, calls, time);
-    }
+    track_credit(track, track->top, calls, time);
+    track->top->subentry->inline_time += time;
+    track->top->below->children_time += time;
 }
 
 /* Takes the next child off a path. An open one comes last, because it stays on the track. */

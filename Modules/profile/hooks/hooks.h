@@ -12,8 +12,8 @@ typedef struct {
 typedef struct {
     PyObject *tool_name, *callbacks, *disable, *set_local_events;
     bool is_monitoring;
-    bool holds_ids;        /* outlasts the watching, if a fork or an error cuts its end short */
-    int scout, event_tool; /* this and the next: see watched.h */
+    bool holds_ids; /* outlasts the watching, if a fork or an error cuts its end short */
+    int discovery_tool, event_tool; /* this and the next: see watched.h */
     Table monitored;
 } LocalState;
 

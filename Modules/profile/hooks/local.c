@@ -40,7 +40,7 @@ monitor_if_included(Profiler *profiler, PyFrameObject *frame)
 
 /* Has each running profiler judge the current frame's code. Returns whether that could be done. */
 static bool
-scout(State *state, PyObject *code)
+discover(State *state, PyObject *code)
 {
     PyFrameObject *frame = PyEval_GetFrame();
     if (frame == NULL || frame_object_code(frame) != code) {
@@ -76,13 +76,13 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
     if (!code_reports_start_to(args[ARG_CODE], local_state(state)->event_tool)) {
         last_entered = NULL;
     }
-    bool heard = last_entered == args[ARG_CODE];
+    bool entered = last_entered == args[ARG_CODE];
     filtered_includes(state, HOOK_LOCAL, args[ARG_CODE],
                       NULL); /* so that the thread takes notice */
-    if (PyErr_Occurred() || !scout(state, args[ARG_CODE])) {
+    if (PyErr_Occurred() || !discover(state, args[ARG_CODE])) {
         return none_unless_interrupted();
     }
-    if (!heard) {
+    if (!entered) {
         filtered_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
     }
     bool can_be_undone = !PyErr_Occurred() && monitored_find(state, args[ARG_CODE]) != NULL;
@@ -106,9 +106,9 @@ on_throw(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     State *state = state_of(self);
     if (has_code(args, nargsf, 1)) {
         const MonitoredCode *monitored = monitored_find(state, args[ARG_CODE]);
-        if ((monitored != NULL && monitored->module != NULL) || scout(state, args[ARG_CODE])) {
-            bool heard = monitored_has(state, args[ARG_CODE], FRAME_EVENTS);
-            filtered_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, heard);
+        if ((monitored != NULL && monitored->module != NULL) || discover(state, args[ARG_CODE])) {
+            bool gets_end = monitored_has(state, args[ARG_CODE], FRAME_EVENTS);
+            filtered_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, gets_end);
         }
     }
     return none_unless_interrupted();
@@ -330,13 +330,18 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     Py_RETURN_NONE;
 }
 
-static int
-init(State *state)
-{
-    LocalState *own = local_state(state);
-    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
-    return 0;
-}
+/* The busy callbacks have an event as their kind. The discovery tool's callback comes first. */
+static const CallbackSpec CALLBACKS[] = {
+    {EVENT_PY_START | EVENT_PY_RESUME, .function = on_first_start},
+    {EVENT_PY_START | EVENT_PY_RESUME, EVENT_PY_START, .by_clock = BUSY_CALLBACKS},
+    {PYTHON_LEAVE_EVENTS, EVENT_PY_RETURN, .by_clock = BUSY_CALLBACKS},
+    {EVENT_PY_UNWIND, EVENT_PY_UNWIND, .by_clock = BUSY_CALLBACKS},
+    {EVENT_CALL, EVENT_CALL, .by_clock = BUSY_CALLBACKS},
+    {EVENT_C_RETURN | EVENT_C_RAISE, EVENT_C_RETURN, .by_clock = BUSY_CALLBACKS},
+    {EVENT_PY_THROW, .function = on_throw},
+    {EVENT_LINE, .function = on_line},
+    {EVENT_JUMP, .function = on_jump},
+};
 
 /* Put off until it is needed, as most programs never do. A callback's kind is its events. */
 static int
@@ -344,46 +349,15 @@ prepare(State *state)
 {
     LocalState *own = local_state(state);
     PyObject *monitoring = module_state(state)->monitoring.module;
-    vectorcallfunc busy = BUSY_CALLBACKS[state->plain_source];
-    const struct {
-        vectorcallfunc function;
-        int events;
-    } kinds[] = {
-        {on_first_start, EVENT_PY_START | EVENT_PY_RESUME},
-        {busy, EVENT_PY_START | EVENT_PY_RESUME},
-        {busy, PYTHON_LEAVE_EVENTS},
-        {busy, EVENT_PY_UNWIND},
-        {busy, EVENT_CALL},
-        {busy, EVENT_C_RETURN | EVENT_C_RAISE},
-        {on_throw, EVENT_PY_THROW},
-        {on_line, EVENT_LINE},
-        {on_jump, EVENT_JUMP},
-    };
+    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
     Py_XSETREF(own->tool_name, PyUnicode_FromString("fastlsprof"));
     Py_XSETREF(own->disable, own->tool_name ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL);
     Py_XSETREF(own->set_local_events,
                own->disable ? PyObject_GetAttrString(monitoring, "set_local_events") : NULL);
-    PyObject *callbacks = own->set_local_events ? PyTuple_New(Py_ARRAY_LENGTH(kinds)) : NULL;
-    for (size_t i = 0; callbacks != NULL && i < Py_ARRAY_LENGTH(kinds); i++) {
-        int events = kinds[i].events;
-        PyObject *callback = monitoring_callback((Callback){
-            .state = state,
-            .kind = events,
-            .for_thread = kinds[i].function,
-            .for_context =
-                kinds[i].function == busy ? BUSY_CALLBACKS[SOURCE_TIMER] : kinds[i].function,
-            .hook = HOOK_LOCAL,
-            .moment = events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
-                      : events & PYTHON_LEAVE_EVENTS ? MOMENT_LEAVE
-                                                     : MOMENT_OTHER,
-        });
-        PyTuple_SET_ITEM(callbacks, (Py_ssize_t)i, callback);
-        if (callback == NULL) {
-            Py_CLEAR(callbacks);
-        }
-    }
-    own->callbacks = callbacks;
-    return callbacks ? 0 : -1;
+    own->callbacks = own->set_local_events ? monitoring_callbacks(state, HOOK_LOCAL, CALLBACKS,
+                                                                  Py_ARRAY_LENGTH(CALLBACKS))
+                                           : NULL;
+    return own->callbacks ? 0 : -1;
 }
 
 /* Frames that are running will not start again, but their calls count. */
@@ -466,7 +440,6 @@ const HookOperations local_hook = {
     .objects = {offsetof(ModuleState, local.callbacks), offsetof(ModuleState, local.tool_name),
                 offsetof(ModuleState, local.disable),
                 offsetof(ModuleState, local.set_local_events)},
-    .init = init,
     .install = install,
     .on_enabled = on_enabled,
     .trim = trim,

@@ -63,10 +63,8 @@ register_callbacks(const State *state, int tool, bool install)
     const LocalState *own = local_state(state);
     int status = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(own->callbacks) && status == 0; i++) {
-        Callback *callback = (Callback *)PyTuple_GET_ITEM(own->callbacks, i);
-        if ((i == 0) == (tool == own->scout)) { /* the scout's is the first */
-            status = monitoring_register(state, tool, callback->kind,
-                                         install ? (PyObject *)callback : Py_None);
+        if ((i == 0) == (tool == own->discovery_tool)) { /* the scout's is the first */
+            status = monitoring_register(tool, PyTuple_GET_ITEM(own->callbacks, i), install);
         }
     }
     return status;
@@ -93,20 +91,20 @@ local_tools_start(State *state)
     }
     /* The higher id is called first. So the scout can see whether the recorder had the event. */
     world_stop();
-    own->scout = Py_MIN(ids[0], ids[1]);
+    own->discovery_tool = Py_MIN(ids[0], ids[1]);
     own->event_tool = Py_MAX(ids[0], ids[1]);
     own->is_monitoring = own->holds_ids = true;
     world_start();
     bool started =
-        monitoring_call(state, "use_tool_id", "iO", own->scout, own->tool_name) == 0 &&
+        monitoring_call(state, "use_tool_id", "iO", own->discovery_tool, own->tool_name) == 0 &&
         monitoring_call(state, "use_tool_id", "iO", own->event_tool, own->tool_name) == 0 &&
-        register_callbacks(state, own->scout, true) == 0 &&
+        register_callbacks(state, own->discovery_tool, true) == 0 &&
         register_callbacks(state, own->event_tool, true) == 0 &&
         /* These two cannot be local. */
         monitoring_call(state, "set_events", "ii", own->event_tool,
                         EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
-        monitoring_call(state, "set_events", "ii", own->scout, EVENT_PY_START | EVENT_PY_RESUME) ==
-            0;
+        monitoring_call(state, "set_events", "ii", own->discovery_tool,
+                        EVENT_PY_START | EVENT_PY_RESUME) == 0;
     if (!started) {
         SavedError pending = error_save();
         local_tools_stop(state);
@@ -138,7 +136,7 @@ local_tools_stop(State *state)
     SavedError error = {0};
     int tools[2], count = 0;
     for (int i = 0; i < 2 && monitoring_is_usable(state); i++) {
-        tools[count] = i ? own->event_tool : own->scout;
+        tools[count] = i ? own->event_tool : own->discovery_tool;
         IdStatus status = monitoring_id_status(state, tools[count], own->tool_name);
         keep_first(&error, status);
         if (status == ID_OURS || status == ID_ERROR) {

@@ -13,8 +13,7 @@ typedef enum {
     PYTHON_LEAVE,
     PYTHON_UNWIND,
     ANY_CALL,
-    ANY_CALL_END,
-    CALLBACK_KINDS
+    ANY_CALL_END
 } CallbackKind;
 
 /* A plain call unwraps a bound method. A call with *args does not, and what it runs is then like
@@ -145,12 +144,12 @@ enum {
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
-static const int EVENTS_OF[CALLBACK_KINDS] = {
-    [PYTHON_ENTER] = PYTHON_ENTER_EVENTS,
-    [PYTHON_LEAVE] = PYTHON_LEAVE_EVENTS,
-    [PYTHON_UNWIND] = EVENT_PY_UNWIND,
-    [ANY_CALL] = EVENT_CALL,
-    [ANY_CALL_END] = EVENT_C_RETURN | EVENT_C_RAISE,
+static const CallbackSpec CALLBACKS[] = {
+    {PYTHON_ENTER_EVENTS, PYTHON_ENTER, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {PYTHON_LEAVE_EVENTS, PYTHON_LEAVE, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {EVENT_PY_UNWIND, PYTHON_UNWIND, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {EVENT_CALL, ANY_CALL, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {EVENT_C_RETURN | EVENT_C_RAISE, ANY_CALL_END, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
 };
 
 static int
@@ -193,21 +192,32 @@ static PyType_Spec callback_spec = {
 };
 
 PyObject *
-monitoring_callback(Callback fields)
+monitoring_callbacks(State *state, Hook hook, const CallbackSpec *specs, size_t count)
 {
-    PyTypeObject *type = (PyTypeObject *)own_state(fields.state)->callback_type;
-    Callback *callback = (Callback *)type->tp_alloc(type, 0);
-    if (callback != NULL) {
-        callback->vectorcall = callback->for_thread = fields.for_thread;
-        callback->for_context = fields.for_context;
-        callback->for_timelines = fields.for_timelines ? fields.for_timelines : fields.for_thread;
-        callback->hook = fields.hook;
-        callback->moment = fields.moment;
-        callback->kind = fields.kind;
-        callback->state = fields.state;
-        callback->module = Py_NewRef(fields.state->module);
+    PyTypeObject *type = (PyTypeObject *)own_state(state)->callback_type;
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (const CallbackSpec *spec = specs; tuple != NULL && spec < specs + count; spec++) {
+        Callback *callback = (Callback *)type->tp_alloc(type, 0);
+        if (callback == NULL) {
+            Py_DECREF(tuple);
+            return NULL;
+        }
+        const vectorcallfunc *plain = spec->by_clock, *timeline = spec->by_clock_with_timeline;
+        callback->for_thread = plain ? plain[state->plain_source] : spec->function;
+        callback->for_context = plain ? plain[SOURCE_TIMER] : spec->function;
+        callback->for_timelines = timeline ? timeline[state->plain_source] : callback->for_thread;
+        callback->vectorcall = callback->for_thread;
+        callback->state = state;
+        callback->module = Py_NewRef(state->module);
+        callback->kind = spec->kind;
+        callback->events = spec->events;
+        callback->hook = hook;
+        callback->moment = spec->events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
+                           : spec->events & PYTHON_LEAVE_EVENTS ? MOMENT_LEAVE
+                                                                : MOMENT_OTHER;
+        PyTuple_SET_ITEM(tuple, spec - specs, (PyObject *)callback);
     }
-    return (PyObject *)callback;
+    return tuple;
 }
 
 static PyObject *
@@ -266,37 +276,22 @@ init(State *state)
     state->no_argument = state->context_state->no_argument = own->missing;
     own->register_name = own->missing ? PyUnicode_InternFromString("register_callback") : NULL;
     own->tool_name = own->register_name ? PyUnicode_FromString("fastlsprof") : NULL;
-    own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;
-    own->callback_type = own->callbacks ? PyType_FromSpec(&callback_spec) : NULL;
-    int made = 0;
-    for (; own->callback_type != NULL && made < CALLBACK_KINDS; made++) {
-        PyObject *callback = monitoring_callback((Callback){
-            .state = state,
-            .kind = made,
-            .for_thread = PLAIN_CALLBACKS[state->plain_source],
-            .for_timelines = TIMELINE_CALLBACKS[state->plain_source],
-            .for_context = PLAIN_CALLBACKS[SOURCE_TIMER],
-            .hook = HOOK_MONITORING,
-            .moment = made == PYTHON_ENTER   ? MOMENT_ENTER
-                      : made == PYTHON_LEAVE ? MOMENT_LEAVE
-                                             : MOMENT_OTHER,
-        });
-        if (callback == NULL) {
-            break;
-        }
-        PyTuple_SET_ITEM(own->callbacks, made, callback);
-    }
-    return made == CALLBACK_KINDS ? 0 : -1;
+    own->callback_type = own->tool_name ? PyType_FromSpec(&callback_spec) : NULL;
+    own->callbacks = own->callback_type ? monitoring_callbacks(state, HOOK_MONITORING, CALLBACKS,
+                                                               Py_ARRAY_LENGTH(CALLBACKS))
+                                        : NULL;
+    return own->callbacks ? 0 : -1;
 }
 
 int
-monitoring_register(const State *state, int tool, int events, PyObject *callback)
+monitoring_register(int tool, PyObject *callback, bool install)
 {
-    PyObject *function =
-        PyObject_GetAttr(own_state(state)->module, own_state(state)->register_name);
+    const MonitoringState *own = own_state(((Callback *)callback)->state);
+    PyObject *function = PyObject_GetAttr(own->module, own->register_name);
+    PyObject *given = install ? callback : Py_None;
     int status = function ? 0 : -1;
-    for (int rest = events; rest != 0 && status == 0; rest &= rest - 1) {
-        status = status_of(PyObject_CallFunction(function, "iiO", tool, rest & -rest, callback));
+    for (int rest = ((Callback *)callback)->events; rest != 0 && status == 0; rest &= rest - 1) {
+        status = status_of(PyObject_CallFunction(function, "iiO", tool, rest & -rest, given));
     }
     Py_XDECREF(function);
     return status;
@@ -307,9 +302,8 @@ register_callbacks(const State *state, bool install)
 {
     MonitoringState *own = own_state(state);
     int status = 0;
-    for (int i = 0; i < CALLBACK_KINDS && status == 0; i++) {
-        PyObject *callback = install ? PyTuple_GET_ITEM(own->callbacks, i) : Py_None;
-        status = monitoring_register(state, TOOL_ID, EVENTS_OF[i], callback);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(own->callbacks) && status == 0; i++) {
+        status = monitoring_register(TOOL_ID, PyTuple_GET_ITEM(own->callbacks, i), install);
     }
     own->callbacks_registered = install && status == 0;
     return status;

@@ -8,12 +8,13 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     State *state;
-    int kind;
+    int kind;         /* what the hook's function tells its callbacks apart by */
     PyObject *module; /* owned; keeps `state` alive */
 
     /* While any profiler follows a context, `vectorcall` calls the first and then the second. */
     vectorcallfunc for_thread, for_context;
     vectorcallfunc for_timelines; /* if given, it stands in for the first while one is on */
+    int events;
     Hook hook;
     Moment moment;
 } Callback;
@@ -93,11 +94,17 @@ bool call_unwraps_method(PyObject *const *args);
 /* Whether sys.monitoring can still be used: shutdown empties sys. */
 bool monitoring_is_usable(const State *state);
 
-/* A callback for sys.monitoring that is a C function. */
-PyObject *monitoring_callback(Callback fields);
+typedef struct {
+    int events, kind;
+    const vectorcallfunc *by_clock, *by_clock_with_timeline; /* from CALLBACKS_BY_CLOCK, or NULL */
+    vectorcallfunc function;                                 /* for a callback without `by_clock` */
+} CallbackSpec;
 
-/* Registers one callback for each of several events. */
-int monitoring_register(const State *state, int tool, int events, PyObject *callback);
+/* A new tuple with a Callback for each of the specs. */
+PyObject *monitoring_callbacks(State *state, Hook hook, const CallbackSpec *specs, size_t count);
+
+/* Registers a Callback for each of its events, or unregisters it. */
+int monitoring_register(int tool, PyObject *callback, bool install);
 
 /* Calls a function of sys.monitoring, and gives 0, or -1 with an exception. */
 #define monitoring_call(state, ...) \

@@ -74,21 +74,13 @@ timeline_start(Timeline *timeline, Ticks now)
     }
 }
 
-static void
-take_turn(Timeline *timeline)
-{
 #ifdef Py_GIL_DISABLED
-    lock_take(&timeline->lock);
+#define take_turn(timeline) lock_take(&(timeline)->lock)
+#define end_turn(timeline) lock_give(&(timeline)->lock)
+#else
+#define take_turn(timeline) ((void)0)
+#define end_turn(timeline) ((void)0)
 #endif
-}
-
-static void
-end_turn(Timeline *timeline)
-{
-#ifdef Py_GIL_DISABLED
-    lock_give(&timeline->lock);
-#endif
-}
 
 static void
 raise_to(Timeline *timeline, int64_t threshold)

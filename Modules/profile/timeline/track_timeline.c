@@ -20,8 +20,7 @@ void
 track_timeline_restart(TrackTimeline *timeline, Ticks now)
 {
     track_timeline_switch(timeline, now); /* also for C calls that are still deferred */
-    size_t index = 0;
-    for (const Paused *task; (task = paused_next(&timeline->scopes, &index));) {
+    for (const Paused *task = NULL; (task = paused_next(&timeline->scopes, task));) {
         for (TimelineScope *scope = task->what; scope != NULL; scope = scope->outer) {
             scope->start = now;
         }
@@ -80,8 +79,7 @@ track_timeline_record_scope(TrackTimeline *timeline, const void *task, ScopeEven
 void
 track_timeline_close_scopes(TrackTimeline *timeline, Ticks now, Ticks offset)
 {
-    size_t index = 0;
-    for (const Paused *task; (task = paused_next(&timeline->scopes, &index));) {
+    for (const Paused *task = NULL; (task = paused_next(&timeline->scopes, task));) {
         close_down_to(timeline, task->what, NULL, now, offset);
     }
     paused_clear(&timeline->scopes);
