@@ -8,7 +8,7 @@
 #define FASTLSPROF_DISABLE /* only its types are wanted */
 #include "../Lib/fastlsprof/include/fastlsprof.h"
 
-/* Without the GIL nobody can be asked, so a mark belongs to the task that marked last. */
+/* Without the GIL, Python cannot be asked which task runs, so the log keeps its last task. */
 static Log *
 current_log(void)
 {
@@ -19,7 +19,7 @@ current_log(void)
     return tstate ? session_task_log(tstate) : session_log();
 }
 
-/* A mark may stand between a failed call and the code that reads its error, so each keeps that. */
+/* A scope may stand between a failed call and the code that reads errno, so each keeps errno. */
 
 static const void *
 begin(const char *name, const char *layer, const char *phase, unsigned flags)

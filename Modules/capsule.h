@@ -1,4 +1,4 @@
-/* The other end of Lib/fastlsprof/include/fastlsprof.h. */
+/* The capsule through which C code that includes Lib/fastlsprof/include/fastlsprof.h calls us. */
 #pragma once
 
 #include "compat/compat.h"

@@ -112,7 +112,7 @@ core_traverse(PyObject *module, visitproc visit, void *arg)
     return 0;
 }
 
-/* Every hook and every live thread's record holds the module, so by now there are none. */
+/* Hooks and the records of live threads hold the module, so none is left when it is cleared. */
 static int
 core_clear(PyObject *module)
 {

@@ -216,7 +216,7 @@ arithmetic_widen(PyObject *Py_UNUSED(module), PyObject *args)
 
 typedef PyObject *Loop(const Column *columns, size_t width, size_t argument);
 
-/* The arguments are a tuple of columns, and perhaps a size. No types mean two or three keys. */
+/* Runs a loop on a tuple of columns and an optional size. NULL `types` means two or three keys. */
 static PyObject *
 run(Loop *loop, const char *types, PyObject *args)
 {

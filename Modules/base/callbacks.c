@@ -1,6 +1,6 @@
 #include "base/callbacks.h"
 
-/* They are kept with the interpreter, because a mark in C code has no module at hand. */
+/* Callbacks are kept in the interpreter's dict, because a scope in C code has no module at hand. */
 
 PyObject *
 callback_set(PyObject *Py_UNUSED(module), PyObject *function)

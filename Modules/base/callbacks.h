@@ -1,5 +1,5 @@
-/* The way from C to the package's Python code, which hands each function in as it is imported.
- * fastlsprof._recorders.callbacks lists them. Each interpreter has its own. */
+/* How C calls the package's Python code without importing it. Python registers each function by
+ * name with set_callback, separately in each interpreter. */
 #pragma once
 
 #include "compat/compat.h"
@@ -9,5 +9,5 @@ PyObject *callback_set(PyObject *module, PyObject *function);
 /* A new reference to the function of that name. Raises ImportError if there is none. */
 PyObject *callback_get(const char *name);
 
-/* Calls it, hidden from every profiler. The format is Py_BuildValue's, for a tuple. */
+/* Calls that function, hidden from every profiler. The format is Py_BuildValue's, for a tuple. */
 PyObject *callback_call(const char *name, const char *format, ...);

@@ -10,7 +10,7 @@ enum {
     MAX_COLUMNS = 6
 };
 
-/* All zeros is a table that is not there. */
+/* A Columns of all zeros stands for an absent table, which Python gets as None. */
 typedef struct {
     const char *heading; /* such as "calls:q self_time:d": q is an integer, d a time in ticks */
     size_t width, rows;

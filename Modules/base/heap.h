@@ -1,5 +1,5 @@
-/* Python's allocator is quick, and visible to tracemalloc, but needs the GIL. What is also used
- * without it comes from the system. */
+/* The two allocators. Python's is quick, and visible to tracemalloc, but needs the GIL. Memory that
+ * is also used without the GIL comes from the system. */
 #pragma once
 
 #include "compat/compat.h"

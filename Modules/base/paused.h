@@ -1,5 +1,5 @@
-/* A set of things that are paused, each known by an address: suspended coroutines, or the stacks of
- * greenlets that are switched out. Unlike a Table, it lets go of its items. */
+/* A hash set of things that are paused, each known by an address: suspended coroutines, or the
+ * stacks of greenlets that are switched out. Unlike in a Table, items can be removed. */
 #pragma once
 
 #include "base/heap.h"

@@ -1,11 +1,11 @@
-/* The description of a marked region, and the way for a Profile to hear of one. */
+/* What describes a scope, and the listener through which a Profile's timeline receives scopes. */
 #pragma once
 
 #include "compat/compat.h"
 
 #include <stdatomic.h>
 
-typedef const void *ScopeKey; /* never NULL, and never followed */
+typedef const void *ScopeKey; /* a hash of the description; never NULL, and no real pointer */
 
 typedef struct {
     const char *name, *layer, *phase; /* UTF-8; empty for none */
@@ -13,7 +13,7 @@ typedef struct {
     ScopeKey key;
 } ScopeInfo;
 
-/* Works out the key. A NULL string stands for an empty one. */
+/* The key is a hash, so a scope needs no declaration. A NULL string stands for an empty one. */
 ScopeInfo scope_info_make(const char *name, const char *layer, const char *phase, bool subtract);
 
 /* A scope's texts are its name, layer and phase in one block, each ending in a NUL. */
@@ -26,7 +26,7 @@ typedef enum {
     SCOPE_SWITCH /* leave, and if it was open, enter again under another description */
 } ScopeEvent;
 
-/* `owner` is the key of the mark that opens the scope. `mark` is NULL for SCOPE_LEAVE. */
+/* `owner` is the key under which the scope was opened. `info` is NULL for SCOPE_LEAVE. */
 typedef void ScopeListener(ScopeEvent event, ScopeKey owner, const ScopeInfo *info);
 
 /* Set while a timeline is being recorded. It may be called from any thread, and may run code. */

@@ -105,7 +105,7 @@ table_add(Table *table, void *parent, const void *key)
     return record;
 }
 
-/* Busy records that keep taking each other's slot are parted by more slots, if those can be had. */
+/* Adds slots, if memory allows, to separate busy records that keep taking each other's slot. */
 static void
 spread_out(Table *table)
 {

@@ -27,7 +27,7 @@ attributes(PyObject *object)
     return dict;
 }
 
-/* Not threading.current_thread(), which would import the module and register foreign threads. */
+/* Avoids threading.current_thread(), which would import the module and register foreign threads. */
 PyObject *
 thread_name(const ThreadNamer *namer)
 {
@@ -51,8 +51,8 @@ thread_name(const ThreadNamer *namer)
     return name;
 }
 
-/* A signal handler may run, and raise, while the question is asked. That was meant for the program,
- * which gets it at its next instruction. */
+/* An exception that a signal handler raised inside one of our callbacks. It was meant for the
+ * program, which gets it at its next instruction. */
 typedef struct {
     SavedError error;
     unsigned long thread;
@@ -67,7 +67,7 @@ deliver(void *argument)
     if (interruption.thread == PyThread_get_thread_ident()) {
         return -1;
     }
-    /* Only the main thread has handlers, so this one was sent as a class, and goes back as one. */
+    /* Other threads have no signal handlers, so this was an asynchronous exception: resend it. */
     PyObject *type = Py_NewRef(PyErr_Occurred());
     PyErr_Clear();
     PyThreadState_SetAsyncExc(interruption.thread, type);
@@ -90,8 +90,8 @@ raise_later(SavedError error)
     PyErr_WriteUnraisable(NULL);
 }
 
-/* These are how the question itself can fail: a full stack, shutdown, or a stand-in for a task
- * library. */
+/* Whether the pending exception came from outside the callback. The types ruled out here are how
+ * the callback itself can fail: on a full stack, at shutdown, or on a mock of a task library. */
 static bool
 was_interrupted(void)
 {
@@ -143,7 +143,7 @@ tracks_ask_context_name(bool on_enabling_thread)
         if (name != NULL) {
             raise_later(interruption);
         }
-        else { /* an error that comes again is the question's own */
+        else { /* an error that comes again is the callback's own */
             error_restore(interruption);
         }
     }

@@ -6,12 +6,12 @@
 
 #include <stdatomic.h>
 
-/* The key says which function, or region. Inline time is what the children leave over. */
+/* The key says which function or scope. Self time is the total less the children's totals. */
 typedef struct {
     Record record;
     int64_t calls;
     Ticks total_time;
-    int64_t truncated_calls; /* made from here, but with no node to go to */
+    int64_t truncated_calls; /* calls made from here that got no node */
     Ticks truncated_time;
     size_t index; /* the root has 0 */
 } Node;
@@ -34,7 +34,7 @@ void tree_init(Tree *tree, NodeBudget *budget, Heap heap);
 /* NULL if the budget, or memory, has run out. */
 Node *tree_add(Tree *tree, Node *parent, const void *function);
 
-/* The node for a call from `parent`. Below a call that has none, none has. */
+/* The node for a call from `parent`, or NULL. A call without a node has no nodes below it. */
 static inline Node *
 tree_enter(Tree *tree, Node *parent, const void *function)
 {
@@ -45,7 +45,7 @@ tree_enter(Tree *tree, Node *parent, const void *function)
     return likely(node) ? node : tree_add(tree, parent, function);
 }
 
-/* Adds finished calls to a node, or if they had none, to the truncated ones of their caller's. */
+/* Adds finished calls to their node, or if they have none, to their parent's truncated calls. */
 static inline void
 tree_credit(Node *node, Node *parent, int64_t calls, Ticks elapsed)
 {

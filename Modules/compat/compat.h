@@ -26,7 +26,7 @@
 #define FREE_THREADED 0
 #endif
 
-/* cProfile's reach, which is what threads=None means. */
+/* threads=None records the threads that this version's cProfile would. */
 #define ALL_THREADS_BY_DEFAULT (PY_VERSION_HEX >= 0x030C0000)
 
 /* Whether the CALL event shows a bound method where C_RETURN shows the function inside it. */

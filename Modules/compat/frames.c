@@ -1,3 +1,4 @@
+/* The one part of frames.h that needs the interpreter's internal state. */
 #define Py_BUILD_CORE_MODULE
 #include "compat/compat.h"
 

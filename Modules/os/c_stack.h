@@ -7,7 +7,7 @@ typedef struct {
     uintptr_t low, size;
 } StackAllowance;
 
-/* The calling thread's. It is empty if the stack is small, or its bounds are unknown. */
+/* The calling thread's allowance. It is empty if the stack is small, or its bounds are unknown. */
 StackAllowance c_stack_allowance(void);
 
 /* False also on a stack that is not the thread's own, such as a fibre's. */

@@ -1,4 +1,4 @@
-/* Hearing from the operating system when a thread ends or the process forks. */
+/* Callbacks from the operating system when a thread exits or the process forks. */
 #pragma once
 
 #include "os/lock.h"

@@ -1,5 +1,6 @@
-/* A thread stays in the kernel's count for a moment after its last line, and even after a join.
- * Python goes by that count when it warns of a fork() in a process with threads. */
+/* Asking whether a finished thread still exists. It stays in the kernel's count for a moment, even
+ * after a join, and Python goes by that count when it warns of a fork() in a process with
+ * threads. */
 #pragma once
 
 #include "compat/compat.h"

@@ -6,7 +6,7 @@
 
 #include "compat/layout.h"
 
-/* Another process, on Linux only, and where it has two types. All zeros stands for this process. */
+/* Another process (Linux only), and the addresses of two of its types. All zeros means this one. */
 typedef struct {
     int pid;
     Address code_type, text_type;

@@ -4,8 +4,8 @@
 
 #include "compat/compat.h"
 
-/* Handle that signal, until another handler is installed. Python knows nothing of it. */
+/* Handles that signal until another handler is installed. Python's signal module is not told. */
 PyObject *flag_signal(PyObject *module, PyObject *number);
 
-/* Whether it has come since the last call. */
+/* Whether the signal has come since the last call. */
 PyObject *take_signal_flag(PyObject *module, PyObject *unused);

@@ -1,3 +1,4 @@
+/* Making sure that a fatal signal still ends the process while Python code handles it. */
 #pragma once
 
 #include "compat/compat.h"

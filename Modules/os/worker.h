@@ -7,7 +7,7 @@
 #include <pthread.h>
 #endif
 
-/* All zeros is one that is not running. It must stay at its address while it is. */
+/* A Worker of all zeros is not running. A running one must stay at its address. */
 typedef struct {
     void (*run)(void *argument);
     void *argument;
@@ -33,7 +33,7 @@ int worker_start(Worker *worker, void (*run)(void *argument), void *argument);
 /* Waits for `run` to return. */
 void worker_join(Worker *worker);
 
-/* From a start until a join. Not so in the child of a fork. All that follows needs it to be so. */
+/* True from a start until a join, but not in a fork's child. All later functions need it true. */
 bool worker_is_running(const Worker *worker);
 
 void worker_lock(Worker *worker);

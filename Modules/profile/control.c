@@ -15,7 +15,7 @@ const HookOperations *const ALL_HOOKS[] = {
     &setprofile_hook, &greenlets_hook, &c_calls_hook, &scopes_hook, NULL,
 };
 
-/* Loops over the hooks that have an operation, calling each `hook`. */
+/* Loops over the hooks that have that operation. The body knows the current one as `hook`. */
 #define FOR_HOOKS_WITH(operation)                                                              \
     for (const HookOperations *const *each = ALL_HOOKS, *hook; (hook = *each) != NULL; each++) \
         if (hook->operation != NULL)
@@ -84,7 +84,8 @@ hooks_unlock(Thread *thread)
     return atomic_compare_exchange_strong(hooks_holder(thread->state), &thread, NULL);
 }
 
-/* A hook that stays costs time but records nothing, so a failure is not the caller's problem. */
+/* Removes the hooks that no profiler needs. A failure is only reported, because a hook that stays
+ * costs time but records nothing. */
 static void
 hooks_trim(Thread *thread)
 {
@@ -196,10 +197,9 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
     if (profiler_is_running(profiler)) {
         options.hook = profiler->hook;
         options.all_threads = profiler->phase == PROFILER_ON_ALL_THREADS;
-        options.builtins |=
-            profiler->receives_builtins; /* so that the open ones are seen to return */
+        options.builtins |= profiler->receives_builtins; /* to see open builtins return */
     }
-    options.all_threads |= in_context; /* as far as the hooks go: a context may move */
+    options.all_threads |= in_context; /* hook every thread, since a context may move */
     int installed = 0;
     FOR_HOOKS_WITH (install) {
         installed = installed ? installed : hook->install(profiler, thread, &options);
@@ -302,7 +302,7 @@ control_disable(Profiler *profiler)
         }
         world_start();
         events_close_abandoned(profiler, thread);
-        if (profiler->options.context && hooks_lock(thread)) { /* enable() may be half done */
+        if (profiler->options.context && hooks_lock(thread)) { /* or enable() is half done */
             contexts_release(profiler);
             hooks_unlock(thread);
         }
@@ -326,7 +326,7 @@ control_clear(Profiler *profiler)
     int status = refuse_in_timer(profiler, thread, "clear");
     if (status == 0) {
         world_stop();
-        threads_detach_from(profiler); /* each gets a new track at its next event */
+        threads_detach_from(profiler); /* each thread gets a new track at its next event */
         Track *tracks = profiler->tracks;
         profiler->tracks = NULL;
         tracks_forget_shared(profiler);
@@ -487,7 +487,7 @@ on_thread_exit(Thread *thread)
         if (stop) {
             events_close_abandoned(enabled, caller);
         }
-        /* Threads vanish together. If another of them holds the lock, its turn here is to come. */
+        /* Threads vanish together in a fork. If another holds the lock, its own exit trims. */
         if (!vanished || *hooks_holder(state) == NULL) {
             hooks_lock_and_trim(caller);
         }
@@ -499,7 +499,7 @@ on_thread_exit(Thread *thread)
     }
 }
 
-/* A context's greenlets are those of the thread that it runs on. */
+/* The greenlets of a context thread are those of the real thread that it runs on. */
 static void
 on_context_event(Thread *context, PyObject *new_function)
 {

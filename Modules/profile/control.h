@@ -3,7 +3,7 @@
 
 #include "profile/hooks/hooks.h"
 
-extern PyType_Spec profiler_spec; /* the Python face of all this, in profiler.c */
+extern PyType_Spec profiler_spec; /* the Profiler type, in profiler.c */
 
 /* Every hook of this interpreter, the best first, and then NULL. */
 extern const HookOperations *const ALL_HOOKS[];
@@ -15,7 +15,7 @@ int control_enable(Profiler *profiler, bool subcalls, bool builtins);
 int control_disable(Profiler *profiler);
 int control_clear(Profiler *profiler);
 
-/* Keeps the data. `timer` may be NULL. */
+/* Applies the arguments of __init__, and keeps the data. `timer` and `filter` may be NULL. */
 int control_configure(Profiler *profiler, Options options, PyObject *timer, double timeunit,
                       PyObject *filter);
 
@@ -23,5 +23,5 @@ int control_configure(Profiler *profiler, Options options, PyObject *timer, doub
  * tool took the frame hook. */
 void control_report_loss(Profiler *profiler);
 
-/* For the end of the interpreter, when no hook is left to remove. */
+/* Stops every profiler at the interpreter's exit, when no hook is left to remove. */
 void control_stop_all(State *state);

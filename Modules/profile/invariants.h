@@ -1,4 +1,4 @@
-/* What holds of the profilers, their tracks and the threads whenever other code can run. */
+/* Assertions about profilers, tracks and threads that must hold whenever other code can run. */
 #pragma once
 
 #include "profile/engine/threads.h"
@@ -24,7 +24,7 @@ assert_track_is_sound(const Profiler *profiler, const Track *track)
     assert(levels == 0);
 }
 
-/* Each thread that records into the profiler has one of its tracks, and no other is attached. */
+/* A profiler has exactly as many attached tracks as there are threads that record into it. */
 static inline void
 assert_profiler_is_sound(const Profiler *profiler)
 {

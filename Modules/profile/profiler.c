@@ -1,4 +1,4 @@
-/* The Profiler type: arguments in, results out. */
+/* The Profiler type. It checks arguments, and leaves the work to control.c and readout.c. */
 #include "base/callbacks.h"
 #include "profile/control.h"
 #include "profile/filter/filter.h"
@@ -23,7 +23,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
     if (module == NULL) {
         return NULL;
     }
-    /* Now rather than in getstats(), which may be called too late in shutdown for an import. */
+    /* Load the entry types now: getstats() may be called too late in shutdown for an import. */
     State *state = PyModule_GetState(module);
     PyObject *loaded =
         state->entries_loaded ? Py_NewRef(Py_None) : callback_call("load_entries", "()");
@@ -97,7 +97,7 @@ parse_timeline(PyObject *value, void *result)
     return !PyErr_Occurred();
 }
 
-/* Parsing nothing is a good part of the cost of profiling one short call. */
+/* Worth checking, because parsing no arguments is much of the cost of profiling one short call. */
 static bool
 has_arguments(PyObject *args, PyObject *kwargs)
 {
@@ -199,7 +199,7 @@ none_unless_failed(int status)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-/* It borrows the thread, so it comes before the profiler starts. */
+/* Measures the cost of an event. That profiles this thread, so it comes before the real start. */
 static int
 calibrate(Profiler *self, bool builtins)
 {
@@ -210,8 +210,8 @@ calibrate(Profiler *self, bool builtins)
     /* The calibration's own options might get it the frame hook where these would not. */
     Hook hook = HAVE_FRAME_HOOK && !frames_can_serve(self->state, &options) ? HOOK_SETPROFILE
                                                                             : options.hook;
-    /* Another profiler would record the loops, and slow those that are timed as unrecorded. Hiding
-     * them is not for always, as it also keeps the interpreter from restoring their bytecode. */
+    /* Hide the calibration loops from any other profiler, which would record and slow them. Do so
+     * only then, because hiding also keeps the interpreter from restoring their bytecode. */
     PyThreadState *tstate = PyThreadState_Get();
     world_stop();
     bool hide = self->state->running != NULL && !thread_state_is_tracing(tstate);
@@ -407,7 +407,7 @@ PyDoc_STRVAR(profiler_doc,
              "timeline=False)\n--\n\n"
              "Counts and times every call. The recording half of Profile.");
 
-/* An attribute, as a call would be recorded. */
+/* This is an attribute because a call of a method would be recorded. */
 static PyObject *
 profiler_in_trace_function(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure))
 {

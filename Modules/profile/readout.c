@@ -11,7 +11,7 @@ static const char EDGES[] = "caller:q callee:q " CALLS_AND_TIMES;
 static const char HITS[] = "function:q line:q hits:q self_time:d total_time:d";
 static const char LINE_CALLS[] = "function:q line:q callee:q calls:q total_time:d";
 
-/* Made with the world stopped, when creating an object might start a collection. */
+/* A track's tables. They are copied with the world stopped, when no Python object may be made. */
 typedef struct {
     uint64_t thread_id;
     PyObject *thread_name; /* owned, or NULL */
@@ -20,7 +20,7 @@ typedef struct {
     double unit;
 } Copy;
 
-/* What leaving each call of a stack would add. No other stack may be in the levels. */
+/* Adds what leaving each call of a stack would add. No other stack may be in the levels. */
 static void
 credit_stack(Track *track, const ProfilerContext *top, Ticks now, int sign)
 {
@@ -70,7 +70,7 @@ copy_lines(Copy *copy, const Lines *lines)
     }
     Cursor cursor = table_cursor(&lines->lines);
     for (const Line *line; (line = cursor_next(&cursor));) {
-        if (line->hits || line->self_time || line->recursion.total_time) { /* not just assumed */
+        if (line->hits || line->self_time || line->recursion.total_time) { /* the line really ran */
             columns_append(&copy->hits, (int64_t[]){row_of(line->record.parent), line->number,
                                                     line->hits, (int64_t)line->self_time,
                                                     (int64_t)line->recursion.total_time});
@@ -129,7 +129,7 @@ copy_track(Copy *copy, const Track *track)
            (track->lines == NULL || copy_lines(copy, track->lines));
 }
 
-/* Frees the copy. With an exception set, that is all. */
+/* Frees the copy, and returns it as a dict. With an exception set, it only frees. */
 static PyObject *
 finish(Copy *copy)
 {
@@ -270,7 +270,7 @@ spans_finish(SpansCopy *copy, double unit)
     return spans;
 }
 
-/* Hidden, because an instrumented allocator would add to the track that is being read. */
+/* Reading is hidden from profilers, or an instrumented allocator would add to the track. */
 static void
 begin_reading(void)
 {

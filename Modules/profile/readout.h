@@ -1,4 +1,4 @@
-/* Reading a profiler out. _core.pyi has the form of the results. */
+/* Copies a profiler's tracks and timeline into columns for Python. _core.pyi has their form. */
 #pragma once
 
 #include "profile/engine/state.h"

@@ -1,6 +1,6 @@
 #include "scopes/log.h"
 
-/* Far more than any real nesting. It bounds the memory of scopes that are never closed. */
+/* MAX_DEPTH is far beyond any real nesting. It bounds the memory of scopes that never close. */
 enum {
     MAX_DEPTH = 1 << 20
 };
@@ -106,7 +106,7 @@ static Node *
 add_node(Tree *tree, Node *parent, const ScopeInfo *info)
 {
     if (budget_is_spent(tree)) {
-        return NULL; /* before the region is added, so that endless names are bounded too */
+        return NULL; /* before the scope is registered, so that endless names are bounded too */
     }
     if (info->name == NULL) {
         return registry_contains(info->key) ? tree_add(tree, parent, info->key) : NULL;

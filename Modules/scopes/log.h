@@ -1,5 +1,5 @@
-/* One thread's scopes: a tree of regions, and a stack of open scopes for each of its tasks.
- * Nothing here needs the GIL. The caller holds the log's lock. */
+/* A log is what Scopes records on one thread: a tree of scopes, and a stack of open scopes for each
+ * of the thread's tasks. Nothing here needs the GIL. The caller holds the log's lock. */
 #pragma once
 
 #include "base/paused.h"
@@ -9,8 +9,8 @@
 #include "scopes/registry.h"
 
 typedef struct {
-    ScopeKey owner;   /* the mark that opened it, and will close it */
-    ScopeKey current; /* differs from that once it has switched phase */
+    ScopeKey owner;   /* the key under which it was opened, and will be closed */
+    ScopeKey current; /* differs from the owner once the scope has switched phase */
 } ScopeKeys;
 
 typedef struct {
@@ -37,7 +37,7 @@ typedef struct Log {
     bool thread_ended;
     struct Log *next;
 
-    /* What `task` was last checked against. For the thread itself only; see session_task_log. */
+    /* The thread state and context version when `task` was last asked. See session_task_log. */
     const void *checked_thread;
     uint64_t checked_version;
 } Log;
@@ -49,16 +49,16 @@ void log_reset(Log *log);
 
 void log_set_task(Log *log, Task task);
 
-/* A mark without strings resumes a region, and does nothing if that is not known. */
+/* An `info` without strings resumes a paused scope, and does nothing if its key is unknown. */
 void log_enter(Log *log, ScopeKey owner, const ScopeInfo *info, Ticks now);
 
-/* How many scopes are open from the innermost of `owner` up, or 0 if it has none. */
+/* How many scopes are open from the innermost one of `owner` to the top, or 0 if it has none. */
 size_t log_height_of(const Log *log, ScopeKey owner);
 
-/* Closes the innermost scope of `owner`. Those above it were to close first, and close with it. */
+/* Closes the innermost scope of `owner`, and any still open inside it, which count as faults. */
 bool log_leave(Log *log, ScopeKey owner, Ticks now);
 
-/* Closes the top scope, and returns what resumes it. */
+/* Closes the top scope, and returns the keys with which to resume it. */
 ScopeKeys log_pause_top(Log *log, Ticks now);
 
 void log_close_all(Log *log, Ticks now);

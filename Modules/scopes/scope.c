@@ -1,4 +1,4 @@
-/* The scope type. It holds no state of its own, so one object can be open many times at once. */
+/* The `scope` type. An instance holds no state, so it can be open many times at once. */
 #include "base/callbacks.h"
 #include "scopes/scopes.h"
 #include "scopes/session.h"
@@ -109,7 +109,7 @@ scope_call(PyObject *self, PyObject *args, PyObject *kwargs)
     }
     PyObject *result = callback_call("decorate", "(OO)", self, function);
     if (result == NULL && PyErr_ExceptionMatches(PyExc_ImportError)) {
-        /* At shutdown nothing can be imported. The program goes on without the mark. */
+        /* At shutdown nothing can be imported. The program goes on without the scope. */
         if (!runtime_is_finalizing()) {
             PyErr_WriteUnraisable(self);
         }
@@ -119,7 +119,7 @@ scope_call(PyObject *self, PyObject *args, PyObject *kwargs)
     return result;
 }
 
-/* Whatever holds a scope can still be copied, or sent to another process. */
+/* Lets an object that holds a scope be copied, or pickled for another process. */
 static PyObject *
 method_getnewargs(PyObject *self, PyObject *Py_UNUSED(args))
 {
@@ -220,7 +220,7 @@ method_resume(PyObject *self, PyObject *paused)
          offset += sizeof keys) {
         memcpy(&keys, bytes + offset, sizeof keys);
         log_enter(log, keys.owner, &(ScopeInfo){.key = keys.current}, now);
-        if (log->stack.depth == depth) { /* they are from before a clear(), or another recording */
+        if (log->stack.depth == depth) { /* the keys predate a clear(), or this recording */
             break;
         }
     }
@@ -244,8 +244,9 @@ static PyMethodDef scope_methods[] = {
 };
 
 static PyType_Slot scope_slots[] = {
-    {Py_tp_doc, (void *)PyDoc_STR("scope(name, *, layer=None, phase=None, subtract=False)\n--\n\n"
-                                  "Marks a region for Scopes. A context manager and a decorator.")},
+    {Py_tp_doc,
+     (void *)PyDoc_STR("scope(name, *, layer=None, phase=None, subtract=False)\n--\n\n"
+                       "Marks code for Scopes to time. A context manager and a decorator.")},
     {Py_tp_new, scope_new},
     {Py_tp_call, scope_call},
     {Py_tp_repr, scope_repr},

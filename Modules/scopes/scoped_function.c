@@ -1,4 +1,4 @@
-/* An ordinary function with a scope around it. It binds and pickles as the function does. */
+/* What @scope makes of an ordinary function. It binds and pickles as the function does. */
 #include "scopes/scopes.h"
 
 #include <structmember.h>
@@ -50,7 +50,7 @@ bind(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(type))
     return instance == NULL || instance == Py_None ? Py_NewRef(self) : PyMethod_New(self, instance);
 }
 
-/* __code__, __defaults__ and the like, for tools that look inside functions. */
+/* Forwards __code__, __defaults__ and the like, for tools that look inside functions. */
 static PyObject *
 get_attribute(PyObject *self, PyObject *name)
 {
@@ -62,7 +62,7 @@ get_attribute(PyObject *self, PyObject *name)
     return PyObject_GetAttr(((ScopedFunction *)self)->function, name);
 }
 
-/* So that inspect.isfunction, and the tools that go by it, still see a function. */
+/* Gives the function's class, so that inspect.isfunction and its users still see a function. */
 static PyObject *
 get_class(PyObject *self, void *Py_UNUSED(closure))
 {

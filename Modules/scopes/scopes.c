@@ -1,8 +1,8 @@
-/* Reading the session out. _core.pyi has the form of the result. */
+/* The functions behind the Scopes class: starting, reading and clearing the session. */
 #include "scopes/scopes.h"
 #include "scopes/session.h"
 
-/* These copies are made while the session is frozen, when Python may not even allocate. */
+/* These copies are made while the session is frozen, when Python's allocator must not be used. */
 
 typedef struct {
     uint64_t serial;
@@ -29,7 +29,7 @@ credit_time(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
     tree_credit(scope->node, parent, 0, now - scope->start);
 }
 
-/* As if it ended now. */
+/* Counts an open scope as if it ended now. */
 static void
 credit_call(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
 {

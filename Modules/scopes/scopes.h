@@ -1,4 +1,4 @@
-/* What the scopes folder adds to the module. */
+/* The types and functions that the scopes folder adds to the module. */
 #pragma once
 
 #include "scopes/registry.h"
@@ -6,7 +6,7 @@
 typedef struct {
     PyObject_HEAD
     PyObject *name, *layer, *phase; /* owned, or NULL; a str, or its escaped bytes */
-    ScopeInfo info;                 /* its strings belong to those */
+    ScopeInfo info;                 /* its strings belong to the three objects above */
 } Scope;
 
 extern PyType_Spec scope_spec;

@@ -54,7 +54,7 @@ fold(Log *log)
     return true;
 }
 
-/* With the session's lock, for a log whose thread will not use it again. */
+/* Closes a log whose thread will not use it again. Needs the session's lock. */
 static void
 retire(Log *log)
 {
@@ -125,12 +125,12 @@ session_log(void)
 void
 session_ask_for_task(Log *log, PyThreadState *tstate)
 {
-    /* First, because the question may itself pass through a scope. */
+    /* These are set first, because the Python code that answers may itself enter a scope. */
     log->checked_thread = tstate;
     log->checked_version = context_version(tstate);
     Running running;
     if (!tracks_ask(&running)) {
-        log->checked_thread = NULL; /* the log keeps its task, and the next mark asks again */
+        log->checked_thread = NULL; /* keep the old task, and ask again at the next scope */
         return;
     }
     lock_take(&log->lock);
@@ -141,7 +141,7 @@ session_ask_for_task(Log *log, PyThreadState *tstate)
     lock_give(&log->lock);
 }
 
-/* The clock is looked at under the lock, so that nothing is added once the session has ended. */
+/* The clock is checked under the log's lock, so that nothing is added after the session ends. */
 
 void
 session_enter(Log *log, const ScopeInfo *info)

@@ -1,7 +1,7 @@
-/* The recording of scopes: at most one at a time, for the whole process, because native code may
- * mark scopes on any thread, with no interpreter to ask.
+/* The session is the one recording of scopes in the process. There is only one because native code
+ * may enter a scope on any thread, with no interpreter to ask.
  *
- * Locks are taken in this order: the session's, a log's, the regions'. */
+ * Locks are taken in this order: the session's, a log's, the registry's. */
 #pragma once
 
 #include "scopes/log.h"
@@ -16,7 +16,7 @@ typedef enum {
 extern _Atomic SessionClock session_clock;
 extern _Atomic Ticks session_manual_time; /* for tests */
 
-/* Acquires, as a thread's first mark goes on to use what session_start set up, without a lock. */
+/* The load acquires, because a thread's first scope uses what session_start set up, unlocked. */
 static inline bool
 session_is_on(void)
 {
@@ -36,10 +36,10 @@ Log *session_log(void);
 
 void session_ask_for_task(Log *log, PyThreadState *tstate);
 
-/* The same log, set to the task that is running. Needs the GIL.
+/* The calling thread's log, set to the task that is running. Needs the GIL.
  *
- * Asking is slow. But every switch of asyncio task or greenlet changes the version of the thread's
- * contextvars context, so it is asked only when that has changed. */
+ * Asking Python for the task is slow. But every switch of asyncio task or greenlet changes the
+ * version of the thread's contextvars context, so Python is asked only when that has changed. */
 static inline Log *
 session_task_log(PyThreadState *tstate)
 {
@@ -59,7 +59,7 @@ void session_switch(Log *log, ScopeKey owner, const ScopeInfo *next);
 /* Returns false if a session is on already. */
 bool session_start(SessionClock clock, size_t max_nodes);
 
-/* Everything is at rest from session_freeze to session_thaw. */
+/* The session as session_freeze found it. No log changes until session_thaw. */
 typedef struct {
     Log *logs;
     Ticks now;
@@ -70,7 +70,7 @@ typedef struct {
 Frozen session_freeze(void);
 void session_thaw(void);
 
-/* Only while frozen. */
+/* These functions need the session to be frozen. */
 void session_forget(void);
 void session_start_over(Ticks now); /* forgets all but the open scopes */
 void session_end(void);

@@ -1,3 +1,4 @@
+/* os/memory.h for Linux, which can also read another process. */
 #include "os/memory.h"
 
 #include "os/linux/thread.h"

@@ -1,3 +1,4 @@
+/* os/memory.h for macOS. */
 #include "os/memory.h"
 
 #include <mach/mach.h>

@@ -1,3 +1,4 @@
+/* os/thread.h for macOS. */
 #include "os/thread.h"
 
 #include <libproc.h>

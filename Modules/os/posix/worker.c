@@ -1,3 +1,4 @@
+/* os/worker.h for Linux and macOS. */
 #include "os/worker.h"
 
 #include "os/lingering.h"

@@ -1,3 +1,4 @@
+/* os/memory.h for Windows. */
 #include "os/memory.h"
 
 #include <windows.h>

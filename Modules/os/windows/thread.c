@@ -1,3 +1,4 @@
+/* os/thread.h for Windows. */
 #include "os/thread.h"
 
 #include <windows.h>

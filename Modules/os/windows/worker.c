@@ -1,3 +1,4 @@
+/* os/worker.h for Windows. */
 #include "os/worker.h"
 
 #include <process.h>

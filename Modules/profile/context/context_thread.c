@@ -1,5 +1,5 @@
-/* A wait is a call of <await>. A suspended task has no open calls, so those that it suspended in
- * are opened again for the time being, without being counted. */
+/* A wait is recorded as a call of <await>. A suspended task has no open calls, so the calls that it
+ * suspended in are reopened, uncounted, for <await> to stand under. */
 #include "profile/context/context_thread.h"
 
 #include "profile/engine/awaits.h"
@@ -95,7 +95,7 @@ context_thread_before_event(ContextThread *self, Moment moment, PyObject *code)
     bool may_yield = moment == MOMENT_LEAVE && (is_coroutine || flags & CO_GENERATOR);
     if (self->phase != TASK_RUNNING && may_yield &&
         (self->phase == TASK_UNWINDING || self->is_waiting)) {
-        return; /* the next frame out, recorded or not */
+        return; /* the next coroutine out is yielding too */
     }
     if (self->is_waiting) {
         end_wait(self);

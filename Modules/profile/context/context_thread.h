@@ -1,4 +1,4 @@
-/* The contexts that a profiler follows, and the time that they spend waiting. See contexts.h. */
+/* A context thread: one context that a profiler follows, and the time that its task waits. */
 #pragma once
 
 #include "profile/engine/events.h"
@@ -17,21 +17,21 @@ typedef enum {
 } TaskPhase;
 
 typedef struct {
-    Thread base;       /* `next` leads to the profiler's other members */
+    Thread base;       /* `next` leads to the profiler's other context threads */
     PyObject *context; /* owned: a weak reference */
     bool is_enabler, is_for_callbacks;
-    bool name_is_final; /* see rename_thread */
+    bool name_is_final; /* see rename_thread in contexts.c */
 
     TaskPhase phase;
-    OpenCall *waiters; /* where it last suspended, outermost first; the names are owned */
+    OpenCall *waiters; /* the calls it last suspended in, outermost first; names owned */
     size_t waiter_count;
-    size_t reopened; /* how many of those are open under <await> */
+    size_t reopened; /* how many of the waiters are open under <await> */
     bool is_waiting, wait_is_counted;
 } ContextThread;
 
 void context_thread_free(ContextThread *self); /* may run any code */
 
-/* These three are for the member that is being delivered to. */
+/* The next three functions need the context thread to be selected: see threads_select. */
 void context_thread_before_event(ContextThread *self, Moment moment, PyObject *code);
 void context_thread_after_event(ContextThread *self);
-void context_thread_park(ContextThread *self); /* with its calls still open, as a greenlet does */
+void context_thread_park(ContextThread *self); /* its greenlet is switched out, with calls open */

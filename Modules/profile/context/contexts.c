@@ -1,11 +1,11 @@
-/* A context variable holds a capsule that points to the profiler until that stops. It holds no
- * thread, as some libraries copy a child's variables back into its parent. */
+/* A context variable holds a capsule, which points to the profiler until that stops. It cannot hold
+ * the context thread, because some libraries copy a child's variables back into its parent. */
 #include "profile/context/contexts.h"
 
 #include "compat/frames.h"
 #include "profile/filter/filtered_events.h"
 
-/* The answer for the context that this thread was last seen in. */
+/* Caches the context thread of the context that this thread was last seen in. */
 static _Thread_local struct {
     uint64_t epoch, thread_id, context_version;
     ContextThread *thread;
@@ -86,8 +86,8 @@ context_name(const Profiler *profiler)
     return tracks_ask_context_name(thread_id == profiler->enabling_thread);
 }
 
-/* trio and anyio enter a child's context in the parent first, to prepare it. So a context is named
- * again when it is next met. */
+/* trio and anyio first enter a child's context in the parent task, to prepare it. That would give
+ * the context the parent's name, so it is named again when it is next met. */
 static void
 rename_thread(Profiler *profiler, ContextThread *thread)
 {
@@ -105,7 +105,8 @@ rename_thread(Profiler *profiler, ContextThread *thread)
     thread_release(base);
 }
 
-/* For the current context. NULL, with no exception set, if there is no need or no memory. */
+/* Adds a context thread for the current context. Returns NULL, with no exception set, if the
+ * profiler has stopped or memory has run out. */
 static ContextThread *
 add_thread(Profiler *profiler, bool is_enabler)
 {
@@ -132,7 +133,8 @@ add_thread(Profiler *profiler, bool is_enabler)
     thread->base =
         (Thread){.state = profiler->state->context_state, .name = name, .enabled = profiler};
     world_stop();
-    /* Each callback has a context of its own. They run one at a time, and share a thread. */
+    /* Each event loop callback has its own context, but all share one context thread, as they run
+     * one at a time. */
     ContextThread *kept = thread->is_for_callbacks ? first_thread(profiler) : NULL;
     while (kept != NULL && !(kept->is_for_callbacks && kept->base.enabled)) {
         kept = next_thread(kept);
@@ -142,7 +144,7 @@ add_thread(Profiler *profiler, bool is_enabler)
         kept->context = context;
     }
     else if (profiler->phase == PROFILER_IN_CONTEXTS) {
-        /* So that the periods of a profiler that is enabled again and again add up. */
+        /* Reuse one id, so that a profiler that is enabled many times adds up on one track. */
         bool first = is_enabler && profiler->context_threads == NULL;
         thread->base.id = first ? profiler->enabling_thread : ++last_id;
         thread->base.next = profiler->context_threads;
@@ -202,7 +204,7 @@ look_up_current_thread(State *state, PyThreadState *tstate)
         rename_thread(profiler, thread);
     }
     bool running = thread != NULL && thread->base.enabled != NULL;
-    Py_XDECREF(profiler); /* if it runs, this is not the last reference */
+    Py_XDECREF(profiler); /* a running profiler has other references */
     last.epoch = state->context_epoch;
     last.thread_id = PyThreadState_GetID(tstate);
     last.context_version = context_version(tstate);
@@ -285,7 +287,7 @@ contexts_join(Profiler *profiler)
         Py_DECREF(outer);
         return 0;
     }
-    if (outer != NULL) { /* it will not hear its open calls return */
+    if (outer != NULL) { /* the outer profiler will not see its open calls return */
         world_stop();
         ContextThread *thread = find_thread(outer, current_context(PyThreadState_Get()));
         if (thread != NULL) {
@@ -328,7 +330,7 @@ running_coroutines(void)
         }
         Py_SETREF(frame, frames ? frame_caller(frame) : NULL);
         if (frame != NULL && PyList_GET_SIZE(frames) > 0 && frame_is_calling(frame)) {
-            break; /* it does not await them, but has started an eager task */
+            break; /* this frame does not await them: it has started an eager task */
         }
     }
     Py_XDECREF(frame);
@@ -376,7 +378,7 @@ contexts_release(Profiler *profiler)
     world_start();
     SavedError pending = error_save();
     PyObject *variable = profiler->state->context_variable, *current = NULL;
-    /* That brings back a profiler that this one interrupted. In another context it fails. */
+    /* The reset restores any profiler that this one interrupted. It fails in another context. */
     if (token != NULL && variable != NULL && PyContextVar_Get(variable, NULL, &current) == 0 &&
         current == handle) {
         PyContextVar_Reset(variable, token);

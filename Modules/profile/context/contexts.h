@@ -1,9 +1,8 @@
 /* context=True: recording what runs in one contextvars context, and in the copies made of it.
  *
  * The engine sees each such context as a Thread with a track of its own: a context thread. Context
- * threads belong to a second State, the context state, so that an event can go to the profiler of
- * the real thread and then to the profiler of the context. Any function here may run Python code.
- */
+ * threads belong to a second State, the context state, so that an event can go to the real thread's
+ * profiler and then to the context's. Any function here may run Python code. */
 #pragma once
 
 #include "profile/context/context_thread.h"

@@ -2,7 +2,7 @@
 
 #include <opcode.h>
 
-/* The low bits of RESUME's argument say what it follows. */
+/* The low bits of RESUME's argument say whether it follows a start, a yield or an await. */
 enum {
     RESUME_PLACE = 3,
     AFTER_YIELD = 1,
@@ -19,7 +19,7 @@ kind_on_entering(const unsigned char *bytecode, Py_ssize_t offset)
     return first_resume == offset ? STEP_START : STEP_RESUME;
 }
 
-/* A frame that yields shows the yield, or on some versions the RESUME after it. */
+/* A yielding frame stands at its yield, or on some versions at the RESUME after that. */
 static StepKind
 kind_on_leaving(const unsigned char *bytecode, Py_ssize_t offset, int flags)
 {
@@ -64,7 +64,7 @@ awaits_now(const Profiler *profiler, Track *track)
     return profiler->source == SOURCE_CPU ? clock_monotonic() : tracks_now(profiler, track);
 }
 
-/* A run that is suspended but not being timed has no `what`. */
+/* A Paused without a `what` is a suspended run whose wait is not being timed. */
 static void
 end_wait(const Paused *wait, Ticks now)
 {
@@ -88,7 +88,7 @@ bool
 awaits_resume(const Profiler *profiler, Track *track, Step step)
 {
     if (step.kind == STEP_START) {
-        paused_take(&track->suspended, step.run); /* an earlier run there, whose end went unseen */
+        paused_take(&track->suspended, step.run); /* a stale run whose frame had this address */
         return false;
     }
     if (resume(profiler, track, step.run)) {
@@ -115,7 +115,7 @@ add_wait(Profiler *profiler, Track *track, Paused wait)
 void
 awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step)
 {
-    /* A coroutine that awaits itself suspends at every level at once, and that is one wait. */
+    /* A recursive coroutine suspends at every level at once, which must count as one wait. */
     bool timed = step.kind == STEP_AWAIT;
     if (timed && function->last_run != NULL && function->last_unwinding == track->unwinding) {
         add_wait(profiler, track, (Paused){.key = function->last_run});

@@ -27,19 +27,19 @@ bool awaits_resume(const Profiler *profiler, Track *track, Step step);
 
 void awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step);
 
-/* For a run that leaves without having been seen to resume, as on 3.11 after a throw() that the
- * coroutine it awaited has swallowed. */
+/* Ends the wait of a run that leaves although its resume was never reported. That happens on 3.11
+ * when the coroutine that it awaited swallows a throw(). */
 void awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step step);
 
-/* Hands the waits of a track over to the one that it has been merged into. */
+/* Moves the waits of `other` to the track that it has been merged into. */
 void awaits_move(Profiler *profiler, Track *target, Track *other);
 
 /* Ends all waits now. */
 void awaits_close(const Profiler *profiler, Track *track);
 
-/* The time for waits, which goes on while a thread uses no CPU. */
+/* The time by which waits are measured. Unlike CPU time, it goes on while a thread is idle. */
 Ticks awaits_now(const Profiler *profiler, Track *track);
 
-/* Ends each wait on the other now, and goes on with it on the target, which gets the entries that
- * it needs. For the two sides of a cut in one track. */
+/* For a snapshot: ends each wait on `other` now, and continues it on `target`, which gets the
+ * entries that it needs. */
 void awaits_carry_over(Profiler *profiler, Track *target, Track *other, Ticks now);

@@ -12,7 +12,7 @@ typedef struct Library {
     char path[];
 } Library;
 
-/* Only ever added to. The newest comes first, and so hides any that was unloaded from its place. */
+/* Libraries are only ever added. The newest is first, so it hides one unloaded from its address. */
 static _Atomic(Library *) libraries;
 
 #ifdef __linux__
@@ -40,7 +40,7 @@ try_library(struct dl_phdr_info *info, size_t Py_UNUSED(size), void *argument)
     char *real = realpath(given, NULL);
     const char *path = real ? real : given;
     struct stat file = {0};
-    stat(path, &file); /* if it has gone, its functions have no names */
+    stat(path, &file); /* the functions of a deleted file get no names */
     size_t path_size = strlen(path) + 1;
     search->found = malloc(sizeof(Library) + path_size);
     if (search->found != NULL) {

@@ -4,9 +4,8 @@
 #include "profile/engine/awaits.h"
 #include "profile/engine/tracks.h"
 
-/* A timer, and making a label, let other code run, which may stop or clear the profiler. So each
- * step that does so is followed by a check that the thread is still on the track it started with.
- */
+/* An event on the general path. Calling a timer or making a label can run code that stops or clears
+ * the profiler, so event_is_current has to be checked after each such step. */
 typedef struct {
     Thread *thread;
     Profiler *profiler; /* owned */
@@ -93,10 +92,10 @@ name_of(const Event *event, CalleeKind kind, PyObject *callee)
     return label;
 }
 
-/* Checks that would be too slow for every call are made when a thread calls something new.
+/* Makes the checks that are too slow for every call, when a thread first calls a function.
  *
- * A thread that we met as it started has no name yet, and once it has ended, it has none any more.
- * But it calls something new at both ends of its life. */
+ * The thread's name is one of them. A thread has no name while it starts or after it has exited,
+ * but it calls a new function near both ends of its life. */
 static void
 on_new_function(const Event *event, PyObject *callee)
 {
@@ -132,7 +131,7 @@ enter(const Event *event, Hook hook, CalleeKind kind, PyObject *callee)
     Step step = step_of(event, kind, callee, true);
     bool new_run = event_read_timer(event) && step.kind != STEP_NONE &&
                    !awaits_resume(event->profiler, track, step);
-    /* After a hand-over in the meantime, the next hook will report this call. */
+    /* If the frame hook has handed over meanwhile, setprofile will report this call. */
     if (event_is_current(event) && event->profiler->hook == hook) {
         Subentry *subentry = name ? track_prepare_call(track, key, name) : NULL;
         Ticks now = tracks_now(event->profiler, track);
@@ -141,7 +140,7 @@ enter(const Event *event, Hook hook, CalleeKind kind, PyObject *callee)
             subentry->callee->invocations += new_run;
             track->unwinding++;
         }
-        else { /* with a call missing from the stack, its return could be taken for another's */
+        else { /* close all, or this call's return could be taken for another call's */
             track_leave_all(track, now);
             event->profiler->lost_calls = true;
         }
@@ -149,7 +148,8 @@ enter(const Event *event, Hook hook, CalleeKind kind, PyObject *callee)
     Py_XDECREF(name);
 }
 
-/* The interpreter hides what its other hooks call, and sets a pending exception aside for them. */
+/* Does for the frame hook what the interpreter does for the other hooks: hides the calls that the
+ * hook makes from profilers, and sets a pending exception aside. */
 static SavedError
 hide_begin(Hook hook)
 {
@@ -229,7 +229,7 @@ leave_unopened(const Event *event, CalleeKind kind, PyObject *callee, bool raise
     Entry *function = track_find_entry(event->track, callee_key(kind, callee));
     Step step = function ? step_of(event, kind, callee, false) : (Step){0};
     step.kind = raised ? STEP_NONE : step.kind;
-    /* The timer may have cut the profile, which frees the entries. */
+    /* Look the entry up again, because the timer may have taken a snapshot, which frees it. */
     bool current = step.run != NULL && event_read_timer(event);
     function = current ? track_find_entry(event->track, callee_key(kind, callee)) : NULL;
     if (function != NULL) {
@@ -262,7 +262,8 @@ leave_generally(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool
     hide_end(hook, pending);
 }
 
-/* These two end the known path on any clock. Apart, they cost the counter no saved registers. */
+/* The next two functions finish the known path on any clock. They are not inlined, so that the path
+ * for the CPU counter has no registers to save. */
 
 static Py_NO_INLINE void
 enter_known(const TrackCache *cache, Hook hook, Subentry *subentry)
@@ -271,7 +272,7 @@ enter_known(const TrackCache *cache, Hook hook, Subentry *subentry)
     bool missed_plain_path = track == cache->plain_track[hook] && !track_is_large(track);
     cache->thread->slow_events += missed_plain_path;
     if (missed_plain_path && track_find_call_at_once(track, subentry->record.key) == NULL) {
-        SavedError pending = hide_begin(hook); /* it may reach an instrumented allocator */
+        SavedError pending = hide_begin(hook); /* the allocator may be instrumented */
         table_promote(&track->subentries, &subentry->record);
         hide_end(hook, pending);
     }
@@ -401,7 +402,7 @@ events_close_abandoned(Profiler *profiler, Thread *caller)
         Track *track = tracks_find_abandoned(profiler);
         more = track != NULL;
         if (more) {
-            /* If another thread has had a turn since, the reading may be older than the track. */
+            /* If another thread has run meanwhile, the reading may predate the track's last. */
             reading.valid &= track == found && track->stopwatch.last.ticks == last;
             in_range = stopwatch_advance(&track->stopwatch, reading);
             track_leave(track, track->stopwatch.now);

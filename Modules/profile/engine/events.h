@@ -1,4 +1,4 @@
-/* Enter and leave: all that the hooks have to say.
+/* The events that hooks report to the engine: above all, entering and leaving a call.
  *
  * An event takes the first of three paths that can serve it:
  *   plain     event_try_*, inline: a busy call, with default options;
@@ -10,10 +10,10 @@
 #include "profile/engine/labels.h"
 #include "profile/engine/threads.h"
 
-/* The first two are what is added to the callee's address to make its key. */
+/* The value of CALLEE_CODE or CALLEE_OPAQUE is added to the callee's address to make its key. */
 typedef enum {
     CALLEE_CODE = 0,
-    CALLEE_OPAQUE = 1, /* code or a label whose row holds what is not recorded below it */
+    CALLEE_OPAQUE = 1, /* code or a label whose self time includes all that it calls unrecorded */
     CALLEE_BUILTIN = 2
 } CalleeKind;
 
@@ -23,8 +23,8 @@ callee_key(CalleeKind kind, PyObject *callee)
     return kind == CALLEE_BUILTIN ? (const void *)builtin_key(callee) : (const char *)callee + kind;
 }
 
-/* These three return whether they took the event. `source` is the state's plain_source, given as a
- * constant, so that each clock gets a path of its own. */
+/* The event_try_* functions return whether they took the event. `source` is the state's
+ * plain_source, given as a constant, so that the compiler makes a path for each clock. */
 
 static inline Py_ALWAYS_INLINE bool
 event_try_enter(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
@@ -56,7 +56,7 @@ event_try_leave(State *state, Hook hook, TimeSource source, CalleeKind kind, PyO
     return on_top;
 }
 
-/* The same, at the price of also serving a track with a timeline. */
+/* Like event_try_leave, but a little slower because it also serves a track with a timeline. */
 static inline Py_ALWAYS_INLINE bool
 event_try_leave_any(State *state, Hook hook, TimeSource source, CalleeKind kind, PyObject *callee)
 {
@@ -76,20 +76,20 @@ event_try_leave_any(State *state, Hook hook, TimeSource source, CalleeKind kind,
 void event_enter_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee);
 void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *callee, bool raised);
 
-/* For a hook that cannot be chosen by clock: `attempt` is one of event_try_*. */
+/* For a hook that has one function for all clocks. `attempt` is one of event_try_*. */
 #define event_try_on_any_clock(attempt, state, hook, kind, callee)    \
     (likely((state)->plain_source == SOURCE_COUNTER)                  \
          ? likely(attempt(state, hook, SOURCE_COUNTER, kind, callee)) \
          : (state)->plain_source == SOURCE_MONOTONIC &&               \
                attempt(state, hook, SOURCE_MONOTONIC, kind, callee))
 
-/* The code has come to a line. That counts if its call is open, and the track has lines. */
+/* The code has reached a line, which is recorded if its call is on top and the track has lines. */
 void event_line(State *state, Hook hook, PyObject *code, int number);
 
 /* The calling thread has switched from one greenlet to another. */
 void event_switch(State *state, const void *from, const void *to);
 
-/* The calling thread, in that task, has come to a scope's mark. That counts on a timeline. */
+/* The calling thread has entered or left a scope in that task. Only a timeline records this. */
 void event_scope(State *state, const void *task, ScopeEvent kind, ScopeKey owner,
                  const ScopeInfo *info);
 

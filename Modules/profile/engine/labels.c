@@ -11,9 +11,8 @@ definition_of(PyObject *attribute)
     return PyCFunction_CheckExact(attribute) ? builtin_key(attribute) : NULL;
 }
 
-/* The attribute of `type` that the builtin came from, or else the nearest of its name that is
- * written in C. Overrides in Python are passed over: the row is shared with callers that have none.
- */
+/* Finds the attribute of `type` that the builtin came from, or else the nearest C attribute of that
+ * name. Overrides in Python are skipped, because classes without them share the builtin's row. */
 static PyObject *
 find_class_attribute(PyTypeObject *type, const PyMethodDef *definition)
 {
@@ -43,7 +42,7 @@ find_class_attribute(PyTypeObject *type, const PyMethodDef *definition)
     return found;
 }
 
-/* repr() itself would also run signal handlers. */
+/* PyObject_Repr would also run signal handlers. */
 static PyObject *
 plain_repr(PyObject *object)
 {

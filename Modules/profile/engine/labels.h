@@ -1,4 +1,4 @@
-/* Keys and labels of builtins. */
+/* How a built-in function or method is identified, and what it is called in a profile. */
 #pragma once
 
 #include "compat/compat.h"
@@ -14,5 +14,5 @@ builtin_key(PyObject *builtin)
     return *(PyMethodDef **)((char *)builtin + offset);
 }
 
-/* The text that cProfile shows for it, found without running any of the program's code. */
+/* The text that cProfile shows for a builtin, found without running any of the program's code. */
 PyObject *builtin_label(PyObject *builtin);

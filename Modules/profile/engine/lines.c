@@ -118,7 +118,7 @@ void
 lines_hit(Lines *lines, ProfilerContext *top, int number, Ticks now)
 {
     LineContext *context = (LineContext *)top;
-    /* The time before the first line is that line's, so that the lines add up to the function. */
+    /* Time before the first line event goes to that line, so lines add up to their function. */
     if (likely(!context->line_is_assumed)) {
         credit_line(context, now - context->call.start, context->call.children_time, +1);
         context->line_start = now - context->call.start;

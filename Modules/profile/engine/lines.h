@@ -1,4 +1,4 @@
-/* lines=True: the figures of each line of the chosen code, and of the calls from each line.
+/* lines=True: the hits and times of each line that the filter includes, and the calls made from it.
  *
  * A line is to its function what a call is to its caller, so recursion is counted the same way. */
 #pragma once
@@ -26,20 +26,20 @@ typedef struct {
     atomic_bool *starved; /* set when a record is missed for lack of memory */
 } Lines;
 
-/* What every context but the bottom really is, on a track that has lines. */
+/* On a track with lines, every ProfilerContext but the bottom one is really a LineContext. */
 typedef struct {
     ProfilerContext call;
-    Line *line;           /* the one that is running; NULL unless the code is chosen */
-    LineCall *from;       /* this call, from its caller's line, if that has lines */
-    Ticks line_start;     /* after the call's start, which moves when a greenlet is parked */
+    Line *line;           /* the running line; NULL unless the filter includes the code */
+    LineCall *from;       /* the record of this call under its caller's line, or NULL */
+    Ticks line_start;     /* relative to the call's start, which moves if it is parked */
     Ticks line_children;  /* the call's children_time at that moment */
-    bool line_is_assumed; /* the function's first, until an event tells */
+    bool line_is_assumed; /* `line` is the function's first, until a line event comes */
 } LineContext;
 
 Lines *lines_new(atomic_bool *starved);
 void lines_free(Lines *lines);
 
-/* These go with track_push, track_pop and context_change_levels. */
+/* These accompany track_push, track_pop and context_change_levels, in that order. */
 void lines_enter(Lines *lines, ProfilerContext *top);
 void lines_leave(const ProfilerContext *top, Ticks now);
 void lines_change_levels(const ProfilerContext *caller, int change);
@@ -50,7 +50,8 @@ void lines_hit(Lines *lines, ProfilerContext *top, int number, Ticks now);
 /* The call on top of the stack has just resumed in the middle of a line. */
 void lines_resume(Lines *lines, ProfilerContext *top, int number);
 
-/* With a sign of 1, what leaving the call would add, if its open callee has taken `above`. */
+/* Adds what leaving the call now would add, or with a sign of -1 takes that back. `above` is the
+ * time so far of the call's open callee. */
 void lines_credit(const ProfilerContext *call, Ticks now, Ticks above, int sign);
 
 /* The two halves of track_merge. `entries` are the target's, by the index of the other's. */

@@ -1,10 +1,10 @@
-/* The records of the lsprof algorithm: functions, the calls between them, and open calls. */
+/* The records that a track keeps: functions, the calls between them, and open calls. */
 #pragma once
 
 #include "base/table.h"
 #include "base/tree.h"
 
-/* What a function and a caller-callee pair each need to get recursion right. */
+/* The counts that keep a recursive function, or edge, from having its time added twice. */
 typedef struct {
     int64_t level; /* how many of its calls are open, not counting the top of the stack */
     int64_t recursive_calls;
@@ -18,21 +18,21 @@ typedef struct {
     PyObject *name;             /* owned: the code object, a builtin's label, or see c_names.h */
     size_t index;               /* its place in the table */
     struct Subentry *successor; /* in a large track: the call that started next, the last time */
-    int64_t invocations;        /* this and the next: of a coroutine function, with awaits=True */
+    int64_t invocations; /* of a coroutine function, with awaits=True, as is suspended_time */
     Ticks suspended_time;
-    const void *last_run; /* the run that suspended last, and in which of the track's unwindings */
+    const void *last_run; /* the run that suspended last, and the track's `unwinding` then */
     uint64_t last_unwinding;
     int64_t longest_call; /* with a timeline */
 } Entry;
 
-/* Whether it is Python code whose own calls are recorded. */
+/* Whether the entry is Python code whose callees are recorded: no builtin, and no opaque callee. */
 static inline bool
 entry_is_code(const Entry *entry)
 {
     return entry->record.key == entry->name;
 }
 
-/* The calls from one function, record.parent, to another. One cache line. */
+/* An edge: the calls from one function, record.parent, to another. It fills one cache line. */
 typedef struct Subentry {
     Record record;
     Recursion recursion;

@@ -5,7 +5,7 @@
 
 typedef struct {
     Track *track;
-    Track *aside, *empty; /* both NULL for a track that nothing goes on with */
+    Track *aside, *empty; /* NULL if the track has nothing open */
     Ticks now, now_for_waits;
 } Part;
 
@@ -16,7 +16,7 @@ struct Snapshot {
     Part parts[];
 };
 
-/* It is freed with the cut. */
+/* The new track is freed with the snapshot. */
 static Track *
 new_track_like(Snapshot *snapshot, const Track *model, bool with_tree)
 {

@@ -1,5 +1,5 @@
-/* The structures that the parts of the extension share: one State for each interpreter, one Thread
- * for each thread seen, and the Profiler object.
+/* The structures that all parts of the tracing, or deterministic, profiler share: a State for each
+ * interpreter, a Thread for each thread seen, and the Profiler object.
  *
  * A thread writes its own attached track freely. Everything else here is written only with the
  * world stopped (compat.h), and so may be read at any time. */
@@ -24,12 +24,12 @@ typedef enum {
 
 typedef struct {
     bool subcalls, builtins, all_threads, tree, cpu_clock, awaits, compensate, lines, gc, context;
-    bool filtered; /* it has a judge */
+    bool filtered; /* `only` or `lines` was given */
     Py_ssize_t max_nodes, timeline;
     Hook hook;
 } Options;
 
-/* Compensation is worked out on the tree. */
+/* Compensation for overhead is worked out on the call tree, so it needs one too. */
 static inline bool
 options_need_tree(const Options *options)
 {
@@ -38,7 +38,7 @@ options_need_tree(const Options *options)
 
 typedef enum {
     PROFILER_STOPPED,
-    PROFILER_ON_OWN_THREADS, /* those that it was enabled on; it stops with the last of them */
+    PROFILER_ON_OWN_THREADS, /* those it was enabled on; it stops when the last one leaves */
     PROFILER_ON_ALL_THREADS,
     PROFILER_IN_CONTEXTS
 } ProfilerPhase;
@@ -55,19 +55,19 @@ typedef struct Profiler {
     CounterRate rate;
     PyObject *costs; /* owned; what the calibration found, once enabled with `compensate` */
 
-    PyObject *filter; /* owned; set with `only`. See choice.h */
+    PyObject *filter; /* owned; set with `only`. See filter/filter.h */
     Table filter_cache;
 
-    bool hid_builtins; /* at any time since it was cleared */
-    /* Inside a trace function there are no events. The second: it was disabled inside one too. */
+    bool hid_builtins; /* builtins were off at some time since the last clear */
+    /* A trace function gets no events. The profiler was enabled in one; and disabled in one too. */
     atomic_bool enabled_unseen, unseen;
 
     ProfilerPhase phase;
-    Hook hook;              /* this and the next two: while it is running */
-    bool receives_builtins; /* they were wanted at some time, so their events keep coming */
+    Hook hook;              /* valid while it is running, as are the next two */
+    bool receives_builtins; /* builtins were wanted at some time, so their events keep coming */
     struct Profiler *newer; /* in State.running */
 
-    struct Thread *context_threads; /* owned; this and the next three: see contexts.h */
+    struct Thread *context_threads; /* owned; for this and the next three, see contexts.h */
     PyObject *handle, *token; /* owned: the context variable's value, and what undoes setting it */
     uint64_t enabling_thread;
 
@@ -75,7 +75,7 @@ typedef struct Profiler {
     Timeline *timeline; /* owned, or NULL */
     NodeBudget node_budget;
     atomic_bool lost_calls; /* for lack of memory, and not reported yet */
-    atomic_bool displaced;  /* from the frame hook by another tool, and not reported yet */
+    atomic_bool displaced;  /* another tool took the frame hook; not reported yet */
 } Profiler;
 
 static inline bool
@@ -84,7 +84,7 @@ profiler_is_running(const Profiler *profiler)
     return profiler->phase != PROFILER_STOPPED;
 }
 
-/* The time on a track, without calling an external timer: there, its last reading stands. */
+/* The time on a track. An external timer is not called: its last reading is used. */
 static inline Ticks
 tracks_now(const Profiler *profiler, Track *track)
 {
@@ -103,19 +103,19 @@ typedef struct Thread {
     uint64_t id; /* of its PyThreadState; never reused in an interpreter */
     struct Thread *next;
     ThreadPhase phase;
-    PyObject *name; /* owned; of a member */
+    PyObject *name; /* owned; only a context thread has one */
 
     Profiler *enabled;   /* the running profiler that was enabled on this thread, if any */
     Profiler *recording; /* the owner of `track` */
     Track *track;
-    uint64_t attachment; /* differs each time that any thread gets a track */
+    uint64_t attachment; /* a new number each time that any thread gets a track */
 
-    StackAllowance stack;      /* once it has used the frame hook */
+    StackAllowance stack;      /* set once the thread has used the frame hook */
     const void *entered_early; /* see is_repeated_call in events.c; only ever compared */
 
     /* Used by the thread itself only. */
-    int uses;           /* by thread_acquire, and not released yet */
-    size_t slow_events; /* that missed the quickest path that the options allow */
+    int uses;           /* calls of thread_acquire that are not released yet */
+    size_t slow_events; /* events that missed the quickest path that the options allow */
     Profiler *in_timer_of;
     bool unhooking_refused;
     const void *greenlet_tracer; /* see greenlets.c; only ever compared */
@@ -123,51 +123,49 @@ typedef struct Thread {
     bool uses_greenlets;
 } Thread;
 
-/* The way from an event to its track, as long as nothing changes. See threads.h. */
+/* Leads an event straight to its thread's track, as long as nothing changes. See threads.h. */
 typedef struct {
     uintptr_t validity;             /* its own thread may zero it without the GIL; see c_calls.c */
-    Track *track[HOOK_COUNT];       /* under the hook that feeds it, if the fast path suits it */
+    Track *track[HOOK_COUNT];       /* at the index of its hook, unless it needs the general path */
     Track *plain_track[HOOK_COUNT]; /* the same if the plain path suits it, or else no_track */
-    Track *plain_exit[HOOK_COUNT];  /* the same for the ends of calls, which a timeline must see */
+    Track *plain_exit[HOOK_COUNT];  /* the same for leaving a call, which a timeline must see */
     Thread *thread;
     bool idle;              /* no profiler wants its events */
-    bool just_read_counter; /* the known path needs only the counter and the tree, and promotes no
-                               call */
+    bool just_read_counter; /* the known path needs no other clock, lines, timeline or promotion */
 } TrackCache;
 
-/* All that the engine asks of the layers above it. Each runs on the thread that it is given. */
+/* What the engine calls in the layers above it. Each runs on the thread that it is given. */
 typedef struct {
     void (*before_event)(Thread *); /* on the general path */
     void (*on_new_function)(Thread *, PyObject *callee);
     void (*on_route)(Thread *);                /* see thread_route; runs no code */
     bool (*wants_every_event)(const Thread *); /* on the general path */
-    void (*on_thread_exit)(Thread *);          /* or on the one that survives it */
+    void (*on_thread_exit)(Thread *);          /* or on the survivor, after a fork or at shutdown */
 } Upcalls;
 
-/* The first member of the module's state. The hooks keep theirs behind it: see hooks.h. */
+/* The engine's part of the module's state. The hooks keep their parts after it: see hooks.h. */
 struct State {
 #ifdef Py_GIL_DISABLED
     uintptr_t epoch;
 #else
     TrackCache *track_cache, own_track_cache; /* see threads_init */
 #endif
-    State *main_state,
-        *context_state; /* see contexts.h. The first is itself, unless this is the lane */
-    PyObject *module;   /* borrowed: this is its state */
-    Profiler *running;  /* owned, oldest first */
+    State *main_state, *context_state; /* see contexts.h; only the main state has the second */
+    PyObject *module;                  /* borrowed */
+    Profiler *running;                 /* owned, oldest first */
     Thread *threads;
     PyObject *thread_key;         /* under which a thread's dict holds its record */
     PyObject *name_key;           /* "__name__" */
     bool has_filters_or_contexts; /* a profiler has had `only` or `context`, at any time */
-    bool has_timelines;           /* the same for `timeline` */
+    bool has_timelines;           /* a profiler has had `timeline`, at any time */
     const PyObject *no_argument;  /* sys.monitoring.MISSING, at hand for the plain path */
     const Upcalls *upcalls;
     TimeSource default_source;
-    TimeSource plain_source; /* the same, or SOURCE_TIMER if there is no plain path (events.h) */
+    TimeSource plain_source; /* the default, or SOURCE_TIMER without a plain path (events.h) */
     ClockPair counter_measured;
 
-    PyObject *context_variable, *await_label; /* the second is the lane's */
-    size_t in_contexts;                       /* how many of the running profilers are */
+    PyObject *context_variable, *await_label; /* only the context state has the label */
+    size_t in_contexts;                       /* how many running profilers follow contexts */
     uint64_t context_epoch;
 
     ThreadNamer namer;

@@ -4,8 +4,8 @@
 #include "profile/engine/tracks.h"
 
 /* A thread's record lives in a capsule in its PyThreadState's dict, whose destructor tells us that
- * the thread is ending. Finalizers can still run on it after that. They get a record that is marked
- * as exited from the start, and such records are freed once they have no open calls. */
+ * the thread is exiting. Finalizers can still run on it after that. They get a record that starts
+ * as THREAD_EXITED, and such records are freed once they have no open calls. */
 static const char CAPSULE_NAME[] = "fastlsprof.Thread";
 
 static _Thread_local struct {
@@ -92,7 +92,7 @@ thread_detach(Thread *thread)
             track_timeline_close_scopes(track->timeline, tracks_now(thread->recording, track),
                                         track_clock_offset(track));
         }
-        if (thread->phase == THREAD_ALIVE) { /* or another may yet resume what it left waiting */
+        if (thread->phase == THREAD_ALIVE) { /* or other threads may resume its coroutines */
             awaits_close(thread->recording, track);
         }
         track->attached = false;
@@ -244,7 +244,7 @@ thread_acquire(State *state)
         uint64_t id = PyThreadState_GetID(tstate);
         bool exited =
             thread_state_is_clearing(tstate) || (last_exit.state == state && last_exit.id == id);
-        /* An ending thread may have its record still: the capsule is not the first thing to go. */
+        /* An exiting thread may still have its record, as other objects go before the capsule. */
         thread = exited ? threads_find(state, id) : find_or_add_live(state, id);
         thread = exited && thread == NULL ? thread_new(state, id, THREAD_EXITED) : thread;
     }
@@ -275,7 +275,7 @@ attach(Thread *thread, Profiler *profiler, Track **garbage)
         profiler->lost_calls = true;
         return;
     }
-    track_leave_all(track, track->stopwatch.now); /* any that an external timer has yet to close */
+    track_leave_all(track, track->stopwatch.now); /* calls that an external timer has left open */
     track->stopwatch.last.valid = false;
     if (profiler->source == SOURCE_CPU) {
         track->cpu_clock = cpu_clock_of_this_thread();
@@ -306,7 +306,7 @@ thread_route(Thread *thread)
     if (thread->track == NULL && thread_profiler(thread) != NULL) {
         Track *garbage = NULL;
         world_stop();
-        Profiler *profiler = thread_profiler(thread); /* it may have stopped while we waited */
+        Profiler *profiler = thread_profiler(thread); /* ask again: it may have stopped meanwhile */
         if (profiler != NULL) {
             attach(thread, profiler, &garbage);
         }
@@ -314,7 +314,7 @@ thread_route(Thread *thread)
         track_free(garbage);
     }
     thread->state->upcalls->on_route(thread);
-    if (thread->phase == THREAD_ALIVE) { /* the OS hands an ended thread's identity to the next */
+    if (thread->phase == THREAD_ALIVE) { /* the OS reuses an exited thread's identity */
         State *state = thread->state;
         TrackCache *cache = track_cache_of(state);
         for (Hook hook = 0; hook < HOOK_COUNT; hook++) {

@@ -18,8 +18,8 @@ extern Py_LOCAL_SYMBOL TrackCache fixed_track_cache;
 #define track_cache_validity(state) os_thread_identity()
 #endif
 
-/* The plain path needs a track cache at a fixed address. With a GIL there is one such, for the
- * first instance of the module that asks. */
+/* The plain path needs a track cache at a fixed address. With a GIL there is only one such cache,
+ * which goes to the first instance of the module that asks. */
 int threads_init(State *state);
 void threads_init_context_state(State *context_state);
 
@@ -29,7 +29,7 @@ track_cache_is_valid(State *state)
     return track_cache_of(state)->validity == track_cache_validity(state);
 }
 
-/* The track for this event if it can take the fast path, or NULL. */
+/* The track for this event, or NULL if the event must take the general path. */
 static inline Track *
 cached_track(State *state, Hook hook)
 {
@@ -42,7 +42,7 @@ thread_is_idle(State *state)
     return track_cache_is_valid(state) && track_cache_of(state)->idle;
 }
 
-/* In these three, `source` is the state's plain_source. */
+/* In the next three functions, `source` is the state's plain_source. */
 
 static inline bool
 plain_path_is_open(State *state, TimeSource source)
@@ -68,7 +68,7 @@ cached_plain_exit(State *state, Hook hook, TimeSource source)
  * for lack of memory. May run arbitrary code. */
 Thread *thread_acquire(State *state);
 
-/* Has a member, or NULL, stand for the calling thread on the lane. Returns the one before. */
+/* Sets the context thread that thread_acquire gives for the context state. Returns the old one. */
 Thread *threads_select(Thread *thread);
 
 static inline void
@@ -83,14 +83,14 @@ Thread *threads_find(const State *state, uint64_t id);
 /* The profiler that the thread should record into, if any. */
 Profiler *thread_profiler(const Thread *thread);
 
-/* Attaches the calling thread to its profiler's track, and leaves a track cache to it. Afterwards
+/* Attaches the calling thread to its profiler's track, and fills the track cache. Afterwards
  * thread->track is NULL if there is nothing to record into. */
 void thread_route(Thread *thread);
 
 /* The functions below need the world stopped. */
 
 void track_caches_expire(State *state);
-void context_caches_expire(State *state); /* what each thread knows of its context */
+void context_caches_expire(State *state); /* every thread must look up its context again */
 
 /* Takes the thread off its track. Open calls end now, unless that takes an external timer. */
 void thread_detach(Thread *thread);

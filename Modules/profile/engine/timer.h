@@ -10,7 +10,7 @@ typedef enum {
     SOURCE_TIMER
 } TimeSource;
 
-/* The time for the calling thread. A timer cannot be called from just anywhere, so it gives 0. */
+/* Reads a built-in clock. SOURCE_TIMER gives 0, as Python cannot be called from everywhere. */
 static inline Py_ALWAYS_INLINE Ticks
 source_read(TimeSource source)
 {
@@ -39,7 +39,7 @@ typedef struct {
     double first_seconds;
 } Stopwatch;
 
-/* Returns false, and starts afresh from this reading, if it is too far away to be held in ticks. */
+/* Returns false, and starts afresh, if the reading is too far from the first to fit in ticks. */
 bool stopwatch_advance(Stopwatch *stopwatch, TimerReading reading);
 
 void timer_report_overflow(PyObject *timer);

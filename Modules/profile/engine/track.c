@@ -156,7 +156,7 @@ track_cpu_time(Track *track)
     bool own = track->thread_id == PyThreadState_GetID(PyThreadState_Get());
     Ticks reading = own ? cpu_clock_read_own() : cpu_clock_read(track->cpu_clock);
     Stopwatch *stopwatch = &track->stopwatch;
-    if (reading > (own ? 0 : stopwatch->last.ticks)) { /* another's may lag behind its own */
+    if (reading > (own ? 0 : stopwatch->last.ticks)) { /* read from outside, the clock may lag */
         stopwatch->last.valid &= reading >= stopwatch->last.ticks;
         stopwatch_advance(stopwatch, (TimerReading){.valid = true, .ticks = reading});
     }
@@ -277,7 +277,7 @@ track_merge(Track *target, const Track *other, double scale)
     return matched;
 }
 
-static const char UNCOUNTED = 0; /* its address is the token of a call that does not count */
+static const char UNCOUNTED = 0; /* its address is the token of a call that is not counted */
 
 void
 stack_change_levels(const Track *track, const ProfilerContext *top, int change)
@@ -333,7 +333,7 @@ stacks_switch(Track *track, const void *from, const void *to, Ticks now)
         }
         track_timeline_switch(track->timeline, now);
     }
-    /* A stack is parked under `from` already if the switch back to it went unseen. */
+    /* If the switch back to `from` went unseen, an old stack is still parked under it. */
     Paused stale = paused_take(&track->parked_stacks, from);
     ProfilerContext *top = lift(track);
     put_back(track, stale.what, 0);
@@ -425,7 +425,7 @@ move_running(Track *target, Track *other, Ticks now)
         track_uncount(other);
         track_leave(other, now);
     }
-    if (!moved) { /* with a call missing from the stack, its return could be taken for another's */
+    if (!moved) { /* close all, or the missing call's return could be taken for another's */
         track_leave_all(target, now);
     }
     return moved;
@@ -439,7 +439,7 @@ stacks_move(Track *target, Track *other, Ticks now)
     for (const Paused *stack = NULL; (stack = paused_next(&other->parked_stacks, stack));) {
         put_back(other, stack->what, 0);
         moved &= move_running(target, other, stack->since);
-        moved &= stacks_switch(target, stack->key, target, stack->since); /* to an empty one */
+        moved &= stacks_switch(target, stack->key, target, stack->since); /* parks it */
     }
     paused_clear(&other->parked_stacks);
     put_back(other, running, 0);

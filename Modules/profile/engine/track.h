@@ -1,8 +1,9 @@
-/* A track is what one profiler has recorded on one thread: the lsprof algorithm.
+/* A track is what one profiler has recorded on one thread: a stack of open calls, and tables of
+ * functions and of the edges between them.
  *
- * A function is known by its key: the address of its code object, of a builtin's PyMethodDef, or of
- * a C function, or see CALLEE_OPAQUE. Nothing here runs Python code or sets an exception, apart
- * from track_free. */
+ * A function's key is the address of its code object, of a builtin's PyMethodDef, or of a C
+ * function; see also CALLEE_OPAQUE. Only track_free runs Python code, and nothing sets an
+ * exception. */
 #pragma once
 
 #include "profile/engine/lines.h"
@@ -32,7 +33,7 @@ typedef struct Track {
 
     PausedSet parked_stacks; /* see stacks_switch */
     PausedSet suspended;     /* see awaits.h */
-    uint64_t unwinding;      /* moves on at every event but a suspension */
+    uint64_t unwinding;      /* counts the events that are not suspensions */
 
     /* The profiler's bookkeeping. */
     struct Track *next;
@@ -43,7 +44,7 @@ typedef struct Track {
 static_assert(sizeof(Track) <= 512,
               "beyond Python's quick allocator, which a short profile notices");
 
-/* Has no open call and no room for one, so every event passes it by. Never written to. */
+/* A placeholder on which the plain path fails: it has no open call, nor room for one. Read-only. */
 extern Track no_track;
 
 /* With a budget, the track keeps a tree too. */
@@ -96,14 +97,14 @@ subentry_caller(const Subentry *subentry)
     return caller->record.key ? caller : NULL;
 }
 
-/* Whether its records have outgrown the CPU's nearer caches. */
+/* Whether the track's records have outgrown the CPU's nearer caches. */
 static inline bool
 track_is_large(const Track *track)
 {
     return track->subentries.count > 8192;
 }
 
-/* The subentry for a call to `key` now, if it can be had at once. */
+/* The subentry for a call to `key` now, if it is in the first slot tried and the stack has room. */
 static inline Subentry *
 track_find_call_at_once(const Track *track, const void *key)
 {
@@ -145,8 +146,8 @@ Entry *track_ensure_entry(Track *track, const void *key, PyObject *name);
 /* Allocates all that a call to `key` needs. `name` is used if the function is new to the track. */
 Subentry *track_prepare_call(Track *track, const void *key, PyObject *name);
 
-/* A call counts in the levels only while it has a callee. The caller's records are at hand, where a
- * write to the callee's would have to wait for the search that found them. */
+/* A call counts in the recursion levels only while it has a callee. That is quicker: the caller's
+ * records are at hand, while a write to the callee's would wait for the search that finds them. */
 static inline void
 context_change_levels(const ProfilerContext *caller, int change)
 {
@@ -214,7 +215,7 @@ track_pop(Track *track, Ticks now)
     subentry->inline_time += elapsed - context->children_time;
     subentry->calls++;
     caller->children_time += elapsed;
-    if (likely(function->recursion.level == 0)) { /* then no call of the pair is open either */
+    if (likely(function->recursion.level == 0)) { /* then no call of this edge is open either */
         function->recursion.total_time += elapsed;
         subentry->recursion.total_time += elapsed;
     }
@@ -246,7 +247,7 @@ track_clock_offset(const Track *track)
 Span track_span(const Track *track, const ProfilerContext *call, Ticks now);
 void track_keep_span(const Track *track, Ticks now);
 
-/* For a track with a strip, before the call on top ends. */
+/* Offers the call on top, which is about to end, to the track's timeline. */
 static inline void
 track_offer_span(const Track *track, Ticks now)
 {
@@ -271,7 +272,7 @@ track_leave(Track *track, Ticks now)
     track_leave_without_lines(track, now);
 }
 
-/* Gives the figures of a track without open calls to an empty one of its kind. */
+/* Exchanges the values of a track without open calls for those of an empty track of its kind. */
 void track_swap_values(Track *track, Track *empty);
 
 /* Adds finished calls and their total time to the records of an open call, apart from its lines. */
@@ -289,13 +290,13 @@ bool track_is_inside(const Track *track, const void *key);
 /* Closes the innermost call of `key` and any above it, or nothing if it has none open. */
 void track_leave_through(Track *track, const void *key, Ticks now);
 
-/* Adds the finished calls of `other`, or returns false, with no figure changed, for lack of
- * memory. Times are multiplied by `scale`. If the target has a tree or lines, `scale` is 1 and the
- * other is used up. */
+/* Adds the finished calls of `other`, with times multiplied by `scale`. For lack of memory it
+ * returns false and changes no value. If the target has a tree or lines, `scale` must be 1, and
+ * `other` must be freed afterwards. */
 bool track_merge(Track *target, const Track *other, double scale);
 
 /* A track has a stack for each greenlet: one runs and the others are parked. A parked stack's calls
- * take no time, and do not make the running stack's calls recursive. The rest is in stacks.c. */
+ * take no time, and do not make the running stack's calls recursive. */
 
 /* Puts the calls from `top` down into the recursion levels, with +1, or takes them out, with -1. */
 void stack_change_levels(const Track *track, const ProfilerContext *top, int change);
@@ -318,10 +319,10 @@ size_t track_depth(const Track *track);
 OpenCall open_call_of(const Track *track, const ProfilerContext *call); /* borrows the name */
 bool track_reopen(Track *track, OpenCall call, Ticks now);              /* false without memory */
 
-/* The call on top will add its time when it ends, but not count as a call, even if it is moved to
- * another track. It loses its token. */
+/* Makes the call on top add its time when it ends but not count as a call, even if it is moved to
+ * another track. This overwrites the call's token, ProfilerContext.builtin. */
 void track_uncount(Track *track);
 
-/* Moves all stacks to a track that has none. The other keeps their time so far, and the target
- * gets the rest and the counts. Returns false if some were lost for lack of memory. */
+/* Moves all stacks to a track that has none. `other` keeps their time so far, and `target` gets the
+ * rest of it and the counts. Returns false if calls were lost for lack of memory. */
 bool stacks_move(Track *target, Track *other, Ticks now);

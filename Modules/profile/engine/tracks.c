@@ -108,7 +108,7 @@ tracks_seal(Profiler *profiler)
 {
     double counter_unit = counter_rate_unit(&profiler->rate);
     for (Track *track = profiler->tracks; track != NULL; track = track->next) {
-        track_leave_all(track, track->stopwatch.now); /* any that an external timer left open */
+        track_leave_all(track, track->stopwatch.now); /* calls that an external timer left open */
         track->unit = track_unit(track, counter_unit);
     }
 }
@@ -117,7 +117,7 @@ bool
 tracks_sum(const Profiler *profiler, Track *sum)
 {
     double counter_unit = counter_rate_unit(&profiler->rate);
-    sum->unit = INFINITY; /* becomes the finest; they differ only if __init__ changed the timer */
+    sum->unit = INFINITY; /* take the finest; units differ if __init__ changed the timer */
     for (const Track *track = profiler->tracks; track != NULL; track = track->next) {
         sum->unit = fmin(sum->unit, track_unit(track, counter_unit));
     }

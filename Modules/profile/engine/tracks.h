@@ -1,4 +1,4 @@
-/* A profiler's set of tracks. Every function here needs the world stopped. */
+/* A profiler's list of tracks, one for each thread. Every function needs the world stopped. */
 #pragma once
 
 #include "profile/engine/state.h"
@@ -18,5 +18,5 @@ bool tracks_sum(const Profiler *profiler, Track *sum);
 /* The seconds in a tick of the profiler's present clock. */
 double tracks_unit(const Profiler *profiler, double counter_unit);
 
-/* Forgets what the tracks have put in common, as their figures go. */
+/* Resets what the tracks share, the node budget and the timeline, when their values are dropped. */
 void tracks_forget_shared(Profiler *profiler);

@@ -4,10 +4,10 @@
 
 char question_tags[QUESTIONS];
 
-/* The judge must work in a program that is at its recursion limit. */
+/* Extra frames for the filter, which must work in a program that is at its recursion limit. */
 static const int FILTER_DEPTH = 50;
 
-/* An interpreter that shuts down takes this away first, and then empties the judge's module. */
+/* At shutdown the interpreter clears sys.meta_path, and then empties the filter's module. */
 static bool
 modules_are_going(void)
 {
@@ -21,9 +21,9 @@ ran_out(void)
            PyErr_ExceptionMatches(PyExc_RecursionError);
 }
 
-/* A signal handler's exception is the program's. The judge's own is not, as when a test has put a
- * mock in the place of os.lstat: that is the one that comes again. None is an answer to anything.
- */
+/* Calls a method of the filter. An exception from a signal handler belongs to the program, and is
+ * left set. The filter's own, as when a test has mocked os.lstat, is reported and gives None. A
+ * second call tells the two apart, because only the filter's own exception comes again. */
 static PyObject *
 answer_of(PyObject *filter, const char *method, PyObject *first, PyObject *second)
 {
@@ -69,8 +69,8 @@ call_filter(Profiler *profiler, const char *method, PyObject *first, PyObject *s
     return answer;
 }
 
-/* Code is held as an entry would hold it. Classes and closures are left free to die, and so is what
- * could keep the program's objects alive: without a weak reference, it is asked about each time. */
+/* Caches an answer. Code is held strongly, as an entry would hold it. Other subjects must be free
+ * to die, so they are held weakly, or else not cached if they could keep other objects alive. */
 static void
 remember(Profiler *profiler, Question question, PyObject *subject, PyObject *answer)
 {
@@ -132,11 +132,11 @@ module_name_of(const State *state, PyFrameObject *frame)
     return name;
 }
 
-/* True, False, None for code that is on the side of its caller, or NULL. None of them is owned. */
+/* Returns a borrowed True or False, None if the code's caller decides, or NULL on failure. */
 static PyObject *
 answer_for_file(Profiler *profiler, PyObject *code, PyObject *module)
 {
-    /* The judge is a dict of the files that it has judged, so most code costs no call. */
+    /* The filter is also a dict of the files that it has seen, so most code costs no call. */
     PyObject *file = ((PyCodeObject *)code)->co_filename;
     bool simple = profiler->filter != NULL && PyUnicode_CheckExact(file);
     PyObject *answer = simple ? dict_item(profiler->filter, file) : NULL;

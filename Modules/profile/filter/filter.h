@@ -1,8 +1,7 @@
-/* only=...: which code a profiler has chosen, and what to make of the things that such code calls.
+/* only=...: asks the filter, a Python object, which code is included and how to record its callees.
  *
- * The judge, in fastlsprof._recorders.judge, is asked once about each, and its verdict is kept.
- * Asking runs Python code, and so signal handlers. What those raise is left set, for the hook to
- * pass on to the program. The caller must hold a reference to the profiler. */
+ * Each answer is cached. Asking runs Python code, and so signal handlers, whose exceptions are left
+ * set for the hook to pass on to the program. The caller must hold a reference to the profiler. */
 #pragma once
 
 #include "profile/engine/state.h"
@@ -23,7 +22,7 @@ typedef struct {
 
 extern char question_tags[QUESTIONS];
 
-/* The answer, borrowed, if it is known. */
+/* The cached answer, borrowed, or NULL. */
 static inline PyObject *
 filter_recall(const Profiler *profiler, Question question, PyObject *subject)
 {
@@ -36,15 +35,15 @@ filter_recall(const Profiler *profiler, Question question, PyObject *subject)
 /* A new reference to the answer about a callable or its type, or NULL. */
 PyObject *filter_ask(Profiler *profiler, Question question, PyObject *subject);
 
-/* Whether the code that a frame runs is chosen. */
+/* Whether the filter includes the code that a frame runs. */
 bool filter_includes_frame(Profiler *profiler, PyFrameObject *frame);
 
-/* The same by the code's file and the `__name__` of its globals, for want of a frame. */
+/* The same without a frame. `module` is the `__name__` of the code's globals. */
 bool filter_includes_code(Profiler *profiler, PyObject *code, PyObject *module);
 
-/* A new reference to that `__name__`, or to None. */
+/* A new reference to the `__name__` of a frame's globals, or to None. */
 PyObject *module_name_of(const State *state, PyFrameObject *frame);
 
-/* With the world stopped, filter_cache_take leaves the profiler with none. */
+/* Takes the profiler's cache, and leaves it an empty one. Needs the world stopped. */
 Table filter_cache_take(Profiler *profiler);
 void filter_cache_free(Table *filter_cache); /* may run arbitrary code */

@@ -3,8 +3,7 @@
 #include "compat/frames.h"
 #include "profile/filter/filter.h"
 
-/* The calling thread's record, if it has a track that the hook feeds. Good until other code runs.
- */
+/* The calling thread's record, if this hook records it. It is valid until other code runs. */
 static Thread *
 recorded_thread(State *state, Hook hook)
 {
@@ -28,7 +27,7 @@ filtered_profiler(State *state, Hook hook)
     return thread != NULL && thread->recording->filter != NULL ? thread->recording : NULL;
 }
 
-/* The track, if the call on top of it is a whole of that name, or with NULL, any whole. */
+/* The track, if the call on top is an opaque callee of that name, or with NULL, of any name. */
 static Track *
 track_in_opaque_call(State *state, Hook hook, PyObject *name)
 {
@@ -88,8 +87,8 @@ enter_included(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
     }
 }
 
-/* Operators, properties and imports are no calls, and sys.monitoring cannot tell us what they will
- * run. So their time stays with the caller, whichever the hook. */
+/* Operators, properties and imports do not count as calls, because sys.monitoring cannot tell what
+ * they will run. Their time stays with the caller on every hook, so that the hooks agree. */
 static bool
 is_called_by_included_code(State *state, Hook hook, PyFrameObject *frame)
 {
@@ -146,7 +145,7 @@ filtered_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bo
         }
         return false;
     }
-    const void *token = thread->track->top->builtin; /* or else it has called itself */
+    const void *token = thread->track->top->builtin; /* another frame's, if the callee recursed */
     if (token != (frame ? frame : PyEval_GetFrame())) {
         return false;
     }
@@ -159,7 +158,7 @@ filtered_catch_up(State *state, Hook hook, PyObject *code)
 {
     const Thread *thread =
         filtered_includes(state, hook, code, NULL) ? recorded_thread(state, hook) : NULL;
-    /* An outer call of the same code can be on top only if the hook hears of this code already. */
+    /* An outer call of the same code can be on top only if the hook gets this code's events. */
     if (thread != NULL && !track_top_is(thread->track, code)) {
         enter_included(state, hook, code, NULL);
     }

@@ -13,10 +13,10 @@ static _Atomic(State *) served; /* NULL unless a profiler is running */
 
 static _Thread_local struct {
     bool busy;           /* an event may reach an allocator that is instrumented too */
-    uint64_t attachment; /* the thread's, when it last had the GIL; 0 if it had no track */
+    uint64_t attachment; /* Thread.attachment when it last had the GIL; 0 without a track */
     TimeSource source;
     bool has_timeline;
-    DeferredCalls *deferred; /* NULL while nothing waits */
+    DeferredCalls *deferred; /* NULL while no call is deferred */
 } own;
 
 static atomic_int gilless_users; /* threads that are using `served` without the GIL */
@@ -55,9 +55,9 @@ follow(State *state)
 
 const HookOperations c_calls_hook = {.follow = follow};
 
-/* Sends the thread's next event down the general path, which catches up. The GIL's holder may be
- * reading the shared track cache, but finds it invalid both before and after. The field is not
- * atomic, because that would slow every event. */
+/* Sends the thread's next event down the general path, which calls c_calls_catch_up. The GIL's
+ * holder may be reading the shared track cache, but finds it invalid both before and after. The
+ * field is not atomic, because that would slow every event. */
 static void
 expire_own_track_cache(void)
 {

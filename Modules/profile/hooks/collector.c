@@ -1,4 +1,4 @@
-/* gc=True: hears of garbage collections through gc.callbacks. */
+/* gc=True: records garbage collections, which gc.callbacks reports. */
 #include "profile/hooks/hooks.h"
 
 #define own_state(state) (&module_state(state)->collector)
@@ -71,7 +71,7 @@ prepare(State *state)
     return own->callbacks ? 0 : -1;
 }
 
-/* It serves beside whichever hook hears of calls, and so always passes to the next. */
+/* This hook works beside the one that reports calls, so it never returns 1. */
 static int
 install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
 {

@@ -30,7 +30,7 @@ struct DeferredCalls {
     size_t unrecorded; /* calls that are open above `top` */
     bool lost_calls;
 
-    /* For the timeline, which may be freed at any moment: the calls longer than the threshold. */
+    /* The calls longer than `threshold`. The real timeline may be freed while the GIL is away. */
     TimedCall *timed;
     size_t timed_count, timed_room;
     int64_t threshold;
@@ -197,7 +197,7 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
         else if (path == stretch || path->open) {
             return true;
         }
-        else { /* leaving counts a call of its own, here one that takes no time */
+        else { /* track_leave counts a call too many, which takes no time */
             credit(track, -1, 0);
             track_leave(track, track->top->start);
             path = path->record.parent;
@@ -205,7 +205,7 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
     }
 }
 
-/* After the graft, which gives each of their functions a row. */
+/* This must follow the graft, which gives each span's function an entry. */
 static void
 add_spans(const DeferredCalls *deferred, const Track *track)
 {

@@ -1,7 +1,7 @@
-/* On 3.11 a profile function slows down every instruction, and a frame evaluator only the calls.
- * But the evaluator serves the whole interpreter, and puts every thread's Python calls on the C
- * stack. So at the first sign of trouble it hands its profilers over to the setprofile hook, which
- * then reports the returns of the calls that are open. */
+/* The frame hook, a PEP 523 frame evaluator for 3.11, where a profile function slows down every
+ * instruction and an evaluator only the calls. But the evaluator serves the whole interpreter, and
+ * puts every thread's Python calls on the C stack. So at the first sign of trouble it hands its
+ * profilers over to the setprofile hook, which then reports the returns of the open calls. */
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
@@ -14,7 +14,7 @@ static const uintptr_t TIMER_GRACE = 16384;
 static State *owner;    /* while a running profiler uses this hook */
 static Evaluator *slot; /* the main interpreter's */
 
-/* Spares the other threads a record, and the search for it. */
+/* Spares the threads that were never enabled a search for their record. */
 static _Thread_local bool may_be_recorded;
 
 static PyObject *evaluate(PyThreadState *tstate, Frame *frame, int throwing);
@@ -44,7 +44,7 @@ thread_state_of(const Thread *thread)
     return tstate;
 }
 
-/* Moves all its profilers to setprofile, with their open calls. Runs no code. */
+/* Moves this hook's profilers to setprofile, with their open calls. Runs no code. */
 static void
 hand_over(State *state)
 {
@@ -96,7 +96,7 @@ static PyObject *
 evaluate(PyThreadState *tstate, Frame *frame, int throwing)
 {
     State *state = owner;
-    if (unlikely(state == NULL)) { /* another tool has put back what it found */
+    if (unlikely(state == NULL)) { /* another tool has restored us after we left */
         uninstall();
         return evaluate_by_default(tstate, frame, throwing);
     }
@@ -134,8 +134,8 @@ evaluate(PyThreadState *tstate, Frame *frame, int throwing)
 bool
 frames_can_serve(const State *state, const Options *options)
 {
-    /* An evaluator would see more of each thread than setprofile does, so threads="all" is left to
-     * that. And awaits and `only` need the current frame, which an evaluator is outside of. */
+    /* threads="all" is left to setprofile, because an evaluator would see more of each thread.
+     * `awaits` and `only` need the current frame, which is not yet current in an evaluator. */
     if (options->builtins || options->all_threads || options->awaits || options->filtered) {
         return false;
     }
@@ -154,7 +154,7 @@ install(Profiler *profiler, Thread *thread, Options *options)
     State *state = profiler->state;
     bool wanted = options->hook == HOOK_BEST || options->hook == HOOK_FRAMES;
     if (wanted && frames_can_serve(state, options)) {
-        /* Asked now, because a hand-over cannot take no for an answer. */
+        /* Audit now, because a hand-over later cannot be refused. */
         if (PySys_Audit("sys.setprofile", NULL) < 0) {
             return -1;
         }
@@ -175,7 +175,7 @@ install(Profiler *profiler, Thread *thread, Options *options)
     return 0;
 }
 
-/* Gives up if no profiler needs it, if options rule it out, or if another tool has its place. */
+/* Hands over if no profiler needs this hook, options rule it out, or another tool replaced it. */
 static void
 follow(State *state)
 {

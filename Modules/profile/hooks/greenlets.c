@@ -1,5 +1,5 @@
-/* Hears of greenlet switches through greenlet.settrace, once the program has imported greenlet.
- * All of this may run arbitrary code, and none of it raises. */
+/* Receives greenlet switches through greenlet.settrace, once the program has imported greenlet. Any
+ * function here may run Python code, and none raises. */
 #include "profile/hooks/hooks.h"
 
 #define greenlet_module(state) (module_state(state)->greenlets.module)
@@ -14,7 +14,7 @@ enum {
     TRACER_PREVIOUS
 };
 
-/* Or may be, in some context. */
+/* Whether a profiler records the thread, or may record a context on it. */
 static bool
 is_recorded(const Thread *thread)
 {
@@ -33,8 +33,8 @@ is_greenlet_package(PyObject *code)
            (strstr(file, "greenlet/__init__") || strstr(file, "greenlet\\__init__"));
 }
 
-/* Called when a thread starts to record and when it calls something new, so that the steady state
- * pays nothing. `code` is the new function, or NULL. */
+/* Looks for greenlet in sys.modules. This is done only when a thread starts to record or calls a
+ * new function, so that the steady state pays nothing. `code` is the new function, or NULL. */
 static void
 look_for_module(Thread *thread, PyObject *code)
 {
@@ -57,7 +57,7 @@ look_for_module(Thread *thread, PyObject *code)
     PyErr_Clear();
 }
 
-/* The name `switch` would not tell: our own scopes have such a method too. */
+/* Goes by the type, because our own scopes have a method named `switch` too. */
 static bool
 is_a_greenlets_method(PyObject *builtin)
 {
@@ -161,7 +161,7 @@ on_switch(PyObject *self, PyObject *const *args, Py_ssize_t nargs)
 static PyMethodDef tracer_definition = {
     "fastlsprof_greenlet_tracer", (PyCFunction)(void (*)(void))on_switch, METH_FASTCALL, NULL};
 
-/* The tracer itself, unless it is ours: then the one that it stands in front of. Borrowed. */
+/* If the tracer is ours, returns the one that it replaced, or else the tracer itself. Borrowed. */
 static PyObject *
 without_ours(const State *state, PyObject *tracer)
 {

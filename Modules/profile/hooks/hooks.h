@@ -1,4 +1,5 @@
-/* The ways to hear of calls and switches. Each only translates what it hears for the engine. */
+/* A hook is one way to receive the interpreter's events, which it translates for the engine. This
+ * header has what control.c knows of them all: their state and their operations. */
 #pragma once
 
 #include "profile/context/contexts.h"
@@ -12,8 +13,8 @@ typedef struct {
 typedef struct {
     PyObject *tool_name, *callbacks, *disable, *set_local_events;
     bool is_monitoring;
-    bool holds_ids; /* outlasts the watching, if a fork or an error cuts its end short */
-    int discovery_tool, event_tool; /* this and the next: see watched.h */
+    bool holds_ids; /* outlasts is_monitoring if a fork or an error interrupts the stop */
+    int discovery_tool, event_tool; /* tool ids; see local_tools.h */
     Table monitored;
 } LocalState;
 
@@ -22,16 +23,16 @@ typedef struct {
 } CollectorState;
 
 typedef struct {
-    Py_tracefunc function; /* the one for this state's clock */
+    Py_tracefunc function; /* the profile function for this state's clock */
     PyObject *sys_setprofile;
-    PyObject *for_new_threads, *displaced; /* given to threading.setprofile, and there before */
+    PyObject *for_new_threads, *displaced; /* our hook for new threads, and the one before it */
 } SetprofileState;
 
 typedef struct {
     PyObject *sys_modules, *name, *module; /* of greenlet's extension, once it is imported */
 } GreenletsState;
 
-/* The frame hook, the C calls and the marks serve a whole process, so their state is static. */
+/* The hooks for frames, C calls and scopes serve the whole process, so their state is static. */
 typedef struct {
     State engine, context_state;
     _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
@@ -52,7 +53,7 @@ typedef struct {
     /* With the world stopped, as any profiler starts, stops or gets new options. */
     void (*follow)(State *);
 
-    /* The rest may run audit hooks, and so any code. The caller holds `changing_hooks`. */
+    /* The remaining operations may run audit hooks. The caller holds `changing_hooks`. */
 
     /* Returns 1, and sets options->hook, if this hook will serve; 0 passes to the next. */
     int (*install)(Profiler *, Thread *, Options *options);
@@ -72,8 +73,8 @@ PyObject *setprofile_call(PyObject *profiler, PyObject *args, PyObject *kwargs);
 State *setprofile_state(void);
 
 #if !HAVE_MONITORING
-/* Has the lines of the calling thread's frame reported, or with NULL, takes our trace function off.
- * False for lack of memory. */
+/* Asks for line events from a frame of the calling thread, or with NULL, removes our trace
+ * function. Returns false for lack of memory. */
 bool settrace_follow(PyFrameObject *frame);
 #else
 #define settrace_follow(frame) true

@@ -1,4 +1,4 @@
-/* sys.monitoring for only=...: local events on the chosen code, and on what it calls directly. */
+/* The hook for only=... from 3.12: local sys.monitoring events on included code and its callees. */
 #include "profile/hooks/local_tools.h"
 
 #if HAVE_MONITORING
@@ -15,7 +15,7 @@ enum {
 #define has_code(args, nargsf, count) \
     (likely(PyVectorcall_NARGS(nargsf) >= (count)) && likely(PyCode_Check((args)[ARG_CODE])))
 
-/* See chosen.h. */
+/* Passes on the exception of a signal handler that ran inside the filter. */
 static PyObject *
 none_unless_interrupted(void)
 {
@@ -38,7 +38,7 @@ monitor_if_included(Profiler *profiler, PyFrameObject *frame)
     }
 }
 
-/* Has each running profiler judge the current frame's code. Returns whether that could be done. */
+/* Asks each running profiler's filter about the current frame's code. Returns false on failure. */
 static bool
 discover(State *state, PyObject *code)
 {
@@ -62,7 +62,7 @@ discover(State *state, PyObject *code)
     return !PyErr_Occurred();
 }
 
-/* The code whose start the recorder last heard of, if that was not on the plain path. */
+/* The code that the event tool last entered, if that was not on the plain path. */
 static _Thread_local const PyObject *last_entered;
 
 static PyObject *
@@ -72,13 +72,13 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
     if (!has_code(args, nargsf, 1)) {
         Py_RETURN_NONE;
     }
-    /* A call that the recorder has entered must not count again, even if it was closed since. */
+    /* A call that the event tool has entered must not count again, even if it was closed since. */
     if (!code_reports_start_to(args[ARG_CODE], local_state(state)->event_tool)) {
         last_entered = NULL;
     }
     bool entered = last_entered == args[ARG_CODE];
     filtered_includes(state, HOOK_LOCAL, args[ARG_CODE],
-                      NULL); /* so that the thread takes notice */
+                      NULL); /* runs the checks on a new function */
     if (PyErr_Occurred() || !discover(state, args[ARG_CODE])) {
         return none_unless_interrupted();
     }
@@ -99,7 +99,7 @@ enter(State *state, PyObject *code)
     return none_unless_interrupted();
 }
 
-/* This one is global, and may be the first that we hear of a generator. */
+/* PY_THROW is a global event, and may be the first event that we get from a generator. */
 static PyObject *
 on_throw(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -130,7 +130,7 @@ leave(const Callback *self, PyObject *const *args, size_t nargsf)
     bool raised = self->kind == EVENT_PY_UNWIND;
     if (filtered_leave(self->state, HOOK_LOCAL, args[ARG_CODE], NULL, raised) &&
         PyVectorcall_NARGS(nargsf) == 3) {
-        PyObject *code = generator_code(args[2]); /* chosen code is about to resume what it got */
+        PyObject *code = generator_code(args[2]); /* included code is about to resume it */
         if (code != NULL) {
             monitor_frames(self->state, code);
             Py_DECREF(code);
@@ -139,8 +139,8 @@ leave(const Callback *self, PyObject *const *args, size_t nargsf)
     Py_RETURN_NONE;
 }
 
-/* Watches the Python function that a call will come to, or else returns what the call should be
- * recorded as, if anything: a new reference to a label. */
+/* Monitors the Python function that a call will reach. If there is none, returns a new reference to
+ * the label under which to record the call, or NULL or None for no record. */
 static PyObject *
 follow_call(Profiler *profiler, PyObject *callable, int wrappers)
 {
@@ -205,7 +205,7 @@ on_any_call_end(State *state, PyObject *const *args)
     PyObject *callable = args[ARG_CALLABLE];
     const Profiler *profiler = filtered_profiler(state, HOOK_LOCAL);
     if (profiler == NULL || filter_recall(profiler, IS_INCLUDED, args[ARG_CODE]) != Py_True) {
-        Py_RETURN_NONE; /* another profiler has chosen it */
+        Py_RETURN_NONE; /* only another profiler's filter includes this code */
     }
     if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
         event_leave_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable, false);
@@ -253,8 +253,8 @@ on_call_end(State *state, TimeSource source, PyObject *const *args)
     return track && track_top_is(track, args[ARG_CODE]) ? Py_None : on_any_call_end(state, args);
 }
 
-/* One function for the busy events, as in monitoring.c. The plain path knows chosen code only: the
- * rest has rows under other keys. */
+/* One function serves all busy events, as in monitoring.c. The plain path finds only included code,
+ * because opaque callees have other keys. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf)
 {
@@ -296,8 +296,8 @@ on_line(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     Py_RETURN_NONE;
 }
 
-/* A loop within one line hits that line at each turn, as sys.settrace has it, but there is no LINE
- * event. Such a jump is remembered under its code and offset, with its line as `wanted`. */
+/* A loop within one line hits that line at each turn, as with sys.settrace, but raises no LINE
+ * event. Such a jump is kept in `monitored` by its code and offset, with its line as `wanted`. */
 static PyObject *
 on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -343,7 +343,7 @@ static const CallbackSpec CALLBACKS[] = {
     {EVENT_JUMP, .function = on_jump},
 };
 
-/* Put off until it is needed, as most programs never do. A callback's kind is its events. */
+/* Makes the callbacks. This waits for first use, because most programs never need them. */
 static int
 prepare(State *state)
 {
@@ -402,7 +402,7 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
     if (profiler->hook != HOOK_LOCAL || was_running) {
         return;
     }
-    /* What the scout has met for another profiler, it will not meet again. */
+    /* Ask about the code that was discovered for other profilers: it raises no discovery again. */
     Cursor cursor = table_cursor(&local_state(profiler->state)->monitored);
     for (const MonitoredCode *each; (each = cursor_next(&cursor));) {
         PyObject *code = (PyObject *)each->record.key;

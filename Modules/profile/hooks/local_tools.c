@@ -1,7 +1,7 @@
 #include "profile/hooks/local_tools.h"
 
 #if HAVE_MONITORING
-/* From the least to the most wanted by others. Hypothesis takes 3, and a full profile 2. */
+/* Tool ids, from the least to the most used by others. Hypothesis takes 3, and a full profile 2. */
 static const int IDS[] = {4, 5, 3, 2};
 
 static int
@@ -38,7 +38,7 @@ monitor_code(State *state, PyObject *code, int events, PyObject *module)
     }
     int tool = own->event_tool;
     world_start();
-    /* Without a GIL, another thread may want more in the meantime, or stop the watching. */
+    /* Without a GIL, another thread may meanwhile want more events, or stop the tools. */
     for (int sent = monitored ? monitored->events : 0;
          monitored != NULL && sent != monitored->wanted;) {
         sent = monitored->wanted;
@@ -63,7 +63,7 @@ register_callbacks(const State *state, int tool, bool install)
     const LocalState *own = local_state(state);
     int status = 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(own->callbacks) && status == 0; i++) {
-        if ((i == 0) == (tool == own->discovery_tool)) { /* the scout's is the first */
+        if ((i == 0) == (tool == own->discovery_tool)) { /* the first callback is its only one */
             status = monitoring_register(tool, PyTuple_GET_ITEM(own->callbacks, i), install);
         }
     }
@@ -89,7 +89,7 @@ local_tools_start(State *state)
     if (count < 2) {
         return own->is_monitoring;
     }
-    /* The higher id is called first. So the scout can see whether the recorder had the event. */
+    /* The higher id is called first, so discovery can see whether the event tool had the event. */
     world_stop();
     own->discovery_tool = Py_MIN(ids[0], ids[1]);
     own->event_tool = Py_MAX(ids[0], ids[1]);
@@ -100,7 +100,7 @@ local_tools_start(State *state)
         monitoring_call(state, "use_tool_id", "iO", own->event_tool, own->tool_name) == 0 &&
         register_callbacks(state, own->discovery_tool, true) == 0 &&
         register_callbacks(state, own->event_tool, true) == 0 &&
-        /* These two cannot be local. */
+        /* PY_UNWIND and PY_THROW cannot be local events. */
         monitoring_call(state, "set_events", "ii", own->event_tool,
                         EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
         monitoring_call(state, "set_events", "ii", own->discovery_tool,
@@ -113,7 +113,7 @@ local_tools_start(State *state)
     return started ? 1 : -1;
 }
 
-/* Keeps the first exception of several steps, none of which may be left out. */
+/* Keeps the first exception from a series of steps that must all be taken. */
 static void
 keep_first(SavedError *first, int status)
 {

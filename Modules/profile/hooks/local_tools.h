@@ -1,8 +1,9 @@
-/* The code that the local hook has asked events of, and the two tool ids that it holds for that.
+/* The two sys.monitoring tools of local.c, and the code on which they have asked for events.
  *
- * The scout hears once of each place where a frame starts or resumes, and disables itself there.
- * The recorder has local events only, on the code that needs them. With one id, disabling the
- * first would silence the second. Nothing here leaves an exception set unless it returns -1. */
+ * The discovery tool gets one global event from each place where a frame starts or resumes, and
+ * disables itself there. The event tool has local events, on the code that needs them. With a
+ * single id, disabling the global event would silence the local one. Only a result of -1 sets an
+ * exception. */
 #pragma once
 
 #include "profile/hooks/monitoring.h"
@@ -10,9 +11,9 @@
 #if HAVE_MONITORING
 typedef struct {
     Record record;    /* the key is the code, owned */
-    PyObject *module; /* owned: the `__name__` of its globals, once the scout has met it */
+    PyObject *module; /* owned: the `__name__` of its globals, once it is discovered */
     int wanted;
-    atomic_int events; /* those of the wanted ones that the interpreter sends already */
+    atomic_int events; /* the wanted events that the interpreter sends already */
 } MonitoredCode;
 
 #define local_state(state) (&module_state(state)->local)
@@ -31,7 +32,7 @@ monitored_has(const State *state, PyObject *code, int events)
            (atomic_load_explicit(&monitored->events, memory_order_relaxed) & events) == events;
 }
 
-/* Adds events to the code's. With a module, notes that the scout has met it. */
+/* Asks for more events from the code. A `module` also records that the code was discovered. */
 void monitor_code(State *state, PyObject *code, int events, PyObject *module);
 
 /* Returns 1 if the ids are ours, and 0 if other tools leave too few. */

@@ -1,4 +1,4 @@
-/* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
+/* The usual hook from 3.12: one set of global sys.monitoring callbacks, shared by all profilers. */
 #include "profile/hooks/monitoring.h"
 
 #if HAVE_MONITORING
@@ -16,8 +16,8 @@ typedef enum {
     ANY_CALL_END
 } CallbackKind;
 
-/* A plain call unwraps a bound method. A call with *args does not, and what it runs is then like
- * anything that C calls. */
+/* A plain call unwraps a bound method. A call with *args does not, so the function inside is called
+ * from C, and raises no event. */
 bool
 call_unwraps_method(PyObject *const *args)
 {
@@ -83,7 +83,7 @@ on_builtin_call(State *state, PyObject *builtin)
     Py_RETURN_NONE;
 }
 
-/* on_call, for the usual callables, which can be told apart without a call. */
+/* A quick on_call for the usual callables, which can be told apart without a function call. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_call_quickly(State *state, TimeSource source, PyObject *const *args)
 {
@@ -105,9 +105,9 @@ try_leave(State *state, TimeSource source, bool timelines, CalleeKind kind, PyOb
                      : event_try_leave(state, HOOK_MONITORING, source, kind, callee);
 }
 
-/* On the counter, whatever it calls, it calls last, and so it has no registers to save. The
- * interpreter calls every callback from one place, and the CPU predicts these branches better than
- * a jump from there to one of five functions. */
+/* One function serves all events. The interpreter calls every callback from one place, and the CPU
+ * predicts these branches better than a jump from there to one of five functions. On the CPU
+ * counter it makes only tail calls, and so has no registers to save. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf, bool timelines)
 {
@@ -238,7 +238,7 @@ on_event_with_contexts(PyObject *object, PyObject *const *args, size_t nargsf, P
     return result;
 }
 
-/* For the local hook's callbacks too. */
+/* Picks each callback's function to suit the running profilers. It serves local.c's too. */
 static void
 follow(State *state)
 {
@@ -342,7 +342,7 @@ monitoring_id_status(const State *state, int tool, const PyObject *our_name)
     return status;
 }
 
-/* 1: events flow. 0: another tool holds the id. */
+/* Takes the tool id and asks for events. Returns 1, or 0 if another tool holds the id, or -1. */
 static int
 subscribe(State *state, bool builtins)
 {
@@ -407,7 +407,7 @@ trim(Thread *thread)
     if (events != 0) {
         return 0;
     }
-    /* An audit hook may refuse the first step, but the id is given back all the same. */
+    /* An audit hook may refuse to unregister the callbacks, but the id is given back anyway. */
     int result = register_callbacks(state, false);
     free_tool_id(state);
     return result;

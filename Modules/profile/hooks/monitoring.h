@@ -1,4 +1,4 @@
-/* What the two hooks that use sys.monitoring share. */
+/* What monitoring.c and local.c, the two hooks that use sys.monitoring, share. */
 #pragma once
 
 #include "profile/hooks/hooks.h"
@@ -8,18 +8,18 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     State *state;
-    int kind;         /* what the hook's function tells its callbacks apart by */
+    int kind;         /* tells apart the callbacks that share a function */
     PyObject *module; /* owned; keeps `state` alive */
 
-    /* While any profiler follows a context, `vectorcall` calls the first and then the second. */
+    /* While any profiler follows a context, `vectorcall` calls both of these in turn. */
     vectorcallfunc for_thread, for_context;
-    vectorcallfunc for_timelines; /* if given, it stands in for the first while one is on */
+    vectorcallfunc for_timelines; /* replaces for_thread while a timeline is on */
     int events;
     Hook hook;
     Moment moment;
 } Callback;
 
-/* Never too high, and quicker than PyVectorcall_NARGS: the cast drops the flag in the top bit. */
+/* A quicker PyVectorcall_NARGS, which is never too high: the cast drops the flag in the top bit. */
 static inline uint32_t
 argument_count(size_t nargsf)
 {
@@ -79,7 +79,7 @@ calls_builtin(const State *state, PyObject *callable, PyObject *first)
     return !PyFunction_Check(callable) && is_c_function(callable);
 }
 
-/* The same for the usual builtins only, which can be told apart without a call. */
+/* calls_builtin for the usual builtins only, which can be told apart without a function call. */
 static inline bool
 calls_usual_builtin(const State *state, PyObject *callable, PyObject *first)
 {
@@ -88,7 +88,7 @@ calls_usual_builtin(const State *state, PyObject *callable, PyObject *first)
                : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
 }
 
-/* Of a CALL event for a bound method: whether its end will be reported, for the function inside. */
+/* Given the CALL event of a bound method, whether the function inside it will get an end event. */
 bool call_unwraps_method(PyObject *const *args);
 
 /* Whether sys.monitoring can still be used: shutdown empties sys. */
@@ -117,6 +117,6 @@ typedef enum {
     ID_TAKEN
 } IdStatus;
 
-/* Asked every time, because any code can free an id under us and take it for itself. */
+/* Who holds a tool id. This is never cached, because any code can free our id and take it. */
 IdStatus monitoring_id_status(const State *state, int tool, const PyObject *our_name);
 #endif

@@ -1,4 +1,4 @@
-/* timeline=True: hears of the scopes that the main interpreter's threads mark with the GIL held. */
+/* timeline=True: receives the scopes that threads of the main interpreter enter with the GIL. */
 #include "profile/hooks/hooks.h"
 
 static _Atomic(State *) served;
@@ -15,7 +15,7 @@ on_scope(ScopeEvent event, ScopeKey owner, const ScopeInfo *info)
     PyObject *module = Py_NewRef(state->module);
     SavedError pending = error_save();
     PyThreadState_EnterTracing(tstate);
-    /* Each task and greenlet has a context, but a thread's is made only when it is first needed. */
+    /* A task or greenlet is known by its context. A thread has none until it first needs one. */
     if (current_context(tstate) == NULL) {
         Py_XDECREF(PyContext_CopyCurrent());
     }

@@ -1,4 +1,4 @@
-/* sys.setprofile: one hook for each thread. */
+/* The sys.setprofile hook: a profile function on each thread. Every version can use it. */
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
@@ -66,7 +66,7 @@ dispatch_all(State *state, PyFrameObject *frame, int what, PyObject *arg)
     }
 }
 
-/* Returns -1 with the exception of a signal handler; see chosen.h. */
+/* Returns -1 with the exception of a signal handler; see filtered_events.h. */
 static Py_NO_INLINE int
 dispatch_through_filter(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
@@ -204,9 +204,9 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
     }
     State *state = ((Profiler *)profiler)->state;
     Py_INCREF(profiler);
-    if (current_profile_object() == profiler) { /* rather than called by another tool's hook */
+    if (current_profile_object() == profiler) { /* and not called by another tool */
         refresh_hook_quietly(state);
-        /* The call that took the hook away was seen to start, but not to end. */
+        /* The sys.setprofile call that removed our C hook was seen to start, but not to end. */
         dispatch_all(state, NULL, PyTrace_C_RETURN, own_state(state)->sys_setprofile);
     }
     int status = 0;
@@ -278,7 +278,7 @@ on_enabled(Profiler *profiler, Thread *thread, bool was_running)
     }
 }
 
-/* For the calling thread and new ones. Other threads remove their hook at their next event. */
+/* Unhooks the calling thread and new ones. Other threads remove their hook at their next event. */
 static int
 trim(Thread *thread)
 {

@@ -1,8 +1,8 @@
 /* Line events on 3.11, which only a thread's trace function gets.
  *
- * Ours stands in front of a debugger's or coverage's, and leaves its object in place, so that
- * sys.gettrace() gives what it did. If they put theirs back, the next profile event restores ours.
- */
+ * Ours stands in front of a debugger's or coverage's, and keeps that tool's object, so
+ * sys.gettrace() is unchanged. If the tool puts its function back, the next profile event restores
+ * ours. */
 #include "profile/hooks/hooks.h"
 
 #if !HAVE_MONITORING
@@ -11,7 +11,7 @@
 /* The key in the thread's dict, and the name, of a capsule with the other tool's function. */
 static const char DISPLACED[] = "fastlsprof.displaced_trace_function";
 
-/* In the switch of a frame whose line events the other tool has turned off. */
+/* The value that we store in f_trace_lines where the other tool has turned line events off. */
 static const char FOR_US_ONLY = 2;
 
 static void
@@ -28,7 +28,7 @@ static int
 trace_alone(PyObject *object, PyFrameObject *frame, int what, PyObject *arg)
 {
     record_line(frame, what);
-    if (what == PyTrace_CALL && setprofile_state() == NULL) { /* the program took that hook */
+    if (what == PyTrace_CALL && setprofile_state() == NULL) { /* our hook was replaced */
         settrace_follow(NULL);
     }
     return 0;

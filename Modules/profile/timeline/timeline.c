@@ -3,7 +3,7 @@
 #include <float.h>
 #include <math.h>
 
-/* A span's list is the exponent and the first bits of its duration as a double. */
+/* The number of a span's list is the exponent and the leading bits of its duration as a double. */
 typedef union {
     double value;
     uint64_t bits;
@@ -98,7 +98,7 @@ timeline_raise(Timeline *timeline, int64_t threshold)
     end_turn(timeline);
 }
 
-/* Every slot is in one of the lists, so this finds some. */
+/* Frees the slots of the shortest spans. Every slot is in a list, so the loop ends. */
 static void
 raise_threshold(Timeline *timeline)
 {

@@ -20,12 +20,12 @@ typedef struct {
     int64_t duration;
     uint64_t thread_id;
     uint32_t next;        /* the slot after this one in its list, counted from 1 */
-    uint32_t serial : 31; /* in order of ending, which tells a caller from a callee as long as it */
+    uint32_t serial : 31; /* rises as spans end, to tell a caller from a callee of its length */
     uint32_t owns : 1;
 } Span;
 
 typedef struct {
-    _Atomic int64_t threshold; /* every span longer than this is here, and no other counts */
+    _Atomic int64_t threshold; /* every longer span is kept; shorter ones are to be ignored */
     Lock lock;
     uint32_t room, used, serial;
     uint32_t free, shortest; /* the first slot to use again, and the first list still kept */
@@ -35,11 +35,11 @@ typedef struct {
     Span spans[];
 } Timeline;
 
-/* It has some spare room, as the threshold rises by a whole list at a time. NULL without memory. */
+/* Allocates spare room, because the threshold drops a whole list at once. NULL without memory. */
 Timeline *timeline_new(size_t wanted);
 void timeline_free(Timeline *timeline);
 
-/* These two need the world stopped. */
+/* The next two functions need the world stopped. */
 void timeline_clear(Timeline *timeline);
 void timeline_start(Timeline *timeline, Ticks now); /* unless it has started */
 
@@ -49,7 +49,7 @@ timeline_wants(const Timeline *timeline, int64_t duration)
     return duration > atomic_load_explicit(&timeline->threshold, memory_order_relaxed);
 }
 
-/* Says that spans up to that length are missing. */
+/* Raises the threshold, to record that spans up to that length may be missing. */
 void timeline_raise(Timeline *timeline, int64_t threshold);
 
 void timeline_add_fields(Timeline *timeline, const void *what, Ticks start, int64_t duration,
