@@ -20,18 +20,3 @@ scope_info_make(const char *name, const char *layer, const char *phase, bool sub
     info.key = (ScopeKey)(uintptr_t)(hash ? hash : 1); /* NOLINT(performance-no-int-to-ptr) */
     return info;
 }
-
-size_t
-scope_texts_size(const ScopeInfo *info)
-{
-    return strlen(info->name) + strlen(info->layer) + strlen(info->phase) + 3;
-}
-
-void
-scope_texts_copy(const ScopeInfo *info, char *texts)
-{
-    size_t name = strlen(info->name) + 1, layer = strlen(info->layer) + 1;
-    memcpy(texts, info->name, name);
-    memcpy(texts + name, info->layer, layer);
-    memcpy(texts + name + layer, info->phase, strlen(info->phase) + 1);
-}

@@ -17,8 +17,21 @@ typedef struct {
 ScopeInfo scope_info_make(const char *name, const char *layer, const char *phase, bool subtract);
 
 /* A scope's texts are its name, layer and phase in one block, each ending in a NUL. */
-size_t scope_texts_size(const ScopeInfo *info);
-void scope_texts_copy(const ScopeInfo *info, char *texts);
+static inline size_t
+scope_texts_size(const ScopeInfo *info)
+{
+    return strlen(info->name) + strlen(info->layer) + strlen(info->phase) + 3;
+}
+
+static inline void
+scope_texts_copy(const ScopeInfo *info, char *texts)
+{
+    size_t name = strlen(info->name) + 1, layer = strlen(info->layer) + 1;
+    size_t phase = strlen(info->phase) + 1;
+    memcpy(texts, info->name, name);
+    memcpy(texts + name, info->layer, layer);
+    memcpy(texts + name + layer, info->phase, phase);
+}
 
 typedef enum {
     SCOPE_ENTER,

@@ -113,11 +113,10 @@ context_thread_before_event(ContextThread *self, Moment moment, PyObject *code)
 }
 
 void
-context_thread_after_event(ContextThread *self)
+context_thread_wait_if_unwound(ContextThread *self)
 {
     const Track *track = self->base.track;
-    if (self->phase != TASK_RUNNING && !self->is_waiting &&
-        (track == NULL || !track_has_open_calls(track))) {
+    if (!self->is_waiting && (track == NULL || !track_has_open_calls(track))) {
         self->phase = TASK_SUSPENDED;
         begin_wait(self, self->waiter_count);
     }

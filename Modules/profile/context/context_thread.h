@@ -33,5 +33,5 @@ void context_thread_free(ContextThread *self); /* may run any code */
 
 /* The next three functions need the context thread to be selected: see threads_select. */
 void context_thread_before_event(ContextThread *self, Moment moment, PyObject *code);
-void context_thread_after_event(ContextThread *self);
-void context_thread_park(ContextThread *self); /* its greenlet is switched out, with calls open */
+void context_thread_wait_if_unwound(ContextThread *self); /* unless it is TASK_RUNNING */
+void context_thread_park(ContextThread *self);            /* its greenlet is switched out */

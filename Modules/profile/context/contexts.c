@@ -219,41 +219,36 @@ current_thread(State *state)
     return likely(known) ? last.thread : look_up_current_thread(state, tstate);
 }
 
-static Delivery
-begin_delivery(ContextThread *thread)
+static void
+deliver_to(Delivery *delivery, ContextThread *thread)
 {
     Thread *base = &thread->base;
+    *delivery = (Delivery){(Profiler *)Py_NewRef(base->enabled), base, threads_select(base)};
     base->uses++;
-    return (Delivery){base->state, (Profiler *)Py_NewRef(base->enabled), base,
-                      threads_select(base)};
 }
 
-static void
-end_delivery(const Delivery *delivery)
+void
+delivery_end(const Delivery *delivery)
 {
-    if (!PyErr_Occurred()) {
-        context_thread_after_event((ContextThread *)delivery->thread);
+    ContextThread *thread = (ContextThread *)delivery->thread;
+    if (thread->phase != TASK_RUNNING && !PyErr_Occurred()) {
+        context_thread_wait_if_unwound(thread);
     }
     thread_release(delivery->thread);
     threads_select(delivery->outer);
     Py_DECREF(delivery->profiler);
 }
 
-void
-delivery_next(Delivery *delivery, Hook hook, Moment moment, PyObject *code)
+bool
+delivery_begin(Delivery *delivery, State *state, Hook hook, Moment moment, PyObject *code)
 {
-    State *state = delivery->state;
-    delivery->state = NULL;
-    if (delivery->profiler != NULL) {
-        end_delivery(delivery);
-        return;
+    ContextThread *thread = current_thread(state);
+    if (thread == NULL || (hook != HOOK_BEST && thread->base.enabled->hook != hook)) {
+        return false;
     }
-    ContextThread *thread =
-        state->in_contexts > 0 && !PyErr_Occurred() ? current_thread(state) : NULL;
-    if (thread != NULL && (hook == HOOK_BEST || hook == thread->base.enabled->hook)) {
-        *delivery = begin_delivery(thread);
-        context_thread_before_event(thread, moment, code);
-    }
+    deliver_to(delivery, thread);
+    context_thread_before_event(thread, moment, code);
+    return true;
 }
 
 bool
@@ -268,9 +263,10 @@ contexts_leave_greenlet(State *state, PyObject *greenlet)
     Profiler *profiler = profiler_in(handle);
     ContextThread *thread = profiler ? find_thread(profiler, context) : NULL;
     if (thread != NULL) {
-        Delivery delivery = begin_delivery(thread);
+        Delivery delivery;
+        deliver_to(&delivery, thread);
         context_thread_park(thread);
-        end_delivery(&delivery);
+        delivery_end(&delivery);
     }
     Py_XDECREF(profiler);
     Py_XDECREF(handle);
@@ -348,7 +344,8 @@ contexts_start(Profiler *profiler)
     PyErr_Clear();
     ContextThread *thread = add_thread(profiler, true);
     if (thread != NULL && thread->base.enabled != NULL && frames != NULL) {
-        Delivery delivery = begin_delivery(thread);
+        Delivery delivery;
+        deliver_to(&delivery, thread);
         for (Py_ssize_t i = PyList_GET_SIZE(frames); i-- > 0 && !PyErr_Occurred();) {
             PyFrameObject *frame = (PyFrameObject *)PyList_GET_ITEM(frames, i);
             if (profiler->options.filtered) {
@@ -360,7 +357,7 @@ contexts_start(Profiler *profiler)
                                       frame_object_code(frame));
             }
         }
-        end_delivery(&delivery);
+        delivery_end(&delivery);
     }
     Py_XDECREF(frames);
 }

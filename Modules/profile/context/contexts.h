@@ -7,21 +7,34 @@
 
 #include "profile/context/context_thread.h"
 
-/* An event on its way to the profilers that receive it. */
+/* The context's turn at an event. */
 typedef struct {
-    State *state;           /* where to record the event now; NULL once the delivery is over */
-    Profiler *profiler;     /* owned: the context's, or NULL while it is the real thread's turn */
+    Profiler *profiler;     /* owned */
     Thread *thread, *outer; /* the context thread, and the one that was selected before it */
 } Delivery;
 
-void delivery_next(Delivery *delivery, Hook hook, Moment moment, PyObject *code);
+/* Returns false unless a profiler follows the current context through this hook. */
+bool delivery_begin(Delivery *delivery, State *state, Hook hook, Moment moment, PyObject *code);
+void delivery_end(const Delivery *delivery);
 
-/* Runs its body with `to.state` set to the main state, and again with the context state if a
- * profiler follows the current context through `hook`. An exception that the body leaves set
- * cancels the second turn. The body must not jump out of the loop. */
-#define FOR_THREAD_AND_CONTEXT(to, main_state, hook, moment, code)  \
-    for (Delivery to = {.state = (main_state)}; (to).state != NULL; \
-         delivery_next(&(to), hook, moment, code))
+/* Evaluates `record` with `to` declared as the main state, and then, unless that has `failed`, as
+ * the context state. It is a macro so that each hook gets straight code, with no indirect call. */
+#define DELIVER_UNLESS(failed, to, main_state, hook, moment, code, record) \
+    do {                                                                   \
+        State *to = (main_state); /* NOLINT(bugprone-macro-parentheses) */ \
+        (record);                                                          \
+        Delivery delivery;                                                 \
+        if (!(failed) && (to)->in_contexts > 0 &&                          \
+            delivery_begin(&delivery, to, hook, moment, code)) {           \
+            (to) = (to)->context_state;                                    \
+            (record);                                                      \
+            delivery_end(&delivery);                                       \
+        }                                                                  \
+    } while (0)
+
+/* The same for an event that cannot fail, and neither enters nor leaves Python code. */
+#define DELIVER(to, main_state, hook, record) \
+    DELIVER_UNLESS(false, to, main_state, hook, MOMENT_OTHER, NULL, record)
 
 int contexts_init(State *state, const Upcalls *upcalls);
 void contexts_free(State *state);

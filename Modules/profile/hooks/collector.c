@@ -32,9 +32,7 @@ on_collection(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     }
     PyThreadState_EnterTracing(tstate);
     bool starting = PyUnicode_CompareWithASCIIString(args[0], "start") == 0;
-    FOR_THREAD_AND_CONTEXT (to, state, HOOK_BEST, MOMENT_OTHER, NULL) {
-        record(to.state, starting);
-    }
+    DELIVER(to, state, HOOK_BEST, record(to, starting));
     PyThreadState_LeaveTracing(tstate);
     Py_RETURN_NONE;
 }

@@ -124,11 +124,8 @@ static void
 record_switch(State *state, PyObject *old, PyObject *new)
 {
     bool same_context = state->in_contexts > 0 && contexts_leave_greenlet(state, old);
-    FOR_THREAD_AND_CONTEXT (to, state, HOOK_BEST, MOMENT_OTHER, NULL) {
-        if (to.state == state || same_context) {
-            event_switch(to.state, old, new);
-        }
-    }
+    DELIVER(to, state, HOOK_BEST,
+            to == state || same_context ? event_switch(to, old, new) : (void)0);
 }
 
 static int unwatch_if_idle(Thread *thread);

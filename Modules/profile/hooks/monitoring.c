@@ -220,21 +220,27 @@ monitoring_callbacks(State *state, Hook hook, const CallbackSpec *specs, size_t 
     return tuple;
 }
 
+/* Calls the callback for the context state. The thread's `result` stands, unless this fails. */
+static inline PyObject *
+call_for_context(const Callback *self, PyObject *const *args, size_t nargsf, PyObject *result)
+{
+    Callback stand_in = {.state = self->state->context_state, .kind = self->kind};
+    if (status_of(self->for_context((PyObject *)&stand_in, args, nargsf, NULL)) < 0) {
+        Py_CLEAR(result);
+    }
+    return result;
+}
+
 static PyObject *
 on_event_with_contexts(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     const Callback *self = (Callback *)object;
-    PyObject *code = PyVectorcall_NARGS(nargsf) > ARG_CODE ? args[ARG_CODE] : NULL, *result = NULL;
-    FOR_THREAD_AND_CONTEXT (to, self->state, self->hook, self->moment, code) {
-        if (to.state == self->state) {
-            result = self->for_thread(object, args, nargsf, names);
-            continue;
-        }
-        Callback stand_in = {.state = to.state, .kind = self->kind};
-        if (status_of(self->for_context((PyObject *)&stand_in, args, nargsf, names)) < 0) {
-            Py_CLEAR(result);
-        }
-    }
+    State *state = self->state;
+    PyObject *result = NULL;
+    DELIVER_UNLESS(result == NULL || PyVectorcall_NARGS(nargsf) <= ARG_CODE, to, state, self->hook,
+                   self->moment, args[ARG_CODE],
+                   result = to == state ? self->for_thread(object, args, nargsf, names)
+                                        : call_for_context(self, args, nargsf, result));
     return result;
 }
 

@@ -21,9 +21,7 @@ on_scope(ScopeEvent event, ScopeKey owner, const ScopeInfo *info)
     }
     const void *task = current_context(tstate);
     if (task != NULL) {
-        FOR_THREAD_AND_CONTEXT (to, state, HOOK_BEST, MOMENT_OTHER, NULL) {
-            event_scope(to.state, task, event, owner, info);
-        }
+        DELIVER(to, state, HOOK_BEST, event_scope(to, task, event, owner, info));
     }
     PyThreadState_LeaveTracing(tstate);
     Py_DECREF(module);

@@ -102,11 +102,9 @@ dispatch_with_contexts(State *state, PyFrameObject *frame, int what, PyObject *a
     Moment moment = what == PyTrace_CALL                    ? MOMENT_ENTER
                     : what == PyTrace_RETURN && arg != NULL ? MOMENT_LEAVE
                                                             : MOMENT_OTHER;
-    PyObject *code = frame_object_code(frame);
-    int status = 0;
-    FOR_THREAD_AND_CONTEXT (to, state, HOOK_SETPROFILE, moment, code) {
-        status = dispatch_through_filter(to.state, frame, what, arg);
-    }
+    int status;
+    DELIVER_UNLESS(status < 0, to, state, HOOK_SETPROFILE, moment, frame_object_code(frame),
+                   status = dispatch_through_filter(to, frame, what, arg));
     return status;
 }
 

@@ -18,9 +18,10 @@ static void
 record_line(PyFrameObject *frame, int what)
 {
     State *state = what == PyTrace_LINE ? setprofile_state() : NULL;
-    FOR_THREAD_AND_CONTEXT (to, state, HOOK_SETPROFILE, MOMENT_OTHER, NULL) {
-        event_line(to.state, HOOK_SETPROFILE, frame_object_code(frame),
-                   PyFrame_GetLineNumber(frame));
+    if (state != NULL) {
+        DELIVER(to, state, HOOK_SETPROFILE,
+                event_line(to, HOOK_SETPROFILE, frame_object_code(frame),
+                           PyFrame_GetLineNumber(frame)));
     }
 }
 
