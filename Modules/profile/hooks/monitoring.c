@@ -224,7 +224,9 @@ monitoring_callbacks(State *state, Hook hook, const CallbackSpec *specs, size_t 
 static inline PyObject *
 call_for_context(const Callback *self, PyObject *const *args, size_t nargsf, PyObject *result)
 {
-    Callback stand_in = {.state = self->state->context_state, .kind = self->kind};
+    Callback stand_in; /* the functions read only these two fields */
+    stand_in.state = self->state->context_state;
+    stand_in.kind = self->kind;
     if (status_of(self->for_context((PyObject *)&stand_in, args, nargsf, NULL)) < 0) {
         Py_CLEAR(result);
     }

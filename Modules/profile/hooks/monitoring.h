@@ -9,12 +9,12 @@ typedef struct {
     vectorcallfunc vectorcall;
     State *state;
     int kind;         /* tells apart the callbacks that share a function */
+    int events;       /* those that it is registered for */
     PyObject *module; /* owned; keeps `state` alive */
 
     /* While any profiler follows a context, `vectorcall` calls both of these in turn. */
     vectorcallfunc for_thread, for_context;
     vectorcallfunc for_timelines; /* replaces for_thread while a timeline is on */
-    int events;
     Hook hook;
     Moment moment;
 } Callback;
