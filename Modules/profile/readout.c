@@ -299,14 +299,15 @@ readout_tracks(Profiler *profiler, bool clear, PyObject **spans)
     bool copied = copies != NULL && (snapshot != NULL) == clear;
     SpansCopy spans_copy = {0};
     double spans_unit = tracks_unit(profiler, counter_unit);
-    copied = copied && (profiler->timeline == NULL || spans_copy_kept(&spans_copy, profiler));
+    bool has_timeline = profiler->timeline != NULL;
+    copied = copied && (!has_timeline || spans_copy_kept(&spans_copy, profiler));
     for (Track *track = profiler->tracks; copied && track; track = track->next, copy++) {
         Ticks now = tracks_now(profiler, track), now_for_waits = awaits_now(profiler, track);
         copy->unit = track_unit(track, counter_unit);
         credit_open(track, now, now_for_waits, +1);
         copied = copy_track(copy, track);
         credit_open(track, now, now_for_waits, -1);
-        if (copied && track->timeline != NULL) {
+        if (copied && has_timeline) {
             spans_copy_open(&spans_copy, track, now);
             copied = spans_copy_longest(&copy->longest, track, now);
         }
