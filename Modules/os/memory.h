@@ -6,7 +6,7 @@
 
 #include "compat/layout.h"
 
-/* Another process, on Linux only, and where it has two types. All zeros stands for this process. */
+/* Another process (Linux only), and the addresses of two of its types. All zeros means this one. */
 typedef struct {
     int pid;
     Address code_type, text_type;
@@ -30,7 +30,7 @@ typedef struct {
 } Piece;
 
 enum {
-    MOST_PIECES = 96
+    MAX_PIECES = 96
 };
 
 /* Copies the pieces in order, as close together in time as it can. On Linux, those of this process

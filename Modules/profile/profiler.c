@@ -1,9 +1,8 @@
-/* The Profiler type: arguments in, results out. */
+/* The Profiler type. It checks arguments, and leaves the work to control.c and readout.c. */
 #include "base/callbacks.h"
 #include "profile/control.h"
-#include "profile/engine/choice.h"
-#include "profile/engine/contexts.h"
-#include "profile/hooks/hooks.h"
+#include "profile/filter/filter.h"
+#include "profile/context/contexts.h"
 #include "profile/readout.h"
 
 #include <math.h>
@@ -24,7 +23,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
     if (module == NULL) {
         return NULL;
     }
-    /* Now rather than in getstats(), which may be called too late in shutdown for an import. */
+    /* Load the entry types now: getstats() may be called too late in shutdown for an import. */
     State *state = PyModule_GetState(module);
     PyObject *loaded =
         state->entries_loaded ? Py_NewRef(Py_None) : callback_call("load_entries", "()");
@@ -39,7 +38,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
         self->state = state;
         self->options = DEFAULT_OPTIONS;
         self->source = state->default_source;
-        verdicts_take(self);
+        table_init(&self->filter_cache, sizeof(CachedAnswer), HEAP_PYTHON);
     }
     return (PyObject *)self;
 }
@@ -88,17 +87,17 @@ static int
 parse_timeline(PyObject *value, void *result)
 {
     Py_ssize_t count = value == Py_True ? DEFAULT_SPANS : PyNumber_AsSsize_t(value, NULL);
-    if (!PyIndex_Check(value) || (!PyErr_Occurred() && (count < 0 || count > MOST_SPANS))) {
+    if (!PyIndex_Check(value) || (!PyErr_Occurred() && (count < 0 || count > MAX_SPANS))) {
         PyErr_Clear();
         PyErr_Format(PyIndex_Check(value) ? PyExc_ValueError : PyExc_TypeError,
                      "timeline must be True, or how many calls to keep, at most %d, not %R",
-                     MOST_SPANS, value);
+                     MAX_SPANS, value);
     }
     *(Py_ssize_t *)result = count;
     return !PyErr_Occurred();
 }
 
-/* Parsing nothing is a good part of the cost of profiling one short call. */
+/* Worth checking, because parsing no arguments is much of the cost of profiling one short call. */
 static bool
 has_arguments(PyObject *args, PyObject *kwargs)
 {
@@ -181,16 +180,16 @@ profiler_init(PyObject *self, PyObject *args, PyObject *kwargs)
         .gc = gc || timeline,
         .timeline = timeline,
         .context = context,
-        .chosen = lines || only != Py_None,
+        .filtered = lines || only != Py_None,
     };
-    PyObject *judge = options.chosen ? callback_call("new_filter", "(O)", only) : NULL;
-    if (options.chosen && judge == NULL) {
+    PyObject *filter = options.filtered ? callback_call("new_filter", "(O)", only) : NULL;
+    if (options.filtered && filter == NULL) {
         return -1;
     }
     bool has_timer = timer != Py_None;
     int status = control_configure((Profiler *)self, options, has_timer ? timer : NULL,
-                                   has_timer ? unit : 0.0, judge);
-    Py_XDECREF(judge);
+                                   has_timer ? unit : 0.0, filter);
+    Py_XDECREF(filter);
     return status;
 }
 
@@ -200,7 +199,7 @@ none_unless_failed(int status)
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-/* It borrows the thread, so it comes before the profiler starts. */
+/* Measures the cost of an event. That profiles this thread, so it comes before the real start. */
 static int
 calibrate(Profiler *self, bool builtins)
 {
@@ -211,8 +210,8 @@ calibrate(Profiler *self, bool builtins)
     /* The calibration's own options might get it the frame hook where these would not. */
     Hook hook = HAVE_FRAME_HOOK && !frames_can_serve(self->state, &options) ? HOOK_SETPROFILE
                                                                             : options.hook;
-    /* Another profiler would record the loops, and slow those that are timed as unrecorded. Hiding
-     * them is not for always, as it also keeps the interpreter from restoring their bytecode. */
+    /* Hide the calibration loops from any other profiler, which would record and slow them. Do so
+     * only then, because hiding also keeps the interpreter from restoring their bytecode. */
     PyThreadState *tstate = PyThreadState_Get();
     world_stop();
     bool hide = self->state->running != NULL && !thread_state_is_tracing(tstate);
@@ -225,7 +224,7 @@ calibrate(Profiler *self, bool builtins)
         costs = PyObject_CallFunction(
             measure, "({sOsdsiszsssisisi}i)", "timer", self->timer ? self->timer : Py_None,
             "timeunit", self->timeunit, "builtins", builtins, "hook", HOOKS[hook], "clock",
-            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, "only", options.chosen,
+            options.cpu_clock ? "cpu" : "wall", "awaits", options.awaits, "only", options.filtered,
             "lines", options.lines, hide);
         Py_DECREF(measure);
     }
@@ -295,13 +294,14 @@ shape_tracks(Profiler *self, const char *callback, bool clear)
     bool hid_builtins = self->hid_builtins;
     const char *clock = self->timer ? "timer" : options.cpu_clock ? "cpu" : "wall";
     PyObject *costs = Py_NewRef(options.compensate && self->costs ? self->costs : Py_None);
-    PyObject *judge = Py_NewRef(self->judge ? self->judge : Py_None);
+    PyObject *filter = Py_NewRef(self->filter ? self->filter : Py_None);
     world_start();
     PyObject *spans, *tracks = readout_tracks(self, clear, &spans);
-    return callback_call(callback, "(N{sssnsisisisisisNsNsnsN})", tracks, "clock", clock, "max_nodes",
-                         options.max_nodes, "awaits", options.awaits, "tree", options.tree,
-                         "context", options.context, "hid_builtins", hid_builtins, "unseen", self->unseen, "costs", costs,
-                         "filter", judge, "timeline", options.timeline, "spans", spans);
+    return callback_call(callback, "(N{sssnsisisisisisNsNsnsN})", tracks, "clock", clock,
+                         "max_nodes", options.max_nodes, "awaits", options.awaits, "tree",
+                         options.tree, "context", options.context, "hid_builtins", hid_builtins,
+                         "unseen", self->unseen, "costs", costs, "filter", filter, "timeline",
+                         options.timeline, "spans", spans);
 }
 
 /* Returns what the callback makes of the flat tables of all tracks together. */
@@ -376,13 +376,13 @@ profiler_dealloc(PyObject *op)
     assert(!profiler_is_running(self));
     PyObject_GC_UnTrack(self);
     profiler_gc_clear(op);
-    if (self->handle != NULL || self->members != NULL) {
+    if (self->handle != NULL || self->context_threads != NULL) {
         contexts_release(self);
     }
     track_free(self->tracks);
     timeline_free(self->timeline);
-    verdicts_free(&self->verdicts);
-    Py_XDECREF(self->judge);
+    filter_cache_free(&self->filter_cache);
+    Py_XDECREF(self->filter);
     Py_XDECREF(self->costs);
     Py_XDECREF(self->module);
     type->tp_free(self);
@@ -408,7 +408,7 @@ PyDoc_STRVAR(profiler_doc,
              "timeline=False)\n--\n\n"
              "Counts and times every call. The recording half of Profile.");
 
-/* An attribute, as a call would be recorded. */
+/* This is an attribute because a call of a method would be recorded. */
 static PyObject *
 profiler_in_trace_function(PyObject *Py_UNUSED(self), void *Py_UNUSED(closure))
 {

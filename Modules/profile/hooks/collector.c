@@ -1,4 +1,4 @@
-/* gc=True: hears of garbage collections through gc.callbacks. */
+/* gc=True: records garbage collections, which gc.callbacks reports. */
 #include "profile/hooks/hooks.h"
 
 #define own_state(state) (&module_state(state)->collector)
@@ -11,10 +11,10 @@ record(State *state, bool starting)
     PyObject *label = own_state(state)->label;
     if (profiler != NULL && profiler->options.gc && label != NULL) {
         if (starting) {
-            event_enter_otherwise(state, profiler->hook, CALLEE_WHOLE, label);
+            event_enter_otherwise(state, profiler->hook, CALLEE_OPAQUE, label);
         }
         else {
-            event_leave_otherwise(state, profiler->hook, CALLEE_WHOLE, label, false);
+            event_leave_otherwise(state, profiler->hook, CALLEE_OPAQUE, label, false);
         }
     }
     if (thread != NULL) {
@@ -32,12 +32,7 @@ on_collection(PyObject *module, PyObject *const *args, Py_ssize_t nargs)
     }
     PyThreadState_EnterTracing(tstate);
     bool starting = PyUnicode_CompareWithASCIIString(args[0], "start") == 0;
-    record(state, starting);
-    Delivery delivery;
-    if (state->in_contexts > 0 && contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        record(state->lane, starting);
-        contexts_end(&delivery);
-    }
+    DELIVER(to, state, HOOK_BEST, record(to, starting));
     PyThreadState_LeaveTracing(tstate);
     Py_RETURN_NONE;
 }
@@ -74,7 +69,7 @@ prepare(State *state)
     return own->callbacks ? 0 : -1;
 }
 
-/* It serves beside whichever hook hears of calls, and so always passes to the next. */
+/* This hook works beside the one that reports calls, so it never returns 1. */
 static int
 install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
 {

@@ -1,9 +1,8 @@
 #include "profile/hooks/deferred_calls.h"
 
 #include "profile/engine/c_names.h"
-#include "profile/engine/spans.h"
 
-static const size_t MOST_PATHS = 250000, MOST_TIMED_CALLS = 1 << 18;
+static const size_t MAX_PATHS = 250000, MAX_TIMED_CALLS = 1 << 18;
 
 /* A path of calls. One without a parent is a stretch: all that was called from one of the track's
  * open calls. It ends when that call returns, and the next stretch begins. */
@@ -31,7 +30,7 @@ struct DeferredCalls {
     size_t unrecorded; /* calls that are open above `top` */
     bool lost_calls;
 
-    /* For the timeline, which may be freed at any moment: the calls longer than the threshold. */
+    /* The calls longer than `threshold`. The real timeline may be freed while the GIL is away. */
     TimedCall *timed;
     size_t timed_count, timed_room;
     int64_t threshold;
@@ -63,7 +62,7 @@ static Path *
 add_path(DeferredCalls *deferred, Path *parent, const void *key)
 {
     Path *path =
-        deferred->paths.count < MOST_PATHS ? table_add(&deferred->paths, parent, key) : NULL;
+        deferred->paths.count < MAX_PATHS ? table_add(&deferred->paths, parent, key) : NULL;
     if (path == NULL) {
         deferred->lost_calls = true;
     }
@@ -109,7 +108,7 @@ drop_shortest(DeferredCalls *deferred)
 static void
 keep_timed(DeferredCalls *deferred, TimedCall call)
 {
-    if (deferred->timed_count == MOST_TIMED_CALLS) {
+    if (deferred->timed_count == MAX_TIMED_CALLS) {
         drop_shortest(deferred);
     }
     else if (deferred->timed_count == deferred->timed_room) {
@@ -159,16 +158,9 @@ deferred_leave(DeferredCalls *deferred, const void *function, Ticks now)
 static void
 credit(Track *track, int64_t calls, Ticks time)
 {
-    ProfilerContext *context = track->top;
-    Subentry *subentry = context->subentry;
-    subentry->calls += calls;
-    subentry->inline_time += time;
-    context->below->children_time += time;
-    recursion_credit(&subentry->recursion, calls, time);
-    recursion_credit(&subentry->callee->recursion, calls, time);
-    if (track->tree != NULL) {
-        tree_credit(context->node, context->below->node, calls, time);
-    }
+    track_credit(track, track->top, calls, time);
+    track->top->subentry->inline_time += time;
+    track->top->below->children_time += time;
 }
 
 /* Takes the next child off a path. An open one comes last, because it stays on the track. */
@@ -205,7 +197,7 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
         else if (path == stretch || path->open) {
             return true;
         }
-        else { /* leaving counts a call of its own, here one that takes no time */
+        else { /* track_leave counts a call too many, which takes no time */
             credit(track, -1, 0);
             track_leave(track, track->top->start);
             path = path->record.parent;
@@ -213,16 +205,17 @@ graft_stretch(Path *stretch, Track *track, Ticks offset)
     }
 }
 
-/* After the graft, which gives each of their functions a row. */
+/* This must follow the graft, which gives each span's function an entry. */
 static void
 add_spans(const DeferredCalls *deferred, const Track *track)
 {
-    Timeline *timeline = track->strip->timeline;
+    Timeline *timeline = track->timeline->shared;
     timeline_raise(timeline, deferred->threshold);
     for (size_t i = 0; i < deferred->timed_count; i++) {
         const TimedCall *call = &deferred->timed[i];
         Ticks end = call->start + (Ticks)call->duration;
-        timeline_add(timeline, span_of_stretch(track, call->function, call->start, end));
+        timeline_add(timeline, span_of_call(track->timeline, call->function, call->start, end,
+                                            track_clock_offset(track)));
     }
 }
 
@@ -236,7 +229,7 @@ deferred_graft(DeferredCalls *deferred, Track *track, Ticks offset, Ticks now)
             return false;
         }
         if (stretch->next == NULL) {
-            if (track->strip != NULL) {
+            if (track->timeline != NULL) {
                 add_spans(deferred, track);
             }
             return !deferred->lost_calls;

@@ -1,7 +1,8 @@
-/* The ways to hear of calls and switches. Each only translates what it hears for the engine. */
+/* A hook is one way to receive the interpreter's events, which it translates for the engine. This
+ * header has what control.c knows of them all: their state and their operations. */
 #pragma once
 
-#include "profile/engine/contexts.h"
+#include "profile/context/contexts.h"
 
 typedef struct {
     PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
@@ -11,10 +12,10 @@ typedef struct {
 
 typedef struct {
     PyObject *tool_name, *callbacks, *disable, *set_local_events;
-    bool is_watching;
-    bool holds_ids;      /* outlasts the watching, if a fork or an error cuts its end short */
-    int scout, recorder; /* this and the next: see watched.h */
-    Table watched;
+    bool is_monitoring;
+    bool holds_ids; /* outlasts is_monitoring if a fork or an error interrupts the stop */
+    int discovery_tool, event_tool; /* tool ids; see local_tools.h */
+    Table monitored;
 } LocalState;
 
 typedef struct {
@@ -22,18 +23,18 @@ typedef struct {
 } CollectorState;
 
 typedef struct {
-    Py_tracefunc function; /* the one for this state's clock */
+    Py_tracefunc function; /* the profile function for this state's clock */
     PyObject *sys_setprofile;
-    PyObject *for_new_threads, *displaced; /* given to threading.setprofile, and there before */
+    PyObject *for_new_threads, *displaced; /* our hook for new threads, and the one before it */
 } SetprofileState;
 
 typedef struct {
     PyObject *sys_modules, *name, *module; /* of greenlet's extension, once it is imported */
 } GreenletsState;
 
-/* The frame hook, the C calls and the marks serve a whole process, so their state is static. */
+/* The hooks for frames, C calls and scopes serve the whole process, so their state is static. */
 typedef struct {
-    State engine, lane;
+    State engine, context_state;
     _Atomic(Thread *) changing_hooks; /* a lock; see control.c */
     MonitoringState monitoring;
     LocalState local;
@@ -42,7 +43,7 @@ typedef struct {
     GreenletsState greenlets;
 } ModuleState;
 
-#define module_state(state) ((ModuleState *)(state)->home)
+#define module_state(state) ((ModuleState *)(state)->main_state)
 
 /* Any operation may be NULL. Those that return int give -1 with an exception set. */
 typedef struct {
@@ -52,7 +53,7 @@ typedef struct {
     /* With the world stopped, as any profiler starts, stops or gets new options. */
     void (*follow)(State *);
 
-    /* The rest may run audit hooks, and so any code. The caller holds `changing_hooks`. */
+    /* The remaining operations may run audit hooks. The caller holds `changing_hooks`. */
 
     /* Returns 1, and sets options->hook, if this hook will serve; 0 passes to the next. */
     int (*install)(Profiler *, Thread *, Options *options);
@@ -62,7 +63,7 @@ typedef struct {
 } HookOperations;
 
 extern const HookOperations collector_hook, frames_hook, local_hook, monitoring_hook,
-    setprofile_hook, greenlets_hook, c_calls_hook, marks_hook;
+    setprofile_hook, greenlets_hook, c_calls_hook, scopes_hook;
 
 /* A profiler called as a Python profile function: by a new thread, or by a program that puts back
  * what sys.getprofile() gave it. */
@@ -72,8 +73,8 @@ PyObject *setprofile_call(PyObject *profiler, PyObject *args, PyObject *kwargs);
 State *setprofile_state(void);
 
 #if !HAVE_MONITORING
-/* Has the lines of the calling thread's frame reported, or with NULL, takes our trace function off.
- * False for lack of memory. */
+/* Asks for line events from a frame of the calling thread, or with NULL, removes our trace
+ * function. Returns false for lack of memory. */
 bool settrace_follow(PyFrameObject *frame);
 #else
 #define settrace_follow(frame) true

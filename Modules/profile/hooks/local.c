@@ -1,21 +1,21 @@
-/* sys.monitoring for only=...: local events on the chosen code, and on what it calls directly. */
-#include "profile/hooks/watched.h"
+/* The hook for only=... from 3.12: local sys.monitoring events on included code and its callees. */
+#include "profile/hooks/local_tools.h"
 
 #if HAVE_MONITORING
 #include "compat/frames.h"
-#include "profile/engine/choice.h"
-#include "profile/engine/chosen.h"
+#include "profile/filter/filter.h"
+#include "profile/filter/filtered_events.h"
 
 enum {
     FRAME_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | PYTHON_LEAVE_EVENTS,
-    MOST_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
+    MAX_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
 };
 
 #define state_of(callback) (((Callback *)(callback))->state)
 #define has_code(args, nargsf, count) \
     (likely(PyVectorcall_NARGS(nargsf) >= (count)) && likely(PyCode_Check((args)[ARG_CODE])))
 
-/* See chosen.h. */
+/* Passes on the exception of a signal handler that ran inside the filter. */
 static PyObject *
 none_unless_interrupted(void)
 {
@@ -23,36 +23,36 @@ none_unless_interrupted(void)
 }
 
 static int
-events_of_chosen_code(const Profiler *profiler)
+events_of_included_code(const Profiler *profiler)
 {
     return FRAME_EVENTS | EVENT_CALL | (profiler->options.lines ? EVENT_LINE | EVENT_JUMP : 0);
 }
 
 static void
-watch_if_chosen(Profiler *profiler, PyFrameObject *frame)
+monitor_if_included(Profiler *profiler, PyFrameObject *frame)
 {
     PyObject *code = frame_object_code(frame);
-    int events = events_of_chosen_code(profiler);
-    if (!watched_has(profiler->state, code, events) && choice_includes(profiler, frame)) {
-        watch(profiler->state, code, events, NULL);
+    int events = events_of_included_code(profiler);
+    if (!monitored_has(profiler->state, code, events) && filter_includes_frame(profiler, frame)) {
+        monitor_code(profiler->state, code, events, NULL);
     }
 }
 
-/* Has each running profiler judge the current frame's code. Returns whether that could be done. */
+/* Asks each running profiler's filter about the current frame's code. Returns false on failure. */
 static bool
-scout(State *state, PyObject *code)
+discover(State *state, PyObject *code)
 {
     PyFrameObject *frame = PyEval_GetFrame();
     if (frame == NULL || frame_object_code(frame) != code) {
         return false;
     }
-    PyObject *module = module_name_of(state->home, frame);
-    watch(state, code, 0, module); /* first, for a profiler that starts in the meantime */
+    PyObject *module = module_name_of(state->main_state, frame);
+    monitor_code(state, code, 0, module); /* first, for a profiler that starts in the meantime */
     Py_DECREF(module);
     for (Profiler *profiler = state->running; profiler != NULL && !PyErr_Occurred();) {
         Profiler *held = (Profiler *)Py_NewRef(profiler);
         if (profiler->hook == HOOK_LOCAL) {
-            watch_if_chosen(profiler, frame);
+            monitor_if_included(profiler, frame);
         }
         bool stopped = !profiler_is_running(profiler);
         profiler = profiler->newer;
@@ -62,8 +62,8 @@ scout(State *state, PyObject *code)
     return !PyErr_Occurred();
 }
 
-/* The code whose start the recorder last heard of, if that was not on the plain path. */
-static _Thread_local const PyObject *last_heard;
+/* The code that the event tool last entered, if that was not on the plain path. */
+static _Thread_local const PyObject *last_entered;
 
 static PyObject *
 on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
@@ -72,19 +72,20 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
     if (!has_code(args, nargsf, 1)) {
         Py_RETURN_NONE;
     }
-    /* A call that the recorder has entered must not count again, even if it was closed since. */
-    if (!code_reports_start_to(args[ARG_CODE], local_state(state)->recorder)) {
-        last_heard = NULL;
+    /* A call that the event tool has entered must not count again, even if it was closed since. */
+    if (!code_reports_start_to(args[ARG_CODE], local_state(state)->event_tool)) {
+        last_entered = NULL;
     }
-    bool heard = last_heard == args[ARG_CODE];
-    chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL); /* so that the thread takes notice */
-    if (PyErr_Occurred() || !scout(state, args[ARG_CODE])) {
+    bool entered = last_entered == args[ARG_CODE];
+    filtered_includes(state, HOOK_LOCAL, args[ARG_CODE],
+                      NULL); /* runs the checks on a new function */
+    if (PyErr_Occurred() || !discover(state, args[ARG_CODE])) {
         return none_unless_interrupted();
     }
-    if (!heard) {
-        chosen_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
+    if (!entered) {
+        filtered_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
     }
-    bool can_be_undone = !PyErr_Occurred() && watched_find(state, args[ARG_CODE]) != NULL;
+    bool can_be_undone = !PyErr_Occurred() && monitored_find(state, args[ARG_CODE]) != NULL;
     return can_be_undone ? Py_NewRef(local_state(state)->disable) : none_unless_interrupted();
 }
 
@@ -92,33 +93,33 @@ static Py_NO_INLINE PyObject *
 enter(State *state, PyObject *code)
 {
     if (PyCode_Check(code)) {
-        chosen_enter(state, HOOK_LOCAL, code, NULL, true);
-        last_heard = code;
+        filtered_enter(state, HOOK_LOCAL, code, NULL, true);
+        last_entered = code;
     }
     return none_unless_interrupted();
 }
 
-/* This one is global, and may be the first that we hear of a generator. */
+/* PY_THROW is a global event, and may be the first event that we get from a generator. */
 static PyObject *
 on_throw(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     State *state = state_of(self);
     if (has_code(args, nargsf, 1)) {
-        const Watched *watched = watched_find(state, args[ARG_CODE]);
-        if ((watched != NULL && watched->module != NULL) || scout(state, args[ARG_CODE])) {
-            bool heard = watched_has(state, args[ARG_CODE], FRAME_EVENTS);
-            chosen_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, heard);
+        const MonitoredCode *monitored = monitored_find(state, args[ARG_CODE]);
+        if ((monitored != NULL && monitored->module != NULL) || discover(state, args[ARG_CODE])) {
+            bool gets_end = monitored_has(state, args[ARG_CODE], FRAME_EVENTS);
+            filtered_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, gets_end);
         }
     }
     return none_unless_interrupted();
 }
 
 static void
-watch_frames(State *state, PyObject *code)
+monitor_frames(State *state, PyObject *code)
 {
-    if (unlikely(!watched_has(state, code, FRAME_EVENTS))) {
+    if (unlikely(!monitored_has(state, code, FRAME_EVENTS))) {
         Py_INCREF(code);
-        watch(state, code, FRAME_EVENTS, NULL);
+        monitor_code(state, code, FRAME_EVENTS, NULL);
         Py_DECREF(code);
     }
 }
@@ -127,19 +128,19 @@ static Py_NO_INLINE PyObject *
 leave(const Callback *self, PyObject *const *args, size_t nargsf)
 {
     bool raised = self->kind == EVENT_PY_UNWIND;
-    if (chosen_leave(self->state, HOOK_LOCAL, args[ARG_CODE], NULL, raised) &&
+    if (filtered_leave(self->state, HOOK_LOCAL, args[ARG_CODE], NULL, raised) &&
         PyVectorcall_NARGS(nargsf) == 3) {
-        PyObject *code = generator_code(args[2]); /* chosen code is about to resume what it got */
+        PyObject *code = generator_code(args[2]); /* included code is about to resume it */
         if (code != NULL) {
-            watch_frames(self->state, code);
+            monitor_frames(self->state, code);
             Py_DECREF(code);
         }
     }
     Py_RETURN_NONE;
 }
 
-/* Watches the Python function that a call will come to, or else returns what the call should be
- * recorded as, if anything: a new reference to a label. */
+/* Monitors the Python function that a call will reach. If there is none, returns a new reference to
+ * the label under which to record the call, or NULL or None for no record. */
 static PyObject *
 follow_call(Profiler *profiler, PyObject *callable, int wrappers)
 {
@@ -147,18 +148,18 @@ follow_call(Profiler *profiler, PyObject *callable, int wrappers)
         callable = PyMethod_GET_FUNCTION(callable);
     }
     if (PyFunction_Check(callable)) {
-        watch_frames(profiler->state, PyFunction_GET_CODE(callable));
+        monitor_frames(profiler->state, PyFunction_GET_CODE(callable));
         return NULL;
     }
     if (PyType_Check(callable)) {
-        return choice_ask(profiler, LABEL, callable);
+        return filter_ask(profiler, LABEL, callable);
     }
-    PyObject *runs = choice_ask(profiler, WHAT_IT_RUNS, (PyObject *)Py_TYPE(callable));
+    PyObject *runs = filter_ask(profiler, WHAT_IT_RUNS, (PyObject *)Py_TYPE(callable));
     PyObject *label = NULL;
     if (runs == Py_True && profiler->options.builtins) {
-        label = choice_ask(profiler, LABEL, callable);
+        label = filter_ask(profiler, LABEL, callable);
     }
-    else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MOST_WRAPPERS) {
+    else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MAX_WRAPPERS) {
         PyObject *inner = PyObject_GenericGetAttr(callable, runs);
         PyErr_Clear();
         label = inner ? follow_call(profiler, inner, wrappers + 1) : NULL;
@@ -173,25 +174,25 @@ on_any_call(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE], *first = args[ARG_FIRST];
     if (!PyCode_Check(args[ARG_CODE]) ||
-        !chosen_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL)) {
+        !filtered_includes(state, HOOK_LOCAL, args[ARG_CODE], NULL)) {
         return none_unless_interrupted();
     }
-    bool end_is_heard = true;
+    bool end_is_reported = true;
     if (PyMethod_Check(callable)) {
         first = PyMethod_GET_SELF(callable);
         callable = PyMethod_GET_FUNCTION(callable);
-        end_is_heard = !PyFunction_Check(callable) && call_unwraps_method(args);
+        end_is_reported = !PyFunction_Check(callable) && call_unwraps_method(args);
     }
     if (calls_builtin(state, callable, first)) {
-        if (end_is_heard) {
+        if (end_is_reported) {
             event_enter_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable);
         }
         Py_RETURN_NONE;
     }
-    Profiler *profiler = (Profiler *)Py_XNewRef(chosen_profiler(state, HOOK_LOCAL));
+    Profiler *profiler = (Profiler *)Py_XNewRef(filtered_profiler(state, HOOK_LOCAL));
     PyObject *label = profiler ? follow_call(profiler, callable, 0) : NULL;
-    if (label != NULL && label != Py_None && end_is_heard && !PyMethod_Check(callable)) {
-        chosen_enter_call(state, HOOK_LOCAL, label, callable);
+    if (label != NULL && label != Py_None && end_is_reported && !PyMethod_Check(callable)) {
+        filtered_enter_opaque(state, HOOK_LOCAL, label, callable);
     }
     Py_XDECREF(label);
     Py_XDECREF(profiler);
@@ -202,15 +203,15 @@ static Py_NO_INLINE PyObject *
 on_any_call_end(State *state, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
-    const Profiler *profiler = chosen_profiler(state, HOOK_LOCAL);
-    if (profiler == NULL || choice_recall(profiler, IS_CHOSEN, args[ARG_CODE]) != Py_True) {
-        Py_RETURN_NONE; /* another profiler has chosen it */
+    const Profiler *profiler = filtered_profiler(state, HOOK_LOCAL);
+    if (profiler == NULL || filter_recall(profiler, IS_INCLUDED, args[ARG_CODE]) != Py_True) {
+        Py_RETURN_NONE; /* only another profiler's filter includes this code */
     }
     if (Py_IS_TYPE(callable, &PyMethodDescr_Type) || is_c_function(callable)) {
         event_leave_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable, false);
     }
     else {
-        chosen_leave_call(state, HOOK_LOCAL, callable);
+        filtered_leave_opaque(state, HOOK_LOCAL, callable);
     }
     Py_RETURN_NONE;
 }
@@ -220,7 +221,7 @@ static inline bool
 is_class_without_row(State *state, PyObject *callable)
 {
     return PyType_Check(callable) && cached_track(state, HOOK_LOCAL) != NULL &&
-           choice_recall(track_cache_of(state)->thread->recording, LABEL, callable) == Py_None;
+           filter_recall(track_cache_of(state)->thread->recording, LABEL, callable) == Py_None;
 }
 
 static inline Py_ALWAYS_INLINE PyObject *
@@ -228,9 +229,9 @@ on_call(State *state, TimeSource source, PyObject *const *args)
 {
     PyObject *callable = args[ARG_CALLABLE];
     if (PyFunction_Check(callable)) {
-        bool watched =
-            code_reports_start_to(PyFunction_GET_CODE(callable), local_state(state)->recorder);
-        return likely(watched) ? Py_None : on_any_call(state, args);
+        bool monitored =
+            code_reports_start_to(PyFunction_GET_CODE(callable), local_state(state)->event_tool);
+        return likely(monitored) ? Py_None : on_any_call(state, args);
     }
     bool done = calls_usual_builtin(state, callable, args[ARG_FIRST])
                     ? track_top_is(cached_plain_track(state, HOOK_LOCAL, source), args[ARG_CODE]) &&
@@ -252,8 +253,8 @@ on_call_end(State *state, TimeSource source, PyObject *const *args)
     return track && track_top_is(track, args[ARG_CODE]) ? Py_None : on_any_call_end(state, args);
 }
 
-/* One function for the busy events, as in monitoring.c. The plain path knows chosen code only: the
- * rest has rows under other keys. */
+/* One function serves all busy events, as in monitoring.c. The plain path finds only included code,
+ * because opaque callees have other keys. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf)
 {
@@ -295,8 +296,8 @@ on_line(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     Py_RETURN_NONE;
 }
 
-/* A loop within one line hits that line at each turn, as sys.settrace has it, but there is no LINE
- * event. Such a jump is remembered under its code and offset, with its line as `wanted`. */
+/* A loop within one line hits that line at each turn, as with sys.settrace, but raises no LINE
+ * event. Such a jump is kept in `monitored` by its code and offset, with its line as `wanted`. */
 static PyObject *
 on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -308,7 +309,7 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     PyCodeObject *code = (PyCodeObject *)args[ARG_CODE];
     int from = small_number(args[1]), to = small_number(args[2]);
     const void *key = (const void *)(intptr_t)from; /* NOLINT(performance-no-int-to-ptr) */
-    Watched *loop = table_find(&own->watched, code, key);
+    MonitoredCode *loop = table_find(&own->monitored, code, key);
     int line = loop ? loop->wanted : -1;
     if (unlikely(loop == NULL)) {
         bool backward = to >= 0 && to <= from && from < Py_SIZE(code) * 2;
@@ -317,8 +318,9 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
             return Py_NewRef(own->disable);
         }
         world_stop();
-        bool is_new = watched_find(state, args[ARG_CODE]) && !table_find(&own->watched, code, key);
-        loop = is_new ? table_add(&own->watched, code, key) : NULL;
+        bool is_new =
+            monitored_find(state, args[ARG_CODE]) && !table_find(&own->monitored, code, key);
+        loop = is_new ? table_add(&own->monitored, code, key) : NULL;
         if (loop != NULL) {
             loop->wanted = line;
         }
@@ -328,69 +330,43 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     Py_RETURN_NONE;
 }
 
-static int
-init(State *state)
-{
-    LocalState *own = local_state(state);
-    table_init(&own->watched, sizeof(Watched), HEAP_PYTHON);
-    return 0;
-}
+/* The busy callbacks have an event as their kind. The discovery tool's callback comes first. */
+static const CallbackSpec CALLBACKS[] = {
+    {EVENT_PY_START | EVENT_PY_RESUME, .function = on_first_start},
+    {EVENT_PY_START | EVENT_PY_RESUME, EVENT_PY_START, .by_clock = BUSY_CALLBACKS},
+    {PYTHON_LEAVE_EVENTS, EVENT_PY_RETURN, .by_clock = BUSY_CALLBACKS},
+    {EVENT_PY_UNWIND, EVENT_PY_UNWIND, .by_clock = BUSY_CALLBACKS},
+    {EVENT_CALL, EVENT_CALL, .by_clock = BUSY_CALLBACKS},
+    {EVENT_C_RETURN | EVENT_C_RAISE, EVENT_C_RETURN, .by_clock = BUSY_CALLBACKS},
+    {EVENT_PY_THROW, .function = on_throw},
+    {EVENT_LINE, .function = on_line},
+    {EVENT_JUMP, .function = on_jump},
+};
 
-/* Put off until it is needed, as most programs never do. A callback's kind is its events. */
+/* Makes the callbacks. This waits for first use, because most programs never need them. */
 static int
 prepare(State *state)
 {
     LocalState *own = local_state(state);
     PyObject *monitoring = module_state(state)->monitoring.module;
-    vectorcallfunc busy = BUSY_CALLBACKS[state->plain_source];
-    const struct {
-        vectorcallfunc function;
-        int events;
-    } kinds[] = {
-        {on_first_start, EVENT_PY_START | EVENT_PY_RESUME},
-        {busy, EVENT_PY_START | EVENT_PY_RESUME},
-        {busy, PYTHON_LEAVE_EVENTS},
-        {busy, EVENT_PY_UNWIND},
-        {busy, EVENT_CALL},
-        {busy, EVENT_C_RETURN | EVENT_C_RAISE},
-        {on_throw, EVENT_PY_THROW},
-        {on_line, EVENT_LINE},
-        {on_jump, EVENT_JUMP},
-    };
+    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
     Py_XSETREF(own->tool_name, PyUnicode_FromString("fastlsprof"));
     Py_XSETREF(own->disable, own->tool_name ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL);
     Py_XSETREF(own->set_local_events,
                own->disable ? PyObject_GetAttrString(monitoring, "set_local_events") : NULL);
-    PyObject *callbacks = own->set_local_events ? PyTuple_New(Py_ARRAY_LENGTH(kinds)) : NULL;
-    for (size_t i = 0; callbacks != NULL && i < Py_ARRAY_LENGTH(kinds); i++) {
-        int events = kinds[i].events;
-        PyObject *callback = monitoring_callback((Callback){
-            .state = state,
-            .kind = events,
-            .for_thread = kinds[i].function,
-            .for_lane =
-                kinds[i].function == busy ? BUSY_CALLBACKS[SOURCE_TIMER] : kinds[i].function,
-            .hook = HOOK_LOCAL,
-            .moment = events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
-                      : events & PYTHON_LEAVE_EVENTS ? MOMENT_LEAVE
-                                                     : MOMENT_OTHER,
-        });
-        PyTuple_SET_ITEM(callbacks, (Py_ssize_t)i, callback);
-        if (callback == NULL) {
-            Py_CLEAR(callbacks);
-        }
-    }
-    own->callbacks = callbacks;
-    return callbacks ? 0 : -1;
+    own->callbacks = own->set_local_events ? monitoring_callbacks(state, HOOK_LOCAL, CALLBACKS,
+                                                                  Py_ARRAY_LENGTH(CALLBACKS))
+                                           : NULL;
+    return own->callbacks ? 0 : -1;
 }
 
 /* Frames that are running will not start again, but their calls count. */
 static void
-watch_stack(Profiler *profiler, PyFrameObject *newest)
+monitor_stack(Profiler *profiler, PyFrameObject *newest)
 {
     PyFrameObject *frame = (PyFrameObject *)Py_XNewRef(newest);
     while (frame != NULL && !PyErr_Occurred()) {
-        watch_if_chosen(profiler, frame);
+        monitor_if_included(profiler, frame);
         Py_SETREF(frame, PyErr_Occurred() ? NULL : frame_caller(frame));
     }
     Py_XDECREF(frame);
@@ -400,12 +376,13 @@ static int
 install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
 {
     State *state = profiler->state;
-    if (profiler->judge == NULL) {
+    if (profiler->filter == NULL) {
         return 0;
     }
     int result = 0;
     if (options->hook != HOOK_SETPROFILE && monitoring_is_usable(state)) {
-        result = local_state(state)->callbacks || prepare(state) == 0 ? watching_start(state) : -1;
+        result =
+            local_state(state)->callbacks || prepare(state) == 0 ? local_tools_start(state) : -1;
     }
     if (result == 0 && (options->lines || options->hook == HOOK_MONITORING)) {
         PyErr_SetString(PyExc_ValueError,
@@ -414,7 +391,7 @@ install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
     }
     options->hook = result > 0 ? HOOK_LOCAL : HOOK_SETPROFILE;
     if (result > 0) {
-        watch_stack(profiler, PyEval_GetFrame());
+        monitor_stack(profiler, PyEval_GetFrame());
     }
     return PyErr_Occurred() ? -1 : result;
 }
@@ -425,13 +402,13 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
     if (profiler->hook != HOOK_LOCAL || was_running) {
         return;
     }
-    /* What the scout has met for another profiler, it will not meet again. */
-    Cursor cursor = table_cursor(&local_state(profiler->state)->watched);
-    for (const Watched *each; (each = cursor_next(&cursor));) {
+    /* Ask about the code that was discovered for other profilers: it raises no discovery again. */
+    Cursor cursor = table_cursor(&local_state(profiler->state)->monitored);
+    for (const MonitoredCode *each; (each = cursor_next(&cursor));) {
         PyObject *code = (PyObject *)each->record.key;
         if (each->module != NULL && !PyErr_Occurred() &&
-            choice_includes_code(profiler, code, each->module)) {
-            watch(profiler->state, code, events_of_chosen_code(profiler), NULL);
+            filter_includes_code(profiler, code, each->module)) {
+            monitor_code(profiler->state, code, events_of_included_code(profiler), NULL);
         }
     }
     /* Without a GIL, the frames of a thread that runs cannot be walked. */
@@ -440,7 +417,7 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
         PyObject *frames = function ? PyObject_CallNoArgs(function) : NULL;
         for (Py_ssize_t i = 0;
              frames && !PyErr_Occurred() && PyDict_Next(frames, &i, NULL, &frame);) {
-            watch_stack(profiler, PyFrame_Check(frame) ? (PyFrameObject *)frame : NULL);
+            monitor_stack(profiler, PyFrame_Check(frame) ? (PyFrameObject *)frame : NULL);
         }
         Py_XDECREF(frames);
     }
@@ -456,14 +433,13 @@ trim(Thread *thread)
     while (profiler != NULL && profiler->hook != HOOK_LOCAL) {
         profiler = profiler->newer;
     }
-    return profiler || !local_state(thread->state)->holds_ids ? 0 : watching_stop(thread->state);
+    return profiler || !local_state(thread->state)->holds_ids ? 0 : local_tools_stop(thread->state);
 }
 
 const HookOperations local_hook = {
     .objects = {offsetof(ModuleState, local.callbacks), offsetof(ModuleState, local.tool_name),
                 offsetof(ModuleState, local.disable),
                 offsetof(ModuleState, local.set_local_events)},
-    .init = init,
     .install = install,
     .on_enabled = on_enabled,
     .trim = trim,

@@ -1,4 +1,4 @@
-/* sys.monitoring: one set of callbacks for the interpreter, shared by all profilers. */
+/* The usual hook from 3.12: one set of global sys.monitoring callbacks, shared by all profilers. */
 #include "profile/hooks/monitoring.h"
 
 #if HAVE_MONITORING
@@ -13,12 +13,11 @@ typedef enum {
     PYTHON_LEAVE,
     PYTHON_UNWIND,
     ANY_CALL,
-    ANY_CALL_END,
-    CALLBACK_KINDS
+    ANY_CALL_END
 } CallbackKind;
 
-/* A plain call unwraps a bound method. A call with *args does not, and what it runs is then like
- * anything that C calls. */
+/* A plain call unwraps a bound method. A call with *args does not, so the function inside is called
+ * from C, and raises no event. */
 bool
 call_unwraps_method(PyObject *const *args)
 {
@@ -84,7 +83,7 @@ on_builtin_call(State *state, PyObject *builtin)
     Py_RETURN_NONE;
 }
 
-/* on_call, for the usual callables, which can be told apart without a call. */
+/* A quick on_call for the usual callables, which can be told apart without a function call. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_call_quickly(State *state, TimeSource source, PyObject *const *args)
 {
@@ -106,9 +105,9 @@ try_leave(State *state, TimeSource source, bool timelines, CalleeKind kind, PyOb
                      : event_try_leave(state, HOOK_MONITORING, source, kind, callee);
 }
 
-/* On the counter, whatever it calls, it calls last, and so it has no registers to save. The
- * interpreter calls every callback from one place, and the CPU predicts these branches better than
- * a jump from there to one of five functions. */
+/* One function serves all events. The interpreter calls every callback from one place, and the CPU
+ * predicts these branches better than a jump from there to one of five functions. On the CPU
+ * counter it makes only tail calls, and so has no registers to save. */
 static inline Py_ALWAYS_INLINE PyObject *
 on_event(TimeSource source, PyObject *object, PyObject *const *args, size_t nargsf, bool timelines)
 {
@@ -145,12 +144,12 @@ enum {
     ALL_EVENTS = PYTHON_EVENTS | EVENT_CALL | EVENT_C_RETURN | EVENT_C_RAISE,
 };
 
-static const int EVENTS_OF[CALLBACK_KINDS] = {
-    [PYTHON_ENTER] = PYTHON_ENTER_EVENTS,
-    [PYTHON_LEAVE] = PYTHON_LEAVE_EVENTS,
-    [PYTHON_UNWIND] = EVENT_PY_UNWIND,
-    [ANY_CALL] = EVENT_CALL,
-    [ANY_CALL_END] = EVENT_C_RETURN | EVENT_C_RAISE,
+static const CallbackSpec CALLBACKS[] = {
+    {PYTHON_ENTER_EVENTS, PYTHON_ENTER, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {PYTHON_LEAVE_EVENTS, PYTHON_LEAVE, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {EVENT_PY_UNWIND, PYTHON_UNWIND, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {EVENT_CALL, ANY_CALL, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
+    {EVENT_C_RETURN | EVENT_C_RAISE, ANY_CALL_END, PLAIN_CALLBACKS, TIMELINE_CALLBACKS, NULL},
 };
 
 static int
@@ -193,46 +192,67 @@ static PyType_Spec callback_spec = {
 };
 
 PyObject *
-monitoring_callback(Callback fields)
+monitoring_callbacks(State *state, Hook hook, const CallbackSpec *specs, size_t count)
 {
-    PyTypeObject *type = (PyTypeObject *)own_state(fields.state)->callback_type;
-    Callback *callback = (Callback *)type->tp_alloc(type, 0);
-    if (callback != NULL) {
-        callback->vectorcall = callback->for_thread = fields.for_thread;
-        callback->for_lane = fields.for_lane;
-        callback->for_timelines = fields.for_timelines ? fields.for_timelines : fields.for_thread;
-        callback->hook = fields.hook;
-        callback->moment = fields.moment;
-        callback->kind = fields.kind;
-        callback->state = fields.state;
-        callback->module = Py_NewRef(fields.state->module);
+    PyTypeObject *type = (PyTypeObject *)own_state(state)->callback_type;
+    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    for (const CallbackSpec *spec = specs; tuple != NULL && spec < specs + count; spec++) {
+        Callback *callback = (Callback *)type->tp_alloc(type, 0);
+        if (callback == NULL) {
+            Py_DECREF(tuple);
+            return NULL;
+        }
+        const vectorcallfunc *plain = spec->by_clock, *timeline = spec->by_clock_with_timeline;
+        callback->for_thread = plain ? plain[state->plain_source] : spec->function;
+        callback->for_context = plain ? plain[SOURCE_TIMER] : spec->function;
+        callback->for_timelines = timeline ? timeline[state->plain_source] : callback->for_thread;
+        callback->vectorcall = callback->for_thread;
+        callback->state = state;
+        callback->module = Py_NewRef(state->module);
+        callback->kind = spec->kind;
+        callback->events = spec->events;
+        callback->hook = hook;
+        callback->moment = spec->events & PYTHON_ENTER_EVENTS   ? MOMENT_ENTER
+                           : spec->events & PYTHON_LEAVE_EVENTS ? MOMENT_LEAVE
+                                                                : MOMENT_OTHER;
+        PyTuple_SET_ITEM(tuple, spec - specs, (PyObject *)callback);
     }
-    return (PyObject *)callback;
+    return tuple;
+}
+
+/* Calls the callback for the context state. The thread's `result` stands, unless this fails. */
+static inline PyObject *
+call_for_context(const Callback *self, PyObject *const *args, size_t nargsf, PyObject *result)
+{
+    Callback stand_in; /* the functions read only these two fields */
+    stand_in.state = self->state->context_state;
+    stand_in.kind = self->kind;
+    if (status_of(self->for_context((PyObject *)&stand_in, args, nargsf, NULL)) < 0) {
+        Py_CLEAR(result);
+    }
+    return result;
 }
 
 static PyObject *
 on_event_with_contexts(PyObject *object, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     const Callback *self = (Callback *)object;
-    PyObject *result = self->for_thread(object, args, nargsf, names);
-    Delivery delivery;
-    if (result != NULL && PyVectorcall_NARGS(nargsf) > ARG_CODE &&
-        contexts_begin(&delivery, self->state, self->hook, self->moment, args[ARG_CODE])) {
-        Callback on_lane = {.state = self->state->lane, .kind = self->kind};
-        if (status_of(self->for_lane((PyObject *)&on_lane, args, nargsf, names)) < 0) {
-            Py_CLEAR(result);
-        }
-        contexts_end(&delivery);
-    }
+    State *state = self->state;
+    PyObject *result = NULL;
+    DELIVER_UNLESS(result == NULL || PyVectorcall_NARGS(nargsf) <= ARG_CODE, to, state, self->hook,
+                   self->moment, args[ARG_CODE],
+                   result = to == state ? self->for_thread(object, args, nargsf, names)
+                                        : call_for_context(self, args, nargsf, result));
     return result;
 }
 
-/* For the local hook's callbacks too. */
+/* Picks each callback's function to suit the running profilers. It serves local.c's too. */
 static void
 follow(State *state)
 {
     PyObject *tuples[] = {own_state(state)->callbacks, module_state(state)->local.callbacks};
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(tuples) && (state->has_filters || state->has_timelines);
+    for (size_t i = 0;
+         i < Py_ARRAY_LENGTH(tuples) && (state->has_filters_or_contexts || state->has_timelines);
          i++) {
         for (Py_ssize_t j = 0; tuples[i] != NULL && j < PyTuple_GET_SIZE(tuples[i]); j++) {
             Callback *callback = (Callback *)PyTuple_GET_ITEM(tuples[i], j);
@@ -261,40 +281,25 @@ init(State *state)
         return -1;
     }
     own->missing = PyObject_GetAttrString(own->module, "MISSING");
-    state->no_argument = state->lane->no_argument = own->missing;
+    state->no_argument = state->context_state->no_argument = own->missing;
     own->register_name = own->missing ? PyUnicode_InternFromString("register_callback") : NULL;
     own->tool_name = own->register_name ? PyUnicode_FromString("fastlsprof") : NULL;
-    own->callbacks = own->tool_name ? PyTuple_New(CALLBACK_KINDS) : NULL;
-    own->callback_type = own->callbacks ? PyType_FromSpec(&callback_spec) : NULL;
-    int made = 0;
-    for (; own->callback_type != NULL && made < CALLBACK_KINDS; made++) {
-        PyObject *callback = monitoring_callback((Callback){
-            .state = state,
-            .kind = made,
-            .for_thread = PLAIN_CALLBACKS[state->plain_source],
-            .for_timelines = TIMELINE_CALLBACKS[state->plain_source],
-            .for_lane = PLAIN_CALLBACKS[SOURCE_TIMER],
-            .hook = HOOK_MONITORING,
-            .moment = made == PYTHON_ENTER   ? MOMENT_ENTER
-                      : made == PYTHON_LEAVE ? MOMENT_LEAVE
-                                             : MOMENT_OTHER,
-        });
-        if (callback == NULL) {
-            break;
-        }
-        PyTuple_SET_ITEM(own->callbacks, made, callback);
-    }
-    return made == CALLBACK_KINDS ? 0 : -1;
+    own->callback_type = own->tool_name ? PyType_FromSpec(&callback_spec) : NULL;
+    own->callbacks = own->callback_type ? monitoring_callbacks(state, HOOK_MONITORING, CALLBACKS,
+                                                               Py_ARRAY_LENGTH(CALLBACKS))
+                                        : NULL;
+    return own->callbacks ? 0 : -1;
 }
 
 int
-monitoring_register(const State *state, int tool, int events, PyObject *callback)
+monitoring_register(int tool, PyObject *callback, bool install)
 {
-    PyObject *function =
-        PyObject_GetAttr(own_state(state)->module, own_state(state)->register_name);
+    const MonitoringState *own = own_state(((Callback *)callback)->state);
+    PyObject *function = PyObject_GetAttr(own->module, own->register_name);
+    PyObject *given = install ? callback : Py_None;
     int status = function ? 0 : -1;
-    for (int rest = events; rest != 0 && status == 0; rest &= rest - 1) {
-        status = status_of(PyObject_CallFunction(function, "iiO", tool, rest & -rest, callback));
+    for (int rest = ((Callback *)callback)->events; rest != 0 && status == 0; rest &= rest - 1) {
+        status = status_of(PyObject_CallFunction(function, "iiO", tool, rest & -rest, given));
     }
     Py_XDECREF(function);
     return status;
@@ -305,9 +310,8 @@ register_callbacks(const State *state, bool install)
 {
     MonitoringState *own = own_state(state);
     int status = 0;
-    for (int i = 0; i < CALLBACK_KINDS && status == 0; i++) {
-        PyObject *callback = install ? PyTuple_GET_ITEM(own->callbacks, i) : Py_None;
-        status = monitoring_register(state, TOOL_ID, EVENTS_OF[i], callback);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(own->callbacks) && status == 0; i++) {
+        status = monitoring_register(TOOL_ID, PyTuple_GET_ITEM(own->callbacks, i), install);
     }
     own->callbacks_registered = install && status == 0;
     return status;
@@ -328,7 +332,7 @@ events_needed(const State *state)
     int events = 0;
     for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
         if (profiler->hook == HOOK_MONITORING) {
-            events |= profiler->hears_builtins ? ALL_EVENTS : PYTHON_EVENTS;
+            events |= profiler->receives_builtins ? ALL_EVENTS : PYTHON_EVENTS;
         }
     }
     return events;
@@ -346,7 +350,7 @@ monitoring_id_status(const State *state, int tool, const PyObject *our_name)
     return status;
 }
 
-/* 1: events flow. 0: another tool holds the id. */
+/* Takes the tool id and asks for events. Returns 1, or 0 if another tool holds the id, or -1. */
 static int
 subscribe(State *state, bool builtins)
 {
@@ -411,7 +415,7 @@ trim(Thread *thread)
     if (events != 0) {
         return 0;
     }
-    /* An audit hook may refuse the first step, but the id is given back all the same. */
+    /* An audit hook may refuse to unregister the callbacks, but the id is given back anyway. */
     int result = register_callbacks(state, false);
     free_tool_id(state);
     return result;

@@ -1,4 +1,4 @@
-/* What the two hooks that use sys.monitoring share. */
+/* What monitoring.c and local.c, the two hooks that use sys.monitoring, share. */
 #pragma once
 
 #include "profile/hooks/hooks.h"
@@ -8,17 +8,18 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     State *state;
-    int kind;
+    int kind;         /* tells apart the callbacks that share a function */
+    int events;       /* those that it is registered for */
     PyObject *module; /* owned; keeps `state` alive */
 
-    /* While any profiler follows a context, `vectorcall` calls the first and then the second. */
-    vectorcallfunc for_thread, for_lane;
-    vectorcallfunc for_timelines; /* if given, it stands in for the first while one is on */
+    /* While any profiler follows a context, `vectorcall` calls both of these in turn. */
+    vectorcallfunc for_thread, for_context;
+    vectorcallfunc for_timelines; /* replaces for_thread while a timeline is on */
     Hook hook;
     Moment moment;
 } Callback;
 
-/* Never too high, and quicker than PyVectorcall_NARGS: the cast drops the flag in the top bit. */
+/* A quicker PyVectorcall_NARGS, which is never too high: the cast drops the flag in the top bit. */
 static inline uint32_t
 argument_count(size_t nargsf)
 {
@@ -78,7 +79,7 @@ calls_builtin(const State *state, PyObject *callable, PyObject *first)
     return !PyFunction_Check(callable) && is_c_function(callable);
 }
 
-/* The same for the usual builtins only, which can be told apart without a call. */
+/* calls_builtin for the usual builtins only, which can be told apart without a function call. */
 static inline bool
 calls_usual_builtin(const State *state, PyObject *callable, PyObject *first)
 {
@@ -87,17 +88,23 @@ calls_usual_builtin(const State *state, PyObject *callable, PyObject *first)
                : PyCFunction_CheckExact(callable) || PyCMethod_CheckExact(callable);
 }
 
-/* Of a CALL event for a bound method: whether its end will be reported, for the function inside. */
+/* Given the CALL event of a bound method, whether the function inside it will get an end event. */
 bool call_unwraps_method(PyObject *const *args);
 
 /* Whether sys.monitoring can still be used: shutdown empties sys. */
 bool monitoring_is_usable(const State *state);
 
-/* A callback for sys.monitoring that is a C function. */
-PyObject *monitoring_callback(Callback fields);
+typedef struct {
+    int events, kind;
+    const vectorcallfunc *by_clock, *by_clock_with_timeline; /* from CALLBACKS_BY_CLOCK, or NULL */
+    vectorcallfunc function;                                 /* for a callback without `by_clock` */
+} CallbackSpec;
 
-/* Registers one callback for each of several events. */
-int monitoring_register(const State *state, int tool, int events, PyObject *callback);
+/* A new tuple with a Callback for each of the specs. */
+PyObject *monitoring_callbacks(State *state, Hook hook, const CallbackSpec *specs, size_t count);
+
+/* Registers a Callback for each of its events, or unregisters it. */
+int monitoring_register(int tool, PyObject *callback, bool install);
 
 /* Calls a function of sys.monitoring, and gives 0, or -1 with an exception. */
 #define monitoring_call(state, ...) \
@@ -110,6 +117,6 @@ typedef enum {
     ID_TAKEN
 } IdStatus;
 
-/* Asked every time, because any code can free an id under us and take it for itself. */
+/* Who holds a tool id. This is never cached, because any code can free our id and take it. */
 IdStatus monitoring_id_status(const State *state, int tool, const PyObject *our_name);
 #endif

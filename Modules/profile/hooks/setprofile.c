@@ -1,8 +1,8 @@
-/* sys.setprofile: one hook for each thread. */
+/* The sys.setprofile hook: a profile function on each thread. Every version can use it. */
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
-#include "profile/engine/chosen.h"
+#include "profile/filter/filtered_events.h"
 
 #define own_state(state) (&module_state(state)->setprofile)
 
@@ -66,11 +66,11 @@ dispatch_all(State *state, PyFrameObject *frame, int what, PyObject *arg)
     }
 }
 
-/* Returns -1 with the exception of a signal handler; see chosen.h. */
+/* Returns -1 with the exception of a signal handler; see filtered_events.h. */
 static Py_NO_INLINE int
-dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
+dispatch_through_filter(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    Profiler *profiler = chosen_profiler(state, HOOK_SETPROFILE);
+    Profiler *profiler = filtered_profiler(state, HOOK_SETPROFILE);
     if (profiler == NULL) {
         dispatch_all(state, frame, what, arg);
         return 0;
@@ -84,39 +84,36 @@ dispatch_chosen(State *state, PyFrameObject *frame, int what, PyObject *arg)
     }
     PyObject *code = frame_object_code(frame);
     if (what == PyTrace_RETURN) {
-        chosen_leave(state, HOOK_SETPROFILE, code, frame, arg == NULL);
+        filtered_leave(state, HOOK_SETPROFILE, code, frame, arg == NULL);
         return 0;
     }
     if (what == PyTrace_CALL) {
-        chosen_enter(state, HOOK_SETPROFILE, code, frame, true);
+        filtered_enter(state, HOOK_SETPROFILE, code, frame, true);
     }
-    else if (chosen_includes(state, HOOK_SETPROFILE, code, frame)) {
+    else if (filtered_includes(state, HOOK_SETPROFILE, code, frame)) {
         dispatch_all(state, frame, what, arg);
     }
     return PyErr_Occurred() ? -1 : 0;
 }
 
 static Py_NO_INLINE int
-dispatch_filtered(State *state, PyFrameObject *frame, int what, PyObject *arg)
+dispatch_with_contexts(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    int status = dispatch_chosen(state, frame, what, arg);
     Moment moment = what == PyTrace_CALL                    ? MOMENT_ENTER
                     : what == PyTrace_RETURN && arg != NULL ? MOMENT_LEAVE
                                                             : MOMENT_OTHER;
-    Delivery delivery;
-    if (status == 0 && state->in_contexts > 0 &&
-        contexts_begin(&delivery, state, HOOK_SETPROFILE, moment, frame_object_code(frame))) {
-        status = dispatch_chosen(state->lane, frame, what, arg);
-        contexts_end(&delivery);
-    }
+    int status;
+    DELIVER_UNLESS(status < 0, to, state, HOOK_SETPROFILE, moment, frame_object_code(frame),
+                   status = dispatch_through_filter(to, frame, what, arg));
     return status;
 }
 
 static inline Py_ALWAYS_INLINE int
 dispatch(State *state, PyFrameObject *frame, int what, PyObject *arg)
 {
-    if (unlikely(state->has_filters)) {
-        return dispatch_filtered(state, frame, what, arg);
+    if (unlikely(state->has_filters_or_contexts)) {
+        return state->in_contexts > 0 ? dispatch_with_contexts(state, frame, what, arg)
+                                      : dispatch_through_filter(state, frame, what, arg);
     }
     dispatch_all(state, frame, what, arg);
     return 0;
@@ -205,9 +202,9 @@ setprofile_call(PyObject *profiler, PyObject *args, PyObject *Py_UNUSED(kwargs))
     }
     State *state = ((Profiler *)profiler)->state;
     Py_INCREF(profiler);
-    if (current_profile_object() == profiler) { /* rather than called by another tool's hook */
+    if (current_profile_object() == profiler) { /* and not called by another tool */
         refresh_hook_quietly(state);
-        /* The call that took the hook away was seen to start, but not to end. */
+        /* The sys.setprofile call that removed our C hook was seen to start, but not to end. */
         dispatch_all(state, NULL, PyTrace_C_RETURN, own_state(state)->sys_setprofile);
     }
     int status = 0;
@@ -279,7 +276,7 @@ on_enabled(Profiler *profiler, Thread *thread, bool was_running)
     }
 }
 
-/* For the calling thread and new ones. Other threads remove their hook at their next event. */
+/* Unhooks the calling thread and new ones. Other threads remove their hook at their next event. */
 static int
 trim(Thread *thread)
 {

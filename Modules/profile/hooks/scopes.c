@@ -1,10 +1,10 @@
-/* timeline=True: hears of the scopes that the main interpreter's threads mark with the GIL held. */
+/* timeline=True: receives the scopes that threads of the main interpreter enter with the GIL. */
 #include "profile/hooks/hooks.h"
 
 static _Atomic(State *) served;
 
 static void
-on_mark(MarkStep step, RegionKey owner, const Mark *mark)
+on_scope(ScopeEvent event, ScopeKey owner, const ScopeInfo *info)
 {
     PyThreadState *tstate = Py_IsInitialized() ? attached_thread_state() : NULL;
     State *state = served;
@@ -15,19 +15,13 @@ on_mark(MarkStep step, RegionKey owner, const Mark *mark)
     PyObject *module = Py_NewRef(state->module);
     SavedError pending = error_save();
     PyThreadState_EnterTracing(tstate);
-    /* Each task and greenlet has a context, but a thread's is made only when it is first needed. */
+    /* A task or greenlet is known by its context. A thread has none until it first needs one. */
     if (current_context(tstate) == NULL) {
         Py_XDECREF(PyContext_CopyCurrent());
     }
     const void *task = current_context(tstate);
-    Delivery delivery;
     if (task != NULL) {
-        event_mark(state, task, step, owner, mark);
-    }
-    if (task != NULL && state->in_contexts > 0 &&
-        contexts_begin(&delivery, state, HOOK_BEST, MOMENT_OTHER, NULL)) {
-        event_mark(state->lane, task, step, owner, mark);
-        contexts_end(&delivery);
+        DELIVER(to, state, HOOK_BEST, event_scope(to, task, event, owner, info));
     }
     PyThreadState_LeaveTracing(tstate);
     Py_DECREF(module);
@@ -40,12 +34,12 @@ follow(State *state)
     bool wanted = timeline_is_on(state);
     if (wanted && PyInterpreterState_Get() == PyInterpreterState_Main()) {
         served = state;
-        mark_listener = on_mark;
+        scope_listener = on_scope;
     }
     else if (!wanted && atomic_load_explicit(&served, memory_order_relaxed) == state) {
-        mark_listener = NULL;
+        scope_listener = NULL;
         served = NULL;
     }
 }
 
-const HookOperations marks_hook = {.follow = follow};
+const HookOperations scopes_hook = {.follow = follow};

@@ -1,9 +1,9 @@
-#include "profile/engine/timeline.h"
+#include "profile/timeline/timeline.h"
 
 #include <float.h>
 #include <math.h>
 
-/* A span's list is the exponent and the first bits of its duration as a double. */
+/* The number of a span's list is the exponent and the leading bits of its duration as a double. */
 typedef union {
     double value;
     uint64_t bits;
@@ -74,21 +74,13 @@ timeline_start(Timeline *timeline, Ticks now)
     }
 }
 
-static void
-take_turn(Timeline *timeline)
-{
 #ifdef Py_GIL_DISABLED
-    lock_take(&timeline->lock);
+#define take_turn(timeline) lock_take(&(timeline)->lock)
+#define end_turn(timeline) lock_give(&(timeline)->lock)
+#else
+#define take_turn(timeline) ((void)0)
+#define end_turn(timeline) ((void)0)
 #endif
-}
-
-static void
-end_turn(Timeline *timeline)
-{
-#ifdef Py_GIL_DISABLED
-    lock_give(&timeline->lock);
-#endif
-}
 
 static void
 raise_to(Timeline *timeline, int64_t threshold)
@@ -106,7 +98,7 @@ timeline_raise(Timeline *timeline, int64_t threshold)
     end_turn(timeline);
 }
 
-/* Every slot is in one of the lists, so this finds some. */
+/* Frees the slots of the shortest spans. Every slot is in a list, so the loop ends. */
 static void
 raise_threshold(Timeline *timeline)
 {

@@ -1,0 +1,53 @@
+/* context=True: recording what runs in one contextvars context, and in the copies made of it.
+ *
+ * The engine sees each such context as a Thread with a track of its own: a context thread. Context
+ * threads belong to a second State, the context state, so that an event can go to the real thread's
+ * profiler and then to the context's. Any function here may run Python code. */
+#pragma once
+
+#include "profile/context/context_thread.h"
+
+/* The context's turn at an event. */
+typedef struct {
+    Profiler *profiler;     /* owned */
+    Thread *thread, *outer; /* the context thread, and the one that was selected before it */
+} Delivery;
+
+/* Returns false unless a profiler follows the current context through this hook. */
+bool delivery_begin(Delivery *delivery, State *state, Hook hook, Moment moment, PyObject *code);
+void delivery_end(const Delivery *delivery);
+
+/* Evaluates `record` with `to` declared as the main state, and then, unless that has `failed`, as
+ * the context state. It is a macro so that each hook gets straight code, with no indirect call. */
+#define DELIVER_UNLESS(failed, to, main_state, hook, moment, code, record) \
+    do {                                                                   \
+        State *to = (main_state); /* NOLINT(bugprone-macro-parentheses) */ \
+        (record);                                                          \
+        Delivery delivery;                                                 \
+        if (!(failed) && (to)->in_contexts > 0 &&                          \
+            delivery_begin(&delivery, to, hook, moment, code)) {           \
+            (to) = (to)->context_state;                                    \
+            (record);                                                      \
+            delivery_end(&delivery);                                       \
+        }                                                                  \
+    } while (0)
+
+/* The same for an event that cannot fail, and neither enters nor leaves Python code. */
+#define DELIVER(to, main_state, hook, record) \
+    DELIVER_UNLESS(false, to, main_state, hook, MOMENT_OTHER, NULL, record)
+
+int contexts_init(State *state, const Upcalls *upcalls);
+void contexts_free(State *state);
+
+/* Starts a wait for the context of a greenlet that the thread has just left. If the new greenlet
+ * has the same context, as SQLAlchemy's have their task's, it does nothing and returns true. */
+bool contexts_leave_greenlet(State *state, PyObject *greenlet);
+
+/* Makes the current context lead to a profiler that is about to run, or returns -1. */
+int contexts_join(Profiler *profiler);
+
+/* Opens the calls of the coroutines that the current task is in, once the profiler runs. */
+void contexts_start(Profiler *profiler);
+
+/* Lets go of a stopped profiler's contexts. Must not come between contexts_join and its start. */
+void contexts_release(Profiler *profiler);

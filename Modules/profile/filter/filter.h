@@ -1,0 +1,49 @@
+/* only=...: asks the filter, a Python object, which code is included and how to record its callees.
+ *
+ * Each answer is cached. Asking runs Python code, and so signal handlers, whose exceptions are left
+ * set for the hook to pass on to the program. The caller must hold a reference to the profiler. */
+#pragma once
+
+#include "profile/engine/state.h"
+
+typedef enum {
+    IS_INCLUDED,  /* of a code object: True or False */
+    WHAT_IT_RUNS, /* of a callable's type: the name of the attribute that a call goes on to, or
+                     True if the callable may have a label, or None */
+    LABEL,        /* of a class or another callable: the name of its row, or None */
+    QUESTIONS
+} Question;
+
+typedef struct {
+    Record record;
+    PyObject *held;   /* owned: the subject, or a weak reference to it */
+    PyObject *answer; /* owned */
+} CachedAnswer;
+
+extern char question_tags[QUESTIONS];
+
+/* The cached answer, borrowed, or NULL. */
+static inline PyObject *
+filter_recall(const Profiler *profiler, Question question, PyObject *subject)
+{
+    const CachedAnswer *cached =
+        table_find(&profiler->filter_cache, &question_tags[question], subject);
+    bool holds = cached && (cached->held == subject || weak_referent(cached->held) == subject);
+    return holds ? cached->answer : NULL;
+}
+
+/* A new reference to the answer about a callable or its type, or NULL. */
+PyObject *filter_ask(Profiler *profiler, Question question, PyObject *subject);
+
+/* Whether the filter includes the code that a frame runs. */
+bool filter_includes_frame(Profiler *profiler, PyFrameObject *frame);
+
+/* The same without a frame. `module` is the `__name__` of the code's globals. */
+bool filter_includes_code(Profiler *profiler, PyObject *code, PyObject *module);
+
+/* A new reference to the `__name__` of a frame's globals, or to None. */
+PyObject *module_name_of(const State *state, PyFrameObject *frame);
+
+/* Takes the profiler's cache, and leaves it an empty one. Needs the world stopped. */
+Table filter_cache_take(Profiler *profiler);
+void filter_cache_free(Table *filter_cache); /* may run arbitrary code */
