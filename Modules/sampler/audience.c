@@ -4,12 +4,6 @@
 
 static const Ticks LINGER = 200000000, BETWEEN_COMPACTIONS = 100000000;
 
-/* Reading the stacks of those who wait gets this part of the time, and may save up so much. */
-enum {
-    ALLOWANCE_DIVISOR = 40,
-    MOST_ALLOWANCE = 10000000
-};
-
 /* An owner that is neither running nor suspended so many times in a row has ended. */
 enum {
     MOST_FAILURES = 8
@@ -365,23 +359,24 @@ compact(Audience *audience)
         fresh = old;
     }
     store_free(&fresh);
-    Ticks end = clock_monotonic();
-    audience->next_compaction = end + Py_MAX(BETWEEN_COMPACTIONS, 50 * (end - start));
+    Ticks spent = clock_monotonic() - start;
+    audience->until_compaction = Py_MAX(BETWEEN_COMPACTIONS, 50 * spent);
 }
 
 void
 audience_end_round(Audience *audience, const Tools *tools, uint64_t intervals)
 {
     const Store *store = audience->store;
-    Ticks now = clock_monotonic();
-    int64_t earned = (int64_t)((now - audience->last_round) / ALLOWANCE_DIVISOR);
+    Ticks now = clock_monotonic(), elapsed = intervals * audience->interval;
+    int64_t earned = (int64_t)(elapsed / ALLOWANCE_DIVISOR);
+    audience->until_compaction -= Py_MIN(elapsed, audience->until_compaction);
     audience->allowance = Py_MIN(audience->allowance + earned, MOST_ALLOWANCE);
     audience->round++;
     sample_those_who_wait(audience, tools, intervals);
     audience->last_round = now;
     bool half_full =
         store->node_count > store->capacity / 2 || store->blob_bytes > store->blob_room / 2;
-    if (half_full && now > audience->next_compaction) {
+    if (half_full && audience->until_compaction == 0) {
         compact(audience);
     }
 }

@@ -53,13 +53,20 @@ typedef struct Subscriber {
     Losses losses;
 } Subscriber;
 
+/* Reading the stacks of suspended owners gets 1/40 of the time, and can save up 10 ms of it. */
+enum {
+    ALLOWANCE_DIVISOR = 40,
+    MOST_ALLOWANCE = 10000000
+};
+
 typedef struct Audience {
     Store *store;
     Ticks interval;
     Subscriber *running, *stopped;
     uint64_t round;
-    Ticks last_round, last_used, next_compaction;
-    int64_t allowance; /* nanoseconds that may go into reading the stacks of those who wait */
+    Ticks last_round, last_used;
+    Ticks until_compaction; /* counted down by the intervals that rounds stand for */
+    int64_t allowance;      /* nanoseconds that may go into reading the stacks of those who wait */
 } Audience;
 
 void audience_start(Audience *audience, Subscriber *subscriber, Owner owner);

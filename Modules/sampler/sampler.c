@@ -108,6 +108,13 @@ watch_this_thread_only(Sampler *self)
 }
 
 static PyObject *
+disable_timer(Sampler *self)
+{
+    self->plan.timer_disabled = true;
+    Py_RETURN_NONE;
+}
+
+static PyObject *
 stop(Sampler *self)
 {
     self->stopped = clock_monotonic();
@@ -183,7 +190,8 @@ plan_from(PyObject *sampler, Plan **plan)
 static PyObject *
 share(Sampler *self)
 {
-    self->audience = (Audience){.store = &self->store, .interval = self->plan.interval};
+    self->audience = (Audience){
+        .store = &self->store, .interval = self->plan.interval, .allowance = MOST_ALLOWANCE};
     self->plan.audience = &self->audience;
     Py_RETURN_NONE;
 }
@@ -219,6 +227,23 @@ sampler_follow(PyObject *op, PyObject *object)
     Py_RETURN_NONE;
 }
 
+static PyObject *
+sampler_sample_now(PyObject *op, PyObject *args)
+{
+    int intervals = 1;
+    bool sampled;
+    if (!PyArg_ParseTuple(args, "|i:sample_now", &intervals)) {
+        return NULL;
+    }
+    if (intervals < 1) {
+        return PyErr_Format(PyExc_ValueError, "intervals must be at least 1, not %d", intervals);
+    }
+    Py_BEGIN_CRITICAL_SECTION(op);
+    sampled = ticker_run_round(&((Sampler *)op)->ticker, intervals);
+    Py_END_CRITICAL_SECTION();
+    return PyBool_FromLong(sampled);
+}
+
 #define EXCLUSIVE_METHOD(name)                                                 \
     static PyObject *sampler_##name(PyObject *self, PyObject *Py_UNUSED(args)) \
     {                                                                          \
@@ -231,6 +256,7 @@ sampler_follow(PyObject *op, PyObject *object)
 
 EXCLUSIVE_METHOD(start)
 EXCLUSIVE_METHOD(watch_this_thread_only)
+EXCLUSIVE_METHOD(disable_timer)
 EXCLUSIVE_METHOD(share)
 EXCLUSIVE_METHOD(resume)
 EXCLUSIVE_METHOD(jit_is_on)
@@ -243,6 +269,8 @@ EXCLUSIVE_METHOD(take)
 static PyMethodDef sampler_methods[] = {
     {"start", sampler_start, METH_NOARGS, NULL},
     {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
+    {"disable_timer", sampler_disable_timer, METH_NOARGS, NULL},
+    {"sample_now", sampler_sample_now, METH_VARARGS, NULL},
     {"share", sampler_share, METH_NOARGS, NULL},
     {"follow", sampler_follow, METH_O, NULL},
     {"resume", sampler_resume, METH_NOARGS, NULL},

@@ -4,7 +4,7 @@
 #include "sampler/audience.h"
 #include "sampler/gate.h"
 
-static const Ticks SECOND = 1000000000;
+static const Ticks SECOND = 1000000000, HOUR = 3600000000000;
 
 static uint64_t
 next_random(uint64_t *state)
@@ -16,7 +16,8 @@ next_random(uint64_t *state)
 static void
 sleep_until(Ticker *ticker, Ticks deadline)
 {
-    while (ticker->phase == TICKER_RUNNING && worker_sleep_until(&ticker->worker, deadline)) {
+    while (ticker->phase == TICKER_RUNNING && ticker->requested == 0 &&
+           worker_sleep_until(&ticker->worker, deadline)) {
     }
 }
 
@@ -28,19 +29,27 @@ static void
 keep_time(Ticker *ticker, Watch *watch)
 {
     const Ticks start = clock_monotonic(), interval = ticker->plan.interval;
-    uint64_t random = start;
+    const bool timed = !ticker->plan.timer_disabled;
+    uint64_t random = start, offset = next_random(&random) % interval;
     for (uint64_t done = 0;;) {
-        Ticks deadline = start + done * interval + next_random(&random) % interval;
+        Ticks deadline = timed ? start + done * interval + offset : clock_monotonic() + HOUR;
         sleep_until(ticker, deadline);
         if (ticker->phase != TICKER_RUNNING) {
             return;
         }
         gate_enter();
         Ticks now = clock_monotonic();
-        uint64_t due = Py_MAX((now - start) / interval, done + 1);
-        watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
+        if (timed && (ticker->requested == 0 || now >= deadline)) {
+            uint64_t due = Py_MAX((now - start) / interval, done + 1);
+            watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
+            done = due;
+            offset = next_random(&random) % interval;
+        }
+        if (ticker->requested > 0) {
+            watch_round(watch, (uint64_t)ticker->requested, ticker->requested == 1);
+            ticker->requested = 0;
+        }
         gate_leave();
-        done = due;
         if (ticker->plan.audience != NULL && audience_has_left(ticker->plan.audience)) {
             ticker->ended = true;
             return;
@@ -65,7 +74,7 @@ run(void *argument)
     ticker->error = error;
     uint64_t random = clock_monotonic(), interval = ticker->plan.interval;
     uint64_t missed = (ticker->plan.missed + next_random(&random) % interval) / interval;
-    if (watch != NULL && missed > 0) {
+    if (watch != NULL && missed > 0 && !ticker->plan.timer_disabled) {
         gate_enter();
         watch_round(watch, missed, false);
         gate_leave();
@@ -119,6 +128,22 @@ ticker_stop(Ticker *ticker)
         ticker_unlock(ticker);
     }
     worker_join(&ticker->worker);
+}
+
+bool
+ticker_run_round(Ticker *ticker, int intervals)
+{
+    ticker_lock(ticker);
+    bool running = worker_is_running(&ticker->worker) && !ticker->ended;
+    if (running) {
+        ticker->requested = intervals;
+        worker_wake(&ticker->worker);
+    }
+    ticker_unlock(ticker);
+    while (running && ticker->requested > 0) {
+        /* The caller spins, because the CPU clock takes no sample of a thread that sleeps. */
+    }
+    return running;
 }
 
 void

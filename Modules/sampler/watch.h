@@ -28,6 +28,7 @@ typedef struct {
 typedef struct {
     Ticks interval; /* nanoseconds */
     bool cpu_clock;
+    bool timer_disabled;             /* for tests: only ticker_run_round starts a round */
     uint64_t only_thread;            /* its id, or 0 for all */
     PyInterpreterState *interpreter; /* never followed; it may be gone */
     CollectorWatch *collector;       /* the sampler holds a reference */
