@@ -61,7 +61,7 @@ collection_now(CollectorWatch *watch, const MemoryReader *reader)
 {
     uint64_t number = watch->number;
     int collecting;
-    /* The end goes untold if the program changes gc.callbacks meanwhile. */
+    /* The "stop" callback is missed if the program changes gc.callbacks during a collection. */
     if (number != 0 &&
         memory_read(reader, &collecting, (Address)watch->collecting, sizeof collecting) &&
         !collecting) {

@@ -1,5 +1,5 @@
-/* Which thread is collecting garbage, and from which frame. The interpreter only says that some
- * thread is, so an object in gc.callbacks takes note. */
+/* Tracks which thread is collecting garbage, and from which frame. The interpreter only says that
+ * some thread is, so a CollectorWatch in gc.callbacks records the rest. */
 #pragma once
 
 #include "os/memory.h"
@@ -12,12 +12,12 @@ int collector_watch_from(PyObject *object, CollectorWatch **watch);
 
 typedef struct {
     uint64_t number; /* 0 if there is no collection, and then the rest means nothing */
-    uint64_t thread; /* its id */
-    Address frame;   /* the thread's current one as it began; may be 0 */
+    uint64_t thread; /* the id of the thread that collects */
+    Address frame;   /* that thread's frame as the collection began; may be 0 */
 } Collection;
 
-/* The collection under way. Async-signal-safe, as is the next. */
+/* Returns the collection under way. Both functions are async-signal-safe. */
 Collection collection_now(CollectorWatch *watch, const MemoryReader *reader);
 
-/* Whether collection_now would give the same. If not, what it gave may be a mixture of two. */
+/* Whether that collection is still under way. If not, its fields may be a mixture of two. */
 bool collection_is_current(CollectorWatch *watch, Collection collection);

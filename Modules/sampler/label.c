@@ -23,16 +23,15 @@ typedef struct {
     Address key, value;
 } Pair;
 
-/* In a node for keys whose hashes are all the same. */
+/* Searches a collision node of the context's trie, whose keys all have the same hash. */
 static bool
 find_among_equals(const MemoryReader *reader, const Variable *variable, Address pairs,
                   Py_ssize_t slots, Pair *pair)
 {
     enum {
-        MOST_EQUALS = 16
+        MAX_EQUALS = 16
     };
-    for (Py_ssize_t i = 0; i < slots / 2 && i < MOST_EQUALS && pair->key != variable->address;
-         i++) {
+    for (Py_ssize_t i = 0; i < slots / 2 && i < MAX_EQUALS && pair->key != variable->address; i++) {
         if (!memory_read(reader, pair, pairs + (size_t)i * sizeof(Pair), sizeof(Pair))) {
             return false;
         }
@@ -50,7 +49,7 @@ count_bits(uint32_t bits)
     return count;
 }
 
-/* What a node has for some bits of a hash: a key and its value, 0 and a node, or nothing. */
+/* Reads the entry of a trie node for one digit of a hash: key and value, 0 and child, or zeros. */
 static bool
 descend(const MemoryReader *reader, const Variable *variable, Address address, uint32_t digit,
         Pair *pair)
@@ -75,7 +74,7 @@ descend(const MemoryReader *reader, const Variable *variable, Address address, u
     if (item_size != 0) {
         return find_among_equals(reader, variable, pairs, node.base.ob_size, pair);
     }
-    Address slot = address + sizeof(PyObject) + digit * sizeof(Address); /* it has all 32 */
+    Address slot = address + sizeof(PyObject) + digit * sizeof(Address); /* an array node */
     return memory_read(reader, &pair->value, slot, sizeof(Address));
 }
 
@@ -121,7 +120,7 @@ label_read(Label *label, const MemoryReader *reader, const Variable *variable, A
     if (!memory_read_all(reader, pieces, Py_ARRAY_LENGTH(pieces))) {
         return false;
     }
-    for (int i = 0; address != 0 && i < MOST_CONTEXTS; i++) {
+    for (int i = 0; address != 0 && i < MAX_CONTEXTS; i++) {
         char copy[OBJECT_SIZE_LIMIT];
         ContextLayout context;
         if (!memory_read(reader, copy, address, CONTEXT_SIZE) || !layout_context(copy, &context) ||
@@ -134,8 +133,8 @@ label_read(Label *label, const MemoryReader *reader, const Variable *variable, A
     return true;
 }
 
-/* The version changes with the context, but not when a variable is set. Reading it all again also
- * shows up numbers that came from an object that the thread had just freed. */
+/* The version changes with the context, but not when a variable is set, so the whole label is read
+ * again. That also exposes numbers that came from an object that the thread had just freed. */
 bool
 label_is_current(const Label *label, const MemoryReader *reader, const Variable *variable,
                  Address thread)

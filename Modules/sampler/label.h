@@ -1,17 +1,17 @@
-/* Whose work a thread is doing: the value of one context variable, read from outside the thread.
- * The value is a bytes object that holds 64-bit numbers. */
+/* Reads a thread's label from outside the thread. The label is the value of one context variable: a
+ * bytes object of 64-bit numbers, which stand for tags or for context samplers. */
 #pragma once
 
 #include "os/memory.h"
 
 enum {
-    MOST_NUMBERS = 8,
-    MOST_CONTEXTS = 4
+    MAX_NUMBERS = 8,
+    MAX_CONTEXTS = 4
 };
 
-/* All zeros is no variable. */
+/* The context variable that holds labels. All zeros means that there is none. */
 typedef struct {
-    Address address; /* never followed */
+    Address address; /* only compared, never dereferenced */
     uint32_t hash;
     Address sparse_node_type;
 } Variable;
@@ -21,11 +21,11 @@ int variable_from(PyObject *object, Variable *variable);
 
 typedef struct {
     uint64_t version;
-    Address contexts[MOST_CONTEXTS]; /* the current one, then those that it was entered from */
-    uint64_t numbers[MOST_NUMBERS];  /* both end with zeros */
+    uint64_t contexts[MAX_CONTEXTS]; /* the current context, then those it was entered from */
+    uint64_t numbers[MAX_NUMBERS];   /* both lists end with zeros */
 } Label;
 
-/* A stack that is taken between these two has that label, if both return true. */
+/* A stack that is taken between these two calls has that label, if both return true. */
 bool label_read(Label *label, const MemoryReader *reader, const Variable *variable, Address thread);
 bool label_is_current(const Label *label, const MemoryReader *reader, const Variable *variable,
                       Address thread);

@@ -1,18 +1,20 @@
 #include "sampler/sampler.h"
 
-#include "sampler/shared.h"
+#include "base/columns.h"
+#include "os/thread.h"
+#include "sampler/context_samples.h"
 #include "sampler/ticker.h"
 
-/* No method lets go of the GIL, or of the object's lock, so each is atomic.
- * None waits for longer than one round of sampling. */
+/* No method releases the GIL or the object's lock, so each is atomic. A method waits only for the
+ * ticker, which waits for no Python thread. */
 typedef struct {
     PyObject_HEAD
     Plan plan;
     Store store;
     Ticker ticker;
     Variable variable;
-    Audience audience;
-    Ticks stopped; /* when it last was */
+    ContextSamples contexts;
+    Ticks stopped; /* the time of the last stop */
 } Sampler;
 
 static PyObject *
@@ -83,7 +85,7 @@ start(Sampler *self)
     Py_RETURN_NONE;
 }
 
-/* Starts, and on the wall clock counts the time since it stopped to where each thread is now. */
+/* Starts after a fork. On the wall clock, the time since the stop counts at each thread's stack. */
 static PyObject *
 resume(Sampler *self)
 {
@@ -132,6 +134,16 @@ clear(Sampler *self)
 }
 
 static PyObject *
+list_native_ids(const ThreadIds *threads, size_t count)
+{
+    PyObject *ids = PyList_New(0);
+    for (size_t i = 0; ids != NULL && i < count; i++) {
+        list_append_new(&ids, PyLong_FromUnsignedLongLong(threads[i].native_id));
+    }
+    return ids;
+}
+
+static PyObject *
 native_thread_ids(Sampler *self)
 {
     ThreadIds threads[SEPARATE_TRACKS];
@@ -139,14 +151,9 @@ native_thread_ids(Sampler *self)
     size_t count = self->store.thread_count;
     memcpy(threads, self->store.threads, sizeof threads);
     ticker_unlock(&self->ticker);
-    PyObject *ids = PySet_New(NULL);
-    for (size_t i = 0; ids != NULL && i < count; i++) {
-        PyObject *id = PyLong_FromUnsignedLongLong(threads[i].native_id);
-        if (id == NULL || PySet_Add(ids, id) < 0) {
-            Py_CLEAR(ids);
-        }
-        Py_XDECREF(id);
-    }
+    PyObject *list = list_native_ids(threads, count);
+    PyObject *ids = list ? PySet_New(list) : NULL;
+    Py_XDECREF(list);
     return ids;
 }
 
@@ -186,29 +193,18 @@ plan_from(PyObject *sampler, Plan **plan)
     return 1;
 }
 
-/* Before the first start: the samples are for subscriptions. */
+/* Makes the samples go to subscriptions. Call it before the first start. */
 static PyObject *
 share(Sampler *self)
 {
-    self->audience = (Audience){
-        .store = &self->store, .interval = self->plan.interval, .allowance = MOST_ALLOWANCE};
-    self->plan.audience = &self->audience;
+    self->contexts = (ContextSamples){
+        .store = &self->store, .interval = self->plan.interval, .allowance = MAX_ALLOWANCE};
+    self->plan.contexts = &self->contexts;
     Py_RETURN_NONE;
 }
 
-bool
-shared_from(PyObject *sampler, Shared *shared)
-{
-    Sampler *self = (Sampler *)sampler;
-    if (Py_TYPE(sampler)->tp_dealloc != sampler_dealloc || self->plan.audience == NULL) {
-        PyErr_SetString(PyExc_TypeError, "expected a shared sampler");
-        return false;
-    }
-    *shared = (Shared){&self->ticker, &self->audience};
-    return true;
-}
-
-/* Only the first call counts, and none for another process. The caller keeps the variable alive. */
+/* Sets the context variable that labels samples, which the caller keeps alive. Does nothing if one
+ * is set already, or if the sampler reads another process. */
 static PyObject *
 sampler_follow(PyObject *op, PyObject *object)
 {
@@ -254,32 +250,19 @@ sampler_sample_now(PyObject *op, PyObject *args)
         return result;                                                         \
     }
 
-EXCLUSIVE_METHOD(start)
-EXCLUSIVE_METHOD(watch_this_thread_only)
-EXCLUSIVE_METHOD(disable_timer)
-EXCLUSIVE_METHOD(share)
-EXCLUSIVE_METHOD(resume)
-EXCLUSIVE_METHOD(jit_is_on)
-EXCLUSIVE_METHOD(stop)
-EXCLUSIVE_METHOD(clear)
-EXCLUSIVE_METHOD(native_thread_ids)
-EXCLUSIVE_METHOD(export)
-EXCLUSIVE_METHOD(take)
+#define METHOD_ENTRY(name) {#name, sampler_##name, METH_NOARGS, NULL},
+
+/* clang-format off */
+#define METHODS_WITHOUT_ARGUMENTS(X) X(start) X(resume) X(stop) X(clear) X(export) X(take) \
+    X(watch_this_thread_only) X(disable_timer) X(share) X(jit_is_on) X(native_thread_ids)
+
+METHODS_WITHOUT_ARGUMENTS(EXCLUSIVE_METHOD)
 
 static PyMethodDef sampler_methods[] = {
-    {"start", sampler_start, METH_NOARGS, NULL},
-    {"watch_this_thread_only", sampler_watch_this_thread_only, METH_NOARGS, NULL},
-    {"disable_timer", sampler_disable_timer, METH_NOARGS, NULL},
-    {"sample_now", sampler_sample_now, METH_VARARGS, NULL},
-    {"share", sampler_share, METH_NOARGS, NULL},
+    METHODS_WITHOUT_ARGUMENTS(METHOD_ENTRY)
+    /* clang-format on */
     {"follow", sampler_follow, METH_O, NULL},
-    {"resume", sampler_resume, METH_NOARGS, NULL},
-    {"jit_is_on", sampler_jit_is_on, METH_NOARGS, NULL},
-    {"stop", sampler_stop, METH_NOARGS, NULL},
-    {"clear", sampler_clear, METH_NOARGS, NULL},
-    {"native_thread_ids", sampler_native_thread_ids, METH_NOARGS, NULL},
-    {"export", sampler_export, METH_NOARGS, NULL},
-    {"take", sampler_take, METH_NOARGS, NULL},
+    {"sample_now", sampler_sample_now, METH_VARARGS, NULL},
     {0},
 };
 
@@ -297,4 +280,171 @@ PyType_Spec sampler_spec = {
     .basicsize = sizeof(Sampler),
     .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
     .slots = sampler_slots,
+};
+
+/* One context's share of a sampler. The sampler's object lock and its ticker's lock guard it. */
+typedef struct {
+    PyObject_HEAD
+    Sampler *sampler;
+    Subscriber subscriber;
+    PyObject *context; /* the owner's, held so that no other context gets its address */
+} Subscription;
+
+static PyObject *
+subscription_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
+{
+    PyObject *sampler;
+    if (!PyArg_ParseTuple(args, "O:Subscription", &sampler)) {
+        return NULL;
+    }
+    if (Py_TYPE(sampler)->tp_dealloc != sampler_dealloc || !((Sampler *)sampler)->plan.contexts) {
+        PyErr_SetString(PyExc_TypeError, "expected a shared sampler");
+        return NULL;
+    }
+    Subscription *self = (Subscription *)type->tp_alloc(type, 0);
+    if (self != NULL) {
+        self->sampler = (Sampler *)Py_NewRef(sampler);
+    }
+    return (PyObject *)self;
+}
+
+#define LOCKED(self, statements)                \
+    Py_BEGIN_CRITICAL_SECTION((self)->sampler); \
+    ticker_lock(&(self)->sampler->ticker);      \
+    statements;                                 \
+    ticker_unlock(&(self)->sampler->ticker);    \
+    Py_END_CRITICAL_SECTION()
+
+static void
+subscription_dealloc(PyObject *op)
+{
+    Subscription *self = (Subscription *)op;
+    PyTypeObject *type = Py_TYPE(self);
+    LOCKED(self, subscriber_remove(&self->subscriber));
+    Py_XDECREF(self->context);
+    Py_DECREF(self->sampler);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+/* The caller keeps `waiter` alive until stop(). */
+static PyObject *
+subscription_start(PyObject *op, PyObject *args)
+{
+    Subscription *self = (Subscription *)op;
+    unsigned long long number;
+    PyObject *waiter;
+    Py_ssize_t frame_offset;
+    if (!PyArg_ParseTuple(args, "KOn:start", &number, &waiter, &frame_offset)) {
+        return NULL;
+    }
+    PyThreadState *state = PyThreadState_Get();
+    Owner owner = {number, (Address)state->context,
+                   .thread = {PyThreadState_GetID(state), state->native_thread_id}};
+    if (frame_offset >= 0) {
+        owner.frame_field = greenlet_frame_field(waiter, frame_offset);
+    }
+    else if (waiter != Py_None) {
+        owner.coroutine = (Address)waiter;
+    }
+    PyObject *previous;
+    LOCKED(self, {
+        subscriber_start(&self->sampler->contexts, &self->subscriber, owner);
+        previous = self->context;
+        self->context = Py_XNewRef(state->context);
+    });
+    Py_XDECREF(previous);
+    return PyLong_FromUnsignedLongLong(owner.thread.native_id);
+}
+
+/* Returns the native ids of the sampled threads other than the owner's. */
+static PyObject *
+subscription_stop(PyObject *op, PyObject *Py_UNUSED(args))
+{
+    Subscription *self = (Subscription *)op;
+    PyObject *context;
+    ThreadIds others[SEPARATE_TRACKS];
+    size_t count = 0;
+    LOCKED(self, {
+        const Subscriber *subscriber = &self->subscriber;
+        for (size_t i = 0; i < subscriber->child_count; i++) {
+            if (subscriber->children[i].thread.id != subscriber->owner.thread.id) {
+                others[count++] = subscriber->children[i].thread;
+            }
+        }
+        subscriber_stop(&self->sampler->contexts, &self->subscriber);
+        context = self->context;
+        self->context = NULL;
+    });
+    Py_XDECREF(context);
+    return list_native_ids(others, count);
+}
+
+static PyObject *
+subscription_clear(PyObject *op, PyObject *Py_UNUSED(args))
+{
+    Subscription *self = (Subscription *)op;
+    LOCKED(self, subscriber_clear(&self->subscriber));
+    Py_RETURN_NONE;
+}
+
+static PyObject *
+subscription_export(PyObject *op, PyObject *args)
+{
+    Subscription *self = (Subscription *)op;
+    PyObject *code;
+    int clear;
+    if (!PyArg_ParseTuple(args, "Op:export", &code, &clear)) {
+        return NULL;
+    }
+    const PyCodeObject *outermost = PyCode_Check(code) ? (PyCodeObject *)code : NULL;
+    StoreCopy *copy;
+    LOCKED(self, {
+        copy = subscriber_copy(&self->sampler->contexts, &self->subscriber, outermost);
+        if (copy != NULL && clear) {
+            subscriber_clear(&self->subscriber);
+        }
+    });
+    return store_copy_finish(copy);
+}
+
+static PyObject *
+subscription_find_frame(PyObject *Py_UNUSED(type), PyObject *args)
+{
+    PyObject *greenlet, *frame;
+    MemoryReader reader;
+    if (!PyArg_ParseTuple(args, "OO:find_frame", &greenlet, &frame)) {
+        return NULL;
+    }
+    if (!memory_open(&reader, (Target){0}, os_filter_may_kill())) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_ssize_t offset = greenlet_find_frame(&reader, greenlet, frame);
+    memory_close(&reader);
+    return PyLong_FromSsize_t(offset);
+}
+
+static PyMethodDef subscription_methods[] = {
+    {"start", subscription_start, METH_VARARGS, NULL},
+    {"stop", subscription_stop, METH_NOARGS, NULL},
+    {"clear", subscription_clear, METH_NOARGS, NULL},
+    {"export", subscription_export, METH_VARARGS, NULL},
+    {"find_frame", subscription_find_frame, METH_VARARGS | METH_STATIC, NULL},
+    {0},
+};
+
+static PyType_Slot subscription_slots[] = {
+    {Py_tp_doc, (void *)PyDoc_STR("Subscription(sampler, /)\n--\n\n"
+                                  "Counts the samples of one context.")},
+    {Py_tp_new, subscription_new},
+    {Py_tp_methods, subscription_methods},
+    {Py_tp_dealloc, subscription_dealloc},
+    {0},
+};
+
+PyType_Spec subscription_spec = {
+    .name = "fastlsprof._core.Subscription",
+    .basicsize = sizeof(Subscription),
+    .flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE,
+    .slots = subscription_slots,
 };

@@ -1,6 +1,7 @@
-/* The C half of Sampler. The Python half checks the arguments and shapes the result.
+/* The Python types _core.Sampler and _core.Subscription. Lib checks their arguments and shapes
+ * their results. To read this folder, go on to ticker.h, rounds.h, walk.h and store.h.
  *
- * This folder is built where setup.py defines HAVE_SAMPLER, and linux/ in it on Linux only. */
+ * The folder is built where setup.py defines HAVE_SAMPLER, and its linux/ on Linux only. */
 #pragma once
 
 #include "compat/compat.h"

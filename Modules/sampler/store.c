@@ -4,9 +4,9 @@
 
 /* Names and line tables get this much room in all. Pages that are never written cost nothing. */
 enum {
-    BLOB_ROOM_AT_LEAST = 1 << 20,
+    MIN_BLOB_ROOM = 1 << 20,
     BLOB_ROOM_PER_NODE = 64,
-    BLOB_ROOM_AT_MOST = 1 << 30
+    MAX_BLOB_ROOM = 1 << 30
 };
 
 static size_t
@@ -38,8 +38,7 @@ set_free(IndexSet *set)
 bool
 store_init(Store *store, size_t capacity)
 {
-    size_t blob_room =
-        Py_MIN(BLOB_ROOM_AT_LEAST + BLOB_ROOM_PER_NODE * capacity, BLOB_ROOM_AT_MOST);
+    size_t blob_room = Py_MIN(MIN_BLOB_ROOM + BLOB_ROOM_PER_NODE * capacity, MAX_BLOB_ROOM);
     *store = (Store){
         .nodes = malloc(capacity * sizeof(StackNode)),
         .capacity = capacity,
@@ -108,13 +107,7 @@ find_or_add_node(Store *store, Step step)
 }
 
 Index
-store_root(Store *store, ThreadIds thread)
-{
-    return store_tagged_root(store, thread, 0);
-}
-
-Index
-store_tagged_root(Store *store, ThreadIds thread, uint32_t tags)
+store_root(Store *store, ThreadIds thread, uint32_t tags)
 {
     Index place = 0;
     while (place < store->thread_count && store->threads[place].id != thread.id) {
@@ -160,4 +153,11 @@ store_marker(Store *store, Index parent, BlobKind kind)
 {
     Index marker = store_blob(store, &(Blob){.size = sizeof(Blob), .kind = kind});
     return store_node(store, (Step){parent, marker, 0});
+}
+
+bool
+store_count(Store *store, Index node, uint64_t samples)
+{
+    *(node == NO_INDEX ? &store->losses.no_room : &store->nodes[node].samples) += samples;
+    return node != NO_INDEX;
 }

@@ -17,8 +17,8 @@ typedef struct {
 
 typedef struct {
     Step step;
-    uint32_t captures; /* that ended here. They are not time: they tell how to share samples out */
-    uint64_t samples;  /* that ended here */
+    uint32_t captures; /* C stacks that ended here, by which samples are shared out */
+    uint64_t samples;  /* whose innermost frame is this node */
 } StackNode;
 
 typedef enum {
@@ -36,9 +36,9 @@ enum {
     FIELDS
 };
 
-/* The fields follow, one after another. */
+/* The header of a function's description. The fields follow it, one after another. */
 typedef struct {
-    uint32_t size; /* of it all, padded to a multiple of four */
+    uint32_t size; /* with the fields, padded to a multiple of four */
     uint32_t kind;
     uint32_t first_line;
     uint32_t field_size[FIELDS];
@@ -91,22 +91,24 @@ bool store_init(Store *store, size_t capacity);
 void store_free(Store *store);
 void store_clear(Store *store);
 
-/* These five return NO_INDEX when there is no room, or are given it as the parent. */
-Index store_root(Store *store, ThreadIds thread);
-Index store_tagged_root(Store *store, ThreadIds thread, uint32_t tags);
+/* These four return NO_INDEX when there is no room, or when the parent is NO_INDEX. */
+Index store_root(Store *store, ThreadIds thread, uint32_t tags);
 Index store_node(Store *store, Step step);
 Index store_blob(Store *store, const Blob *blob);
 Index store_marker(Store *store, Index parent, BlobKind kind); /* a frame that is no function's */
 
+/* Adds samples to a node. If the node is NO_INDEX, counts them as lost and returns false. */
+bool store_count(Store *store, Index node, uint64_t samples);
+
 typedef struct StoreCopy StoreCopy;
 
-/* With the store locked, and so without Python. NULL for lack of memory. */
+/* Uses no Python API, as the store is locked. Returns NULL for lack of memory. */
 StoreCopy *store_copy(const Store *store);
 
-/* Frees the copy, which may be NULL. */
+/* Turns a copy into Python objects, and frees it. Raises MemoryError if the copy is NULL. */
 PyObject *store_copy_finish(StoreCopy *copy);
 
-/* A field that is a str. */
+/* Returns a field that holds text, as a str. */
 PyObject *blob_text(const Blob *blob, int field);
 
 static inline const Blob *

@@ -1,10 +1,52 @@
 #include "sampler/ticker.h"
 
+#include "os/lifetime.h"
 #include "os/thread.h"
-#include "sampler/audience.h"
-#include "sampler/gate.h"
+#include "sampler/context_samples.h"
 
 static const Ticks SECOND = 1000000000, HOUR = 3600000000000;
+
+/* The gate keeps fork() apart from the rounds of every ticker. A fork from C stops no sampler
+ * first, and its child must find each store whole and no lock held. A ticker that is inside the
+ * gate waits for no other thread. */
+static atomic_int forks, tickers_inside;
+
+static void
+before_fork(void)
+{
+    forks++;
+    while (tickers_inside > 0) {
+        clock_pause();
+    }
+}
+
+static void
+after_fork(void)
+{
+    forks--;
+}
+
+static void
+in_child(void)
+{
+    forks = 0;
+    tickers_inside = 0;
+}
+
+static void
+gate_enter(void)
+{
+    for (tickers_inside++; forks > 0; tickers_inside++) {
+        tickers_inside--;
+        clock_pause();
+    }
+}
+
+static void
+gate_leave(void)
+{
+    tickers_inside--;
+}
 
 static uint64_t
 next_random(uint64_t *state)
@@ -26,7 +68,7 @@ sleep_until(Ticker *ticker, Ticks deadline)
  * A round that is a little late is still its own interval's. Only when a whole interval goes by
  * without one does a round stand for several, which keeps the total time right. */
 static void
-keep_time(Ticker *ticker, Watch *watch)
+keep_time(Ticker *ticker, Rounds *rounds)
 {
     const Ticks start = clock_monotonic(), interval = ticker->plan.interval;
     const bool timed = !ticker->plan.timer_disabled;
@@ -41,20 +83,20 @@ keep_time(Ticker *ticker, Watch *watch)
         Ticks now = clock_monotonic();
         if (timed && (ticker->requested == 0 || now >= deadline)) {
             uint64_t due = Py_MAX((now - start) / interval, done + 1);
-            watch_round(watch, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
+            rounds_run(rounds, due - done, now < deadline + Py_MAX(interval / 2, SECOND / 2000));
             done = due;
             offset = next_random(&random) % interval;
         }
         if (ticker->requested > 0) {
-            watch_round(watch, (uint64_t)ticker->requested, ticker->requested == 1);
+            rounds_run(rounds, (uint64_t)ticker->requested, ticker->requested == 1);
             ticker->requested = 0;
         }
         gate_leave();
-        if (ticker->plan.audience != NULL && audience_has_left(ticker->plan.audience)) {
+        if (ticker->plan.contexts != NULL && context_samples_are_unused(ticker->plan.contexts)) {
             ticker->ended = true;
             return;
         }
-        /* A ticker that never gets to sleep would starve those who wait. */
+        /* A ticker that is always behind never sleeps, and would keep the lock for ever. */
         while (ticker->waiting && ticker->phase == TICKER_RUNNING) {
             sleep_until(ticker, clock_monotonic() + SECOND / 10000);
         }
@@ -67,24 +109,24 @@ run(void *argument)
     Ticker *ticker = argument;
     os_thread_stand_aside(ticker->plan.filtered);
     gate_enter();
-    Watch *watch = watch_new(&ticker->plan, ticker->store);
-    int error = watch ? 0 : errno;
+    Rounds *rounds = rounds_new(&ticker->plan, ticker->store);
+    int error = rounds ? 0 : errno;
     gate_leave();
     worker_lock(&ticker->worker);
     ticker->error = error;
     uint64_t random = clock_monotonic(), interval = ticker->plan.interval;
     uint64_t missed = (ticker->plan.missed + next_random(&random) % interval) / interval;
-    if (watch != NULL && missed > 0 && !ticker->plan.timer_disabled) {
+    if (rounds != NULL && missed > 0 && !ticker->plan.timer_disabled) {
         gate_enter();
-        watch_round(watch, missed, false);
+        rounds_run(rounds, missed, false);
         gate_leave();
     }
     ticker->phase = TICKER_RUNNING;
     worker_wake(&ticker->worker);
-    if (watch != NULL) {
-        keep_time(ticker, watch);
+    if (rounds != NULL) {
+        keep_time(ticker, rounds);
         gate_enter();
-        watch_free(watch);
+        rounds_free(rounds);
         gate_leave();
     }
     worker_unlock(&ticker->worker);
@@ -102,8 +144,9 @@ ticker_start(Ticker *ticker, Plan plan, Store *store)
     plan.filtered = os_filter_may_kill();
     plan.leader = os_thread_leader();
     *ticker = (Ticker){.plan = plan, .store = store};
-    int error = gate_init();
-    error = error ? error : worker_start(&ticker->worker, run, ticker);
+    static Lifetime lifetime;
+    lifetime_init(&lifetime, (LifetimeCallbacks){NULL, before_fork, after_fork, in_child});
+    int error = lifetime.ready ? worker_start(&ticker->worker, run, ticker) : ENOMEM;
     if (error != 0) {
         return error;
     }

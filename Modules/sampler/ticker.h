@@ -1,9 +1,11 @@
-/* The thread that keeps time for a sampler. It is not a Python thread: it never takes the GIL,
- * receives no signal, and interrupts nobody. */
+/* The sampling thread, which decides when each round runs. It is not a Python thread: it never
+ * takes the GIL, receives no signal, and interrupts no other thread.
+ *
+ * Only one thread at a time may call these functions on a ticker. */
 #pragma once
 
 #include "os/worker.h"
-#include "sampler/watch.h"
+#include "sampler/rounds.h"
 
 #include <stdatomic.h>
 
@@ -12,15 +14,15 @@ typedef struct {
     Plan plan;
     Store *store;
 
-    Worker worker; /* whose lock guards the store, and the two fields below */
+    Worker worker; /* its lock guards the store, `phase` and `error` */
     enum {
         TICKER_STARTING,
         TICKER_RUNNING,
         TICKER_STOPPING
     } phase;
     int error;
-    atomic_bool ended;    /* by itself, as its audience had left */
-    atomic_bool waiting;  /* someone wants the lock */
+    atomic_bool ended;    /* the thread ended itself, for lack of subscribers */
+    atomic_bool waiting;  /* another thread wants the lock */
     atomic_int requested; /* intervals of the round that ticker_run_round waits for, or 0 */
 } Ticker;
 
@@ -32,6 +34,6 @@ void ticker_stop(Ticker *ticker);
  * overdue, and waits for it. Returns false if the thread is not running. */
 bool ticker_run_round(Ticker *ticker, int intervals);
 
-/* Around any use of the store. */
+/* Hold the lock around any use of the store. */
 void ticker_lock(Ticker *ticker);
 void ticker_unlock(Ticker *ticker);

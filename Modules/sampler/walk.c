@@ -31,15 +31,15 @@ top_window(const ThreadLayout *thread)
     return (Window){top - below, below + Py_MIN(thread->chunk_end - top, WINDOW_ABOVE)};
 }
 
-/* A frame in an older chunk, in a generator or on the C stack. Only in a chunk are its callers
- * just below it, and worth copying along with it. */
+/* Reads a frame in an older chunk, in a generator or on the C stack. Only in a chunk do the frame's
+ * callers lie just below it, so only there is the rest of the page copied too. */
 static FrameLayout
 frame_elsewhere(Walk *walk, const MemoryReader *reader, Address address)
 {
     if (!holds_frame(walk->spill, address)) {
         bool in_chunk = walk->spill.size > 0 &&
                         layout_frame(walk->spilled + walk->spill.size - FRAME_SIZE).kind ==
-                            FRAME_ORDINARY; /* as the last such frame was */
+                            FRAME_ORDINARY; /* guessed from the previous read */
         size_t offset = in_chunk ? address % PAGE : 0;
         walk->spill = (Window){address - offset, offset + FRAME_SIZE};
         if (!memory_read(reader, walk->spilled, walk->spill.start, walk->spill.size)) {
@@ -49,21 +49,36 @@ frame_elsewhere(Walk *walk, const MemoryReader *reader, Address address)
     return layout_frame(walk->spilled + (address - walk->spill.start));
 }
 
-/* All zeros if C made the call, or the caller is not in this copy of the top. */
+/* One of the two copies of the top. It remembers the frame that was last decoded, because the
+ * caller that one step of the walk looks at is the frame of the next step. */
+typedef struct {
+    const char *bytes;
+    Address decoded;
+    FrameLayout frame;
+} TopCopy;
+
 static FrameLayout
-caller_in(const char *copy, Window top, FrameLayout frame)
+frame_in(TopCopy *copy, Window top, Address address)
+{
+    if (copy->decoded != address) {
+        copy->decoded = address;
+        copy->frame = layout_frame(copy->bytes + (address - top.start));
+    }
+    return copy->frame;
+}
+
+/* Returns all zeros if C made the call, or the caller is not in this copy of the top. */
+static FrameLayout
+caller_in(TopCopy *copy, Window top, FrameLayout frame)
 {
     bool known = frame.code != 0 && !frame.called_from_c && holds_frame(top, frame.previous);
-    return known ? layout_frame(copy + (frame.previous - top.start)) : (FrameLayout){0};
+    return known ? frame_in(copy, top, frame.previous) : (FrameLayout){0};
 }
 
 static FrameLayout
-frame_on_top(Walk *walk, Address address)
+frame_on_top(Walk *walk, Window top, TopCopy *first, TopCopy *second, Address address)
 {
-    Window top = walk->top;
-    const char *first = walk->copies, *second = first + top.size + sizeof(Address);
-    FrameLayout before = layout_frame(first + (address - top.start));
-    FrameLayout after = layout_frame(second + (address - top.start));
+    FrameLayout before = frame_in(first, top, address), after = frame_in(second, top, address);
     if (after.code == 0) { /* some versions blank a frame as it ends */
         walk->callers_from_before = true;
         return before;
@@ -75,7 +90,7 @@ frame_on_top(Walk *walk, Address address)
     FrameLayout frame = walk->callers_from_before ? before : after;
     if (walk->depth == 0 || before.code == 0) {
         walk->callers_from_before =
-            same && before.instruction <= after.instruction; /* or it was called again */
+            same && before.instruction <= after.instruction; /* if not, it was called again */
         frame = after;
     }
     FrameLayout caller_before = caller_in(first, top, before);
@@ -92,7 +107,7 @@ frame_on_top(Walk *walk, Address address)
     return !same && walk->callers_from_before ? before : frame;
 }
 
-/* Gives the anchor to the frames that one evaluation loop runs: the last that have none yet. */
+/* Gives the anchor to the frames that one evaluation loop runs: the outermost without an anchor. */
 static void
 anchor_frames(Walk *walk, Address anchor)
 {
@@ -105,7 +120,7 @@ Address
 walk_outermost_anchor(const Walk *walk)
 {
     Address anchor = walk->depth > 0 ? walk->frames[walk->depth - 1].anchor : 0;
-    return anchor != 0 ? anchor : UINTPTR_MAX / 2; /* out of reach */
+    return anchor != 0 ? anchor : UINTPTR_MAX / 2; /* above any stack */
 }
 
 /* `set_off_by` is the frame that set off a collection, or NO_FRAME. */
@@ -113,7 +128,9 @@ static bool
 walk_frames(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread, Address set_off_by)
 {
     Address address;
-    Window top = walk->top = top_window(thread);
+    Window top = top_window(thread);
+    TopCopy first = {.bytes = walk->copies};
+    TopCopy second = {.bytes = walk->copies + top.size + sizeof address};
     Piece pieces[] = {
         {walk->copies, top.start, top.size},
         {walk->copies + top.size, thread->current_frame_field, sizeof address},
@@ -130,7 +147,7 @@ walk_frames(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread, 
     Address lowest = UINTPTR_MAX; /* of the frames met in this chunk, where callers lie lower */
     Address landmark = 0; /* a chain that changed as it was read can lead round in a circle */
     Address c_frame = thread->c_frame;
-    for (size_t steps = 1; address != 0 && walk->depth < MOST_FRAMES; steps++) {
+    for (size_t steps = 1; address != 0 && walk->depth < MAX_FRAMES; steps++) {
         bool in_chunk = address >= thread->chunk && address < thread->chunk_end;
         if (address == landmark || (in_chunk && address >= lowest)) {
             return false;
@@ -141,8 +158,9 @@ walk_frames(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread, 
         }
         lowest = in_chunk ? address : lowest;
         landmark = (steps & (steps - 1)) == 0 ? address : landmark;
-        FrameLayout frame = holds_frame(top, address) ? frame_on_top(walk, address)
-                                                      : frame_elsewhere(walk, reader, address);
+        FrameLayout frame = holds_frame(top, address)
+                                ? frame_on_top(walk, top, &first, &second, address)
+                                : frame_elsewhere(walk, reader, address);
         if (frame.kind == FRAME_INVALID) {
             return false;
         }

@@ -1,10 +1,11 @@
-/* Taking the Python stack of a thread that goes on running. Async-signal-safe. */
+/* Reads Python stacks: of a thread that goes on running (walk.c, async-signal-safe), and of a
+ * suspended task or greenlet (walk_suspended.c). */
 #pragma once
 
 #include "sampler/collector.h"
 
 enum {
-    MOST_FRAMES = 2048,
+    MAX_FRAMES = 2048,
     WINDOW_BELOW = 6144,
     WINDOW_ABOVE = 1024,
     PAGE = 4096
@@ -20,23 +21,34 @@ typedef struct {
     bool wants_anchors;
     CollectorWatch *collector; /* NULL for another process */
 
-    FrameLayout frames[MOST_FRAMES]; /* innermost first */
+    FrameLayout frames[MAX_FRAMES]; /* innermost first */
     size_t depth;
     bool collecting;
     size_t collector_depth; /* if so, how many of the frames run inside the collection */
     bool too_deep;          /* there are more frames further out */
-    bool grounded;          /* the frames reach as far down as they should */
+    bool grounded;          /* the outermost frame found is the thread's first */
 
-    Window top, spill;
+    Window spill;
     bool callers_from_before;
-    /* End to end: the top before, the pointer to the current frame, and the top after. */
+    /* The first copy of the top, the pointer to the current frame, and the second copy. */
     char copies[2 * (size_t)(WINDOW_BELOW + WINDOW_ABOVE) + sizeof(Address)];
     char spilled[PAGE + FRAME_SIZE_LIMIT];
 } Walk;
 
-/* Returns false if the thread changed its stack too much meanwhile. The frames' code objects have
- * yet to be checked. */
+/* Returns false if the stack changed too much while it was read. No walk checks the frames' code
+ * objects: code_cache_locate does. */
 bool walk_stack(Walk *walk, const MemoryReader *reader, const ThreadLayout *thread);
 
-/* The highest address on the C stack that has to do with these frames. */
+/* A frame's anchor is the address, on the C stack, of the evaluation loop that runs it. */
 Address walk_outermost_anchor(const Walk *walk);
+
+/* These two return false if the task or greenlet is running, has ended, or changed while read. */
+bool walk_coroutine(Walk *walk, const MemoryReader *reader, Address coroutine);
+bool walk_greenlet(Walk *walk, const MemoryReader *reader, Address frame_field);
+
+/* A suspended greenlet keeps its newest frame object in a private structure. Given such a greenlet
+ * and its gr_frame, returns the offset of the frame in that structure, or -1. */
+Py_ssize_t greenlet_find_frame(const MemoryReader *reader, PyObject *greenlet, PyObject *frame);
+
+/* Returns the address of that field in any greenlet. */
+Address greenlet_frame_field(PyObject *greenlet, Py_ssize_t offset);

@@ -53,7 +53,7 @@ capture_stack(CStack *stack, const MemoryReader *reader, const Walk *walk)
     stack->time = clock_monotonic();
     stack->size = Py_MIN(top + ABOVE_ANCHOR - bottom, STACK_COPY_LIMIT);
     while (stack->size > 0 && !memory_read(reader, stack->bytes, bottom, stack->size)) {
-        stack->size /= 2; /* it runs on a stack of its own making, which ends sooner */
+        stack->size /= 2; /* the thread may be on a smaller stack, as a coroutine library makes */
     }
 }
 
@@ -228,7 +228,8 @@ probe_request(Probe *probe)
         return;
     }
     probe->slot->state = SLOT_REQUESTED;
-    /* Relative, because a timer set to a time that has passed would signal at once, from here. */
+    /* The time is relative: an absolute time that has passed would send the signal at once, and
+     * could interrupt a system call. */
     const struct itimerspec soon = {.it_value.tv_nsec = 1000};
     if (syscall(SYS_timer_settime, probe->timer, 0, &soon, NULL) != 0) {
         change_state(probe->slot, SLOT_REQUESTED, SLOT_IDLE);

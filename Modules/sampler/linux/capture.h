@@ -1,4 +1,4 @@
-/* Copying a thread's registers and stacks, to be unwound later. The registers are x86-64's.
+/* Captures: copies of a thread's x86-64 registers and its stacks, to be unwound later.
  *
  * Only a thread itself can read its registers, so a running one is sent SIGURG by a timer on its
  * own CPU clock. The kernel raises that signal on the way back to user mode, when there is no
@@ -20,7 +20,7 @@ enum {
 
 typedef struct {
     uint64_t registers[REGISTERS];
-    bool has_all_registers; /* or only those two */
+    bool has_all_registers; /* if not, only REGISTER_SP and REGISTER_PC */
     Ticks time;
     size_t size;
     char bytes[STACK_COPY_LIMIT]; /* from the stack pointer up */
@@ -38,7 +38,7 @@ typedef struct {
 /* Whether the program has no handler of its own for the signal. */
 bool capture_signal_is_free(void);
 
-/* The handler is there from the first of these until the last has been undone. */
+/* The handler stays installed until each install has had its uninstall. */
 void capture_install(void);
 void capture_uninstall(void);
 bool capture_is_installed(void);
@@ -49,7 +49,7 @@ void capture_forget_users(void);
 /* A thread's timer, and room for one capture. */
 typedef struct Probe Probe;
 
-/* NULL if there is no timer or memory to be had. */
+/* Returns NULL if no timer or no memory is available. */
 Probe *probe_new(const MemoryReader *reader, CollectorWatch *collector, Address thread_state,
                  ThreadIds ids);
 void probe_free(Probe *probe);

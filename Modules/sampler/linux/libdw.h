@@ -28,7 +28,7 @@ typedef struct {
 } DwflThreadCallbacks;
 
 typedef struct {
-    Address link; /* its own entry in the loader's list of libraries */
+    Address link; /* libdw's own entry in the loader's list of libraries */
 
     /* Each has "dwfl_" before its name in the library. */
     Dwfl *(*begin)(const DwflFileCallbacks *);
@@ -49,6 +49,3 @@ typedef struct {
     bool (*frame_pc)(DwflFrame *, Address *pc, bool *is_exact);
     int (*frame_reg)(DwflFrame *, unsigned number, uint64_t *value);
 } Libdw;
-
-/* Returns NULL, or what went wrong. The library stays loaded. */
-const char *libdw_load(Libdw *libdw);

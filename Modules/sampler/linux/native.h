@@ -1,4 +1,4 @@
-/* Adding C frames to a sampler's stacks. */
+/* Adds C frames to a sampler's stacks, with capture.h and unwind.h. */
 #pragma once
 
 #include "compat/compat.h"

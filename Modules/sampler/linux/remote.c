@@ -1,64 +1,58 @@
 #include "sampler/linux/remote.h"
 
 #include "os/linux/thread.h"
-#include "sampler/shared.h"
+#include "sampler/rounds.h"
 
 enum {
     ROUNDS_BETWEEN_MOVES = 32
 };
 
 static uint64_t
-remote_cpu_samples_due(const Watch *watch, Watched *watched)
+remote_cpu_samples_due(const Rounds *rounds, SampledThread *sampled)
 {
-    int pid = watch->plan.target.pid;
-    Ticks before = watched->cpu_time;
-    unsigned long id = watched->ids.native_id;
+    int pid = rounds->plan.target.pid;
+    Ticks before = sampled->cpu_time;
+    unsigned long id = sampled->ids.native_id;
     Ticks now = os_foreign_thread_cpu_time(pid, id);
-    if (now == 0 && watched->ids.id == 1) { /* a fork from C leaves the main thread its old id */
+    if (now == 0 && sampled->ids.id == 1) { /* a fork from C leaves the main thread its old id */
         id = (unsigned long)pid;
         now = os_foreign_thread_cpu_time(pid, id);
     }
-    watched->cpu_time = now;
-    watched->cpu_owed += before != 0 && now > before ? now - before : 0;
-    uint64_t due = watched->cpu_owed / watch->plan.interval;
+    sampled->cpu_time = now;
+    sampled->cpu_owed += before != 0 && now > before ? now - before : 0;
+    uint64_t due = sampled->cpu_owed / rounds->plan.interval;
     if (due == 0 || !os_foreign_thread_is_runnable(pid, id)) {
         return 0;
     }
-    watched->cpu_owed %= watch->plan.interval;
+    sampled->cpu_owed %= rounds->plan.interval;
     return due;
 }
 
-/* As for a thread of this process. */
+/* The same rule as in rounds.c, for a thread of another process. */
 static bool
-lateness_may_mislead(const Watch *watch, const Watched *watched, uint64_t intervals)
+lateness_may_mislead(const Rounds *rounds, const SampledThread *sampled, uint64_t intervals)
 {
-    return intervals > MOST_FOR_ONE_STACK ||
-           (!watch->plan.cpu_clock &&
-            !os_foreign_thread_is_runnable(watch->reader.pid, watched->ids.native_id));
+    return intervals > MAX_INTERVALS_PER_STACK ||
+           (!rounds->plan.cpu_clock &&
+            !os_foreign_thread_is_runnable(rounds->reader.pid, sampled->ids.native_id));
 }
 
 /* Linux has no exact CPU clock for the threads of another process, so none is known to be idle. */
 static void
-sample_remote(Watch *watch, Watched *watched, uint64_t intervals, bool on_time)
+sample_remote(Rounds *rounds, SampledThread *sampled, uint64_t intervals, bool on_time)
 {
-    Store *store = watch->store;
-    if (++watched->rounds % ROUNDS_BETWEEN_MOVES == 2 && !watch->plan.filtered) { /* not a dump */
-        os_make_way_for(watch->plan.target.pid, watched->ids.native_id);
+    /* Moves off the thread's CPU, but not in the first round, which is all that a dump has. */
+    if (++sampled->round_count % ROUNDS_BETWEEN_MOVES == 2 && !rounds->plan.filtered) {
+        os_make_way_for(rounds->plan.target.pid, sampled->ids.native_id);
     }
-    uint64_t samples = watch->plan.cpu_clock ? remote_cpu_samples_due(watch, watched) : intervals;
-    bool look = samples > 0 || !watched->has_run; /* until then, its native id may be another's */
-    if (!look || !watch_take_stack(watch, watched, samples) || samples == 0) {
-        return;
+    uint64_t due = rounds->plan.cpu_clock ? remote_cpu_samples_due(rounds, sampled) : intervals;
+    Index stack_before = sampled->last_stack;
+    uint64_t samples = rounds_update_stack(rounds, sampled, due);
+    store_count(rounds->store, sampled->last_stack, samples);
+    if (sampled->last_stack != stack_before && !on_time &&
+        lateness_may_mislead(rounds, sampled, intervals)) {
+        rounds->store->losses.late += due;
     }
-    Index node = watch_fold_stack(watch, watched, &watch->walk, (CFrames){0});
-    *(node == NO_INDEX ? &store->losses.no_room : &store->nodes[node].samples) +=
-        samples + watched->put_off;
-    if (node != watched->last_stack && !on_time &&
-        lateness_may_mislead(watch, watched, intervals)) {
-        store->losses.late += samples;
-    }
-    watched->put_off = 0;
-    watched->last_stack = node;
 }
 
 /* Points a plan at a _Target of _core.pyi. Returns false with an exception. */
@@ -117,7 +111,7 @@ remote_text(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "iKK", &file, &text_type, &address)) {
         return NULL;
     }
-    return codes_text_at(&(MemoryReader){.text_type = text_type, .file = file}, address);
+    return code_cache_read_text(&(MemoryReader){.text_type = text_type, .file = file}, address);
 }
 
 static PyObject *
@@ -131,14 +125,14 @@ remote_stacks(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "OI", &target, &capacity) || !aim(target, &plan)) {
         return NULL;
     }
-    Watch *watch = store_init(&store, capacity) ? watch_new(&plan, &store) : NULL;
+    Rounds *rounds = store_init(&store, capacity) ? rounds_new(&plan, &store) : NULL;
     PyObject *stacks = NULL;
-    if (watch == NULL) {
+    if (rounds == NULL) {
         PyErr_SetFromErrno(PyExc_OSError);
     }
     else {
-        watch_round(watch, 1, true);
-        watch_free(watch);
+        rounds_run(rounds, 1, true);
+        rounds_free(rounds);
         stacks = store_copy_finish(store_copy(&store));
     }
     store_free(&store);

@@ -1,5 +1,4 @@
-/* What sampling another process needs besides the usual. _readout/foreign.py finds the addresses.
- */
+/* Samples another process. The Python side finds the addresses of its interpreter and types. */
 #pragma once
 
 #include "compat/compat.h"

@@ -1,6 +1,6 @@
-/* Nothing here takes the dynamic loader's lock, as dl_iterate_phdr() would: whoever holds it may be
- * waiting for the GIL, or for the ticker. A library that comes shows at the end of the loader's
- * list, and one that has gone shows in what lies at its address. */
+/* Nothing here takes the dynamic loader's lock, as dl_iterate_phdr() would: its holder may be
+ * waiting for the GIL, or for the ticker. So a new library is noticed at the end of the loader's
+ * list, and an unloaded one by comparing the memory at its address with its file. */
 #include "sampler/linux/unwind.h"
 
 #include <fcntl.h>
@@ -10,8 +10,8 @@
 
 enum {
     HEAD_SIZE = 1024, /* takes in a library's headers and its build id */
-    MOST_C_FRAMES = 1024,
-    MOST_LINKS = 1 << 16
+    MAX_C_FRAMES = 1024,
+    MAX_LINKS = 1 << 16
 };
 
 /* Tells a file from one that takes its place. All zeros if there is none. */
@@ -39,10 +39,10 @@ struct Unwinder {
     struct link_map last_entry;
 
     uint64_t unwindings;
-    bool outdated; /* the list proved so in this unwinding */
+    bool outdated; /* this unwinding found the list of libraries out of date */
     const CStack *stack;
     Address limit;
-    CFrame frames[MOST_C_FRAMES];
+    CFrame frames[MAX_C_FRAMES];
     size_t depth;
 };
 
@@ -152,7 +152,7 @@ static bool
 find_last_link(Unwinder *unwinder)
 {
     Address link = unwinder->libdw.link;
-    for (int i = 0; link != 0 && i < MOST_LINKS; i++) {
+    for (int i = 0; link != 0 && i < MAX_LINKS; i++) {
         if (!memory_read(unwinder->reader, &unwinder->last_entry, link, sizeof(struct link_map))) {
             return false;
         }
@@ -168,7 +168,7 @@ report_mappings(const Libdw *libdw, Dwfl *session)
     if (libdw->linux_proc_report(session, getpid()) == 0) {
         return true;
     }
-    /* That reads /proc/self/auxv to find the vDSO, which a process that changed user may not. */
+    /* The call above reads /proc/self/auxv, which is denied to a process that changed its user. */
     FILE *maps = fopen("/proc/self/maps", "re");
     if (maps == NULL) {
         return false;
@@ -211,7 +211,7 @@ unwinder_prepare(Unwinder *unwinder)
     return unwinder->session != NULL || list_libraries(unwinder);
 }
 
-/* Leaves zeros if the file is not to be had. */
+/* Reads the start of a library's file. Leaves zeros if the file is gone or was replaced. */
 static void
 read_head(Library *library, const char *path)
 {
@@ -282,7 +282,7 @@ add_frame(DwflFrame *state, void *argument)
     if (unwinder->depth > 0) {
         unwinder->frames[unwinder->depth - 1].top = sp;
     }
-    if ((unwinder->depth > 0 && sp > unwinder->limit) || unwinder->depth == MOST_C_FRAMES ||
+    if ((unwinder->depth > 0 && sp > unwinder->limit) || unwinder->depth == MAX_C_FRAMES ||
         !unwinder->libdw.frame_pc(state, &pc, &is_exact)) {
         return STOP;
     }
@@ -330,8 +330,6 @@ unwinder_new(const Libdw *libdw, const MemoryReader *reader, bool hide_interpret
 void
 unwinder_free(Unwinder *unwinder)
 {
-    if (unwinder != NULL) {
-        forget_libraries(unwinder);
-        free(unwinder);
-    }
+    forget_libraries(unwinder);
+    free(unwinder);
 }

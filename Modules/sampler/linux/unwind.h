@@ -1,9 +1,8 @@
-/* From a copy of a C stack to its frames, each an address in a library. Names come at read-out. */
+/* Unwinds a copy of a C stack into frames, each an address in a library. Names come at read-out. */
 #pragma once
 
-#include "sampler/c_frames.h"
 #include "sampler/linux/capture.h"
-#include "sampler/linux/libdw.h"
+#include "sampler/rounds.h"
 
 typedef struct Unwinder Unwinder;
 

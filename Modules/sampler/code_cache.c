@@ -1,8 +1,8 @@
-#include "sampler/codes.h"
+#include "sampler/code_cache.h"
 
 enum {
-    LONGEST_TEXT = 4096,
-    BATCH = MOST_PIECES / (1 + MARKS)
+    MAX_TEXT_LENGTH = 4096,
+    BATCH = MOST_PIECES / (1 + TAILS)
 };
 
 /* Appends a field to the draft, or as much of it as the limit allows. */
@@ -15,7 +15,7 @@ append_field(Blob *blob, int field, const MemoryReader *reader, Address data, si
 }
 
 static bool
-append_text(Blob *blob, int field, const MemoryReader *reader, Address address, Mark *mark)
+append_text(Blob *blob, int field, const MemoryReader *reader, Address address, NameTail *tail)
 {
     PyASCIIObject header;
     if (!memory_read(reader, &header, address, sizeof header) || header.length < 0) {
@@ -34,22 +34,22 @@ append_text(Blob *blob, int field, const MemoryReader *reader, Address address, 
     }
     blob->character_size[field] = (uint8_t)width;
     if (!append_field(blob, field, reader, data, (size_t)header.length * width,
-                      LONGEST_TEXT * width)) {
+                      MAX_TEXT_LENGTH * width)) {
         return false;
     }
-    if (mark != NULL) {
-        mark->size = Py_MIN(blob->field_size[field], MARK_SIZE);
-        size_t offset = blob->field_size[field] - mark->size;
-        mark->address = data + offset;
-        memcpy(mark->text, blob_field(blob, field) + offset, mark->size);
+    if (tail != NULL) {
+        tail->size = Py_MIN(blob->field_size[field], TAIL_SIZE);
+        size_t offset = blob->field_size[field] - tail->size;
+        tail->address = data + offset;
+        memcpy(tail->text, blob_field(blob, field) + offset, tail->size);
     }
     return true;
 }
 
 PyObject *
-codes_text_at(const MemoryReader *reader, Address address)
+code_cache_read_text(const MemoryReader *reader, Address address)
 {
-    Blob *blob = PyMem_Calloc(1, sizeof(Blob) + LONGEST_TEXT * sizeof(Py_UCS4));
+    Blob *blob = PyMem_Calloc(1, sizeof(Blob) + MAX_TEXT_LENGTH * sizeof(Py_UCS4));
     if (blob == NULL) {
         return PyErr_NoMemory();
     }
@@ -64,13 +64,13 @@ static bool
 append_line_table(Blob *blob, const MemoryReader *reader, Address address)
 {
     PyVarObject header;
-    size_t room = LARGEST_BLOB - (size_t)(blob_field(blob, FIELD_LINE_TABLE) - (char *)blob) - 4;
+    size_t room = MAX_BLOB_SIZE - (size_t)(blob_field(blob, FIELD_LINE_TABLE) - (char *)blob) - 4;
     return memory_read(reader, &header, address, sizeof header) && header.ob_size >= 0 &&
            append_field(blob, FIELD_LINE_TABLE, reader, address + offsetof(PyBytesObject, ob_sval),
                         (size_t)header.ob_size, room);
 }
 
-/* The copies of the bytecode come and go during a code object's life. */
+/* Ignores the per-thread copies of the bytecode, which come and go during a code object's life. */
 static bool
 same_code(CodeLayout one, CodeLayout other)
 {
@@ -79,18 +79,18 @@ same_code(CodeLayout one, CodeLayout other)
 }
 
 static bool
-learn(Codes *codes, Store *store, const MemoryReader *reader, Address address,
-      const CodeLayout *code, KnownCode *known)
+cache_code(CodeCache *cache, Store *store, const MemoryReader *reader, Address address,
+           const CodeLayout *code, CachedCode *known)
 {
-    Blob *blob = &codes->draft.blob;
+    Blob *blob = &cache->draft.blob;
     *blob = (Blob){.kind = BLOB_PYTHON, .first_line = (uint32_t)code->first_line};
-    *known = (KnownCode){.layout = *code, .instruction = INT64_MIN};
-    Mark *marks = code->version == 0 ? known->marks : NULL;
+    *known = (CachedCode){.layout = *code, .instruction = INT64_MIN};
+    NameTail *tails = code->version == 0 ? known->tails : NULL;
     PyCodeObject copy;
     CodeLayout afterwards;
     if (!append_text(blob, FIELD_NAME, reader, code->name, NULL) ||
-        !append_text(blob, FIELD_QUALIFIED_NAME, reader, code->qualified_name, marks) ||
-        !append_text(blob, FIELD_FILE, reader, code->file, marks ? marks + 1 : NULL) ||
+        !append_text(blob, FIELD_QUALIFIED_NAME, reader, code->qualified_name, tails) ||
+        !append_text(blob, FIELD_FILE, reader, code->file, tails ? tails + 1 : NULL) ||
         !append_line_table(blob, reader, code->line_table) ||
         !memory_read(reader, &copy, address, CODE_SIZE) ||
         !layout_code(&copy, address, reader->code_type, &afterwards) ||
@@ -98,38 +98,39 @@ learn(Codes *codes, Store *store, const MemoryReader *reader, Address address,
         return false;
     }
     size_t size = (size_t)(blob_field(blob, FIELDS) - (char *)blob);
-    memset(codes->draft.bytes + size, 0, 3);
+    memset(cache->draft.bytes + size, 0, 3);
     blob->size = (uint32_t)(size + 3) & ~3U;
     known->function = store_blob(store, blob);
     known->address = address;
     return true;
 }
 
-static KnownCode *
-slot_for(Codes *codes, Address address)
+static CachedCode *
+slot_for(CodeCache *cache, Address address)
 {
-    return &codes->known[((address * UINT64_C(0x9E3779B97F4A7C15)) >> 40) % CACHED_CODES];
+    return &cache->known[((address * UINT64_C(0x9E3779B97F4A7C15)) >> 40) % CACHED_CODES];
 }
 
 /* What was just read of one frame's code object. */
 typedef struct {
     const PyCodeObject *header;
-    Mark marks[MARKS];
-} Sighting;
+    NameTail tails[TAILS];
+} CodeReading;
 
 static bool
-is_known(const KnownCode *known, Address address, const CodeLayout *code, const Sighting *sighting)
+is_known(const CachedCode *known, Address address, const CodeLayout *code,
+         const CodeReading *reading)
 {
     bool same = known->address == address && same_code(known->layout, *code);
-    for (int i = 0; same && i < MARKS; i++) {
-        const Mark *old = &known->marks[i], *now = &sighting->marks[i];
+    for (int i = 0; same && i < TAILS; i++) {
+        const NameTail *old = &known->tails[i], *now = &reading->tails[i];
         same = old->address == now->address && memcmp(old->text, now->text, old->size) == 0;
     }
     return same;
 }
 
-/* An entry of co_linetable starts with the one kind of byte that has its top bit set. That holds
- * the entry's form, and how many instructions it covers. Only these forms change the line. */
+/* An entry of co_linetable starts with a byte whose top bit is set. That byte holds the entry's
+ * form, and how many instructions it covers. Only the forms below change the line. */
 enum {
     ENTRY_START = 0x80,
     FORM_SAME_LINE = 10,
@@ -138,7 +139,7 @@ enum {
     FORM_LONG = 14,
 };
 
-/* Six bits a byte, lowest first, with the sign in the very lowest. Wraps round if negative. */
+/* Decodes six bits a byte, lowest first, with the sign in bit 0. A negative number wraps round. */
 static uint32_t
 signed_number(const uint8_t *byte, const uint8_t *end)
 {
@@ -152,7 +153,7 @@ signed_number(const uint8_t *byte, const uint8_t *end)
     return number & 1 ? 0 - (number >> 1) : number >> 1;
 }
 
-/* An instruction that has no line is given that of the one before. Any bytes are safe to pass. */
+/* An instruction without a line gets the previous instruction's. The table may hold any bytes. */
 static uint32_t
 line_of(const uint8_t *table, size_t size, uint32_t first_line, int64_t instruction)
 {
@@ -173,11 +174,11 @@ line_of(const uint8_t *table, size_t size, uint32_t first_line, int64_t instruct
 }
 
 static bool
-locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout *frame,
-       const Sighting *sighting, Place *place)
+locate(CodeCache *cache, Store *store, const MemoryReader *reader, const FrameLayout *frame,
+       const CodeReading *reading, Place *place)
 {
     CodeLayout code;
-    if (!layout_code(sighting->header, frame->code, reader->code_type, &code)) {
+    if (!layout_code(reading->header, frame->code, reader->code_type, &code)) {
         return false;
     }
     Address bytecode = code.bytecode;
@@ -194,9 +195,9 @@ locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout
     if (!place->started) {
         return true;
     }
-    KnownCode *known = slot_for(codes, frame->code);
-    if (!is_known(known, frame->code, &code, sighting) &&
-        !learn(codes, store, reader, frame->code, &code, known)) {
+    CachedCode *known = slot_for(cache, frame->code);
+    if (!is_known(known, frame->code, &code, reading) &&
+        !cache_code(cache, store, reader, frame->code, &code, known)) {
         return false;
     }
     if (known->function != NO_INDEX && known->instruction != instruction) {
@@ -212,8 +213,8 @@ locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout
 
 /* Reads the code objects of a batch of frames with one system call, and each of them once. */
 static bool
-look_at(Codes *codes, const MemoryReader *reader, const FrameLayout *frames, size_t count,
-        PyCodeObject *headers, Sighting *sightings, const Sighting **sighting_of)
+read_batch(CodeCache *cache, const MemoryReader *reader, const FrameLayout *frames, size_t count,
+           PyCodeObject *headers, CodeReading *readings, const CodeReading **reading_of)
 {
     Piece pieces[MOST_PIECES];
     size_t piece_count = 0;
@@ -222,52 +223,52 @@ look_at(Codes *codes, const MemoryReader *reader, const FrameLayout *frames, siz
         while (frames[first].code != frames[i].code) {
             first++;
         }
-        sighting_of[i] = &sightings[first];
-        if (first == i) { /* end to end, which is cheapest */
-            sightings[i].header = headers;
+        reading_of[i] = &readings[first];
+        if (first == i) { /* adjacent copies are the cheapest */
+            readings[i].header = headers;
             pieces[piece_count++] = (Piece){headers++, frames[i].code, sizeof *headers};
         }
     }
     for (size_t i = 0; i < count; i++) {
-        if (sighting_of[i] != &sightings[i]) {
+        if (reading_of[i] != &readings[i]) {
             continue;
         }
-        const KnownCode *known = slot_for(codes, frames[i].code);
-        for (int m = 0; m < MARKS; m++) {
-            Mark *mark = &sightings[i].marks[m];
-            *mark = known->address == frames[i].code ? known->marks[m] : (Mark){0};
-            if (mark->size != 0) {
-                pieces[piece_count++] = (Piece){mark->text, mark->address, mark->size};
+        const CachedCode *known = slot_for(cache, frames[i].code);
+        for (int m = 0; m < TAILS; m++) {
+            NameTail *tail = &readings[i].tails[m];
+            *tail = known->address == frames[i].code ? known->tails[m] : (NameTail){0};
+            if (tail->size != 0) {
+                pieces[piece_count++] = (Piece){tail->text, tail->address, tail->size};
             }
         }
     }
     if (memory_read_all(reader, pieces, piece_count)) {
         return true;
     }
-    for (size_t i = 0; i < count; i++) { /* a mark may be in memory that has gone */
-        slot_for(codes, frames[i].code)->address = 0;
+    for (size_t i = 0; i < count; i++) { /* a tail's memory may have been unmapped */
+        slot_for(cache, frames[i].code)->address = 0;
     }
     return false;
 }
 
 bool
-codes_locate(Codes *codes, Store *store, const MemoryReader *reader, const FrameLayout *frames,
-             size_t count, Place *places)
+code_cache_locate(CodeCache *cache, Store *store, const MemoryReader *reader,
+                  const FrameLayout *frames, size_t count, Place *places)
 {
-    if (codes->generation != store->generation) {
-        memset(codes->known, 0, sizeof codes->known);
-        codes->generation = store->generation;
+    if (cache->generation != store->generation) {
+        memset(cache->known, 0, sizeof cache->known);
+        cache->generation = store->generation;
     }
     for (size_t start = 0; start < count; start += BATCH) {
         size_t batch = Py_MIN(count - start, BATCH);
         PyCodeObject headers[BATCH];
-        Sighting sightings[BATCH];
-        const Sighting *sighting_of[BATCH];
-        if (!look_at(codes, reader, frames + start, batch, headers, sightings, sighting_of)) {
+        CodeReading readings[BATCH];
+        const CodeReading *reading_of[BATCH];
+        if (!read_batch(cache, reader, frames + start, batch, headers, readings, reading_of)) {
             return false;
         }
         for (size_t i = 0; i < batch; i++) {
-            if (!locate(codes, store, reader, &frames[start + i], sighting_of[i],
+            if (!locate(cache, store, reader, &frames[start + i], reading_of[i],
                         &places[start + i])) {
                 return false;
             }

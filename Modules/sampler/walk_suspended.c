@@ -1,6 +1,6 @@
-#include "sampler/suspended.h"
-
+/* Reads the stack of a task or a greenlet that is on no thread. */
 #include "compat/contexts.h"
+#include "sampler/walk.h"
 
 typedef enum {
     LINK_SUSPENDED,
@@ -8,7 +8,7 @@ typedef enum {
     LINK_OTHER
 } Link;
 
-/* `first_field` is for an object of another kind. */
+/* If the object is no generator or coroutine, sets `first_field` to the word after its header. */
 static Link
 read_link(const MemoryReader *reader, Address address, GeneratorLayout *generator,
           Address *first_field)
@@ -46,11 +46,11 @@ bool
 walk_coroutine(Walk *walk, const MemoryReader *reader, Address coroutine)
 {
     walk->depth = 0;
-    for (Address address = coroutine; walk->depth < MOST_FRAMES;) {
+    for (Address address = coroutine; walk->depth < MAX_FRAMES;) {
         GeneratorLayout generator;
         Address wrapped;
         Link link = read_link(reader, address, &generator, &wrapped);
-        if (link == LINK_OTHER) { /* asend(), athrow() and __await__() keep theirs first */
+        if (link == LINK_OTHER) { /* asend(), athrow() and __await__() wrap a generator */
             link = read_link(reader, wrapped, &generator, &wrapped);
         }
         if (link == LINK_OTHER) {
@@ -69,7 +69,7 @@ walk_coroutine(Walk *walk, const MemoryReader *reader, Address coroutine)
     return true;
 }
 
-/* As it suspends one, greenlet links its frames past those on the C stack, which it takes away. */
+/* When greenlet suspends a stack, it links the frames past those that lie on the C stack. */
 bool
 walk_greenlet(Walk *walk, const MemoryReader *reader, Address frame_field)
 {
@@ -81,7 +81,7 @@ walk_greenlet(Walk *walk, const MemoryReader *reader, Address frame_field)
     }
     walk->depth = 0;
     Address address = layout_frame_of_object(copy);
-    while (address != 0 && walk->depth < MOST_FRAMES) {
+    while (address != 0 && walk->depth < MAX_FRAMES) {
         if (!memory_read(reader, copy, address, FRAME_SIZE)) {
             return false;
         }
@@ -96,7 +96,7 @@ walk_greenlet(Walk *walk, const MemoryReader *reader, Address frame_field)
            afterwards == object;
 }
 
-/* As in greenlet.h. */
+/* The start of PyGreenlet in greenlet.h. */
 typedef struct {
     PyObject_HEAD
     PyObject *weak_references, *dict;
@@ -114,9 +114,9 @@ Py_ssize_t
 greenlet_find_frame(const MemoryReader *reader, PyObject *greenlet, PyObject *frame)
 {
     enum {
-        FARTHEST = 512
+        MAX_OFFSET = 512
     };
-    for (Py_ssize_t offset = 0; offset < FARTHEST; offset += sizeof(Address)) {
+    for (Py_ssize_t offset = 0; offset < MAX_OFFSET; offset += sizeof(Address)) {
         Address word;
         if (memory_read(reader, &word, greenlet_frame_field(greenlet, offset), sizeof word) &&
             word == (Address)frame) {

@@ -1,0 +1,124 @@
+/* A round of sampling lists the threads, finds which are due a sample, and counts their stacks. */
+#pragma once
+
+#include "os/clock.h"
+#include "sampler/code_cache.h"
+#include "sampler/label.h"
+#include "sampler/linux/libdw.h"
+#include "sampler/walk.h"
+
+enum {
+    MAX_INTERVALS_PER_STACK = 10 /* a late round that stands for more may mislead */
+};
+
+/* A frame of compiled code, which goes between the frames of a Python stack. */
+typedef struct {
+    const Blob *library;
+    uint32_t address; /* as the library's file numbers them */
+    bool hidden;
+    Address top; /* the stack address where its caller's frame begins */
+} CFrame;
+
+typedef struct {
+    const CFrame *frames; /* innermost first; valid until the next unwinding */
+    size_t depth;         /* 0 if the stack could not be unwound at all */
+    bool put_off;         /* unwinding failed, but a later copy may succeed */
+} CFrames;
+
+typedef struct Rounds Rounds;
+typedef struct SampledThread SampledThread;
+
+/* The steps that C frames add to a round. linux/native.c has them. */
+typedef struct {
+    bool (*open)(Rounds *rounds); /* sets `native_state`, or errno */
+    void (*close)(Rounds *rounds);
+    void (*prepare)(Rounds *rounds);                               /* before each round */
+    void (*collect)(Rounds *rounds, const SampledThread *sampled); /* stores a new capture */
+    CFrames (*find)(Rounds *rounds, SampledThread *sampled);       /* or requests a capture */
+    void (*drop_probe)(SampledThread *sampled);
+} NativeOperations;
+
+/* A sampler's settings. Each start of the ticker copies them. */
+typedef struct {
+    Ticks interval; /* nanoseconds */
+    bool cpu_clock;
+    bool timer_disabled;             /* for tests: only ticker_run_round starts a round */
+    uint64_t only_thread;            /* the id of the one thread to sample, or 0 for all */
+    PyInterpreterState *interpreter; /* only read through a MemoryReader; it may be gone */
+    CollectorWatch *collector;       /* the sampler holds a reference */
+    Ticks missed;             /* time before the start that the first stacks are to stand for */
+    const Variable *variable; /* labels samples; guarded like the store */
+    struct ContextSamples *contexts; /* if NULL, labels are tags and the store counts */
+
+    /* The rest is for Linux only. */
+    const NativeOperations *native; /* NULL without C frames */
+    bool hide_interpreter;          /* leave the interpreter's own C frames out */
+    Libdw libdw;
+    Target target;
+    void (*sample_target)(Rounds *rounds, SampledThread *sampled, uint64_t intervals, bool on_time);
+    bool filtered;    /* see os_filter_may_kill */
+    uintptr_t leader; /* see os_thread_leader */
+} Plan;
+
+/* A converter for PyArg_Parse, from a _core.Sampler. Change the plan only before a start. */
+int plan_from(PyObject *sampler, Plan **plan);
+
+/* What is kept about one thread from round to round. */
+struct SampledThread {
+    Address state; /* its PyThreadState */
+    ThreadIds ids;
+    Ticks cpu_time;       /* as of the last round; 0 before the first */
+    Ticks cpu_owed;       /* CPU time for which no sample has been taken yet */
+    Index last_stack;     /* NO_INDEX if it may have moved on */
+    uint64_t put_off;     /* samples for which no stack could be read yet */
+    Label label;          /* of the last stack */
+    unsigned round_count; /* counted only for another process's thread */
+    bool has_run;         /* it has been seen in Python code, so its native id is its own */
+    bool look_again;      /* take the stack again even if the thread has not run */
+    struct Probe *probe;  /* NULL until the thread's C frames are wanted */
+};
+
+/* What is kept from round to round, and the buffers that a round works in. */
+struct Rounds {
+    Plan plan;
+    Store *store;
+    MemoryReader reader;
+    uint64_t generation; /* of the store */
+
+    SampledThread *threads; /* newest first, as the interpreter lists them */
+    size_t thread_count;
+    uint64_t next_thread_id; /* the interpreter's, when the threads were listed */
+    int rounds_until_listing;
+    bool target_ended;  /* the other process has ended, and its pid may be reused */
+    bool forked_from_c; /* the interpreter still lists the parent's threads */
+
+    GilLayout gil; /* all zeros if the GIL cannot tell which threads have run */
+    Address gil_holder;
+    unsigned long gil_switches;
+    unsigned long sole_runner; /* see find_sole_runner */
+
+    Walk walk;
+    Place places[MAX_FRAMES];
+    CodeCache cache;
+
+    struct NativeState *native_state; /* NULL without C frames */
+};
+
+/* Call this on the thread that will run the rounds. Returns NULL, with errno set, on failure. */
+Rounds *rounds_new(const Plan *plan, Store *store);
+void rounds_free(Rounds *rounds);
+
+/* Runs a round that stands for `intervals`: more than one only if the round is very late. */
+void rounds_run(Rounds *rounds, uint64_t intervals, bool on_time);
+
+/* Takes a thread's stack, and makes it `last_stack`. Returns how many samples to count there: those
+ * that are due and those that were put off, or 0 if the stack could not be taken. */
+uint64_t rounds_update_stack(Rounds *rounds, SampledThread *sampled, uint64_t due);
+
+/* Fills in `places` for the frames of a walk. Returns false if a frame makes no sense. */
+bool rounds_locate(Rounds *rounds, const Walk *walk);
+
+/* Puts a stack into the store, with its C frames among its Python frames. `places` must be those of
+ * the walk's frames. Returns the innermost node, or NO_INDEX if full. */
+Index rounds_fold_stack(const Rounds *rounds, const SampledThread *sampled, const Walk *walk,
+                        CFrames c);
