@@ -1,6 +1,8 @@
 """A program that times its own four kinds of work, to hold a sampler's shares against."""
 
 import hashlib
+import json
+import re
 import time
 
 from .samplers import RATE, ours
@@ -58,3 +60,28 @@ def measure(period):
         )
         for work, seconds in true.items()
     }
+
+
+def short_calls():
+    for _ in range(20_000):
+        re.search("a+b", "xxaab")
+        json.dumps(1)
+
+
+def misplaced_callees():
+    """Of the samples in very short calls, the share that is under the wrong line of the caller."""
+    with ours(threads="current") as sampler:
+        end = time.perf_counter() + SAMPLES / RATE
+        while time.perf_counter() < end:
+            short_calls()
+    first = short_calls.__code__.co_firstlineno
+    true_lines = {"search": first + 2, "dumps": first + 3}
+    wrong, total, pending = 0, 0, [sampler.recording().lines.tree]
+    while pending:
+        caller = pending.pop()
+        pending += caller.children
+        for callee in caller.children:
+            if line := true_lines.get(callee.function.name):
+                total += callee.calls
+                wrong += callee.calls * (caller.function.line != line)
+    return wrong / total

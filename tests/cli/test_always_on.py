@@ -26,11 +26,12 @@ PRELUDE = """\
 import glob, os, signal, sys, time
 import fastlsprof
 from fastlsprof import Continuous, Profile, Sampler, Scopes, scope
-from rounds import linger
+from rounds import on_request, sample_now, stop_timers
+stop_timers()
 PATTERN = "p-{pid}-{time}.prof"
 def files(): return glob.glob(f"p-{os.getpid()}-*")
 @scope("step")
-def step(until_sampled=False): linger() if until_sampled else time.sleep(0.001)
+def step(): sample_now(), time.sleep(0.001)
 def until(condition):
     steps = 0
     while not condition():
@@ -38,7 +39,8 @@ def until(condition):
         steps += 1
     return steps
 """
-RECORDERS = ["Profile()", "Scopes()", pytest.param("Sampler()", marks=needs_sampling)]
+SAMPLER = pytest.param("on_request(Sampler())", marks=needs_sampling, id="Sampler()")
+RECORDERS = ["Profile()", "Scopes()", SAMPLER]
 
 
 @pytest.fixture
@@ -63,23 +65,25 @@ def calls(recordings, name="step"):
 @pytest.mark.parametrize("recorder", RECORDERS)
 def test_periods_follow_each_other_and_show_only_the_program(folder, recorder):
     source = f"""
-        import functools
-        load = functools.cache(fastlsprof.load)
-        def four_in_a_row():  # A period in which the program was held up may leave no file.
-            # On Windows the newest cannot be opened until its renaming is over.
-            last = [load(file) for file in sorted(files())[-5:-1]]
-            gaps = [b.started - a.started - a.duration for a, b in zip(last, last[1:])]
-            return sum(abs(gap) < 1e-5 for gap in gaps) == 3
-        with Continuous({recorder}, 0.03, PATTERN):
-            step(until_sampled=True)
-            steps = 1 + until(four_in_a_row)
+        steps = written = 0
+        def output(period):
+            global written
+            period.save(f"p-0-{{written:06}}.prof")
+            written, enough = written + 1, steps + 2
+            # An empty period is not written, so the next one is held open for a whole step.
+            while written < 4 and steps < enough: time.sleep(0.001)
+        with Continuous({recorder}, 0.03, output):
+            while written < 4:
+                step()
+                steps += 1
         print(steps)
     """
     status, output, errors = run(folder, source)
     assert (status, errors) == (0, "")
     written = periods(folder)
     assert len(written) >= 4
-    assert calls(written) > 0 if recorder == "Sampler()" else calls(written) == int(output)
+    assert calls(written) == int(output)
+    assert all(abs(a.started + a.duration - b.started) < 1e-5 for a, b in pairwise(written[:4]))
     assert all(a.started + a.duration < b.started + 1e-5 for a, b in pairwise(written))
     assert {track.name for period in written for track in period.threads} == {"MainThread"}
     assert not [f for each in written for f in each.functions if "repeater" in f.file]
@@ -88,12 +92,12 @@ def test_periods_follow_each_other_and_show_only_the_program(folder, recorder):
 @needs_sampling
 def test_a_tag_holds_from_one_period_to_the_next(folder):
     source = """
-        with fastlsprof.tag(route="/orders"), Continuous(Sampler(), 0.03, PATTERN):
+        with fastlsprof.tag(route="/orders"), Continuous(on_request(Sampler()), 0.03, PATTERN):
             until(lambda: len(files()) >= 3)
     """
     assert run(folder, source) == (0, "", "")
-    last = periods(folder)[2]._data
-    assert {"route": "/orders"} in [dict(track.tags) for track in last.tracks]
+    for period in periods(folder):
+        assert [dict(track.tags) for track in period._data.tracks] == [{"route": "/orders"}]
 
 
 SEND_SIGTERM = "signal.raise_signal(15)" if WINDOWS else "os.kill(os.getpid(), 15)"
@@ -140,11 +144,11 @@ def test_periods_go_on_after_an_exec_that_fails(folder):
 def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder):
     source = f"""
         @scope("inherited")
-        def inherited(): linger()
+        def inherited(): sample_now()
         Continuous({recorder}, 0.05, PATTERN).start()
         inherited()
         if (child := os.fork()) == 0:
-            step(until_sampled=True)
+            step()
             until(files)
             os._exit(0)
         os.waitpid(child, 0)
@@ -154,7 +158,7 @@ def test_a_forked_child_starts_empty_and_has_periods_of_its_own(folder, recorder
     status, output, errors = run(folder, source)
     assert (status, errors) == (0, "")  # so no warning about threads
     parent, child = (periods(folder, pid) for pid in output.split())
-    assert calls(parent, "inherited") > 0 == calls(child, "inherited")
+    assert (calls(parent, "inherited"), calls(child, "inherited")) == (1, 0)
     assert calls(child) > 0
 
 
@@ -234,7 +238,7 @@ def test_periods_come_under_gevent_while_no_greenlet_yields(folder):
         from gevent import monkey; monkey.patch_all()
         def spin():
             while len(files()) < 2: sum(range(500_000))  # long enough to be asked for the GIL
-            linger()
+            sample_now()
         Continuous(Sampler(), 0.02, PATTERN).start()
         child = os.fork()
         spin()
@@ -311,16 +315,16 @@ def test_a_dump_comes_while_the_main_thread_is_in_a_system_call(folder, options)
             shutil.copy("out.prof", "dump.prof")
             os.write(writer, b"x")
         @scope("later")
-        def later(): linger()
-        step(until_sampled=True)
+        def later(): sample_now()
+        step()
         threading.Thread(target=ask).start()
         print(ctypes.CDLL(None).read(reader, ctypes.create_string_buffer(1), 1))  # no second try
         later()
     """
     assert run(folder, source, "--dump-on=SIGUSR2", "-oout.prof", *options) == (0, "1\n", "")
     dump, whole = ([fastlsprof.load(folder.path / f"{name}.prof")] for name in ("dump", "out"))
-    assert calls(dump) == calls(whole) > 0
-    assert calls(whole, "later") > 0 == calls(dump, "later")
+    assert calls(dump) == calls(whole) == 1
+    assert (calls(whole, "later"), calls(dump, "later")) == (1, 0)
     assert not [f for f in whole[0].functions if "repeater" in f.file]
 
 
@@ -358,7 +362,7 @@ def test_without_a_file_a_dump_goes_to_standard_error(folder, options):
 
 @needs_sampling
 def test_a_period_is_written_when_its_source_has_to_be_checked(folder):
-    folder.write(f"{PRELUDE}until(files); os.chmod(__file__, 0o600); linger(); linger()")
+    folder.write(f"{PRELUDE}until(files); os.chmod(__file__, 0o600); step()")
     options = "--sample", "--every=0.02", "-op-{pid}-{time}.prof"
     assert folder.profile(*options, "app.py") == (0, "", "")
     assert periods(folder)

@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import pytest
 import fastlsprof
 from support.emulation import needs_true_root
 from support.live import DEADLOCKED, running
-from support.rounds import linger
+from support.sampled import wait_until
 from support.systems import needs_linux
 
 pytestmark = needs_linux
@@ -33,16 +32,22 @@ def attached(*arguments, samplers=1, **options):
             process.kill()
 
 
+def sleeps_of_samplers(process):
+    """How often each sampling thread has slept, which it does between any two rounds."""
+    assert process.poll() is None
+    found = {}
+    for file in Path(f"/proc/{process.pid}/task").glob("*/status"):
+        with suppress(OSError):  # The thread has ended.
+            status = file.read_text()
+            if status.startswith("Name:\tfastlsprof\n"):
+                found[file] = int(status.partition("\nvoluntary_ctxt_switches:")[2].split()[0])
+    return found
+
+
 def await_samplers(process, count):
-    deadline, found = time.monotonic() + 30, 0
-    while found < count:
-        assert process.poll() is None
-        assert time.monotonic() < deadline
-        with suppress(OSError):
-            names = Path(f"/proc/{process.pid}/task").glob("*/comm")
-            found = sum(name.read_text() == "fastlsprof\n" for name in names)
-        time.sleep(0.01)
-    linger(process.pid)
+    """The command runs none of the test's code, so its rounds can only be watched from outside."""
+    enough = 12  # several rounds' worth, even if the thread has to pause within one
+    wait_until(lambda: sum(n >= enough for n in sleeps_of_samplers(process).values()) >= count)
 
 
 @needs_true_root

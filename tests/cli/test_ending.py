@@ -194,13 +194,13 @@ RECORDERS = [
 ]
 STILL_OPEN = """
 import os, signal, threading, time, fastlsprof
-from rounds import linger
+from rounds import sample_now
 def on_thread(function, *arguments):
     threading.Thread(target=function, args=arguments).start()
     time.sleep(30)
 def still_open():
     with fastlsprof.scope("still_open"):
-        linger()
+        sample_now()
         {}
 still_open()
 """

@@ -11,14 +11,13 @@ from fastlsprof import _cli
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._run import sampling, target
 from support.command_line import Folder
-from support.rounds import linger
-from support.sampled import needs_sampling
+from support.sampled import needs_sampling, new_sampler, one
 from support.sampled_recordings import LEAF, MAIN, sampled, track_of
 from support.systems import marked, needs_fork
 
 pytestmark = needs_sampling
 
-NAP = "from rounds import linger\ndef nap():\n    linger()\n"
+NAP = "import rounds; rounds.stop_timers()\ndef nap():\n    rounds.sample_now()\n"
 OURS = os.path.dirname(fastlsprof.__file__)
 
 
@@ -56,7 +55,7 @@ def test_the_program_is_the_root(folder, command):
     recording = fastlsprof.load(folder.path / "out.prof")
     (root,) = (n for n in recording.tree.children if n.function.name == "<module>")
     assert root.function.file.endswith("app.py")
-    assert "nap" in [node.function.name for node in root.children]
+    assert [(node.function.name, node.calls) for node in root.children] == [("nap", 1)]
     assert not [f for f in recording.functions if f.file.startswith(OURS)]
     assert "nap  app.py:3" in folder.profile("report", "--lines", "-n0", "out.prof")[1]
 
@@ -73,6 +72,7 @@ fastlsprof.Profile().runcall(nap)
     assert folder.profile("--sample", "-o", "out.prof", "app.py") == (0, "", "")
     callers = {key[2]: {caller[2] for caller in row[4]} for key, row in folder.stats().items()}
     assert (callers["nap"], callers["naps"]) == ({"naps", "runcall"}, {"scoped"})
+    assert folder.calls()["nap"] == 2
 
 
 def test_a_printed_report(folder):
@@ -138,7 +138,7 @@ if __name__ == "__main__":
     recording = fastlsprof.load(folder.path / "out.prof")
     assert not [note for note in recording._data.info.notes if "missing" in note.text]
     naps = {t.name: f for t in recording.threads for f in t.functions if f.name == "nap"}
-    assert [len(nap.callers) for nap in naps.values()] == [1, 1]  # none inherits its parent's
+    assert [nap.calls for nap in naps.values()] == [1, 1]  # none inherits its parent's
     assert ["PoolWorker" in name for name in naps] == [False, True]
     launchers = os.path.dirname(_cli.__file__), os.path.dirname(target.__file__)
     assert not [f for f in recording.functions if f.file.startswith(launchers)]
@@ -147,8 +147,8 @@ if __name__ == "__main__":
 def test_pstats_and_print_stats_take_a_sampler(capsys):
     fastlsprof.Sampler().print_stats()
     assert "Run longer" in capsys.readouterr().out
-    with fastlsprof.Sampler(threads="current") as sampler:
-        linger()
+    with new_sampler(threads="current") as sampler:
+        one(sampler)
     assert __file__ in {file for file, _, _ in pstats.Stats(sampler).stats}
 
 

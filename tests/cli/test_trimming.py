@@ -15,7 +15,7 @@ SERVER = """
     import asyncio, json, socketserver, sys, threading, time, traceback
     from concurrent.futures import ThreadPoolExecutor
     from multiprocessing.pool import ThreadPool
-    from rounds import linger
+    from rounds import sample_now
 
     def nap(awaited_in=None):
         time.sleep(0.001)
@@ -23,7 +23,7 @@ SERVER = """
         if SAMPLED:
             while awaited_in and awaited_in not in main_stack():
                 time.sleep(0.001)
-            linger()
+            sample_now()
 
     def main_stack():
         top = sys._current_frames()[threading.main_thread().ident]

@@ -9,7 +9,7 @@ from support.third_party import need, python
 PATCH = "from gevent import monkey; monkey.patch_all()"
 PROGRAM = """
 import _thread, threading
-from rounds import linger
+from rounds import sample_now
 go, done = _thread.allocate_lock(), _thread.allocate_lock()
 go.acquire(), done.acquire()
 kept = []
@@ -18,7 +18,7 @@ class Early(threading.Thread): pass
 def work():
     kept.append(threading.current_thread())
     with fastlsprof.scope("work"):
-        linger()
+        sample_now()
 
 def start_greenlets(*kinds):
     import gevent

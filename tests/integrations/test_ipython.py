@@ -26,8 +26,8 @@ CELLS = {
     "conflict": "%fastlsprof -o x --view tree print('ran')",
     "unwritable": "%fastlsprof -o missing/x print('ran')",
     "nothing": "%fastlsprof --tree",
-    "import": "from rounds import linger",
-    "sample": "%fastlsprof --sample --tree --lines linger()",
+    "import": "from rounds import sample_now",
+    "sample": "%fastlsprof --sample --tree --lines sample_now()",
     "scopes": "%%fastlsprof --scopes\nfrom fastlsprof import scope\nwith scope('marked'): pass",
     "helper": "import threading, time\n"
     "class Helper(threading.Thread):\n"

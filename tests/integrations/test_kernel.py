@@ -11,6 +11,7 @@ import pytest
 
 import fastlsprof
 from support import PATIENCE
+from support.command_line import Folder
 from support.sampled import needs_sampling
 from support.third_party import need
 
@@ -156,11 +157,10 @@ def test_awaiting_happens_in_the_kernels_loop_and_context(notebook):
 
 @needs_sampling
 def test_samples_of_a_cell_that_awaits(notebook):
-    cell = notebook.run(
-        "while True:\n"
-        "    r = %fastlsprof -r --sample await asyncio.sleep(0.02)\n"
-        "    if ('<await>', '~') in calls(r): break"
-    )
+    Folder(notebook.path).with_rounds()
+    notebook.run("import importlib; importlib.invalidate_caches(); import rounds")
+    cell = notebook.run("r = %fastlsprof -r --sample await rounds.sample_while_suspended()")
+    assert ("<await>", "~") in notebook.value("calls(r)")
     assert ("<module>", cell.name) in notebook.value("calls(r)")
     assert not [file for _, file in notebook.value("calls(r)") if "ipykernel" in file]
 

@@ -24,14 +24,18 @@ REQUESTS = 4
 
 # Each path has a function of its own, which takes turns with the others at working and waiting.
 SHOP = """
-import asyncio, os, time
-from rounds import until_sampled
+import asyncio, os, threading, time
+from rounds import sample_now, sample_while_suspended
 
 arrived = []
 
 def work():
-    for _ in until_sampled():
-        pass
+    sample_now()
+
+def wait():
+    thread = threading.Thread(target=sample_now)  # under gevent, a greenlet
+    thread.start()
+    thread.join()
 
 def wsgi(environ, start_response):
     start_response("200 OK", [])
@@ -53,8 +57,7 @@ VIEW = """
         {sleep}(0.001)
     for _ in range(2):
         work()
-        for _ in until_sampled():
-            {sleep}(0.02)
+        {wait}()
     return b"{n}"
 """
 # A recipe's work is a sleep of 0.1 s, which a sampling thread that is held up would miss.
@@ -63,7 +66,7 @@ import rounds, time
 def sleep(seconds, sleep=time.sleep):
     sleep(seconds)
     if seconds == 0.1:
-        rounds.linger()
+        rounds.sample_now()
 time.sleep = sleep
 """
 
@@ -140,8 +143,15 @@ def test_concurrent_requests_hold_nothing_of_each_other(
     command, extras, at_once, suspends, tmp_path
 ):
     installed(command[0], *extras)
-    kinds = ("def ", "time.sleep"), ("async def async_", "await asyncio.sleep")
-    views = [VIEW.format(n=n, define=d, sleep=s) for n in range(REQUESTS) for d, s in kinds]
+    kinds = [
+        {"define": "def ", "sleep": "time.sleep", "wait": "wait"},
+        {
+            "define": "async def async_",
+            "sleep": "await asyncio.sleep",
+            "wait": "await sample_while_suspended",
+        },
+    ]
+    views = [VIEW.format(n=n, **kind) for n in range(REQUESTS) for kind in kinds]
     (tmp_path / "shop.py").write_text("".join([SHOP, *views]))
     with (
         serving(command, tmp_path, APP="shop:asgi", AT_ONCE=str(at_once)) as port,

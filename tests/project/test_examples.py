@@ -57,13 +57,13 @@ EXPECTED = {
     "web_request.py": [r"\A\Z"],
 }
 
-# Runs a script whose waits last until they have been sampled.
+# Runs a script whose waits each have a sample.
 SAMPLED_SLEEP = f"""
 import asyncio, runpy, sys
-until_sampled = runpy.run_path({rounds.__file__!r})["until_sampled"]
+sample = runpy.run_path({rounds.__file__!r})["sample_while_suspended"]
 async def sleep(seconds, sleep=asyncio.sleep):
-    for _ in until_sampled():
-        await sleep(seconds)
+    await sample()
+    await sleep(seconds)
 asyncio.sleep = sleep
 runpy.run_path(sys.argv[1])
 """

@@ -16,7 +16,7 @@ from fastlsprof._reports.text import render
 from support.line_recordings import LIBRARY, TEXT, counted_lines
 from support.model import merged, recording_of
 from support.recordings_for_files import two_threads
-from support.sampled import has, read_when
+from support.sampled import new_sampler
 from support.sampled_recordings import sampled
 
 VIEW = """\
@@ -136,11 +136,12 @@ def test_a_file_is_read_as_python_reads_it(path, text, encoding, ending):
 
 @pytest.mark.skipif(not hasattr(fastlsprof._core, "Sampler"), reason="needs the sampler")
 def test_a_sampler_vouches_for_what_it_saw(path):
-    path.write_text("import time\nclass A:\n    def nap():\n        time.sleep(0.05)\n")
+    path.write_text("import time\nclass A:\n    def work(sampler):\n        sampler.sample_now()\n")
     os.utime(path, (time.time() - 5,) * 2)
-    nap = runpy.run_path(str(path))["A"].nap
-    read_when(sampler := fastlsprof.Sampler(threads="current"), has("A.nap"), nap)
-    assert "4      time.sleep(0.05)" in sampler.recording().report("source")
+    work = runpy.run_path(str(path))["A"].work
+    with new_sampler(threads="current") as sampler:
+        work(sampler)
+    assert "4      sampler.sample_now()" in sampler.recording().report("source")
     path.write_text("pass")
     assert "changed while the program was running" in sampler.recording().report("source")
 

@@ -1,24 +1,24 @@
-"""Garbage collection is a row of its own. A finalizer holds a collection until it has been seen."""
+"""Garbage collection is a row of its own. A finalizer takes the samples inside a collection."""
 
 import gc
 import threading
-import time
 
 import pytest
 
 import fastlsprof
-from support import PATIENCE
 from support.sampled import (
-    has,
+    burn,
+    endings,
     in_child,
-    nap,
     needs_sampling,
     new_sampler,
+    one,
     parked,
-    read,
-    read_when,
+    read_timed,
+    recorded,
     samples,
     stacks,
+    thread_named,
 )
 from support.systems import needs_fork
 
@@ -49,69 +49,66 @@ def collect(finalize):
     gc.collect(0)
 
 
-def nap_until_seen(sampler):
-    deadline, wanted = time.monotonic() + PATIENCE, samples(read(sampler), "nap") + 3
-    while samples(read(sampler), "nap") < wanted:
-        assert time.monotonic() < deadline
-        nap()
+def sample_in_a_collection(sampler):
+    collect(sampler.sample_now)
 
 
-def routes(recording, to):
-    """The names on each stack that has *to*, as far as that."""
-    every = ([name for name, _, _ in stack] for stack in stacks(recording))
-    return {tuple(names[: names.index(to)]) for names in every if to in names}
-
-
-def naps_in_collections(sampler):
-    return {ROW in route for route in routes(read(sampler), "nap")}
+IN_A_COLLECTION = f"collect {ROW} __del__"
 
 
 def test_the_row_is_between_the_line_that_set_it_off_and_the_finalizer():
-    recording = read_when(new_sampler(threads="current"), has("nap"), lambda: collect(nap))
-    line = collect.__code__.co_firstlineno + 2
-    assert {stack[-4:-2] for stack in stacks(recording) if stack[-1][0] == "nap"} == {
-        (("collect", __file__, line), (ROW, "~", 0))
-    }
-    assert {route[-1] for route in routes(recording, "nap")} == {"Cycle.__del__"}
+    [(stack, count)] = stacks(recorded(sample_in_a_collection, threads="current")).items()
+    assert count == 1
+    assert stack[-3:] == (
+        ("collect", __file__, collect.__code__.co_firstlineno + 2),
+        (ROW, "~", 0),
+        ("Cycle.__del__", __file__, Cycle.__del__.__code__.co_firstlineno + 1),
+    )
 
 
 @pytest.mark.parametrize("clock", ["wall", "cpu"])
 def test_a_collection_that_allocation_sets_off_has_time_of_its_own(clock):
-    def allocate():
+    def allocate(sampler):
+        class Frameless(Cycle):
+            __del__ = sampler.sample_now
+
+        Frameless(None)
+        burn()
         gc.enable()
-        kept = [[] for _ in range(100_000)]
+        kept = []
+        for _ in range(100_000):
+            kept.append([])
         gc.disable()
-        return kept
 
-    def enough(recording):
-        return any(s[-1][0] == ROW and "allocate" in s[-2][0] for s in stacks(recording))
-
-    read_when(new_sampler(threads="current", clock=clock), enough, allocate)
+    recording = recorded(allocate, threads="current", clock=clock)
+    assert endings(recording, 2).keys() == {f"allocate {ROW}"}
 
 
 def test_only_the_thread_that_collects_has_the_row():
-    with parked("bystander"), new_sampler() as sampler:
-        collect(lambda: nap_until_seen(sampler))
-    assert routes(read(sampler), "park")
-    assert {route[-1] for route in routes(read(sampler), ROW)} == {"collect"}
+    with parked("bystander"):
+        recording = recorded(sample_in_a_collection)
+    assert endings(thread_named(recording, "MainThread"), 3) == {IN_A_COLLECTION: 1}
+    assert (samples(recording, "park"), samples(recording, ROW)) == (1, 1)
 
 
 def test_another_thread_can_be_the_one():
     with new_sampler() as sampler:
-        thread = threading.Thread(target=collect, args=[lambda: nap_until_seen(sampler)])
+        thread = threading.Thread(target=collect, args=[sampler.sample_now], name="collector")
         thread.start()
         thread.join()
-    assert {route[-2:] for route in routes(read(sampler), ROW)} == {("Thread.run", "collect")}
+    recording = read_timed(sampler)
+    assert endings(thread_named(recording, "collector"), 4) == {f"run {IN_A_COLLECTION}": 1}
+    assert samples(recording, ROW) == 1
 
 
 def test_the_callback_stays_until_the_last_sampler_stops():
-    with new_sampler() as sampler:
+    with new_sampler(threads="current") as sampler:
         with new_sampler():
             assert len(gc.callbacks) == 1
-        collect(lambda: nap_until_seen(sampler))
-    assert naps_in_collections(sampler) == {True}
+        sample_in_a_collection(sampler)
+    assert endings(sampler.recording(), 3) == {IN_A_COLLECTION: 1}
     assert gc.callbacks == []
-    assert "no-gc-row" not in dict(read(sampler)._data.info.notes)
+    assert "no-gc-row" not in dict(sampler.recording()._data.info.notes)
 
 
 @pytest.mark.parametrize("change", ["start", "stop", "clear callbacks"])
@@ -123,10 +120,11 @@ def test_a_change_during_a_collection_leaves_no_thread_marked(change):
     Cycle(during)
     gc.collect(0)  # from this frame, which stays on the stack
     with sampler:
-        nap_until_seen(sampler)
-    assert naps_in_collections(sampler) == {False}
+        one(sampler)
+    recording = sampler.recording()
+    assert (samples(recording, "one"), samples(recording, ROW)) == (1, 0)
     assert gc.callbacks == []
-    assert ("no-gc-row" in dict(read(sampler)._data.info.notes)) == (change == "clear callbacks")
+    assert ("no-gc-row" in dict(recording._data.info.notes)) == (change == "clear callbacks")
 
 
 def test_stopping_in_a_callback_skips_none_of_the_programs():
@@ -156,7 +154,7 @@ def test_the_child_of_a_fork_in_a_finalizer_is_still_collecting_and_then_is_not(
         class Cycle:
             def __del__(self):
                 global pid
-                if (pid := os.fork()) == 0: until_seen(sampler, one)
+                if (pid := os.fork()) == 0: one(sampler)
         def inside(node, within=False):
             within |= node.function is not None and node.function.name == {ROW!r}
             found = {{node.function.name}} if within else set()
@@ -165,6 +163,6 @@ def test_the_child_of_a_fork_in_a_finalizer_is_still_collecting_and_then_is_not(
             cycle = Cycle(); cycle.cycle = cycle; del cycle
             gc.collect()
             if pid: os._exit(os.waitpid(pid, 0)[1] != 0)
-            until_seen(sampler, two)
-        print(*inside(sampler.recording().tree) & {{"one", "two"}})
-    """) == ["one"]
+            two(sampler)
+        print(*inside(sampler.recording().tree) & {{"one", "two"}}, *samples(sampler, "one", "two"))
+    """) == ["one", "1", "1"]

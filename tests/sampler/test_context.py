@@ -1,28 +1,26 @@
-"""Sampler(context=True). Each request waits at a gate until it has been seen there."""
+"""Sampler(context=True). Samplers of one interval and capacity share each round."""
 
 import asyncio
 import contextvars
 import threading
 import time
 import types
+from collections import Counter
 
 import pytest
 
 import fastlsprof
-from support import PATIENCE
-from support.rounds import linger
+from support.rounds import sample_while_suspended
 from support.sampled import (
     INTERVAL,
-    has,
+    endings,
     in_child,
-    nap,
     needs_sampling,
     new_sampler,
+    one,
     parked,
-    read,
-    read_when,
-    samples,
     stacks,
+    two,
 )
 from support.systems import needs_proc
 from support.third_party import need
@@ -33,36 +31,20 @@ AWAIT = "<await>"
 
 
 def paths(sampler):
-    return {tuple(name.split(".")[-1] for name, *_ in stack) for stack in stacks(read(sampler))}
-
-
-def names(sampler):
-    return {name for path in paths(sampler) for name in path}
+    """Samples by the names on their stacks."""
+    found = Counter()
+    for stack, count in stacks(sampler.recording()).items():
+        found[tuple(name.rpartition(".")[2] for name, *_ in stack)] += count
+    return found
 
 
 def tracks(sampler):
-    return {
-        track.name: {symbol.plain_name for symbol in track.functions.symbol}
-        for track in read(sampler)._data.tracks
-    }
-
-
-def unseen(sampler, *ending):
-    """Yields until some stack ends so."""
-    deadline = time.monotonic() + PATIENCE
-    while not any(path[-len(ending) :] == ending for path in paths(sampler)):
-        assert time.monotonic() < deadline, paths(sampler)
-        yield
+    return {thread.name: endings(thread) for thread in sampler.recording().threads}
 
 
 def named(name, function):
     code = function.__code__.replace(co_name=name, co_qualname=name)
     return types.FunctionType(code, function.__globals__, closure=function.__closure__)
-
-
-def block(sampler):
-    for _ in unseen(sampler, "block", "nap"):
-        nap()
 
 
 @pytest.fixture(params=["asyncio", "uvloop", "trio"])
@@ -87,82 +69,94 @@ def loop(request):
 def test_each_request_has_its_own_work_and_waits(loop):
     samplers = [new_sampler(context=True) for _ in range(20)]
 
-    async def query():
-        await loop.sleep(0.005)
+    started, worked = [], []
+
+    async def query(arrivals):
+        arrivals.append(None)
+        while len(arrivals) < len(samplers):
+            await loop.sleep(0)
 
     def handler(number):
         async def request():
-            sampler = samplers[number]
-            with sampler:
-                block(sampler)
-                while not any("query" in p and p[-1] == AWAIT for p in paths(sampler)):
-                    await query()
+            with samplers[number] as sampler:
+                await query(started)
+                one(sampler)
+                await query(worked)
 
         return named(f"request{number}", request)
 
     loop.run(lambda: loop.together(*map(handler, range(20))))
     for number, sampler in enumerate(samplers):
         own = f"request{number}"
-        assert {name for name in names(sampler) if name.startswith("request")} == {own}
-        assert (own, "block", "nap") in paths(sampler)
-        assert any(p[:2] == (own, "query") and p[-1] == AWAIT for p in paths(sampler))
-        assert own in tracks(sampler)["MainThread"]
+        assert tracks(sampler) == {"MainThread": {"one": 1, AWAIT: 19}}
+        assert {path[:2] for path in paths(sampler)} == {(own, "one"), (own, "query")}
 
 
 def test_the_total_is_the_latency():
     async def request():
-        sampler, before = new_sampler(context=True), time.monotonic()
-        with sampler:
-            start = time.monotonic()
+        with new_sampler(context=True) as sampler:
             for _ in range(5):
-                time.sleep(0.01)
-                await asyncio.sleep(0.02)
-            inside = time.monotonic() - start
-            linger()  # so that no round is overdue
-        return sampler, inside, time.monotonic() - before
+                one(sampler)
+                await sample_while_suspended()
+                await sample_while_suspended()
+        return sampler
 
-    sampler, inside, outside = asyncio.run(request())
-    total = sum(stacks(read(sampler)).values()) * INTERVAL
-    assert 0.8 * inside < total < outside + 10 * INTERVAL
+    sampler = asyncio.run(request())
+    assert paths(sampler) == {
+        ("request", "one"): 5,
+        ("request", "sample_while_suspended", AWAIT): 10,
+    }
+    assert sampler.recording().total_time == 15 * INTERVAL
+
+
+def test_intervals_that_had_no_round_by_the_end_count_at_the_last_stack():
+    before = time.perf_counter()
+    with new_sampler(0.01, context=True) as sampler:
+        one(sampler)
+        start = time.perf_counter()
+        time.sleep(0.05)
+        end = time.perf_counter()
+    after = time.perf_counter()
+    [(name, count)] = endings(sampler.recording()).items()
+    assert name == "one"
+    assert (end - start) // 0.01 <= count <= (after - before) // 0.01
 
 
 def test_a_wait_is_followed_through_generators_and_has_its_line():
     class Awaitable:
         def __await__(self):
-            yield from asyncio.sleep(0.005).__await__()
+            yield from sample_while_suspended().__await__()
 
     async def rows():
         yield await Awaitable()
 
     async def request():
         with new_sampler(context=True) as sampler:
-            for _ in unseen(sampler, "request", "rows", "__await__", "sleep", AWAIT):
-                async for _ in rows():
-                    pass
+            async for _ in rows():
+                pass
         return sampler
 
-    found = stacks(read(asyncio.run(request())))
-    lines = {stack[1][2] for stack in found if len(stack) == 5 and stack[-1][0] == AWAIT}
-    assert rows.__code__.co_firstlineno + 1 in lines
+    sampler = asyncio.run(request())
+    assert paths(sampler) == {("request", "rows", "__await__", "sample_while_suspended", AWAIT): 1}
+    [stack] = stacks(sampler.recording())
+    assert stack[1][2] == rows.__code__.co_firstlineno + 1
 
 
 def test_children_are_tracks_of_their_own():
     async def child(sampler):
-        for _ in unseen(sampler, "child", "nap"):
-            nap()
+        one(sampler, 2)
 
     async def request():
         with new_sampler(context=True) as sampler:
             await asyncio.create_task(child(sampler))
-            await asyncio.to_thread(block, sampler)
+            assert tracks(sampler) == {"MainThread": {AWAIT: 2}, "task 1": {"one": 2}}
+            await asyncio.to_thread(two, sampler)
         return sampler
 
     with parked("stranger"):
         found = tracks(asyncio.run(request()))
-    assert {name for name, functions in found.items() if "child" in functions} == {"task 1"}
-    assert {name for name, functions in found.items() if "block" in functions} == {"asyncio_0"}
-    assert AWAIT in found["MainThread"]
-    assert "stranger" not in found
+    assert found.pop("MainThread").total() == 3  # At the last round it may not be waiting yet.
+    assert found == {"task 1": {"one": 2}, "asyncio_0": {"two": 1}}
 
 
 def test_anyio_threads():
@@ -170,10 +164,10 @@ def test_anyio_threads():
 
     async def request():
         with new_sampler(context=True) as sampler:
-            await anyio.to_thread.run_sync(block, sampler)
+            await anyio.to_thread.run_sync(one, sampler)
         return sampler
 
-    assert "block" in tracks(anyio.run(request))["AnyIO worker thread"]
+    assert tracks(anyio.run(request))["AnyIO worker thread"] == {"one": 1}
 
 
 @pytest.mark.parametrize("count", [0, 10, 300])
@@ -183,13 +177,13 @@ def test_among_other_variables(count):
             contextvars.ContextVar(str(number)).set(b"12345678")
         with new_sampler(context=True) as sampler:
             thread = threading.Thread(
-                target=contextvars.copy_context().run, args=[block, sampler], name="child"
+                target=contextvars.copy_context().run, args=[one, sampler], name="child"
             )
             thread.start()
             thread.join()
         return sampler
 
-    assert "block" in tracks(contextvars.Context().run(request))["child"]
+    assert tracks(contextvars.Context().run(request))["child"] == {"one": 1}
 
 
 def test_a_suspended_greenlet():
@@ -201,53 +195,57 @@ def test_a_suspended_greenlet():
 
     def request():
         with sampler:
-            block(sampler)
+            one(sampler)
             list(map(receive, [1]))  # through C, whose part of the stack goes away
-
-    def stranger():
-        for _ in unseen(sampler, "request", "receive", AWAIT):
-            nap()
 
     waiting = greenlet.greenlet(request)
     waiting.switch()
-    greenlet.greenlet(stranger).switch()
+    greenlet.greenlet(two).switch(sampler, 2)
     waiting.switch()
-    assert "stranger" not in names(sampler)
+    assert paths(sampler) == {("request", "one"): 1, ("request", "receive", AWAIT): 2}
 
 
 def test_gevent():
     gevent = need("gevent")
+    samplers, sampled = [], False
 
     def request():
         with new_sampler(context=True) as sampler:
-            for _ in unseen(sampler, "request", "sleep", AWAIT):
-                gevent.sleep(0.005)
-        return sampler
+            samplers.append(sampler)
+            while not sampled:
+                gevent.sleep(0.001)
 
     jobs = [gevent.spawn(request) for _ in range(5)]
-    assert all(list(tracks(job.get())) == ["MainThread"] for job in jobs)
+    while len(samplers) < len(jobs):
+        gevent.sleep(0)
+    sampled = samplers[0].sample_now()
+    gevent.joinall(jobs, raise_error=True)
+    for sampler in samplers:
+        assert tracks(sampler) == {"MainThread": {AWAIT: 1}}
+        assert endings(sampler.recording(), 3) == {f"request sleep {AWAIT}": 1}
 
 
 def test_a_thread_stops_at_disable_and_samplers_nest():
     first, outer, inner = (new_sampler(context=True) for _ in range(3))
     with parked("stranger"):
-        read_when(first, has("nap"))
-        before = stacks(read(first))
-        with outer, inner:
-            block(inner)
-    assert stacks(read(first)) == before
-    assert "block" in names(outer)
-    assert list(tracks(outer)) == ["MainThread"]
+        first.runcall(one, first)
+        with outer:
+            one(outer)
+            inner.runcall(two, inner, 2)
+    assert tracks(first) == {"MainThread": {"one": 1}}
+    assert tracks(outer) == {"MainThread": {"one": 1, "two": 2}}
+    assert tracks(inner) == {"MainThread": {"two": 2}}
 
 
 def test_clearing():
     sampler = new_sampler(context=True)
-    taken = samples(read_when(sampler, has("nap")), "nap")
-    assert samples(sampler.recording(clear=True), "nap") == taken
-    assert not read(sampler).functions
-    read_when(sampler, has("nap"))
+    sampler.runcall(one, sampler, 2)
+    assert endings(sampler.recording(clear=True)) == {"one": 2}
+    assert not sampler.recording().functions
+    sampler.runcall(two, sampler)
+    assert endings(sampler.recording()) == {"two": 1}
     sampler.clear()
-    assert not read(sampler).functions
+    assert not sampler.recording().functions
 
 
 def test_a_task_that_has_ended_does_not_wait():
@@ -256,32 +254,26 @@ def test_a_task_that_has_ended_does_not_wait():
 
     sampler = new_sampler(context=True)
     asyncio.run(start())
-    time.sleep(0.3)
+    one(sampler, 8)  # as many as it takes to give up looking for the task
     sampler.disable()
-    assert samples(read(sampler), AWAIT) * INTERVAL < 0.15
+    assert not sampler.recording().functions
 
 
-@pytest.mark.filterwarnings("ignore:The sampler was full")
 def test_the_stacks_of_past_requests_make_room():
-    def work():
-        time.sleep(0.002)
-
-    def in_new_thread(function):
-        def request():
-            results.append(read_when(sampler, has(function.__name__, 1), function))
-
-        results, sampler = [], new_sampler(context=True, capacity=200)
-        thread = threading.Thread(target=request)
-        thread.start()
-        thread.join()
-        assert results
+    def request(name):
+        with new_sampler(context=True, capacity=400) as sampler:
+            named(name, work)(sampler)
+        assert endings(sampler.recording()) == {name: 1}
         return sampler
 
-    kept = in_new_thread(named("kept", work))
-    before = stacks(read(kept))
-    for number in range(250):
-        in_new_thread(named(f"work{number}", work))
-    assert stacks(read(kept)) == before
+    def work(sampler):
+        sampler.sample_now()
+
+    kept = request("kept")
+    before = stacks(kept.recording())
+    for number in range(500):
+        request(f"work{number}")
+    assert stacks(kept.recording()) == before
 
 
 @needs_proc
@@ -289,22 +281,24 @@ def test_one_thread_serves_all_then_ends_and_survives_a_fork():
     words = in_child("""
     import os
     def threads(): return len(os.listdir("/proc/self/task"))
-    first, many = threads(), [Sampler(context=True) for _ in range(200)]
+    first, many = threads(), [TimedSampler(context=True) for _ in range(200)]
     for sampler in many: sampler.enable()
     print(threads() - first)
     for sampler in many: sampler.disable()
     while threads() > first: time.sleep(0.01)
-    with Sampler(context=True) as sampler: until_seen(sampler, one)
+    with TimedSampler(context=True) as sampler:
+        while not names(sampler): time.sleep(0.01)
     for running in False, True:
         if running: sampler.enable()
         if (pid := os.fork()) == 0:
             sampler.enable()
-            until_seen(sampler, two)
-            os._exit(0)
+            two(sampler)
+            os._exit("two" not in names(sampler))
         print(os.waitpid(pid, 0)[1])
-    until_seen(sampler, two)
+    two(sampler)
+    print("two" in names(sampler))
     """)
-    assert words == ["1", "0", "0"]
+    assert words == ["1", "0", "0", "True"]
 
 
 @pytest.mark.parametrize("option", [{"native": True}, {"clock": "cpu"}, {"threads": "current"}])

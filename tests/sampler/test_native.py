@@ -9,6 +9,9 @@ import signal
 import sys
 import threading
 import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +20,16 @@ import fastlsprof
 from fastlsprof._readout.c_frames import add_c_frames
 from support import PATIENCE, in_threads
 from support.compiled import compile_library
-from support.sampled import has, in_child, new_sampler, read, read_when, samples, stacks
+from support.sampled import (
+    in_child,
+    new_sampler,
+    one,
+    read_timed,
+    samples,
+    stacks,
+    timed_sampler,
+    wait_until,
+)
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
@@ -26,15 +38,17 @@ pytestmark = pytest.mark.skipif(
 SOURCE = """
 #include <poll.h>
 #include <time.h>
-static void inner_spin(long n) { for (volatile long i = 0; i < n; i++) {} }
-void c_spin(void) { inner_spin(10000000); }
+volatile int inside, released;
+static void inner_spin(void) { for (inside = 1; !released;) {} }
+void c_spin(void) { inner_spin(); }
 void c_call(void (*function)(void)) { function(); }
-void c_sleep(void) { poll(0, 0, 20); }
+void c_sleep(int file) { poll(&(struct pollfd){file, POLLIN}, 1, -1); }
+void c_count(int n) { for (volatile int i = 0; i < n; i++) {} }
 void c_deep(int n) { volatile char room[4096]; room[0] = 0; n ? c_deep(n - 1) : c_spin(); }
 int c_interruptions(void) {
     int count = 0;
     for (int i = 0; i < 300; i++) {
-        inner_spin(200000);
+        c_count(200000);
         count += nanosleep(&(struct timespec){0, 20000}, 0) != 0;
         count += poll(0, 0, i % 30 == 0) != 0;
     }
@@ -55,53 +69,117 @@ def library(path):
 
 
 def routes(recording, *files):
-    """Each stack's functions from this file and the given ones, without the test's own."""
-    return {
-        tuple(
-            name.rpartition(".")[2]
-            for name, file, _ in stack
-            if file in files or (file == __file__ and "<locals>" in name)
-        )
-        for stack in stacks(recording)
-    }
+    """Samples by the functions on their stacks that are in those files, or local to a test."""
+    found = Counter()
+    for stack, count in stacks(recording).items():
+        names = [
+            n for n, file, _ in stack if file in files or (file == __file__ and "<locals>" in n)
+        ]
+        if names:
+            found[" ".join(name.rpartition(".")[2] for name in names)] += count
+    return found
+
+
+@contextmanager
+def spinning(library, work):
+    """A thread that runs work(), and is held in the library's inner_spin()."""
+    inside, released = (ctypes.c_int.in_dll(library, name) for name in ("inside", "released"))
+    inside.value = released.value = 0
+    thread = threading.Thread(target=work)
+    thread.start()
+    try:
+        wait_until(lambda: inside.value)
+        yield thread
+    finally:
+        released.value = 1
+        thread.join()
+
+
+def capture(sampler, name="inner_spin", work=lambda sampler: sampler.sample_now()):
+    """Take rounds until the C frames of a running thread arrive, and return how many it took.
+
+    A round only asks for them. They come at the kernel's next tick that finds the thread running.
+    """
+    deadline, rounds = time.monotonic() + PATIENCE, 0
+    while not samples(sampler.recording(), name):
+        assert time.monotonic() < deadline
+        work(sampler)
+        rounds += 1
+    return rounds
+
+
+def captured(library, work, **options):
+    """A recording of the thread that work() leads into inner_spin(), and its number of rounds."""
+    with spinning(library, work), new_sampler(**{"native": True, **options}) as sampler:
+        rounds = capture(sampler)
+    return sampler.recording(), rounds
 
 
 @pytest.mark.parametrize("clock", ["wall", "cpu"])
 @pytest.mark.parametrize("loader", [ctypes.CDLL, ctypes.PyDLL], ids=["no GIL", "GIL"])
-def test_python_and_c_frames_come_in_the_order_of_the_calls(path, clock, loader):
-    library = loader(path)
+def test_python_and_c_frames_come_in_the_order_of_the_calls(library, path, clock, loader):
+    c_call = loader(path).c_call
 
     def outer():
-        library.c_call(Callback(middle))
+        c_call(Callback(middle))
 
     def middle():
         for _ in generator():
             pass
 
     def generator():
-        yield library.c_call(Callback(inner))
+        yield c_call(Callback(inner))
 
     def inner():
         library.c_spin()
 
-    recording = read_when(new_sampler(native=True, clock=clock), has("inner_spin", 200), outer)
-    assert {route for route in routes(recording, path) if "inner_spin" in route} == {
-        ("outer", "c_call", "middle", "generator", "c_call", "inner", "c_spin", "inner_spin")
-    }
+    recording, rounds = captured(library, outer, clock=clock)
+    [(route, count)] = routes(recording, path).items()
+    assert route == "outer c_call middle generator c_call inner c_spin inner_spin"
+    assert count == rounds or clock == "cpu"
+
+
+@pytest.mark.parametrize("clock", ["wall", "cpu"])
+def test_a_thread_that_holds_the_gil_has_c_frames_too(path, clock):
+    c_count = ctypes.PyDLL(path).c_count
+
+    def work(sampler):
+        return sampler.sample_now(), c_count(10_000_000), sampler.sample_now()
+
+    with new_sampler(native=True, threads="current", clock=clock) as sampler:
+        capture(sampler, "c_count", work)
+    # A tick may also come just before or after the call.
+    assert routes(sampler.recording(), path).keys() - {"work"} == {"work c_count"}
+
+
+@contextmanager
+def pipe():
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb", buffering=0) as file:
+        yield reader, file
+
+
+def wait_until_in_poll(thread):
+    call = Path(f"/proc/self/task/{thread.native_id}/syscall")
+    wait_until(lambda: call.read_text().startswith("7 "))
 
 
 def test_a_waiting_thread_has_c_frames_too(library, path):
     def wait():
-        library.c_sleep()
+        library.c_sleep(reader)
 
-    recording = read_when(new_sampler(native=True), has("c_sleep"), lambda: in_threads(wait))
-    assert ("wait", "c_sleep") in routes(recording, path)
+    with pipe() as (reader, _), new_sampler(native=True) as sampler:
+        (thread := threading.Thread(target=wait)).start()
+        wait_until_in_poll(thread)
+        one(sampler, 3)
+    thread.join()
+    assert routes(sampler.recording(), path) == {"wait c_sleep": 3}
 
 
 def test_the_interpreters_own_frames_are_shown_on_request(library):
     def evaluation_loops(native):
         work = lambda: sorted([1], key=lambda _: library.c_spin())  # noqa: E731
-        recording = read_when(new_sampler(native=native), has("inner_spin"), work)
+        recording, _ = captured(library, work, native=native)
         return [f for f in recording.functions if f.name.startswith(("_PyEval_Eval", "_TAIL_CALL"))]
 
     assert not evaluation_loops(True)
@@ -112,16 +190,24 @@ def test_a_stack_too_deep_to_copy_keeps_its_innermost_frames(library, path):
     def dive():
         library.c_deep(100)
 
-    recording = read_when(new_sampler(native=True), has("inner_spin"), dive)
-    for route in routes(recording, path):
-        if "inner_spin" in route:
-            assert route[:2] + route[-3:] == ("dive", "c_deep", "c_deep", "c_spin", "inner_spin")
+    recording, rounds = captured(library, dive)
+    [(route, count)] = routes(recording, path).items()
+    assert route.startswith("dive c_deep") and route.endswith("c_deep c_spin inner_spin")
+    assert count == rounds
 
 
-def test_no_time_is_counted_twice(library):
-    sampler, start = new_sampler(native=True, threads="current"), time.monotonic()
-    read_when(sampler, has("inner_spin"), lambda: (library.c_spin(), library.c_sleep()))
-    assert read(sampler).tree.total_time <= (time.monotonic() - start) * 1.01
+def test_a_line_that_runs_and_then_waits_has_no_sample_counted_twice(library):
+    def work():
+        return library.c_spin(), library.c_sleep(reader)
+
+    with pipe() as (reader, writer), spinning(library, work) as thread, writer:
+        with new_sampler(native=True) as sampler:
+            rounds = capture(sampler)
+            ctypes.c_int.in_dll(library, "released").value = 1
+            wait_until_in_poll(thread)
+            one(sampler, 2)
+        recording = sampler.recording()
+    assert (samples(recording, work.__qualname__), samples(recording, "c_sleep")) == (rounds + 2, 2)
 
 
 def test_captures_share_out_the_samples_of_their_python_stack():
@@ -152,65 +238,63 @@ def test_captures_share_out_the_samples_of_their_python_stack():
 
 def test_names_are_saved_and_a_replaced_library_has_none(path, tmp_path):
     copy = shutil.copy(path, tmp_path / "libcopy.so")
-    sampler = new_sampler(native=True)
-    read_when(sampler, has("inner_spin"), ctypes.CDLL(copy).c_spin).save(tmp_path / "saved.prof")
+    library = ctypes.CDLL(copy)
+    with spinning(library, library.c_spin), new_sampler(native=True) as sampler:
+        rounds = capture(sampler)
+    sampler.recording().save(tmp_path / "saved.prof")
     os.replace(compile_library(tmp_path / "new.so", SOURCE.replace("spin", "other")), copy)
-    names = [function.name for function in read(sampler).functions if function.file == str(copy)]
+    names = [f.name for f in sampler.recording().functions if f.file == str(copy)]
     assert names
     assert all(name.startswith("libcopy.so+0x") for name in names)
-    assert samples(fastlsprof.load(tmp_path / "saved.prof"), "inner_spin") >= 5
+    assert samples(fastlsprof.load(tmp_path / "saved.prof"), "inner_spin") == rounds
 
 
 def test_a_library_loaded_in_the_place_of_another_has_its_own_names(path, tmp_path):
     import _ctypes
 
-    def use(file, name):
-        library = ctypes.CDLL(file)
-        library[name]()
-        _ctypes.dlclose(library._handle)
-
     def first():
-        use(one, "c_spin")
+        library.c_spin()
 
     def second():
-        use(other, "c_turn")
+        library.c_turn()
 
-    one = str(shutil.copy(path, tmp_path / "one.so"))
-    other = compile_library(tmp_path / "other.so", SOURCE.replace("spin", "turn"))
-    recording = read_when(
-        new_sampler(native=True),
-        lambda recording: has("c_spin")(recording) and has("c_turn")(recording),
-        lambda: [(first(), second()) for _ in range(3)],
-    )
-    for route in routes(recording, one, other):
-        assert not {"first", "c_turn"} <= set(route)
-        assert not {"second", "c_spin"} <= set(route)
+    files = str(shutil.copy(path, tmp_path / "one.so")), str(tmp_path / "other.so")
+    compile_library(files[1], SOURCE.replace("spin", "turn"))
+    expected = {}
+    with new_sampler(native=True) as sampler:
+        for file, work, verb in (files[0], first, "spin"), (files[1], second, "turn"):
+            library = ctypes.CDLL(file)
+            with spinning(library, work):
+                expected[f"{work.__name__} c_{verb} inner_{verb}"] = capture(
+                    sampler, f"inner_{verb}"
+                )
+            _ctypes.dlclose(library._handle)
+    assert routes(sampler.recording(), *files) == expected
 
 
 def test_no_blocking_call_is_interrupted(library):
-    counts = []
-    read_when(
-        new_sampler(native=True),
-        has("inner_spin", 500),
-        lambda: counts.append(library.c_interruptions()),
-    )
-    assert set(counts) == {0}
+    def captured_often():
+        assert library.c_interruptions() == 0
+        return samples(read_timed(sampler), "c_count") >= 500
+
+    with timed_sampler(native=True) as sampler:
+        wait_until(captured_often)
 
 
-def test_a_thread_that_blocks_the_signal_is_not_sent_it(library):
+def test_a_thread_that_blocks_the_signal_is_not_sent_it(library, path):
     def work():
-        library.c_spin()
+        return sampler.sample_now(), library.c_count(10_000_000)
 
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGURG])
     try:
-        recording = read_when(
-            new_sampler(native=True, threads="current"), has(work.__qualname__, 200), work
-        )
-        assert signal.SIGURG not in signal.sigpending()
+        with new_sampler(native=True, threads="current") as sampler:
+            for _ in range(5):
+                work()
+            assert signal.SIGURG not in signal.sigpending()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
-    assert samples(recording, "inner_spin") == 0
-    assert "have no C frames" in recording.report()
+    assert routes(sampler.recording(), path) == {"work": 5}
+    assert "5 of 5 samples have no C frames" in sampler.recording().report()
 
 
 def test_the_programs_handler_is_left_alone():
@@ -221,11 +305,8 @@ def test_the_programs_handler_is_left_alone():
     try:
         with sampler:
             signal.signal(signal.SIGURG, handler)
-            deadline = time.monotonic() + PATIENCE
-            while "took over SIGURG" not in " ".join(
-                note.text for note in read(sampler)._data.info.notes
-            ):
-                assert time.monotonic() < deadline
+            one(sampler)
+        assert "took over SIGURG" in dict(sampler.recording()._data.info.notes)["no-c-frames"]
         with pytest.raises(RuntimeError, match="SIGURG, for which this program has a handler"):
             sampler.enable()
         received.clear()
@@ -244,32 +325,35 @@ def test_two_samplers_at_once_leave_no_handler_or_timer(library):
         with open("/proc/self/timers") as timers:
             return caught, timers.read()
 
-    in_threads(library.c_spin)  # the C library sets up handlers with the first thread
+    in_threads(int)  # the C library sets up handlers with the first thread
     before = traces()
-    with new_sampler(native=True) as outer:
-        read_when(
-            new_sampler(native=True),
-            lambda inner: has("inner_spin")(inner) and has("inner_spin")(read(outer)),
-            lambda: in_threads(library.c_spin, library.c_spin),
-        )
+    outer, inner = new_sampler(native=True), new_sampler(native=True)
+    with spinning(library, library.c_spin), outer, inner:
+        for sampler in outer, inner:
+            rounds = capture(sampler)
+            assert samples(sampler.recording(), "inner_spin") == rounds
+        assert traces() != before
     assert traces() == before
 
 
 def test_fork_exec_and_small_stacks(path):
     assert in_child(f"""
         import ctypes, threading
-        spin, sampler = ctypes.CDLL({path!r}).c_spin, Sampler(native=True)
+        library, sampler = ctypes.CDLL({path!r}), Sampler(native=True)
+        def capture():
+            thread = threading.Thread(target=library.c_spin)
+            thread.start()
+            while "inner_spin" not in names(sampler): one(sampler)
+            ctypes.c_int.in_dll(library, "released").value = 1
+            thread.join()
         sampler.enable()
         if os.fork() == 0:
-            sampler.clear()
-            while "inner_spin" not in names(sampler): spin()
+            capture()
+            one(sampler)  # so that this thread's timer is set
             os.execv(sys.executable, [sys.executable, "-Sc", "print(sum(range(10**6)) > 0)"])
         status = os.wait()[1]
         threading.stack_size(256 * 1024)
-        while "inner_spin" not in names(sampler):
-            thread = threading.Thread(target=spin)
-            thread.start()
-            thread.join()
+        capture()
         print(status)
     """) == ["True", "0"]
 
@@ -308,7 +392,7 @@ def test_reading_out_while_python_code_runs_under_the_loaders_lock():
         with sampler:
             thread.start()
             inside.wait()
-            time.sleep(0.02)
+            one(sampler)
             sampler.clear()
         thread.join()
         print("done")
@@ -325,8 +409,8 @@ def test_c_frames_of_a_collection_are_under_its_row(path, library):
         del cycle
         gc.collect()
 
-    recording = read_when(new_sampler(threads="current", native=True), has("inner_spin"), collect)
-    found = routes(recording, str(path), "~")
-    assert {route[:2] for route in found if "c_spin" in route} == {
-        ("collect", "<garbage collection>")
+    with new_sampler(native=True) as sampler, spinning(library, collect):
+        rounds = capture(sampler)
+    assert routes(sampler.recording(), path, "~") == {
+        "collect <garbage collection> c_spin inner_spin": rounds
     }

@@ -16,22 +16,34 @@ from fastlsprof import Sampler, _core
 from fastlsprof._os.process import program_start
 from support.compiled import compile_library
 from support.emulation import needs_true_root
-from support.live import BUSY, DEADLOCKED, running
-from support.sampled import needs_sampling
+from support.live import DEADLOCKED, running
+from support.sampled import (
+    SHORT_INTERVAL,
+    needs_sampling,
+    new_sampler,
+    one,
+    read_timed,
+    recorded,
+    samples,
+    timed_sampler,
+    wait_until,
+)
 from support.systems import needs_linux
 
-pytestmark = [needs_linux, needs_sampling, pytest.mark.filterwarnings("ignore:.*kept changing")]
+pytestmark = [needs_linux, needs_sampling]
 
 WAITS = "def inner(): print(flush=True); sys.stdin.read()\n"
+# Prints the id of its thread from the line that it then stays on, for as long as its parent lives.
+SPINS = """\
+import _thread, os
+def spin():
+    parent, once = os.getppid(), [_thread.get_native_id()]
+    while os.getppid() == parent: once and print(once.pop(), flush=True)
+"""
 
 
-def sampled(pid, enough=lambda recording: recording.total_time > 0.05, **options):
-    deadline = time.monotonic() + 30
-    with Sampler(pid=pid, **options) as sampler:
-        while not enough(sampler.recording()):
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-    return sampler.recording()
+def sampled(pid):
+    return recorded(one, 3, pid=pid)
 
 
 def self_samples(recording):
@@ -42,38 +54,52 @@ def test_each_deadlocked_thread_is_on_its_line_in_every_sample(tmp_path):
     with running(tmp_path, DEADLOCKED) as process:
         recording = sampled(process.pid)
     found = {thread.name: self_samples(thread) for thread in recording.threads}
-    count = found["left"]["take", 7]
     assert found == {
-        "MainThread": {("wait", 15): count},
-        "left": {("take", 7): count},
-        "r\xe9\u4e16": {("take", 7): count},
+        "MainThread": {("wait", 15): 3},
+        "left": {("take", 7): 3},
+        "r\xe9\u4e16": {("take", 7): 3},
     }
 
 
+def check_cpu_samples(sampler, thread):
+    """The samples are all in spin(), one for each interval of that thread's CPU time."""
+
+    def used():
+        return int(Path(f"/proc/{thread}/schedstat").read_text().split()[0]) / 1e9 / SHORT_INTERVAL
+
+    before = used()
+    one(sampler, 2)  # The first round may only learn the thread's id, and the second its CPU time.
+    start = used()
+    wait_until(lambda: used() > start + 101)
+    one(sampler)
+    after = used()
+    [(place, count)] = self_samples(sampler.recording()).items()
+    assert place == ("spin", 4)
+    assert 100 <= count <= after - before + 1
+
+
+def wait_until_it_reads_its_input(process):
+    call = Path(f"/proc/{process.pid}/syscall")
+    wait_until(lambda: call.read_text().split()[1:2] == ["0x0"])
+
+
 def test_the_cpu_clock_sees_only_the_thread_at_work(tmp_path):
-    with running(tmp_path, BUSY) as process:
-        while Path(f"/proc/{process.pid}/syscall").read_text().split()[1:2] != ["0x0"]:
-            time.sleep(0.001)  # until the main thread waits for its standard input
-        start = time.monotonic()
-        recording = sampled(process.pid, clock="cpu")
-        elapsed = time.monotonic() - start
-    assert [thread.name for thread in recording.threads] == ["spinner"]
-    assert recording.total_time < elapsed + 0.02
+    source = (
+        SPINS + "import threading; threading.Thread(target=spin, name='spinner').start(); input()"
+    )
+    with running(tmp_path, source) as process:
+        wait_until_it_reads_its_input(process)
+        with new_sampler(pid=process.pid, clock="cpu") as sampler:
+            check_cpu_samples(sampler, int(process.first_line))
+    assert [thread.name for thread in sampler.recording().threads] == ["spinner"]
 
 
 def test_the_cpu_clock_follows_a_fork_from_c(tmp_path):
-    def on_the_last_line(recording):
-        return recording.functions and ("<module>", 5) in self_samples(recording)
-
-    source = (
-        "import ctypes, os\n"
-        "parent = os.getpid()\n"
-        "if ctypes.PyDLL(None).fork(): input()\n"
-        "print(os.getpid(), flush=True)\n"
-        "while os.getppid() == parent: pass\n"
-    )
+    source = SPINS + "import ctypes; input() if ctypes.PyDLL(None).fork() else spin()"
     with running(tmp_path, source) as process:
-        sampled(int(process.first_line), on_the_last_line, clock="cpu")
+        child = int(process.first_line)
+        with new_sampler(pid=child, clock="cpu") as sampler:
+            check_cpu_samples(sampler, child)
 
 
 # The two steps in which Python starts a thread, with a wait between them.
@@ -93,18 +119,18 @@ void start(void) { PyThread_start_new_thread(run, NULL); }
 def test_the_cpu_clock_sees_a_thread_that_was_listed_before_it_started(tmp_path):
     path = compile_library(tmp_path / "slow.so", SLOW_START, f"-I{sysconfig.get_path('include')}")
     source = (
-        f"import ctypes; thread = ctypes.PyDLL({path!r})\n"
-        "def spin():\n"
-        "    while True: pass\n"
+        f"{SPINS}import ctypes; thread = ctypes.PyDLL({path!r})\n"
         "thread.create(); print(flush=True); input()\n"
         "thread.start(); input()\n"
     )
-    deadline = time.monotonic() + 30
-    with running(tmp_path, source) as process, Sampler(pid=process.pid, clock="cpu") as sampler:
-        os.write(process.stdin.fileno(), b"\n")
-        while "spin" not in {function.name for function in sampler.recording().functions}:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+    with running(tmp_path, source) as process:
+        wait_until_it_reads_its_input(process)
+        with new_sampler(pid=process.pid, clock="cpu") as sampler:
+            one(sampler)
+            os.write(process.stdin.fileno(), b"\n")
+            thread = int(process.stdout.readline())
+            wait_until_it_reads_its_input(process)
+            check_cpu_samples(sampler, thread)
 
 
 def test_own_code_is_that_of_the_other_process(tmp_path):
@@ -130,14 +156,13 @@ def test_source_is_shown_only_if_the_file_is_as_the_process_found_it(tmp_path):
 
 
 def test_the_samples_outlast_the_process(tmp_path):
-    with running(tmp_path, DEADLOCKED) as process, Sampler(pid=process.pid) as sampler:
-        while not sampler.recording().threads:
-            time.sleep(0.01)
+    with running(tmp_path, DEADLOCKED) as process, new_sampler(pid=process.pid) as sampler:
+        one(sampler, 2)
+        sampler.recording()  # which reads the names of the threads
         process.stdin.close()
         assert process.wait() == 0
-        before = sampler.recording()
-        time.sleep(0.02)
-    assert sampler.recording().total_time == before.total_time > 0
+        one(sampler, 2)
+    assert self_samples(sampler.recording()) == {("wait", 15): 2, ("take", 7): 4}
     assert "left" in {thread.name for thread in sampler.recording().threads}
     with pytest.raises(ProcessLookupError, match="has ended"):
         sampler.enable()
@@ -152,7 +177,7 @@ def test_a_deleted_executable_is_no_obstacle(tmp_path):
     environment = {**os.environ, "LD_LIBRARY_PATH": f"{sys.base_prefix}/lib"}
     with running(tmp_path, DEADLOCKED, [copy], env=environment) as process:
         copy.unlink()
-        assert ("take", 7) in self_samples(sampled(process.pid))
+        assert self_samples(sampled(process.pid)) == {("wait", 15): 3, ("take", 7): 6}
 
 
 @pytest.mark.parametrize(
@@ -169,9 +194,9 @@ def test_a_deleted_executable_is_no_obstacle(tmp_path):
 )
 def test_odd_objects_cost_no_samples(tmp_path, damage):
     with running(tmp_path, f"import sys, threading\n{damage}\n{WAITS}inner()") as process:
-        recording = sampled(process.pid, lambda recording: recording.total_time > 0.02)
+        recording = sampled(process.pid)
     assert [thread.name for thread in recording.threads] == ["MainThread"]
-    assert ("inner", 3) in self_samples(recording)
+    assert self_samples(recording) == {("inner", 3): 3}
 
 
 def test_threads_and_code_that_come_and_go_give_only_true_stacks(tmp_path):
@@ -181,10 +206,9 @@ def test_threads_and_code_that_come_and_go_give_only_true_stacks(tmp_path):
         "print(flush=True)\n"
         "while True: t = threading.Thread(target=make); t.start(); t.join()\n"
     )
-    with running(tmp_path, source) as process:
-        recording = sampled(
-            process.pid, lambda r: any(f.name == "made" and f.calls > 30 for f in r.functions)
-        )
+    with running(tmp_path, source) as process, timed_sampler(0.001, pid=process.pid) as sampler:
+        wait_until(lambda: samples(read_timed(sampler), "made") > 30)
+    recording = read_timed(sampler)
     [made] = [function for function in recording.functions if function.name == "made"]
     assert {(caller.name, caller.file) for caller in made.callers} == {("<module>", "<string>")}
 

@@ -60,17 +60,17 @@ def test_a_stale_pointer_leaves_a_guard_page_alone():
 @needs_signals
 def test_blocking_calls_in_c_are_not_interrupted():
     source = """
-        import ctypes
-        libc = ctypes.CDLL(None)
-        results = set()
-        def nanosleep(): results.add(libc.nanosleep((ctypes.c_long * 2)(0, 20_000_000), None))
-        def poll(): results.add(libc.poll(None, 0, 20))
-        with Sampler() as sampler:
-            until_seen(sampler, nanosleep)
-            until_seen(sampler, poll)
-        print(*results)
+        import ctypes, threading
+        libc, returned = ctypes.CDLL(None), []
+        def nanosleep(): returned.append(libc.nanosleep((ctypes.c_long * 2)(1000, 0), None))
+        def poll(): returned.append(libc.poll(None, 0, -1))
+        for call in nanosleep, poll: threading.Thread(target=call, daemon=True).start()
+        with TimedSampler() as sampler:
+            while min(samples(sampler, "nanosleep", "poll")) < 100 and not returned:
+                time.sleep(0.01)
+        print(returned)
     """
-    assert in_child(source) == ["0"]
+    assert in_child(source) == ["[]"]
 
 
 @needs_sampling
@@ -81,15 +81,14 @@ def test_blocking_calls_in_c_are_not_interrupted():
 def test_the_programs_handlers_and_timers_go_on(timer, signal):
     source = f"""
         import signal
-        heard = []
-        signal.signal(signal.{signal}, lambda *_: heard.append(1))
-        def hear_three():
-            heard.clear()
-            while len(heard) < 3: pass
+        received = []
+        signal.signal(signal.{signal}, lambda *_: received.append(1))
+        def receive_three():
+            received.clear()
+            while len(received) < 3: sampler.sample_now()
         signal.setitimer(signal.ITIMER_{timer}, 0.002, 0.002)
-        with Sampler() as sampler:
-            until_seen(sampler, hear_three)
-        hear_three()
+        with TimedSampler() as sampler: receive_three()
+        receive_three()
         print(signal.setitimer(signal.ITIMER_{timer}, 0)[1])
     """
     assert in_child(source) == ["0.002"]
@@ -103,7 +102,7 @@ def test_a_signal_that_the_program_blocks_waits_for_it():
         with Sampler() as sampler:
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
             os.kill(os.getpid(), signal.SIGTERM)
-            until_seen(sampler, one)
+            one(sampler)
             print(signal.sigwait([signal.SIGTERM]).name)
     """
     assert in_child(source) == ["SIGTERM"]
@@ -130,11 +129,11 @@ def test_both_sides_of_a_fork_go_on_and_python_does_not_warn(options):
         with Sampler({options}) as sampler, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", DeprecationWarning)
             pid = os.fork()
-            until_seen(sampler, one if pid else two)
+            one(sampler) if pid else two(sampler)
         if pid: print(os.waitpid(pid, 0)[1])
-        print(*names(sampler) & {{"one", "two"}}, len(caught), flush=True)
+        print(*samples(sampler, "one", "two"), len(caught), flush=True)
     """
-    assert in_child(source) == ["two", "0", "0", "one", "0"]
+    assert in_child(source) == ["0", "1", "0", "0", "1", "0", "0"]
 
 
 @needs_sampling
@@ -145,10 +144,10 @@ def test_the_time_in_a_fork_is_sampled():
         def fork():
             if not (pid := os.fork()): os._exit(0)
             waits.append(pid)
-        os.register_at_fork(before=one)  # this runs once the sampler has paused
-        with Sampler() as sampler: fork()
+        os.register_at_fork(before=lambda: time.sleep(0.005))  # once the sampler has paused
+        with TimedSampler(0.001) as sampler: fork()
         os.waitpid(waits[0], 0)
-        print("fork" in names(sampler))
+        print(samples(sampler, "fork") >= [5])
     """
     assert in_child(source) == ["True"]
 
@@ -157,8 +156,8 @@ def test_the_time_in_a_fork_is_sampled():
 @needs_proc
 def test_exec_leaves_nothing_behind():
     source = """
-        (sampler := Sampler()).enable()
-        until_seen(sampler, one)
+        (sampler := TimedSampler()).enable()
+        one(sampler)
         after = "import os, time; time.sleep(0.01); print(len(os.listdir('/proc/self/task')))"
         os.execv(sys.executable, [sys.executable, "-S", "-c", after])
     """
@@ -167,17 +166,17 @@ def test_exec_leaves_nothing_behind():
 
 @needs_sampling
 @pytest.mark.parametrize(
-    "start", ["start()", "atexit.register(start)", "Sampler().enable(); gc.collect(); start()"]
+    "start", ["start()", "atexit.register(start)", "TimedSampler().enable(); gc.collect(); start()"]
 )
 def test_exit_while_enabled(start):
     source = f"""
         import atexit, threading
         def forever():
-            while True: one()
+            while True: time.sleep(0.005)
         threading.Thread(target=forever, daemon=True).start()
         def start():
-            (sampler := Sampler()).enable()
-            until_seen(sampler, two)
+            (sampler := TimedSampler()).enable()
+            two(sampler)
             print("sampling")
         {start}
     """
@@ -189,23 +188,28 @@ def test_exit_while_enabled(start):
 def test_each_interpreter_samples_itself_and_may_end_while_it_does(isolated):
     pytest.importorskip("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
     prelude = PRELUDE.format(hook=None) + CHILD_PRELUDE
-    inner = (
-        "(sampler := Sampler()).enable(); until_seen(sampler, two);"
-        "print(*names(sampler) & {'outer', 'two'})"
-    )
+    inner = """if True:
+        (sampler := TimedSampler()).enable()
+        def inner(): two(sampler), os.write(%d, b"."), os.read(%d, 1)
+        inner()
+        print(*names(sampler) & {"outer", "one", "two"})
+    """
     source = f"""
+        import threading
         ISOLATED, PRELUDE = {isolated}, {prelude!r}
         exec({INTERPRETERS!r})
+        (arrived, arrive), (sampled, go_on) = os.pipe(), os.pipe()
+        def sample_during_inner(): os.read(arrived, 1), one(sampler), os.write(go_on, b".")
         def outer():
             interpreter = create()
-            run(interpreter, {inner!r})
+            run(interpreter, {inner!r} % (arrive, sampled))
             interpreters.destroy(interpreter)
-        with Sampler() as sampler:
+        with TimedSampler() as sampler:
+            threading.Thread(target=sample_during_inner, daemon=True).start()
             outer()
-            until_seen(sampler, one)
-        print(*names(sampler) & {{"one", "two"}})
+        print(*sorted(names(sampler) & {{"outer", "inner", "one"}}))
     """
-    assert in_child(source) == ["two", "one"]
+    assert in_child(source) == ["two", "one", "outer"]
 
 
 @needs_sampling
@@ -214,24 +218,23 @@ def test_each_interpreter_samples_itself_and_may_end_while_it_does(isolated):
 def test_code_that_starts_with_a_link_of_a_free_list_gives_no_name(link):
     source = f"""
         import ctypes, threading
-        arrived, gate = threading.Semaphore(0), threading.Lock()
-        def held():
-            arrived.release()
-            gate.acquire()
-        gate.acquire()
+        arrived, gate = threading.Lock(), threading.Lock()
+        def held(): arrived.release(), gate.acquire()
+        arrived.acquire(), gate.acquire()
         threading.Thread(target=held, daemon=True).start()
         arrived.acquire()
         first_word = ctypes.c_uint64.from_address(id(held.__code__))
         count, first_word.value = first_word.value, {link}
         with Sampler() as sampler:
-            until_seen(sampler, one)
+            one(sampler)
             print("held" in names(sampler))
             first_word.value = 2**32 + 1  # immortal, and held by an extension for an older Python
-            while "held" not in names(sampler): one()
+            one(sampler)
+            print("held" in names(sampler))
         first_word.value = count
         gate.release()
     """
-    assert in_child(source) == ["False"]
+    assert in_child(source) == ["False", "True"]
 
 
 # As a container's runtime would, the child makes some system calls fail for itself.
@@ -263,10 +266,10 @@ def test_sampling_works_where_process_vm_readv_is_forbidden():
         forbid(PROCESS_VM_READV)
         os.environ["FASTLSPROF_SECCOMP"] = "ignore"  # so that it is tried
         print(ctypes.CDLL(None).syscall(PROCESS_VM_READV, os.getpid(), *[ctypes.c_long(0)] * 5))
-        with Sampler() as sampler: until_seen(sampler, one)
-        print("one" in names(sampler))
+        with Sampler() as sampler: one(sampler)
+        print(*samples(sampler, "one"))
     """
-    assert in_child(FORBID + source) == ["-1", "True"]
+    assert in_child(FORBID + source) == ["-1", "1"]
 
 
 @needs_sampling

@@ -4,17 +4,28 @@ import asyncio
 import ctypes
 import hashlib
 import itertools
-import json
-import re
 import sys
 import threading
 import time
 
 import pytest
 
-import fastlsprof
 from support import PATIENCE
-from support.sampled import has, needs_sampling, new_sampler, parked, read, read_when, stacks
+from support.sampled import (
+    endings,
+    held_lock,
+    needs_sampling,
+    new_sampler,
+    one,
+    parked,
+    read_timed,
+    recorded,
+    samples,
+    stacks,
+    thread_named,
+    timed_sampler,
+    wait_until,
+)
 from support.systems import WINDOWS
 
 pytestmark = needs_sampling
@@ -37,9 +48,9 @@ class Probe:
             code = frame.f_code
             expected.insert(0, (code.co_qualname, code.co_filename, line_by_co_lines(frame)))
             frame = frame.f_back
-        recording = read_when(new_sampler(threads="current"), has("nap", 1))
-        found = {stack[:-3] for stack in stacks(recording) if stack[-1][0] == "nap"}
-        assert found == {tuple(expected)}
+        found = stacks(recorded(threads="current"))
+        # The last three frames are this method, recorded() and one().
+        assert [(list(stack[:-3]), count) for stack, count in found.items()] == [(expected, 1)]
         self.calls += 1
         return 1
 
@@ -102,47 +113,44 @@ def test_odd_names(name):
     assert probe.calls == 1
 
 
-def bytecode():
-    for n in range(100_000):
-        n = n * n + n
-
-
-def c_with_the_gil():
-    numbers = range(300_000)
-    sum(numbers)
-
-
-def c_without_the_gil():
+# The first turn of the loop reports that the thread has got to its line.
+AT_WORK = """\
+def work(n=0):
     data = bytes(1 << 16)
-    hashlib.pbkdf2_hmac("sha256", data, b"", 10_000)
-
-
-def asleep_with_the_gil():
-    sleep = ctypes.PyDLL("kernel32").Sleep if WINDOWS else ctypes.pythonapi.usleep
-    sleep(5 if WINDOWS else 5000)
-
-
-def asleep():
-    seconds = 0.005
-    time.sleep(seconds)
+    while not done: arrivals and arrivals.pop().release(); {}
+    return n
+"""
+BUSY = {
+    "bytecode": "n = (n * n + 1) % 1000",
+    "C with the GIL": "sum(range(300_000))",
+    "C without the GIL": "hashlib.pbkdf2_hmac('sha256', data, b'', 10_000)",
+}
+ASLEEP = {
+    "asleep with the GIL": "sleep_in_c(5 if WINDOWS else 5000)",
+    "asleep": "time.sleep(0.005)",
+}
 
 
 @pytest.mark.parametrize(
-    ("work", "clock"),
-    [
-        *((work, "cpu") for work in (bytecode, c_with_the_gil, c_without_the_gil)),
-        *((work, "wall") for work in (bytecode, c_with_the_gil, c_without_the_gil)),
-        (asleep_with_the_gil, "wall"),
-        (asleep, "wall"),
-    ],
+    ("kind", "clock"), [*itertools.product(BUSY, ["cpu", "wall"]), *((k, "wall") for k in ASLEEP)]
 )
-def test_each_kind_of_work_is_found_on_its_line(work, clock):
-    busy_line = work.__name__, __file__, work.__code__.co_firstlineno + 2
-
-    def often_seen(recording):  # how often, beside the other lines, is for the benchmark to say
-        return sum(n for stack, n in stacks(recording).items() if stack[-1] == busy_line) >= 50
-
-    read_when(new_sampler(clock=clock, threads="current"), often_seen, work)
+def test_the_timer_finds_each_kind_of_work_on_its_line(kind, clock):
+    arrived, done = held_lock(), []
+    space = {"arrivals": [arrived], "done": done, "hashlib": hashlib, "time": time}
+    sleep = ctypes.PyDLL("kernel32").Sleep if WINDOWS else ctypes.pythonapi.usleep
+    space |= {"sleep_in_c": sleep, "WINDOWS": WINDOWS}
+    exec(compile(AT_WORK.format((BUSY | ASLEEP)[kind]), "work.py", "exec"), space)
+    thread = threading.Thread(target=space["work"], name="worker")
+    thread.start()
+    try:
+        assert arrived.acquire(timeout=PATIENCE)
+        with timed_sampler(clock=clock) as sampler:
+            wait_until(lambda: samples(read_timed(sampler), "work") >= 50)
+    finally:
+        done.append(True)
+        thread.join()
+    [stack] = stacks(thread_named(read_timed(sampler), "worker"))
+    assert stack[-1] == ("work", "work.py", 3)
 
 
 def test_a_stack_that_is_too_deep_keeps_its_innermost_frames():
@@ -153,83 +161,51 @@ def test_a_stack_that_is_too_deep_keeps_its_innermost_frames():
     sys.setrecursionlimit(5000)
     try:
         with parked("deep", route=descend):
-            recording = read_when(new_sampler(), has("park"))
+            recording = recorded()
     finally:
         sys.setrecursionlimit(limit)
-    [thread] = [thread for thread in recording.threads if thread.name == "deep"]
-    for stack in stacks(thread):
-        names = [name for name, _, _ in stack]
-        assert (names[0], len(names)) == ("<deeper frames>", 1 + 2048) and "park" in names[-5:]
+    [stack] = stacks(thread_named(recording, "deep"))
+    assert (stack[0][0], stack[-1][0], len(stack)) == ("<deeper frames>", "park", 1 + 2048)
 
 
 def test_code_that_was_freed_keeps_its_name_when_its_address_is_used_again():
-    template = compile("visit()", "generated.py", "exec")
+    template = compile("one(sampler, rounds)", "generated.py", "exec")
     addresses = []
-
-    def visitor(number):
-        """Each stays longer than the last, as under Wine a stack takes milliseconds to read."""
-        space = {"stay": lambda: time.sleep(0.0001 * len(addresses))}
-        exec(f"def visit_{number}(): stay()", space)
-        return space[f"visit_{number}"]
-
-    visitors = [visitor(number) for number in range(20)]
-
-    def work():
-        for number, visit in enumerate(visitors):
+    with new_sampler(threads="current") as sampler:
+        for number in range(1, 21):
             code = template.replace(co_qualname=f"code_{number}")
             addresses.append(id(code))
-            exec(code, {"visit": visit})
+            exec(code, {"one": one, "sampler": sampler, "rounds": number})
             del code
-
-    def all_seen(recording):
-        """One sample that straddles a change may mix the two. A stale name would spoil them all."""
-        pairs = {(s[-3][0], s[-2][0]) for s in stacks(recording) if s[-1][0].endswith("<lambda>")}
-        return pairs >= {(f"code_{number}", f"visit_{number}") for number in range(20)}
-
-    read_when(new_sampler(threads="current"), all_seen, work)
+    assert endings(sampler.recording(), 2) == {f"code_{n} one": n for n in range(1, 21)}
     if len(set(addresses)) == len(addresses):
         pytest.skip("this allocator used no address twice")
 
 
 def test_a_callee_is_under_the_line_that_called_it():
-    def work():
-        for _ in range(20_000):
-            re.search("a+b", "xxaab")
-            json.dumps(1)
+    """test_walk.py has calls that change during a read, and the sampling benchmark counts them."""
 
-    first = work.__code__.co_firstlineno
-    lines = {"search": first + 2, "dumps": first + 3}
+    def work(sampler):
+        for _ in range(3):
+            one(sampler, 1)
+            one(sampler, 2)
 
-    def nearly_all_are_right(recording):
-        """These calls can be shorter than a copy of the stack takes, so some go wrong: how many
-        depends on the machine. test_walk.py has the exact cases."""
-        right = wrong = 0
-        for stack, count in stacks(recording).items():
-            for (_, _, line), (callee, _, _) in itertools.pairwise(stack):
-                if callee in lines:
-                    right += count * (line == lines[callee])
-                    wrong += count * (line != lines[callee])
-        return has("dumps", 1000)(recording) and wrong < right / 20
-
-    read_when(new_sampler(threads="current"), nearly_all_are_right, work)
+    found, first = stacks(recorded(work, threads="current")), work.__code__.co_firstlineno
+    assert {stack[-2][2]: count for stack, count in found.items()} == {first + 2: 3, first + 3: 6}
 
 
 def test_a_thread_that_moves_between_two_rounds_is_not_taken_for_idle():
     """The GIL goes to it and comes back, so its holder is the same at each round."""
-    gates = [threading.Lock() for _ in range(5)]
-    moved = threading.Semaphore(0)
+    gates, moved = [held_lock() for _ in range(5)], held_lock()
     source = "def move():" + "".join(f"\n moved.release(); gates[{i}].acquire()" for i in range(5))
     exec(source, space := {"moved": moved, "gates": gates})
-    for gate in gates:
-        gate.acquire()
-    thread = threading.Thread(target=space["move"], daemon=True)
-    deadline = time.monotonic() + PATIENCE
-    with fastlsprof.Sampler(0.005) as sampler:
+    thread = threading.Thread(target=space["move"], name="mover", daemon=True)
+    with new_sampler() as sampler:
         thread.start()
-        for line, gate in enumerate(gates, 2):
+        for gate in gates:
             assert moved.acquire(timeout=PATIENCE)
-            while not any(s[-1][::2] == ("move", line) for s in stacks(read(sampler))):
-                assert time.monotonic() < deadline
-            time.sleep(0.02)  # for rounds in which it is skipped
+            one(sampler, 3)  # The later rounds reuse the stack of the first.
             gate.release()
     thread.join()
+    found = stacks(thread_named(sampler.recording(), "mover"))
+    assert {stack[-1][2]: count for stack, count in found.items()} == dict.fromkeys(range(2, 7), 3)

@@ -12,7 +12,7 @@ import pytest
 import fastlsprof
 from fastlsprof._readout import samples
 from support import PATIENCE
-from support.sampled import in_child
+from support.sampled import CHILD_PRELUDE, in_child, one, recorded
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
@@ -22,13 +22,18 @@ needs_root = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, re
 HELPERS = """
         import ctypes, resource, struct, threading, zlib
         libc, long = ctypes.PyDLL(None), ctypes.c_long
-        def spin(): zlib.compress(bytes(2_000_000))
+        def burn():
+            end = time.thread_time() + 0.01
+            while time.thread_time() < end: zlib.compress(bytes(200_000))
+        def spin(sampler): burn(), sampler.sample_now()
         def notes(sampler):
             return [n for n in sampler.recording()._data.info.notes if n.code != "samples-late"]
         def says(sampler, code, words):
             return any(note.code == code and words in note.text for note in notes(sampler))
-        def has_c_frames(sampler):
-            return any(".so" in function.file for function in sampler.recording().functions)
+        def capture_c_frames(sampler):
+            "A round asks for them, the kernel's next tick delivers, and the next round collects."
+            while not any(".so" in function.file for function in sampler.recording().functions):
+                sampler.sample_now(), zlib.compress(bytes(2_000_000)), sampler.sample_now()
         def kill_for(*numbers):
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             LOAD, IF_EQUAL, RETURN, KILL, ALLOW = 0x20, 0x15, 0x06, 0x80000000, 0x7FFF0000
@@ -50,7 +55,7 @@ HELPERS = """
                 os._exit(0)
             assert os.waitpid(pid, 0)[1] == 0
         def import_the_readout(**options):
-            with Sampler(**options) as sampler: until_seen(sampler, one)
+            with Sampler(**options) as sampler: one(sampler), names(sampler)
 """
 
 
@@ -62,18 +67,18 @@ def run(source):
 def test_a_filter_that_kills_finds_nothing_to_kill_for(options):
     assert run(f"""
         kill_for(SCHED_SETATTR, PROCESS_VM_READV, PROCESS_VM_WRITEV, *TIMERS)
-        with Sampler({options}) as sampler: until_seen(sampler, spin)
-        print(says(sampler, "no-c-frames", "seccomp"))
-    """) == [str("native" in options)]
+        with TimedSampler({options}) as sampler: spin(sampler)
+        print("spin" in names(sampler), says(sampler, "no-c-frames", "seccomp"))
+    """) == ["True", str("native" in options)]
 
 
 def test_a_filter_that_is_said_to_be_harmless_need_not_allow_writing_to_a_process():
     assert run("""
         kill_for(PROCESS_VM_WRITEV)
         os.environ["FASTLSPROF_SECCOMP"] = "ignore"
-        with Sampler() as sampler: until_seen(sampler, one)
-        print("alive")
-    """) == ["alive"]
+        with Sampler() as sampler: one(sampler)
+        print(*samples(sampler, "one"))
+    """) == ["1"]
 
 
 def test_sigterm_sets_no_timer_under_a_filter_that_kills_for_it(tmp_path):
@@ -96,7 +101,7 @@ def test_a_filter_that_is_said_to_be_harmless_costs_no_c_frames():
         kill_for(REBOOT)
         os.environ["FASTLSPROF_SECCOMP"] = "ignore"
         with Sampler(native=True, clock="cpu") as sampler:
-            while not has_c_frames(sampler): spin()
+            capture_c_frames(sampler)
         print(says(sampler, "no-c-frames", "seccomp"))
     """) == ["False"]
 
@@ -131,11 +136,12 @@ def test_without_proc_the_notes_name_it(tmp_path):
         os.chroot({str(tmp_path)!r})
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # so it is never seen to run
         with cpu, native:
-            until_seen(cpu, spin)
-            until_seen(native, one)
+            spin(cpu)
+            one(native)
+        print("spin" in names(cpu), *samples(native, "one"))
         print(says(cpu, "no-proc", "/proc"), says(native, "no-c-frames", "/proc"))
         print(says(native, "no-c-frames", "SIGURG"))
-    """) == ["True", "True", "False"]
+    """) == ["True", "1", "True", "True", "False"]
 
 
 def test_after_a_change_of_user_running_threads_keep_c_frames_and_the_note_is_true():
@@ -143,8 +149,7 @@ def test_after_a_change_of_user_running_threads_keep_c_frames_and_the_note_is_tr
         import_the_readout(native=True)
         os.setuid(65534) if os.getuid() == 0 else undumpable()
         with Sampler(native=True) as sampler:
-            until_seen(sampler, one)
-            while not has_c_frames(sampler): spin()
+            capture_c_frames(sampler)
         print(says(sampler, "no-c-frames", "its user"), says(sampler, "no-c-frames", "SIGURG"))
     """) == ["True", "False"]
 
@@ -158,7 +163,8 @@ def test_a_worker_forked_from_c_has_cpu_time_and_c_frames(starter):
         def worker():
             sampler = Sampler(clock="cpu", native=True)
             {starter}
-            while not has_c_frames(sampler): spin()
+            capture_c_frames(sampler)
+            spin(sampler)
             print("spin" in names(sampler))
         in_fork(worker)
     """) == ["True"]
@@ -167,19 +173,19 @@ def test_a_worker_forked_from_c_has_cpu_time_and_c_frames(starter):
 @pytest.mark.skipif(sysconfig.get_config_var("Py_GIL_DISABLED") == 1, reason="would wait for it")
 def test_a_thread_and_a_lock_that_a_fork_from_c_left_behind_do_no_harm():
     assert run("""
-        from fastlsprof._recorders.thread_sampler import _running
+        Sampler()
         holding, done = threading.Event(), threading.Event()
         def left_behind():
-            with _running.lock: holding.set(), done.wait()
+            with rounds.registry_lock(): holding.set(), done.wait()
         def worker():
-            with Sampler() as sampler: until_seen(sampler, one)
-            print("left_behind" in names(sampler))
+            with Sampler() as sampler: one(sampler)
+            print(*samples(sampler, "one", "left_behind"))
         sys.setswitchinterval(100)  # nobody is to be asking for the GIL at the fork
         threading.Thread(target=left_behind).start()
         holding.wait()
         in_fork(worker)
         done.set()
-    """) == ["False"]
+    """) == ["1", "0"]
 
 
 @pytest.mark.parametrize("native", [False, True])
@@ -188,11 +194,12 @@ def test_a_sampler_that_ran_at_a_fork_from_c_says_so_and_can_start_again(native)
         def worker():
             sampler.recording(), sampler.clear()
             print(says(sampler, "sampling-ended", "forked from C"))
-            with sampler: until_seen(sampler, two)
+            with sampler: two(sampler)
+            assert "two" in names(sampler)
             sampler.clear()
             print(says(sampler, "sampling-ended", ""))
-        with fastlsprof.Sampler(0.00001, native={native}) as sampler:
-            until_seen(sampler, one)
+        with TimedSampler(0.00001, native={native}) as sampler:
+            one(sampler), names(sampler)
             for _ in range(5): in_fork(worker)
         print(says(sampler, "sampling-ended", ""))
     """) == ["True", "False"] * 5 + ["False"]
@@ -203,22 +210,21 @@ def test_sampling_goes_on_while_the_loaders_lock_is_held():
         @ctypes.CFUNCTYPE(ctypes.c_int)
         def visit():
             sampler.clear()
-            while not has_c_frames(sampler): spin()
-            in_fork(lambda: until_seen(sampler, two), os.fork)
+            capture_c_frames(sampler)
+            in_fork(lambda: (two(sampler), print(*samples(sampler, "two"))), os.fork)
             sampler.disable()
             return 7
         import_the_readout(native=True)
         with Sampler(native=True) as sampler: print(libc.dl_iterate_phdr(visit, None))
-    """) == ["7"]
+    """) == ["1", "7"]
 
 
 @pytest.mark.parametrize("choice", ["0", "1"])
 def test_the_jit_is_named_only_when_it_is_on(choice):
     built = "-D_Py_JIT" in sysconfig.get_config_var("PY_CORE_CFLAGS")
     program = (
-        "import fastlsprof, time\n"
-        "sampler = fastlsprof.Sampler()\n"
-        "while not sampler.recording().functions: sampler.runcall(time.sleep, 0.01)\n"
+        f"import fastlsprof, sys\n{CHILD_PRELUDE}"
+        "with Sampler() as sampler: one(sampler)\n"
         "print('PYTHON_JIT=0' in sampler.recording().lines.report())"
     )
     assert in_child(f"""
@@ -257,21 +263,28 @@ def test_fields_that_contradict_the_public_interface_are_refused():
     assert run(find_the_next_thread_id + REFUSED) == ["True", "True"]
 
 
-def test_a_long_stall_is_noted():
+def test_a_round_that_stands_for_many_intervals_is_noted_as_late():
+    def notes(work):
+        recording = recorded(work, threads="current")
+        assert recording.tree.calls == 30
+        return dict(recording._data.info.notes)
+
+    assert "samples-late" not in notes(lambda sampler: one(sampler, 30))
+    late = notes(lambda sampler: (one(sampler, 10), sampler.sample_now(20)))["samples-late"]
+    assert late.startswith("20 of 30 samples were taken late")
+
+
+def test_the_timer_makes_up_for_a_long_stall_and_counts_it_as_late():
+    """The sampler's fork handler holds its thread back while the older handler here sleeps."""
     assert run("""
-        import signal, subprocess
-        wake = f"while sleep 0.1; do kill -CONT {os.getpid()} || exit; done"
-        with subprocess.Popen(wake, shell=True) as waker:
-            with Sampler() as sampler:
-                notes = ()
-                while not notes:  # The waker may cut a stall short.
-                    sampler.clear()
-                    os.kill(os.getpid(), signal.SIGSTOP)
-                    one()
-                    notes = sampler.recording()._data.info.notes
-            waker.kill()
-        print(*[note.code for note in notes])
-    """) == ["samples-late"]
+        stall = ctypes.CFUNCTYPE(None)(lambda: time.sleep(0.1))
+        getattr(libc, "__register_atfork")(stall, None, None, None)
+        with TimedSampler(0.001, threads="current") as sampler:
+            if (pid := libc.fork()) == 0: libc._exit(0)
+            one(sampler)  # The overdue round comes first.
+        os.waitpid(pid, 0)
+        print(rounds.late_samples(sampler) >= 99)
+    """) == ["True"]
 
 
 @pytest.mark.parametrize(

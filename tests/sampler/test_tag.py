@@ -5,9 +5,18 @@ import inspect
 
 import pytest
 
-import fastlsprof
 from fastlsprof import tag
-from support.sampled import has, in_child, nap, needs_sampling, new_sampler, read, read_when
+from support.sampled import (
+    in_child,
+    needs_sampling,
+    new_sampler,
+    one,
+    read_timed,
+    recorded,
+    timed_sampler,
+    two,
+    wait_until,
+)
 
 pytestmark = needs_sampling
 
@@ -20,93 +29,93 @@ def tags_of(recording, name):
     ]
 
 
-def has_all(*names):
-    return lambda recording: all(tags_of(recording, name) for name in names)
-
-
 def test_tags_nest_and_end():
-    def inner():
-        nap()
+    def after(sampler):
+        sampler.sample_now()
 
-    def outer():
-        nap()
-
-    def after():
-        nap()
-
-    def work():
+    with new_sampler(threads="current") as sampler:
         with tag(route="/a", tenant=1):
             with tag(tenant=2):
-                inner()
-            outer()
-        after()
-
-    recording = read_when(new_sampler(threads="current"), has_all("inner", "outer", "after"), work)
-    assert {"route": "/a", "tenant": "2"} in tags_of(recording, "inner")
-    assert {"route": "/a", "tenant": "1"} in tags_of(recording, "outer")
-    assert {} in tags_of(recording, "after")
+                one(sampler)
+            two(sampler)
+        after(sampler)
+    recording = sampler.recording()
+    assert tags_of(recording, "one") == [{"route": "/a", "tenant": "2"}]
+    assert tags_of(recording, "two") == [{"route": "/a", "tenant": "1"}]
+    assert tags_of(recording, "after") == [{}]
     assert {track.name for track in recording._data.tracks} == {"MainThread"}
 
 
 def test_tags_follow_tasks_and_threads():
-    def in_thread():
-        nap()
-
     async def child():
         await asyncio.sleep(0)
-        nap()
+        one(sampler)
 
     async def untagged():
         await asyncio.sleep(0)
-        nap()
+        sampler.sample_now()
 
     @tag(route="/a")
     async def request():
-        await asyncio.gather(child(), asyncio.to_thread(in_thread))
+        await asyncio.create_task(child())
+
+    @tag(route="/b")
+    async def in_thread():
+        await asyncio.to_thread(two, sampler)
 
     async def main():
         await asyncio.gather(request(), untagged(), request())
+        await in_thread()
 
-    enough = has_all("child", "in_thread", "untagged")
-    recording = read_when(new_sampler(), enough, lambda: asyncio.run(main()))
+    with new_sampler() as sampler:
+        asyncio.run(main())
+    recording = sampler.recording()
     assert inspect.iscoroutinefunction(request)
     assert tags_of(recording, "child") == [{"route": "/a"}]
-    assert all(tags == {"route": "/a"} for tags in tags_of(recording, "in_thread"))
+    assert tags_of(recording, "two") == [{"route": "/b"}]
     assert tags_of(recording, "untagged") == [{}]
 
 
 def test_a_decorated_function_keeps_its_name_result_and_exception():
     @tag(job="divide")
     def divide(by):
-        nap()
+        one(sampler)
         return 6 // by
 
-    assert (divide.__name__, divide(by=2)) == ("divide", 3)
-    with pytest.raises(ZeroDivisionError):
-        divide(0)
-    assert tags_of(read_when(new_sampler(), has("nap")), "nap") == [{}]
-    recording = read_when(new_sampler(), has("nap"), lambda: divide(1))
-    assert {"job": "divide"} in tags_of(recording, "nap")
+    with new_sampler() as sampler:
+        assert (divide.__name__, divide(by=2)) == ("divide", 3)
+        with pytest.raises(ZeroDivisionError):
+            divide(0)
+        two(sampler)
+    assert tags_of(sampler.recording(), "one") == [{"job": "divide"}]
+    assert tags_of(sampler.recording(), "two") == [{}]
 
 
 def test_a_stack_never_has_the_tag_of_the_moment_before():
-    """No tag comes twice, and each is open on two lines of its own."""
+    """The timer races with the thread. No tag comes twice, and each is open on two lines."""
     source = "".join(f"with tags[{n}]:\n sum(range(300))\n" for n in range(500))
     code, tags = compile(source, "tagged.py", "exec"), [tag(n=n) for n in range(500)]
-    for _ in range(10):
-        with fastlsprof.Sampler(0.00001, capacity=50_000, threads="current") as sampler:
+    checked = []
+
+    def check_every_sample_of_a_run():
+        with timed_sampler(0.00001, threads="current") as sampler:
             exec(code, {"tags": tags})
-        for track in read(sampler)._data.tracks:
+        for track in read_timed(sampler)._data.tracks:
             for _, n in track.tags:
                 rows = zip(track.lines.function[1:], track.lines.line[1:], strict=True)
                 lines = {line for f, line in rows if track.functions.symbol[f].file == "tagged.py"}
                 assert lines <= {2 * int(n) + 1, 2 * int(n) + 2}
+                checked.append(n)
+        return checked
+
+    for _ in range(10):
+        wait_until(check_every_sample_of_a_run)
 
 
 def test_a_context_sampler_works_among_tags():
     with tag(route="/a"):
-        read_when(sampler := new_sampler(context=True), has("nap"))
-    assert tags_of(read(sampler), "nap") == [{}]
+        recording = recorded(context=True)
+    assert tags_of(recording, "one") == [{}]
 
 
 @pytest.mark.parametrize("thing", [lambda: (yield), int, 3])
@@ -120,9 +129,9 @@ def test_the_first_use_under_a_running_sampler_and_the_limit():
     with Sampler() as sampler:
         for number in range(10_000):
             with fastlsprof.tag(n=number): pass
-        with fastlsprof.tag(n=9_999): until_seen(sampler, one)
+        with fastlsprof.tag(n=9_999): one(sampler)
         print(any(code == "too-many-tags" for code, _ in sampler.recording()._data.info.notes))
-        with fastlsprof.tag(n=10_000), fastlsprof.tag(m=1): until_seen(sampler, two)
+        with fastlsprof.tag(n=10_000), fastlsprof.tag(m=1): two(sampler)
     data = sampler.recording()._data
     print(any(code == "too-many-tags" for code, _ in data.info.notes))
     print({(("n", "9999"),), (("tags", "<too many>"),)} <= {track.tags for track in data.tracks})

@@ -6,6 +6,7 @@ import ctypes.util
 import importlib.util
 import os
 import random
+import runpy
 import subprocess
 import sys
 import threading
@@ -13,6 +14,7 @@ import time
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import fastlsprof
 
@@ -26,6 +28,8 @@ LIBRARY = ctypes.util.find_library("resolv")  # one that nothing else keeps load
 # The child starts a sampler's thread, and ThreadSanitizer allows none after a fork among threads.
 CAN_FORK = "TSAN_OPTIONS" not in os.environ
 CAN_FORK &= "ASAN_OPTIONS" not in os.environ  # Another thread may hold its allocator's lock.
+# By its path, because importing the package `support` would bring pytest into the process.
+late_samples = runpy.run_path(str(Path(__file__).parents[1] / "support/rounds.py"))["late_samples"]
 
 
 def spin():
@@ -141,7 +145,7 @@ def take_samples(seed, wanted, **options):
                 small.clear()
                 if rng.random() < 0.5:
                     sampler.disable()
-                late = sampler._worker._engine.export()[4]
+                late = late_samples(sampler)
                 recording = sampler.recording()
                 sampler.clear()
                 taken += max(0, count_and_check(recording) - late)

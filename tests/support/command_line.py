@@ -20,7 +20,7 @@ class Folder:
         file.write_text(dedent(source), encoding="utf-8")
 
     def with_rounds(self):
-        """Let its programs use `from rounds import linger`."""
+        """Let its programs use `from rounds import sample_now`."""
         shutil.copy(rounds.__file__, self.path)
         return self
 

@@ -26,14 +26,6 @@ def wait():
 while [f.f_lineno for f in sys._current_frames().values()].count(7) < 2: time.sleep(0.001)
 wait()
 """
-BUSY = """\
-import json, sys, threading
-def spin():
-    while True:
-        json.dumps([{"a": 1}] * 50, indent=1)
-threading.Thread(target=spin, name="spinner", daemon=True).start()
-print(flush=True); sys.stdin.read()
-"""
 
 
 @contextmanager

@@ -1,59 +1,66 @@
-"""Waiting to be sampled, for code that has no Sampler at hand. A child gets a copy of this file."""
+"""Rounds of samples on request. No other test code reaches into a Sampler's private parts.
 
-import os
+A child process gets a copy of this file, so it imports neither fastlsprof nor the other support.
+"""
+
 import sys
-from time import sleep
-
-WAKINGS = 12  # several rounds' worth, even if the thread has to pause within one
 
 
-def wakings(pid):
-    """How often each sampling thread has slept, which it does between any two rounds."""
-    found = {}
-    for thread in os.listdir(f"/proc/{pid}/task"):
-        try:
-            with open(f"/proc/{pid}/task/{thread}/status", "rb") as file:
-                status = file.read()
-        except OSError:
-            continue  # It has ended.
-        if status.startswith(b"Name:\tfastlsprof\n") and int(thread) != pid:
-            found[thread] = int(status.partition(b"\nvoluntary_ctxt_switches:")[2].split()[0])
-    return found
+def engine_of(sampler):
+    """The _core.Sampler behind a Sampler. Samplers with context=True may share one."""
+    worker = sampler._worker
+    return worker._source.engine if hasattr(worker, "_source") else worker._engine
 
 
-def samples():
-    """What each running sampler of wall time holds, which every round changes."""
-    threads = sys.modules.get("fastlsprof._recorders.thread_sampler")
-    contexts = sys.modules.get("fastlsprof._recorders.context_sampler")
-    followers = list(contexts._following.values()) if contexts else []
-    samplers = threads._running.samplers - {f._source.sampler for f in followers} if threads else ()
-    found = {each: each._engine.export() for each in samplers if each._clock == "wall"}
-    return found | {each: each._subscription.export(None, False) for each in followers}
+def _registry():
+    module = sys.modules.get("fastlsprof._recorders.thread_sampler")
+    return module and module._running
 
 
-def until_samples_change():
-    """For a system that does not tell when threads wake."""
-    for _ in range(WAKINGS // 2):
-        unchanged = samples()
-        while unchanged:
-            yield
-            now = samples()
-            unchanged = {each: held for each, held in unchanged.items() if now.get(each) == held}
+def running_engines():
+    registry = _registry()
+    return [worker._engine for worker in list(registry.samplers)] if registry else []
 
 
-def until_sampled(pid=None):
-    """Yield until each sampler that runs in that process, or in this one, has taken samples."""
-    if sys.platform != "linux":
-        yield from until_samples_change()
-        return
-    pid = pid or os.getpid()
-    before = wakings(pid)
-    while before:
-        yield
-        now = wakings(pid)
-        before = {t: n for t, n in before.items() if t in now and now[t] < n + WAKINGS}
+def registry_lock():
+    """The lock that enable() and disable() take."""
+    return _registry().lock
 
 
-def linger(pid=None):
-    for _ in until_sampled(pid):
-        sleep(0.005)
+def late_samples(sampler):
+    return engine_of(sampler).export()[4]
+
+
+def on_request(sampler, timer=False):
+    """Give a new Sampler the method sample_now(), which is in C and so adds no frame."""
+    engine = engine_of(sampler)
+    if not timer:
+        engine.disable_timer()
+    sampler.sample_now = engine.sample_now
+    return sampler
+
+
+def sample_now():
+    """Take one round with each running sampler, for a program that has none at hand."""
+    for engine in running_engines():
+        engine.sample_now()
+
+
+async def sample_while_suspended():
+    """Like sample_now(), while the calling asyncio task waits."""
+    import asyncio
+    import contextvars
+
+    loop = asyncio.get_running_loop()
+    done = loop.create_future()
+    loop.call_soon(lambda: done.set_result(sample_now()), context=contextvars.Context())
+    await done
+
+
+def stop_timers():
+    """Leave each running sampler empty, and taking samples only on request."""
+    for engine in running_engines():
+        engine.stop()
+        engine.disable_timer()
+        engine.clear()
+        engine.start()

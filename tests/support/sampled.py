@@ -1,60 +1,84 @@
-"""What the sampler's tests share. They wait for samples, and never count on a number of them."""
+"""What the sampler's tests share. They take samples on request, and assert exact counts."""
 
-import itertools
+import os
+import sys
 import threading
 import time
 import warnings
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 import fastlsprof
 from support import PATIENCE, run_isolated
+from support.rounds import on_request
 
-INTERVAL = 0.0002
+# A context sampler makes up for whole intervals that had no round, so this outlasts any test.
+INTERVAL = 1000.0
+SHORT_INTERVAL = 0.0002  # for the timer and for the CPU clock
 
 needs_sampling = pytest.mark.skipif(
     not hasattr(fastlsprof._core, "Sampler"), reason="needs the sampler"
 )
 
 
-def new_sampler(**options):
-    return fastlsprof.Sampler(INTERVAL, **{"capacity": 50_000, **options})
+def new_sampler(interval=None, **options):
+    """A Sampler that takes samples only in sample_now()."""
+    interval = interval or (SHORT_INTERVAL if options.get("clock") == "cpu" else INTERVAL)
+    return on_request(fastlsprof.Sampler(interval, **{"capacity": 50_000, **options}))
 
 
-def read(sampler):
-    """Any run may lose a sample to a stack that would not keep still."""
+def timed_sampler(interval=SHORT_INTERVAL, **options):
+    return on_request(fastlsprof.Sampler(interval, capacity=50_000, **options), timer=True)
+
+
+def read_timed(sampler):
+    """The timer samples threads as they run, and may lose a sample to a stack that changes."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*kept changing")
         return sampler.recording()
 
 
-def nap():
-    time.sleep(0.002)
+def one(sampler, rounds=1):
+    for _ in range(rounds):
+        sampler.sample_now()
 
 
-def read_when(sampler, enough, work=nap):
-    """Repeat work() under the sampler until a recording satisfies enough(), and return that.
+def two(sampler, rounds=1):
+    for _ in range(rounds):
+        sampler.sample_now()
 
-    Each turn is longer than the last: its first sample copies every name, and can outlast work().
-    """
+
+def recorded(work=one, *arguments, **options):
+    """The recording of a new sampler, under which work(sampler, *arguments) ran."""
+    with new_sampler(**options) as sampler:
+        work(sampler, *arguments)
+    return sampler.recording()
+
+
+def burn(seconds=0.05):
+    """Use CPU time, so that the CPU clock has samples due. The default is several coarse ticks."""
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
+def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
-    for turn in itertools.count(1):
-        with sampler:
-            for _ in range(turn):
-                work()
-        if enough(recording := read(sampler)):
-            return recording
-        assert time.monotonic() < deadline, recording.report()
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
 
 
 def samples(recording, name):
     return sum(function.calls for function in recording.functions if function.name == name)
 
 
-def has(name, count=5):
-    return lambda recording: samples(recording, name) >= count
+def thread_named(recording, name):
+    [thread] = [thread for thread in recording.threads if thread.name == name]
+    return thread
 
 
 def stacks(recording):
@@ -71,16 +95,29 @@ def stacks(recording):
     return found
 
 
+def endings(recording, length=1):
+    """Samples by the last few functions of their stacks, as in "caller callee"."""
+    found = Counter()
+    for stack, count in stacks(recording).items():
+        found[" ".join(name.rpartition(".")[2] for name, _, _ in stack[-length:])] += count
+    return found
+
+
+def held_lock():
+    lock = threading.Lock()
+    lock.acquire()
+    return lock
+
+
 def park(arrived, gate):
-    arrived.release()
-    with gate:
-        pass
+    """All on one line and in C, so the stack is the same from the moment of arrival."""
+    return arrived.release(), gate.acquire(), gate.release()
 
 
 @contextmanager
 def parked(*names, route=lambda stay: stay()):
     """A thread for each name, held inside park(), which it gets to through route()."""
-    arrived, gate = threading.Semaphore(0), threading.Lock()
+    arrived, gate = held_lock(), threading.Lock()
     threads = [
         threading.Thread(target=route, args=[lambda: park(arrived, gate)], name=name)
         for name in names
@@ -94,18 +131,30 @@ def parked(*names, route=lambda stay: stay()):
         thread.join()
 
 
-CHILD_PRELUDE = """\
-import itertools, time, warnings
+def wait_until_asleep(thread):
+    """Only Linux tells. Elsewhere, the little CPU time on the way to a lock rounds to nothing."""
+    status = Path(f"/proc/self/task/{thread.native_id}/stat")
+    wait_until(lambda: sys.platform != "linux" or ") S " in status.read_text())
+
+
+CHILD_PRELUDE = f"""\
+import time, warnings
+sys.path.append({os.path.dirname(__file__)!r})
+import rounds
+sys.path.pop()
 warnings.simplefilter("error")
 warnings.filterwarnings("ignore", ".*kept changing")
-def Sampler(**options): return fastlsprof.Sampler(0.0002, capacity=50_000, **options)
-def names(sampler): return {f.name for f in sampler.recording().functions}
-def one(): time.sleep(0.005)
-def two(): time.sleep(0.005)
-def until_seen(sampler, work):
-    for turn in itertools.count(1):  # A slow round could outlast work(), and always meet names().
-        for _ in range(turn): work()
-        if work.__name__ in names(sampler): return
+def Sampler(**options):
+    interval = {SHORT_INTERVAL} if options.get("clock") == "cpu" else {INTERVAL}
+    return rounds.on_request(fastlsprof.Sampler(interval, capacity=50_000, **options))
+def TimedSampler(interval={SHORT_INTERVAL}, **options):
+    return rounds.on_request(fastlsprof.Sampler(interval, capacity=50_000, **options), timer=True)
+def names(sampler): return {{f.name for f in sampler.recording().functions}}
+def samples(sampler, *names):
+    functions = sampler.recording().functions
+    return [sum(f.calls for f in functions if f.name == name) for name in names]
+def one(sampler): assert sampler.sample_now()
+def two(sampler): assert sampler.sample_now()
 """
 
 

@@ -29,6 +29,7 @@ from ..workloads import REALISTIC, WORKLOADS
 IDLE_THREADS = 50
 SECONDS_FOR_A_PAIR = 2  # --pairs buys each row of ours this much time
 SHARE_TARGET = 2  # percentage points
+MISPLACED_TARGET = 5  # percent
 ABOVE_WAKING_TARGET = 2.5  # percentage points
 LOW_RATE, LOW_RATE_TARGET = 100, 1  # Hz, and percent
 
@@ -195,6 +196,12 @@ def known_shares():
     worst = max(abs(row[-1]) for row in rows)
     yield Target(
         f"each share is within {SHARE_TARGET} points", f"worst: {worst:.1f}", worst <= SHARE_TARGET
+    )
+    misplaced = 100 * shares.misplaced_callees()
+    yield Target(
+        f"under {MISPLACED_TARGET}% of the samples in short calls have the wrong calling line",
+        f"{misplaced:.1f}%",
+        misplaced < MISPLACED_TARGET,
     )
 
 
