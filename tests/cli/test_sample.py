@@ -132,6 +132,7 @@ if __name__ == "__main__":
     import multiprocessing
     nap()
     with multiprocessing.get_context({method!r}).Pool(1) as pool:  # terminates its worker
+        pool.apply(rounds.stop_timers)
         pool.apply(nap)
 """)
     assert folder.profile("--sample", "--subprocesses", "-o", "out.prof", "app.py") == (0, "", "")

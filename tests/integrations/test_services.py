@@ -58,6 +58,7 @@ VIEW = """
     for _ in range(2):
         work()
         {wait}()
+    {sleep}(0.06)  # The recipes keep only requests that are slower than 0.05 s.
     return b"{n}"
 """
 # A recipe's work is a sleep of 0.1 s, which a sampling thread that is held up would miss.

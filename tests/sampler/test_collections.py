@@ -2,6 +2,7 @@
 
 import gc
 import threading
+import weakref
 
 import pytest
 
@@ -72,11 +73,11 @@ def test_a_collection_that_allocation_sets_off_has_time_of_its_own(clock):
         class Frameless(Cycle):
             __del__ = sampler.sample_now
 
-        Frameless(None)
+        collected, kept = [], []
+        kept.append(weakref.ref(Frameless(None), collected.append))
         burn()
         gc.enable()
-        kept = []
-        for _ in range(100_000):
+        while not collected and len(kept) < 5_000_000:
             kept.append([])
         gc.disable()
 

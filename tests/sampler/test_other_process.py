@@ -67,6 +67,7 @@ def check_cpu_samples(sampler, thread):
     def used():
         return int(Path(f"/proc/{thread}/schedstat").read_text().split()[0]) / 1e9 / SHORT_INTERVAL
 
+    wait_until(used)  # It is 0 until the thread's first tick, and the sampler takes 0 for unknown.
     before = used()
     one(sampler, 2)  # The first round may only learn the thread's id, and the second its CPU time.
     start = used()
