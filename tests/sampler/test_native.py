@@ -306,7 +306,7 @@ def test_the_programs_handler_is_left_alone():
         with sampler:
             signal.signal(signal.SIGURG, handler)
             one(sampler)
-        assert "took over SIGURG" in dict(sampler.recording()._data.info.notes)["no-c-frames"]
+        assert "took over SIGURG" in " ".join(n.text for n in sampler.recording()._data.info.notes)
         with pytest.raises(RuntimeError, match="SIGURG, for which this program has a handler"):
             sampler.enable()
         received.clear()

@@ -267,7 +267,7 @@ def test_a_round_that_stands_for_many_intervals_is_noted_as_late():
     def notes(work):
         recording = recorded(work, threads="current")
         assert recording.tree.calls == 30
-        return dict(recording._data.info.notes)
+        return {note.code: note.text for note in recording._data.info.notes}
 
     assert "samples-late" not in notes(lambda sampler: one(sampler, 30))
     late = notes(lambda sampler: (one(sampler, 10), sampler.sample_now(20)))["samples-late"]
