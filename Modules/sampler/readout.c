@@ -21,7 +21,7 @@ struct StoreCopy {
 /* Where a node of the store goes. */
 typedef struct {
     Index track, row;
-} Home;
+} Placement;
 
 StoreCopy *
 store_copy(const Store *store)
@@ -37,8 +37,8 @@ store_copy(const Store *store)
     if (copy == NULL || copy->tracks == NULL) {
         return copy;
     }
-    Home *homes = calloc(store->node_count + 1, sizeof(Home));
-    if (homes == NULL) {
+    Placement *placed = calloc(store->node_count + 1, sizeof(Placement));
+    if (placed == NULL) {
         return copy;
     }
     copy->losses = store->losses;
@@ -50,28 +50,28 @@ store_copy(const Store *store)
             copy->tracks[copy->track_count++].thread = step.function;
         }
         Index track =
-            step.parent == NO_INDEX ? (Index)copy->track_count - 1 : homes[step.parent].track;
-        homes[i] = (Home){track, copy->tracks[track].size++};
+            step.parent == NO_INDEX ? (Index)copy->track_count - 1 : placed[step.parent].track;
+        placed[i] = (Placement){track, copy->tracks[track].size++};
     }
     copy->complete = true;
     for (size_t i = 0; copy->complete && i < store->node_count; i++) {
         const StackNode *node = &store->nodes[i];
-        Columns *table = &copy->tracks[homes[i].track].stacks;
+        Columns *table = &copy->tracks[placed[i].track].stacks;
         int64_t row[] = {-1, -1, node->step.line, node->captures, (int64_t)node->samples};
         if (node->step.parent == NO_INDEX) {
             copy->complete =
                 columns_init(table, "parent:q function:q line:q captures:q self_samples:q",
-                             copy->tracks[homes[i].track].size);
+                             copy->tracks[placed[i].track].size);
         }
         else {
-            row[0] = homes[node->step.parent].row;
+            row[0] = placed[node->step.parent].row;
             row[1] = node->step.function;
         }
         if (copy->complete) {
             columns_append(table, row);
         }
     }
-    free(homes);
+    free(placed);
     return copy;
 }
 

@@ -17,6 +17,7 @@ from types import SimpleNamespace
 import pytest
 
 import fastlsprof
+from fastlsprof._model.tables import LineTable
 from fastlsprof._readout.c_frames import add_c_frames
 from support import PATIENCE, in_threads
 from support.compiled import compile_library
@@ -221,9 +222,9 @@ def test_captures_share_out_the_samples_of_their_python_stack():
         (4, first, 10, 0, 8),  # nor this, but its line was
     ]
     symbols = {}
-    columns, libraries = list(zip(*nodes, strict=True)), {c: ("/gone/lib.so", (0, 0, 0))}
-    (shared,), python_only = add_c_frames([columns], libraries, symbols)
-    rows = zip(shared[1], shared[4], strict=True)
+    stacks = LineTable.from_rows(["captures", "self_samples"], nodes)
+    (shared,), python_only = add_c_frames([stacks], {c: ("/gone/lib.so", (0, 0, 0))}, symbols)
+    rows = shared.rows("function", "self_samples")
     found = [(symbols[f].name if f in symbols else f, count) for f, count in rows if count]
     assert found == [
         (first, 20),

@@ -12,7 +12,7 @@ import pytest
 import fastlsprof
 from fastlsprof._readout import samples
 from support import PATIENCE
-from support.sampled import CHILD_PRELUDE, in_child, one, recorded
+from support.sampled import CHILD_PRELUDE, in_child, notes_of, one, recorded
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
@@ -267,7 +267,7 @@ def test_a_round_that_stands_for_many_intervals_is_noted_as_late():
     def notes(work):
         recording = recorded(work, threads="current")
         assert recording.tree.calls == 30
-        return {note.code: note.text for note in recording._data.info.notes}
+        return notes_of(recording)
 
     assert "samples-late" not in notes(lambda sampler: one(sampler, 30))
     late = notes(lambda sampler: (one(sampler, 10), sampler.sample_now(20)))["samples-late"]

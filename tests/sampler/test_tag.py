@@ -23,7 +23,7 @@ pytestmark = needs_sampling
 
 def tags_of(recording, name):
     return [
-        dict(track.tags)
+        dict(track.id.tags)
         for track in recording._data.tracks
         if any(symbol.plain_name == name for symbol in track.functions.symbol)
     ]
@@ -101,7 +101,7 @@ def test_a_stack_never_has_the_tag_of_the_moment_before():
         with timed_sampler(0.00001, threads="current") as sampler:
             exec(code, {"tags": tags})
         for track in read_timed(sampler)._data.tracks:
-            for _, n in track.tags:
+            for _, n in track.id.tags:
                 rows = zip(track.lines.function[1:], track.lines.line[1:], strict=True)
                 lines = {line for f, line in rows if track.functions.symbol[f].file == "tagged.py"}
                 assert lines <= {2 * int(n) + 1, 2 * int(n) + 2}
@@ -130,10 +130,10 @@ def test_the_first_use_under_a_running_sampler_and_the_limit():
         for number in range(10_000):
             with fastlsprof.tag(n=number): pass
         with fastlsprof.tag(n=9_999): one(sampler)
-        print(any(code == "too-many-tags" for code, _ in sampler.recording()._data.info.notes))
+        print(any(n.code == "too-many-tags" for n in sampler.recording()._data.info.notes))
         with fastlsprof.tag(n=10_000), fastlsprof.tag(m=1): two(sampler)
     data = sampler.recording()._data
-    print(any(code == "too-many-tags" for code, _ in data.info.notes))
-    print({(("n", "9999"),), (("tags", "<too many>"),)} <= {track.tags for track in data.tracks})
+    print(any(n.code == "too-many-tags" for n in data.info.notes))
+    print({(("n", "9999"),), (("tags", "<too many>"),)} <= {track.id.tags for track in data.tracks})
     """)
     assert words == ["False", "True", "True"]

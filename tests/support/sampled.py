@@ -161,3 +161,7 @@ def two(sampler): assert sampler.sample_now()
 def in_child(source):
     """Run an indented block after CHILD_PRELUDE, and return the words that it printed."""
     return run_isolated(f"{CHILD_PRELUDE}if True:\n{source}").split()
+
+
+def notes_of(recording):
+    return {note.code: note.text for note in recording._data.info.notes}
