@@ -7,12 +7,14 @@ import math
 import os
 import pstats
 import random
+import re
 import struct
 import subprocess
 import sys
 import tracemalloc
 import warnings
 import zlib
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -21,20 +23,24 @@ import fastlsprof
 from fastlsprof import _output as _formats
 from fastlsprof import load
 from fastlsprof._model.columns import integers
-from fastlsprof._model.data import Info, ProfileData
+from fastlsprof._model.data import Info, Note, ProfileData, SourceFile
+from fastlsprof._model.metrics import METRICS
+from fastlsprof._model.origins import Folder
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._output.native import trailer
+from fastlsprof._model.tracks import TABLES as TRACK_TABLES
+from fastlsprof._model.tracks import TrackId
+from fastlsprof._output.native import columns, trailer
 from fastlsprof._output.readers import loading
 from support.emulation import THINNING
-from support.model import recording_of
-from support.recordings_for_files import FIRST, LEN, MAIN, two_threads
+from support.model import merged, recording_of, render_diff
+from support.recordings_for_files import FIRST, LEN, MAIN, VERSION_3, two_threads
 from support.systems import needs_dev_fd
 
 SAMPLES = Path(__file__).parent / "samples"
 NATIVE = (SAMPLES / "version-1.pstats").read_bytes()
 START = struct.unpack_from("<Q", NATIVE, len(NATIVE) - 28)[0]
 PSTATS, BODY = NATIVE[:START], NATIVE[START:-28]
-TABLES = trailer.append(b"", two_threads()._data)[:-28]  # the same, in version 2
+TABLES = trailer.append(b"", two_threads()._data)[:-28]  # the same, in version 3
 LABEL = ("a.py", 1, "f")
 
 
@@ -62,13 +68,13 @@ def with_header(change, more=b""):
     return sealed(struct.pack("<Q", len(text)) + text + BODY[end:] + more)
 
 
-def figures(recording):
+def values_of(recording):
     return {
         f.name: (f.calls, f.primitive_calls, f.self_time, f.total_time) for f in recording.functions
     }
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_the_sample_of_each_version_loads_whole(version):
     assert sealed(BODY) == NATIVE
     loaded = load(SAMPLES / f"version-{version}.pstats")
@@ -109,7 +115,7 @@ def test_files_of_cprofile(version):
     expected = {"top": (1, 1, 10, 13), "down": (3, 1, 3, 3)}
     if version == "3.15":
         expected["<method 'disable' of '_lsprof.Profiler' objects>"] = (1, 1, 0, 0)
-    assert figures(recording) == expected
+    assert values_of(recording) == expected
     down = next(f for f in recording.functions if f.name == "down")
     assert (down.file, down.line, recording.tree) == ("app.py", 1, None)
     edges = {caller.name: edge for caller, edge in down.callers.items()}
@@ -125,7 +131,7 @@ def test_every_version_of_marshal(file, version):
 
 def test_the_profile_modules_callers_have_counts_alone(file):
     recording = load(file(marshal.dumps({LABEL: (2, 2, 1.0, 1.0, {("b.py", 1, "g"): 2})})))
-    assert figures(recording) == {"f": (2, 2, 1, 1), "g": (0, 0, 0, 0)}
+    assert values_of(recording) == {"f": (2, 2, 1, 1), "g": (0, 0, 0, 0)}
     assert list(recording.functions[0].callers.values()) == [(2, 2, 0, 0)]
     assert "no times" in recording._data.info.notes[0].text
 
@@ -139,7 +145,7 @@ def test_many_files_add_up_in_little_memory(file):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert figures(recording)["App.main"] == (300, 300, 300, 2100)
+    assert values_of(recording)["App.main"] == (300, 300, 300, 2100)
     assert recording.tree.total_time == 300 * 7.25
     assert peak < loading._CHUNK + 600_000
 
@@ -162,7 +168,7 @@ BAD_FILES = {
     "json": (b'{"a": 1}', "JSON"),
     "html": (b"<!doctype html>", "a page"),
     "gzip": (gzip.compress(NATIVE), "gzip"),
-    "newer": (sealed(BODY, version=3), "version 3"),
+    "newer": (sealed(BODY, version=4), "version 4"),
     "long string": (b"{)\x03u\xff\xff\xff\x7f", "cut short"),
     "long tuple": (b"{(\xff\xff\xff\x7f", "damaged"),
     "long number": (b"{)\x03l\xff\xff\xff\x7f", "damaged"),
@@ -210,8 +216,10 @@ def assert_only_pstats_is_read(path, cause):
     with pytest.warns(RuntimeWarning, match=rf"in\.prof.*{cause}") as caught:
         recording = load(path)
     assert caught[0].filename == __file__
-    assert recording._data.info.notes == (("damaged", str(caught[0].message)),)
-    assert (recording.tree, figures(recording)["main"]) == (None, (1, 1, 1, 7))
+    assert [(n.code, n.text) for n in recording._data.info.notes] == [
+        ("damaged", str(caught[0].message))
+    ]
+    assert (recording.tree, values_of(recording)["main"]) == (None, (1, 1, 1, 7))
 
 
 def test_a_cut_or_changed_trailer_leaves_the_pstats_part(file):
@@ -236,7 +244,7 @@ def test_a_cut_or_changed_trailer_leaves_the_pstats_part(file):
         ("functions", "calls", 0, -1, "negative"),
     ],
 )
-def test_a_right_checksum_does_not_excuse_wrong_figures(file, table, column, row, value, cause):
+def test_a_right_checksum_does_not_excuse_wrong_values(file, table, column, row, value, cause):
     recording = two_threads()
     getattr(getattr(recording._data.tracks[0], table), column)[row] = value
     assert_only_pstats_is_read(file(trailer.append(PSTATS, recording._data)), cause)
@@ -248,7 +256,7 @@ def test_lengths_in_a_trailer_are_not_trusted(file):
         assert_only_pstats_is_read(file(content), "leads outside")
     assert_only_pstats_is_read(file(sealed(struct.pack("<Q", 2**60))), "does not describe")
     for wrong in b"tree 99999999999 ", b"tree -1 ":
-        content = sealed(TABLES.replace(b"tree 5 ", wrong), version=2)
+        content = sealed(TABLES.replace(b"tree 5 ", wrong), version=3)
         assert_only_pstats_is_read(file(content), "leads outside")
 
 
@@ -262,20 +270,23 @@ def test_unknown_columns_and_fields_are_passed_over_and_missing_fields_default(f
 
 
 def test_unknown_tables_and_columns_are_passed_over(file):
-    later = b"later 1 word:text:1:2\nx\xff\x00track 1 name:text:1:2 age:int:2:0\ny\xff\x00ab"
+    later = b"later 1 word:text:1:2\nx\xff\x00track 1 thread:text:1:2 age:int:2:0\ny\xff\x00ab"
     empty = b"functions 0 symbol:int:8:0 %sedges 0 caller:int:8:0 callee:int:8:0 %s"
-    figures = b"calls:int:8:0 primitive_calls:int:8:0 self_time:float:8:0 total_time:float:8:0\n"
-    recording = load(file(sealed(TABLES + later + empty % (figures, figures), version=2)))
+    values = b"calls:int:8:0 primitive_calls:int:8:0 self_time:float:8:0 total_time:float:8:0\n"
+    recording = load(file(sealed(TABLES + later + empty % (values, values), version=3)))
     assert recording._data.tracks[:2] == two_threads()._data.tracks
     assert len(recording.threads) == 3
 
 
 def test_every_column_of_the_model_is_declared_and_documented():
     manual = (Path(__file__).parents[2] / "docs/internals/native-file.rst").read_text()
-    rows = {"info": Info, "symbols": Symbol, **trailer._OF_THE_INFO, **trailer._OF_A_TRACK}
-    for name, row in rows.items():
-        assert set(trailer.COLUMNS[name]) == set(row._fields) - set(trailer._OF_THE_INFO)
-    for name, declared in trailer.COLUMNS.items():
+    rows = {"info": Info, "symbols": Symbol, "folders": Folder, "sources": SourceFile}
+    in_tables_of_their_own = {"notes", "folders", "sources", "tags", "names"}
+    for name, row in (rows | {"notes": Note, "timeline": TrackId}).items():
+        fields = {field.replace("template", "text") for field in row._fields}
+        assert set(trailer.COLUMNS[name]) == fields - in_tables_of_their_own
+    of_tracks = {name: (*table.KEYS, *METRICS) for name, table in TRACK_TABLES.items()}
+    for name, declared in (trailer.COLUMNS | of_tracks).items():
         assert not [word for word in (name, *declared) if f"``{word}``" not in manual]
 
 
@@ -293,34 +304,117 @@ def test_integers_of_every_size_survive_in_both_parts(file, value):
     assert load(file(content))._data.tracks == profile.tracks
 
 
-@pytest.mark.parametrize("part", ["pstats", "version 1", "version 2"])
-def test_a_mutated_file_is_refused_or_can_be_reported(file, part):
-    generator = random.Random(part)
-    whole = 0
-    for _ in range(400 // THINNING):
-        data = bytearray({"pstats": PSTATS, "version 1": BODY, "version 2": TABLES}[part])
+def body_of(name):
+    content = (SAMPLES / f"{name}.pstats").read_bytes()
+    return content[struct.unpack_from("<Q", content, len(content) - 28)[0] : -28]
+
+
+def load_and_report(path):
+    """Return whether the file loaded without damage. If it loads, every output must work."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            recording = load(path)
+    except ValueError as error:
+        assert str(error).startswith("cannot load") and "\n" not in str(error)
+        return False
+    if any(note.code == "damaged" for note in recording._data.info.notes):
+        assert recording.report()
+        return False
+    outputs = [partial(recording.report, view) for view in _formats.VIEWS]
+    outputs += [partial(_formats.encode, recording._data, format) for format in _formats.FORMATS]
+    outputs += [recording.only, partial(recording.report, "graph", lines=True)]
+    outputs += [lambda: merged([recording] * 2).report(), lambda: recording.functions]
+    outputs += [partial(render_diff, recording._data, recording._data.replace(()))]
+    for output in outputs:
+        try:
+            output()
+        except ValueError as error:
+            assert re.search("call tree|its tree|no lines|into lines|timeline|no files", str(error))
+    return True
+
+
+SAVED = sorted(path.stem for path in SAMPLES.glob("version-*"))
+
+
+@pytest.mark.parametrize("name", ["pstats", *SAVED])
+def test_a_mutated_file_is_refused_or_can_be_reported(file, name):
+    generator, rounds = random.Random(name), 400 if name in ("pstats", "version-1") else 150
+    original, whole = PSTATS if name == "pstats" else body_of(name), 0
+    for _ in range(rounds // THINNING):
+        data = bytearray(original)
         for _ in range(generator.randint(1, 2)):
             data[generator.randrange(len(data))] = generator.choice(
                 [0, 1, 0x7F, 0xFF, ord("9"), generator.randrange(256)]
             )
-        path = file(data if part == "pstats" else sealed(bytes(data), int(part[-1])))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                recording = load(path)
-        except ValueError as error:
-            assert str(error).startswith("cannot load") and "\n" not in str(error)
-            continue
-        whole += part == "pstats" or recording.tree is not None
-        for view in ("flat", "graph", "tree") if recording.tree else ("flat", "graph"):
-            recording.report(view)
-        for format in {*_formats.FORMATS} - {"trace"} if recording.tree else ["pstats"]:
-            _formats.encode(recording._data, format)
-    assert 20 < whole * THINNING < 380
+        content = data if name == "pstats" else sealed(bytes(data), int(name.split("-")[1]))
+        whole += load_and_report(file(content))
+    assert 0.05 < whole * THINNING / rounds < 0.95
+
+
+def rewritten(tables):
+    writer = columns.Writer()
+    for table in tables:
+        writer.table(*table)
+    return b"".join(writer.chunks)
+
+
+@pytest.mark.parametrize("name", [name for name in SAVED if "version-1" not in name])
+def test_a_file_that_lacks_any_table_or_column_is_refused_or_can_be_reported(file, name):
+    tables = list(columns.Reader(memoryview(body_of(name))).tables())
+    changes = {}  # One change for each kind of table and column is enough.
+    for index, (table, content) in enumerate(tables):
+        changes[table] = index, []
+        changes[table, "empty"] = index, [(table, {c: (t, []) for c, (t, _) in content.items()})]
+        for column in content:
+            rest = {other: cells for other, cells in content.items() if other != column}
+            changes[table, column] = index, [(table, rest)]
+            if column in ("calls", "samples", "hits"):
+                for other in {"calls", "samples", "hits"} - content.keys():
+                    changes[table, column, other] = (
+                        index,
+                        [(table, rest | {other: content[column]})],
+                    )
+    for index, new in list(changes.values())[::THINNING]:
+        body = rewritten([*tables[:index], *new, *tables[index + 1 :]])
+        load_and_report(file(sealed(body, int(name.split("-")[1]))))
+
+
+@pytest.mark.parametrize("kind", VERSION_3)
+def test_the_samples_of_version_3_load_whole_and_are_what_is_written_today(kind):
+    expected, path = VERSION_3[kind](), SAMPLES / f"version-3-{kind}.pstats"
+    loaded = load(path)._data
+    assert (loaded.tracks, loaded.timeline) == (expected.tracks, expected.timeline)
+    assert loaded.info == expected.info
+    assert body_of(path.stem) == trailer.append(b"", expected)[:-28]
+
+
+def test_the_names_of_version_2_give_each_timeline_its_thread(file):
+    names = ["a", "a (2)", "db: b", "W (pid 7): c"]
+    tables = list(columns.Reader(memoryview(body_of("version-2-timeline"))).tables())
+    start = [name for name, _ in tables].index("track")
+    own = dict(tables[start + 1 :])
+    uncounted = {
+        c: (t, v if c == "symbol" else [0] * len(v)) for c, (t, v) in own["functions"].items()
+    }
+    only_spans = {"functions": uncounted, "spans": own["spans"]}
+    del tables[start:]
+    for name in names:
+        tables += [("track", {"name": ("text", [name])}), *own.items()]
+    for name in "a (2) [2]", "a (2) scopes (2) [2]", "W (pid 7): c [2]":
+        tables += [("track", {"name": ("text", [name])}), *only_spans.items()]
+    threads = load(file(sealed(rewritten(tables), 2))).threads
+    assert [(t.name, len(t._data.timeline)) for t in threads] == [
+        *zip(names, [1, 3, 1, 2], strict=True)
+    ]
+    assert [t._data.tracks[0].id for t in threads[2:]] == [
+        TrackId("db: b"),
+        TrackId("c", "", "W", 7),
+    ]
 
 
 def test_the_suffix_picks_the_format(tmp_path):
     names = ["a.prof", "a.HTML", "a.speedscope.json", "a.folded", b"a.pb.gz"]
-    names += ["a.trace.json", "a.json"]
+    names += ["a.trace.json", "a.json", "a.csv", "a.md", "a.txt"]
     assert [_formats.format_for(name) for name in names] == [*_formats.FORMATS, "pstats"]
     with pytest.raises(ValueError, match="unknown format 'svg': choose from pstats, "):
         recording_of([], Info()).save(tmp_path / "out", "svg")

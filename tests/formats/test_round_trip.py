@@ -12,7 +12,7 @@ import warnings
 import pytest
 
 import fastlsprof
-from fastlsprof import Recording, load
+from fastlsprof import load
 from support.layer_cases import event
 from support.sampled import needs_sampling
 
@@ -48,7 +48,7 @@ def program(rng, wait=0.0):
 
 
 def exact(rng, path):
-    options = {name: rng.random() < 0.5 for name in ("tree", "awaits", "builtins")}
+    options = {name: rng.random() < 0.5 for name in ("tree", "awaits", "builtins", "timeline")}
     if rng.random() < 0.2:
         options["compensate"] = True
     elif rng.random() < 0.5:
@@ -105,10 +105,7 @@ def saved_whole(recording, path):
     recording.save(path)
     loaded = load(path)._data
     assert loaded.info == recording._data.info
-    assert len(loaded.tracks) == len(recording._data.tracks)
-    for found, track in zip(loaded.tracks, recording._data.tracks, strict=True):
-        symbols = list(track.functions.symbol)
-        assert found == track._replace(functions=track.functions.replace(symbol=symbols))
+    assert (loaded.tracks, loaded.timeline) == (recording._data.tracks, recording._data.timeline)
     return path
 
 
@@ -129,8 +126,8 @@ def test_recordings_their_parts_and_their_sums(tmp_path, sources, seed):
         files.append(saved_whole(recording, next(paths)))
         for thread in recording.threads[:2]:
             files.append(saved_whole(thread, next(paths)))
-        if by_line := recording._data.by_line:
-            files.append(saved_whole(Recording(by_line), next(paths)))
+        if recording.lines:
+            files.append(saved_whole(recording.lines, next(paths)))
     for _ in range(5):
         files.append(saved_whole(load(*rng.choices(files, k=2)), next(paths)))
 

@@ -11,7 +11,7 @@ import pytest
 
 import fastlsprof
 from fastlsprof._output.readers import systrace
-from support.layer_cases import event, figures, trace_of
+from support.layer_cases import event, trace_of, values_of
 from support.model import notes_of
 from support.systems import needs_dev_fd
 
@@ -89,7 +89,7 @@ def test_forms_of_a_line(load, start, thread):
 def test_files_as_people_save_them(load, content):
     recording = load(content)
     assert rows(recording) == rows(load(TRACE))
-    assert (figures(recording.layers()), recording._data.info.notes) == (FIGURES, ())
+    assert (values_of(recording.layers()), recording._data.info.notes) == (FIGURES, ())
 
 
 def test_a_tag_in_a_name_does_not_end_the_trace_in_a_page(load):
@@ -132,7 +132,7 @@ def test_further_lines_of_other_events_are_counted(load):
 
 def test_odd_bytes_in_names(load):
     recording = load(TRACE.encode().replace(b"]LR_PP", b"]a\xff\x0c\0b").replace(b"my", b"\xe9"))
-    assert figures(recording.layers()) == FIGURES
+    assert values_of(recording.layers()) == FIGURES
     assert "a\\xff\\x0c\\x00b" in recording.report()
 
 
@@ -148,8 +148,8 @@ def test_other_events_and_marks_are_skipped(load):
 def test_interleaved_threads_nest_apart_and_add_up(load):
     lines = zip(*(trace_of("LA_PP(LR_PP)", n).splitlines(True) for n in (1, 2)), strict=True)
     recording = load("".join(map("".join, lines)))
-    assert [figures(thread.layers()) for thread in recording.threads] == [FIGURES] * 2
-    assert figures(recording.layers()) == {"LA_PP": (14, 10), "LR_PP": (4, 4)}
+    assert [values_of(thread.layers()) for thread in recording.threads] == [FIGURES] * 2
+    assert values_of(recording.layers()) == {"LA_PP": (14, 10), "LR_PP": (4, 4)}
 
 
 def test_a_trace_that_starts_and_ends_inside_regions(load):

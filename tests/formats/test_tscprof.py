@@ -51,7 +51,7 @@ def dump(tmp_path):
     return write
 
 
-def figures(recording):
+def values_of(recording):
     return {f.name: (f.calls, f.self_time, f.total_time) for f in recording.functions}
 
 
@@ -65,7 +65,7 @@ def edges(recording):
 
 def test_time_is_shared_among_callers_by_their_calls(dump):
     recording = load(dump())
-    assert figures(recording) == {
+    assert values_of(recording) == {
         "0xa0": (1, 100, 1500),
         "0xb0": (4, 400, 1200),
         "0xc0": (10, 1000, 1000),
@@ -83,7 +83,7 @@ def test_recursion_and_cycles_count_their_time_once(dump):
     recording = load(
         dump("a 1 1\nb 4 40\nc 3 30\nd 8 8\n-\na\n b 1\nb\n c 3\nc\n b 3\n d 2\nd\n d 6")
     )
-    assert figures(recording) == {
+    assert values_of(recording) == {
         "0xa": (1, 1, 79),
         "0xb": (4, 40, 78),
         "0xc": (3, 30, 38),
@@ -157,7 +157,7 @@ def test_names_come_from_a_compiled_program(tmp_path):
     command = ["cc", "-no-pie", "-o", program, "-x", "c", "-"]
     subprocess.run(command, input=PROGRAM.encode(), check=True)
     path.write_bytes(subprocess.check_output([*EMULATOR, program]))
-    assert figures(load(path, symbols=program)) == {
+    assert values_of(load(path, symbols=program)) == {
         "main": (1, 10, 70),
         "work": (2, 20, 60),
         "hidden": (2, 40, 40),

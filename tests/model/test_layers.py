@@ -8,7 +8,7 @@ import pytest
 import fastlsprof
 from fastlsprof import Schema, _core, scope
 from fastlsprof._analysis.layers.schema import resolve_schema
-from support.layer_cases import figures, live, trace_of
+from support.layer_cases import live, trace_of, values_of
 from support.model import recording_of
 from support.scope_recordings import ManualScopes
 
@@ -92,7 +92,7 @@ def layers_of(request, tmp_path):
 @pytest.mark.parametrize("shape", CASES)
 def test_case(layers_of, shape):
     layers = layers_of(shape)
-    assert list(figures(layers).items()) == list(CASES[shape].items())
+    assert list(values_of(layers).items()) == list(CASES[shape].items())
     assert layers.bad_nesting == ()
 
 
@@ -104,13 +104,13 @@ def test_bad_nesting_is_listed_with_its_path(layers_of, shape):
 
 
 def test_badly_nested_time_stays_where_it_was_spent(layers_of):
-    assert figures(layers_of("LR_PP(LA_PP)")) == {"LA_PP": (2, 2), "LR_PP": (7, 5)}
-    assert figures(layers_of("LR_PP(LA_PP(LR_PP))")) == {"LA_PP": (14, 10), "LR_PP": (31, 21)}
+    assert values_of(layers_of("LR_PP(LA_PP)")) == {"LA_PP": (2, 2), "LR_PP": (7, 5)}
+    assert values_of(layers_of("LR_PP(LA_PP(LR_PP))")) == {"LA_PP": (14, 10), "LR_PP": (31, 21)}
 
 
 def test_a_call_back_into_an_unknown_layer_leaves_only_its_caller(layers_of):
     layers = layers_of("LR_PP(LI_PP([SUB]LZ_PP))")
-    assert figures(layers) == {"LR_PP": (31, 17), "LI_PP": (10, 10), "LZ_PP": (4, 4)}
+    assert values_of(layers) == {"LR_PP": (31, 17), "LI_PP": (10, 10), "LZ_PP": (4, 4)}
 
 
 def test_threads_add_up():
@@ -162,7 +162,7 @@ def test_every_instant_of_a_random_shape_is_in_one_bucket(layers_of):
 )
 def test_without_a_schema_any_nesting_is_accepted(shape, expected):
     layers = live(shape).layers()
-    assert (figures(layers), layers.bad_nesting) == (expected, ())
+    assert (values_of(layers), layers.bad_nesting) == (expected, ())
 
 
 def test_a_deep_tree_needs_no_recursion():
@@ -174,7 +174,7 @@ def test_a_deep_tree_needs_no_recursion():
             region.__enter__()
         _core.scopes_set_time(1)
     layers = scopes.recording().layers({"layers": {"a": ["b"]}})
-    assert figures(layers) == {"a_": (1, 1), "b_": (1, 0)}
+    assert values_of(layers) == {"a_": (1, 1), "b_": (1, 0)}
     assert len(layers.bad_nesting) == depth // 2
     assert layers.bad_nesting[-1].path == ("down",) * depth
 

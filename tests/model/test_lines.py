@@ -1,4 +1,4 @@
-"""The figures of lines, counted or sampled, and what is known of their files."""
+"""The values of lines, counted or sampled, and what is known of their files."""
 
 import linecache
 import os
@@ -18,7 +18,7 @@ from fastlsprof._model.tables import HitTable, LineCallTable
 from fastlsprof._os.source_files import digest_of
 from fastlsprof._readout.sources import with_sources
 from support.line_recordings import counted_lines
-from support.model import merged, recording_of
+from support.model import merged, recording_of, table
 from support.programs import seeded
 from support.sampled_recordings import sampled
 from support.systems import WINDOWS
@@ -26,7 +26,7 @@ from support.systems import WINDOWS
 CODE = "def f():\n    return 1\n"
 
 
-def figures(recording):
+def values_of(recording):
     return {(f.name, f.line): (f.calls, f.self_time, f.total_time) for f in recording.functions}
 
 
@@ -37,7 +37,7 @@ def changed(**tables):
 
 def test_exact_lines_stand_as_functions_beside_those_without_lines():
     lines = counted_lines().lines
-    assert figures(lines) == {
+    assert values_of(lines) == {
         ("main", 3): (5, 0.25, 0.25),
         ("main", 4): (4, 0.75, 9.75),
         ("show", 8): (4, 1.875, 8.625),
@@ -55,7 +55,7 @@ def test_exact_lines_stand_as_functions_beside_those_without_lines():
 def test_time_that_is_no_lines_goes_to_the_first_line():
     hits = counted_lines()._data.whole.hits.replace(self_time=floats([0.25, 0.25, 1.875, 0.125]))
     lines = changed(hits=hits).lines
-    assert figures(lines)["main", 1] == (0, 0.5, 0.5)
+    assert values_of(lines)["main", 1] == (0, 0.5, 0.5)
     assert lines.total_time == 10
 
 
@@ -63,7 +63,10 @@ def test_a_sample_counts_once_for_a_line_however_deep_the_recursion():
     track = sampled(interval=1.0)._data.whole
     hits, calls = line_tables(track)
     names = [symbol.name for symbol in track.functions.symbol]
-    assert {(names[f], line): rest for f, line, *rest in zip(*hits, strict=True)} == {
+    assert {
+        (names[f], line): rest
+        for f, line, *rest in hits.rows(*hits.KEYS, "samples", "self_time", "total_time")
+    } == {
         ("main", 2): [5, 5, 5],
         ("main", 3): [15, 0, 15],
         ("main", 5): [80, 0, 80],
@@ -71,7 +74,10 @@ def test_a_sample_counts_once_for_a_line_however_deep_the_recursion():
         ("walk", 13): [70, 0, 70],
         ("leaf", 21): [55, 55, 55],
     }
-    assert {(line, names[g]): (n, time) for _, line, g, n, time in zip(*calls, strict=True)} == {
+    assert {
+        (line, names[g]): (n, time)
+        for line, g, n, time in calls.rows("line", "callee", "samples", "total_time")
+    } == {
         (3, "leaf"): (15, 15),
         (5, "walk"): (80, 80),
         (13, "walk"): (70, 70),
@@ -85,9 +91,7 @@ counts, times = st.integers(0, 2**50), st.floats(-1e9, 1e9)
 
 def tables(kind, keys, rest):
     def build(content):
-        cells = [(*key, *value) for key, value in content.items()]
-        makers = [floats if field.endswith("time") else integers for field in kind._fields]
-        return kind(*(make(row[i] for row in cells) for i, make in enumerate(makers)))
+        return table(kind, *((*key, *value) for key, value in content.items()))
 
     return st.dictionaries(st.tuples(*keys), st.tuples(*rest)).map(build)
 
@@ -121,14 +125,14 @@ def test_any_lines_survive_saving_and_can_be_reported(tmp_path_factory, hits, li
     ],
 )
 def test_lines_that_make_no_sense_are_not_loaded(tmp_path, name, columns, reason):
-    table = columns and getattr(counted_lines()._data.whole, name)._replace(**columns)
-    changed(**{name: table}).save(tmp_path / "bad.prof")
+    wrong = columns and getattr(counted_lines()._data.whole, name).replace(**columns)
+    changed(**{name: wrong}).save(tmp_path / "bad.prof")
     with pytest.warns(RuntimeWarning, match=reason):
         assert load(tmp_path / "bad.prof").lines is None
 
 
 def test_merged_lines_add_up():
-    assert figures(merged([counted_lines()] * 2).lines)["show", 8] == (8, 3.75, 17.25)
+    assert values_of(merged([counted_lines()] * 2).lines)["show", 8] == (8, 3.75, 17.25)
 
 
 def sources_of(file, since=None, line=1):

@@ -224,9 +224,13 @@ def test_importing_loads_no_report():
     assert loaded.replace("fastlsprof._", "").split() == [
         "fastlsprof",
         "core",
+        "os",
+        "os.lifecycle",
+        "os.modules",
         "recorders",
         "recorders.callbacks",
         "recorders.profile",
+        "recorders.tasks",
         "version",
     ]
 
@@ -234,7 +238,7 @@ def test_importing_loads_no_report():
 @pytest.mark.usefixtures("finalisers_may_raise")
 @seeded(25)
 @given(source=programs, budget=st.sampled_from([2, 9, 10_000]))
-def test_the_tree_and_the_flat_figures_agree(new_profile, source, budget):
+def test_the_tree_and_the_flat_values_agree(new_profile, source, budget):
     clock = Clock(step=1)
     profile = new_profile(clock, 1.0, tree=True, max_nodes=budget)
     run_program(source, profile, clock)

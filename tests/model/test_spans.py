@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import threading
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,12 @@ from fastlsprof import _output as _formats
 from fastlsprof import load
 from fastlsprof._analysis.focus import focus
 from fastlsprof._analysis.idle import without_idle
-from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info
 from fastlsprof._model.tables import SpanTable
-from support.model import merged, notes_of, recording_of
+from fastlsprof._model.timeline import with_suffixes
+from fastlsprof._output.native.columns import Writer
+from support.command_line import parse_arguments
+from support.model import merged, notes_of, recording_of, renamed, table
 
 LIBRARY = """\
 def inner(back): now[0] += 2; back()
@@ -34,7 +37,7 @@ SPANS = [
 ]
 
 
-def record(started=1000.0, timeline=True):
+def record(started=1000.0, timeline=True, name="main"):
     now = [0]
     names = {"now": now}
     exec(compile(LIBRARY, "/lib/library.py", "exec"), names)
@@ -43,17 +46,15 @@ def record(started=1000.0, timeline=True):
     profile.runcall(names["main"])
     data = profile.recording()._data
     info = Info(title="app.py", started=started, duration=31.0, threshold=data.info.threshold)
-    return recording_of([track._replace(name="main") for track in data.tracks], info)
+    return recording_of(
+        [renamed(data.tracks[0], name)], info, [renamed(t, name) for t in data.timeline]
+    )
 
 
 def spans_of(data):
     return {
-        track.name: [
-            (track.functions.symbol[row].name, *rest)
-            for row, *rest in zip(*track.spans, strict=True)
-        ]
-        for track in data.all_tracks
-        if track.spans
+        id.name + suffix: [(symbols[row].name, *rest) for row, *rest in spans.rows(*spans.KEYS)]
+        for (id, symbols, spans), suffix in with_suffixes(data.timeline)
     }
 
 
@@ -82,19 +83,34 @@ def test_runs_that_overlap_are_added_up_but_drawn_apart(tmp_path):
     assert [thread.name for thread in three.threads] == ["main"]
     assert three.total_time == 93
     three.save(tmp_path / "out")
-    assert load(tmp_path / "out")._data.all_tracks == three._data.all_tracks
+    loaded = load(tmp_path / "out")._data
+    assert (loaded.tracks, loaded.timeline) == (three._data.tracks, three._data.timeline)
     assert spans_of(focus(three._data, "inner"))["main [2]"] == [
         ("inner", 0, 35, 6),
         ("work", 1, 37, 4),
     ]
 
 
-def test_a_side_track_does_not_take_the_name_of_a_thread():
-    side = merged([record(), record()])._data.renamed(lambda name: name.replace("main", "x"))
-    other = fastlsprof.Recording(record()._data.renamed(lambda _: "x [2]"))
-    both = merged([fastlsprof.Recording(side), other])
-    assert sorted(spans_of(both._data)) == ["x", "x [2]", "x [2] [2]"]
+def test_a_second_timeline_is_not_taken_for_a_thread_of_the_same_name():
+    both = merged([record(name="x"), record(name="x"), record(1001.0, name="x [2]")])
+    assert {thread.name: spans_of(thread._data) for thread in both.threads} == {
+        "x": {"x": SPANS, "x [2]": SPANS},
+        "x [2]": {"x [2]": later(1)},
+    }
     assert both.tree is not None
+
+
+@pytest.mark.parametrize("name", ["db: worker", "MainProcess: a", "a (pid 7): b", "a scopes"])
+def test_the_name_of_a_thread_is_never_taken_apart(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(threading.current_thread(), "name", name)
+    profile = fastlsprof.Profile(timeline=True)
+    profile.runcall(later, 0)
+    profile.dump_stats(tmp_path / "out")
+    for recording in profile.recording(), load(tmp_path / "out", tmp_path / "out").threads[0]:
+        assert [thread.name for thread in recording.threads] == [name]
+        events = [event for event in events_of(recording._data) if "_name" in event["name"]]
+        process, thread, *_ = (event["args"]["name"] for event in events)
+        assert (process, thread) == (recording._data.info.title or "profile", name)
 
 
 def test_a_sum_has_the_larger_threshold_and_says_what_it_lacks():
@@ -105,9 +121,8 @@ def test_a_sum_has_the_larger_threshold_and_says_what_it_lacks():
 
 
 def test_threads_are_not_piled_into_one_nesting():
-    track = record()._data.tracks[0]
-    two = recording_of([track, track._replace(name="other")], record()._data.info)
-    assert two._data.whole.spans is None and longest(two)["work"] == 16
+    two = merged([record(), record(name="other")])
+    assert spans_of(two._data) == {"main": SPANS, "other": SPANS} and longest(two)["work"] == 16
     assert spans_of(two.threads[1]._data) == {"other": SPANS}
 
 
@@ -137,6 +152,7 @@ def test_a_saved_timeline_keeps_loading():
     ("column", "row", "value", "cause"),
     [
         ("function", 0, 4, "not there"),
+        ("function", 0, -1, "not there"),
         ("depth", 0, 1, "do not nest"),
         ("depth", 2, -1, "do not nest"),
         ("depth", 3, 1, "do not nest"),
@@ -148,10 +164,16 @@ def test_a_saved_timeline_keeps_loading():
         ("start", 4, math.nan, "out of order"),
     ],
 )
-def test_spans_from_a_file_are_checked(tmp_path, column, row, value, cause):
-    data = record()._data
-    getattr(data.tracks[0].spans, column)[row] = value
-    (tmp_path / "out").write_bytes(_formats.encode(data, "pstats"))
+def test_spans_from_a_file_are_checked(tmp_path, monkeypatch, column, row, value, cause):
+    write = Writer.table
+
+    def write_wrongly(writer, name, columns):
+        if name == "spans":
+            columns[column][1][row] = value
+        write(writer, name, columns)
+
+    monkeypatch.setattr(Writer, "table", write_wrongly)
+    record().save(tmp_path / "out")
     with pytest.warns(RuntimeWarning, match=cause):
         assert set(longest(load(tmp_path / "out")).values()) == {None}
 
@@ -177,11 +199,11 @@ def test_reports_give_the_threshold_and_sort_by_the_longest_call(view):
     assert "record with fastlsprof --timeline" in record(timeline=False).report(
         view, sort="longest_call"
     )
-    assert [check_sort(view, key) for key in ("l", "li")] == ["line", "line"]
+    assert all("functions, by line\n" in record().report(view, sort=key) for key in ("l", "li"))
 
 
 def test_a_trace_has_processes_threads_and_microseconds(tmp_path):
-    parts = (in_process(record(1000.0 + n)._data, name) for n, name in enumerate("ab"))
+    parts = (record(1000.0 + n)._data.in_process(name) for n, name in enumerate("ab"))
     merged(list(map(fastlsprof.Recording, parts))).save(tmp_path / "out.trace.json")
     trace = json.loads((tmp_path / "out.trace.json").read_text())
     events = trace["traceEvents"]
@@ -209,9 +231,10 @@ def test_a_trace_nests_after_rounding():
             (1, start, middle - start + noise[1]),
             (1, middle, end - middle + noise[2]),
         ]
-    depths, starts, times = zip(*rows, strict=True)
-    spans = SpanTable(integers([0] * len(rows)), integers(depths), floats(starts), floats(times))
-    events = events_of(data.replace([data.tracks[0]._replace(spans=spans)]))[-len(rows) :]
+    spans = table(SpanTable, *((0, *row) for row in rows))
+    events = events_of(data.replace(timeline=[data.timeline[0]._replace(spans=spans)]))[
+        -len(rows) :
+    ]
     edges = [(round(e["ts"] * 1e3), round(e["ts"] * 1e3) + round(e["dur"] * 1e3)) for e in events]
     before = 0
     for caller, first, second in zip(edges[::3], edges[1::3], edges[2::3], strict=True):
@@ -224,9 +247,15 @@ def test_a_trace_needs_a_timeline(tmp_path):
     with pytest.raises(ValueError, match="needs a timeline"):
         record(timeline=False).save(tmp_path / "out.trace.json")
     assert list(tmp_path.iterdir()) == []
-    output = {"path": "out.trace.json"}
-    assert plan({}, output)[0].keywords == {"timeline": True}
-    assert plan({"timeline_calls": 5}, output)[0].keywords == {"timeline": 5}
-    for flag in "sample", "scopes":
-        with pytest.raises(ValueError, match=f"cannot go with --{flag}"):
-            plan({flag: True}, output)
+
+
+def test_a_trace_implies_a_timeline(capsys):
+    def keywords(*options):
+        return parse_arguments([*options, "-o", "out.trace.json", "app.py"]).config.keywords
+
+    assert keywords() == {"timeline": True}
+    assert keywords("--timeline-calls=5") == {"timeline": 5}
+    for flag in "--sample", "--scopes":
+        with pytest.raises(SystemExit):
+            keywords(flag)
+        assert f"cannot go with {flag}" in capsys.readouterr().err

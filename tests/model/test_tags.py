@@ -1,6 +1,7 @@
 """A thread has a track for each set of tags, and is still one thread."""
 
 import json
+import threading
 
 import pytest
 
@@ -10,13 +11,14 @@ from fastlsprof._analysis.focus import focus
 from fastlsprof._analysis.idle import without_idle
 from fastlsprof._analysis.merge import merge
 from fastlsprof._output import encode
-from fastlsprof._readout.samples import without_our_frames
-from fastlsprof._run.run import profile_of
+from support import in_threads
+from support.model import renamed
+from support.sampled import nap, needs_sampling, read
 from support.tagged_recordings import shop
 
 
 def times(profile):
-    return {(track.name, track.tags): sum(track.functions.self_time) for track in profile.tracks}
+    return {(track.name, track.id.tags): sum(track.functions.self_time) for track in profile.tracks}
 
 
 def test_the_tracks_of_a_thread_are_one_thread():
@@ -25,19 +27,33 @@ def test_the_tracks_of_a_thread_are_one_thread():
     assert "2 threads, added up: pool (8.00 s), main (7.00 s)" in recording.report()
     profiles = json.loads(encode(shop(), "speedscope"))["profiles"]
     assert [(p["name"], p["endValue"]) for p in profiles] == [("main", 7e9), ("pool", 8e9)]
-    assert shop().whole.tags == ()
+    assert shop().whole.id.tags == ()
 
 
+@needs_sampling
 def test_threads_of_one_name_stay_apart_whatever_their_tags():
-    tracks = [track._replace(name="pool") for track in shop().tracks]
-    threads = profile_of(tracks, shop().info, [5, 6, 6, 5]).threads
-    assert [(t.name, t.total_time) for t in threads] == [("pool", 5), ("pool (2)", 10)]
+    def work(*tags):
+        threading.current_thread().name = "pool"
+        for route in tags:
+            with fastlsprof.tag(route=route):
+                while not read(sampler).tagged(route=route).functions:
+                    nap()
+
+    with fastlsprof.Sampler() as sampler:
+        in_threads(lambda: work("a", "b"), lambda: work("c", "d"))
+    recording = read(sampler)
+    a, b, c, d = ([t.name for t in recording.tagged(route=route).threads] for route in "abcd")
+    assert (a, c) == (b, d) and sorted(a + c) == ["pool", "pool (2)"]
 
 
 def test_merging_and_transforms_keep_tags_apart():
     data = shop()
     assert times(merge([data, data])) == {key: 2 * time for key, time in times(data).items()}
-    transformed = focus(data, "serve"), without_idle(data), without_our_frames(data), data.by_line
+    transformed = (
+        focus(data, "serve"),
+        without_idle(data),
+        Recording(data).lines._data,
+    )
     for profile in (*transformed, Recording(data).only()._data):
         assert times(profile) == times(data)
 
@@ -57,7 +73,7 @@ def test_tags_and_dates_are_saved(tmp_path):
 
 @pytest.mark.parametrize("tags", [(("b", ""), ("a", "")), (("a", "1"), ("a", "2"))])
 def test_tags_out_of_order_are_damage(tmp_path, tags):
-    Recording(shop().replace([shop().whole._replace(tags=tags)])).save(tmp_path / "p")
+    Recording(shop().replace([renamed(shop().whole, "main", tags=tags)])).save(tmp_path / "p")
     with pytest.warns(RuntimeWarning, match="tags are out of order"):
         fastlsprof.load(tmp_path / "p")
 

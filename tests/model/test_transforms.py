@@ -6,12 +6,11 @@ import fastlsprof
 from fastlsprof import Recording
 from fastlsprof._analysis.focus import focus
 from fastlsprof._analysis.idle import without_idle
-from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import SAMPLED, Info, ProfileData
 from fastlsprof._model.origins import Folder
 from fastlsprof._model.symbols import AWAIT, GARBAGE_COLLECTION, Symbol, without_source
 from fastlsprof._model.tables import HitTable, LineCallTable
-from support.model import notes_of, paths
+from support.model import notes_of, paths, table
 from support.sampled_recordings import track_of
 
 FOLDERS = Folder("/std", 1), Folder("/app", 0)
@@ -128,14 +127,13 @@ def test_exact_lines_are_kept_where_they_hold():
     data = record()._data
     (track,) = data.tracks
     main, leaf, each = map([s.name for s in track.functions.symbol].index, ["main", "leaf", "each"])
-    ones, lines = integers([1, 1, 1]), integers([3, 1, 3])
-    hits = HitTable(integers([main, leaf, each]), lines, ones, floats(ones), floats(ones))
-    calls = LineCallTable(*(integers([n]) for n in (main, 3, each, 1)), floats([47]))
+    hits = table(HitTable, (main, 3, 1, 1, 1), (leaf, 1, 1, 1, 1), (each, 3, 1, 1, 1))
+    calls = table(LineCallTable, (main, 3, each, 1, 47))
     data = data.replace([track._replace(hits=hits, line_calls=calls)])
 
-    def names(profile, table, column="function"):
+    def names(profile, name, column="function"):
         (track,) = profile.tracks
-        return [track.functions.symbol[row].name for row in getattr(getattr(track, table), column)]
+        return [track.functions.symbol[row].name for row in getattr(getattr(track, name), column)]
 
     mine = Recording(data).only()._data
     assert names(mine, "hits") == ["main", "leaf"]

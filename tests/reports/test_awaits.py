@@ -1,4 +1,4 @@
-"""Coroutines' figures and the CPU clock, in reports and files."""
+"""Coroutines' values and the CPU clock, in reports and files."""
 
 import gzip
 import json

@@ -9,8 +9,7 @@ import pytest
 from fastlsprof import Recording
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._output import encode
-from fastlsprof._output.data import Listing
-from support.command_line import Folder, parse_arguments, subcommand
+from support.command_line import Folder, subcommand
 from support.line_recordings import counted_lines
 from support.recordings_for_files import one_tree
 from support.sampled_recordings import sampled
@@ -121,7 +120,7 @@ def test_order_limit_and_lines_apply(report):
 @pytest.mark.parametrize("threshold", [None, 0.0, 0.25])
 def test_json_states_the_threshold_of_a_timeline(threshold):
     profile = named("f")._data.replace(threshold=threshold)
-    assert json.loads(Listing(profile).encode("json"))["threshold"] == threshold
+    assert json.loads(encode(profile, "json"))["threshold"] == threshold
 
 
 def test_data_has_no_limit_by_default(report):
@@ -142,10 +141,11 @@ def test_notes_are_kept_out_of_the_rows(report, tmp_path):
 @pytest.mark.parametrize(
     ("suffix", "format"), [("csv", "csv"), ("json", "json"), ("md", "markdown")]
 )
-def test_a_suffix_keeps_its_meaning_and_names_the_flag(suffix, format):
-    output = parse_arguments(["-o", f"x.{suffix}", "app.py"]).output
-    assert output.format == "pstats"
-    assert f"--format {format}" in output.warning
+def test_a_suffix_names_its_format(report, tmp_path, suffix, format):
+    sampled().save(tmp_path / f"saved.{suffix}")
+    assert report(sampled(), f"-o {tmp_path / f'written.{suffix}'}") == ("", "")
+    for name in "saved", "written":
+        assert (tmp_path / f"{name}.{suffix}").read_bytes() == encode(sampled()._data, format)
 
 
 def test_a_run(tmp_path):

@@ -11,19 +11,18 @@ import pytest
 from fastlsprof import Profile, scope
 from fastlsprof._model.data import Info
 from fastlsprof._model.tables import PRUNED
-from fastlsprof._model.timeline import timeline_of
-from fastlsprof._output import html as _html
-from fastlsprof._output.html.limits import fair_share, keep_functions
+from fastlsprof._output.html import page as _html
+from fastlsprof._output.html.limits import fair_share, keep_functions, keep_nodes
 from fastlsprof._output.html.packing import pack
 from support.line_recordings import LIBRARY, counted_lines
-from support.model import recording_of
-from support.page_recordings import random_part, symbol, timed_track, track_of
+from support.model import recording_of, renamed
+from support.page_recordings import random_part, symbol, timed_profile, timed_track, track_of
 
 
 @pytest.mark.parametrize("limit", [1, 2, 50, 500])
 def test_a_pruned_tree_still_adds_up(limit):
     whole = random_part(500).tree
-    tree = prune_tree(whole, limit)
+    tree = keep_nodes(whole, limit)
     assert len(tree.function) - tree.function.count(PRUNED) == limit
     assert tree.total_time[0] == whole.total_time[0]
     totals = list(tree.self_time)
@@ -36,7 +35,7 @@ def test_a_pruned_tree_still_adds_up(limit):
 def test_a_long_recursion_does_not_push_out_a_wide_branch():
     nodes = [(n, symbol("deep"), 0) for n in range(5000)]
     track = track_of([*nodes, (5000, symbol("bottom"), 80), (0, symbol("wide"), 20)])
-    assert track.functions.symbol.index(symbol("wide")) in prune_tree(track.tree, 2000).function
+    assert track.functions.symbol.index(symbol("wide")) in keep_nodes(track.tree, 2000).function
 
 
 def test_the_table_keeps_its_top_by_self_time_and_by_total_time():
@@ -68,11 +67,11 @@ def test_a_page_that_is_too_large_is_pruned_until_it_fits(monkeypatch):
 def test_many_threads_or_tags_fit_a_small_page_and_leave_room_for_functions(tagged, monkeypatch):
     tracks = [timed_track([(symbol(f"f{n}"), 0, n, 1)], f"task {n}") for n in range(200)]
     if tagged:
-        tracks = [track._replace(name="main", tags=(("job", track.name),)) for track in tracks]
+        tracks = [[renamed(t, "main", tags=(("job", t.id.name),)) for t in pair] for pair in tracks]
     monkeypatch.setattr(_html, "MAX_ROWS", 4000)
-    most = len(_html.SCRIPT + _html.STYLE) + 50_000
-    page = _html.encode(recording_of(tracks, Info(threshold=0.0))._data, most=most)
-    assert len(page) <= most
+    max_bytes = len(_html.SCRIPT + _html.STYLE) + 50_000
+    page = _html.encode(timed_profile(*tracks, info=Info(threshold=0.0)), max_bytes=max_bytes)
+    assert len(page) <= max_bytes
     of_all_threads = re.search(rb'"functions":{"symbol":"(.*?)"', page)[1]
     assert len(unpacked(of_all_threads.decode())) == 200
 
@@ -101,29 +100,31 @@ def unpacked(column):
 TIMED = (
     timed_track([(symbol("main"), 0, 3600, 4), (symbol("tick"), 1, 3600.000000001, 2e-9)]),
     timed_track([(symbol("tick"), 0, 1, 0.5)], "worker\n"),
-    track_of([(0, symbol("quick"), 1)], "without spans"),
+    (track_of([(0, symbol("quick"), 1)], "without spans"), None),
 )
 
 
 def test_the_timeline_keeps_nanoseconds_after_an_hour():
-    timeline = pack(recording_of(TIMED, Info(threshold=0.0))._data, 100)["timeline"]
-    assert timeline["lanes"] == [("MainThread", 2), ("worker\\n", 1)]
+    timeline = pack(timed_profile(*TIMED, info=Info(threshold=0.0)), 100)["timeline"]
+    assert timeline["tracks"] == [("MainThread", "", 2), ("worker\\n", "", 1)]
     assert (timeline["threshold"], timeline["left_out"]) == (0, 0)
     calls = {name: unpacked(column) for name, column in timeline["calls"].items()}
     assert list(accumulate(calls.pop("start"))) == [3600e9, 3600e9 + 1, 1e9]
     assert calls == {"symbol": [0, 1, 1], "depth": [0, 1, 0], "duration": [4e9, 2, 0.5e9]}
 
 
-def test_marked_scopes_have_a_lane_beside_their_thread():
+def test_scopes_have_a_timeline_beside_their_thread():
     with Profile(timeline=True) as profile, scope("load"):
         symbol("called")
-    (thread, _), beside = pack(profile.recording()._data, 100)["timeline"]["lanes"]
-    assert beside == (f"{thread} scopes", 1)
+    (thread, *_), beside = pack(profile.recording()._data, 100)["timeline"]["tracks"]
+    assert beside == (thread, " scopes", 1)
 
 
-def test_a_timeline_that_is_too_large_raises_its_threshold():
-    timeline = timeline_of(recording_of(TIMED, Info(threshold=1e-9))._data, 1, lambda _: 0)
-    assert timeline[:3] == (0.5, 2, [("MainThread", 1)])
+def test_a_timeline_that_is_too_large_raises_its_threshold(monkeypatch):
+    monkeypatch.setattr("fastlsprof._output.html.packing.CALLS_PER_ROW", 1)
+    timeline = pack(timed_profile(*TIMED, info=Info(threshold=1e-9)), 1)["timeline"]
+    assert (timeline["threshold"], timeline["left_out"]) == (0.5, 2)
+    assert timeline["tracks"] == [("MainThread", "", 1)]
 
 
 def test_without_a_timeline_the_page_has_neither_it_nor_its_column():

@@ -13,12 +13,14 @@ from fastlsprof._analysis.compare import Comparison
 from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import Info, Note
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, SCOPE_FILE, without_source
-from fastlsprof._output import html as _html
+from fastlsprof._output.html import packing
+from fastlsprof._output.html import page as _html
 from fastlsprof._output.html.diff import render as render_comparison
 from fastlsprof._output.wording import NO_TREE
 from support.gate_recordings import N_PLUS_ONE, VIEW, record
 from support.line_recordings import TEXT, counted_lines
-from support.model import recording_of
+from support.metric_recordings import register_metrics, with_metrics
+from support.model import recording_of, renamed
 from support.page_recordings import random_part, symbol, timed_track, track_of
 from support.sampled_recordings import sampled
 from support.scope_recordings import marked
@@ -61,8 +63,8 @@ def show(tab, tmp_path):
         "request": lambda request: events.append(request.url),
     }
 
-    def show(*tracks, info=None, wrap=str):
-        page = _html.encode(recording_of(tracks, info or Info())._data).decode()
+    def show(*tracks, info=None, timeline=(), wrap=str):
+        page = _html.encode(recording_of(tracks, info or Info(), timeline)._data).decode()
         path.write_text(wrap(page), "utf-8")
         tab.goto(path.as_uri())
         tab.frames[-1].wait_for_selector(READY)
@@ -205,9 +207,9 @@ def test_the_source_follows_the_selection(show):
         "8",
         "    text = json.dumps(row)→ dumps 6.75 s in 4 calls",
     ]
-    assert texts(page, "#source .foreign .number") == ["3", "4"]
+    assert texts(page, "#source .of-another .number") == ["3", "4"]
     page.click("#table .row:has-text('main.py:1')")
-    assert texts(page, "#source .foreign .number") == ["8", "9"]
+    assert texts(page, "#source .of-another .number") == ["8", "9"]
     page.click("#source button")
     page.click("#source button")
     assert page.text_content("#source") == "This page has no source for dumps."
@@ -306,15 +308,15 @@ def test_tags(show):
 
 
 def test_the_lightest_tags_are_left_out(show, monkeypatch):
-    monkeypatch.setattr(_html.packing, "MAX_TAGS", 1)
+    monkeypatch.setattr(packing, "MAX_TAGS", 1)
     page = show(*shop().tracks, info=shop().info)
     assert texts(page, "#tag option")[1:] == ["tenant=ann · 10.0 s", "3 more: use report --tag"]
     assert page.is_visible("#tag")
 
 
 def test_the_lightest_threads_are_left_out_of_the_menu(show, monkeypatch):
-    monkeypatch.setattr(_html, "MAX_ROWS", 2 * _html.packing.ROWS_PER_CHOICE)
-    monkeypatch.setattr(_html.packing, "FEWEST_CHOICES", 1)
+    monkeypatch.setattr(_html, "MAX_ROWS", 2 * packing.ROWS_PER_MENU_ITEM)
+    monkeypatch.setattr(packing, "MIN_MENU_ITEMS", 1)
     times = {"a": 2, "b": 1, "c": 4}
     page = show(*(track_of([(0, symbol(name), time)], name) for name, time in times.items()))
     options = texts(page, "#thread option")
@@ -337,7 +339,7 @@ def test_coroutines_show_their_invocations_and_waits(show):
     assert texts(page, "#table .wait") == ["40.0 s", "30.0 s", "", "", ""]
     page.click("#waits button")
     assert "4 invocations · suspended 40.0 s" in page.text_content("#details")
-    page.select_option("#thread", index=2)  # merged in from a profile without these figures
+    page.select_option("#thread", index=2)  # merged in from a profile without these values
     page.wait_for_selector(READY)
     assert texts(page, "#table .wait") == ["", ""]
     assert page.is_hidden("#waits-card")
@@ -361,7 +363,7 @@ def test_an_empty_recording_says_so(show):
 def test_any_name_stays_text(show):
     name = "<!--<script></script><img src=x>&amp;$data"
     odd = track_of([(0, symbol(name, name), 2), (1, symbol("a\udc80\n"), 1)], name)
-    page = show(odd, odd._replace(name="other"), info=Info(title=name, notes=(Note("", name),)))
+    page = show(odd, renamed(odd, "other"), info=Info(title=name, notes=(Note("", name),)))
     assert listed(page) == [name, r"a\udc80\n"]
     assert texts(page, "h1, #notes li, #details h2") == [name] * 3
     assert texts(page, "option")[1].startswith(name)
@@ -421,7 +423,7 @@ def test_samples_and_hot_lines(show):
 
 def test_a_single_thread_has_all_of_its_lines(show):
     whole = sampled()._data.whole
-    page = show(whole._replace(name="a"), whole._replace(name="b"), info=sampled()._data.info)
+    page = show(renamed(whole, "a"), renamed(whole, "b"), info=sampled()._data.info)
     page.select_option("#thread", index=2)
     page.wait_for_selector(READY)
     page.click("#hottest button:has-text('walk')")
@@ -504,14 +506,15 @@ TIMED = (
 )
 
 
-def show_timeline(show, *tracks, threshold=0.25):
-    page = show(*tracks, info=Info(threshold=threshold))
+def show_timeline(show, *timed_tracks, threshold=0.25):
+    tracks, timeline = zip(*timed_tracks, strict=True)
+    page = show(*tracks, info=Info(threshold=threshold), timeline=filter(None, timeline))
     page.evaluate(PAINTED)
     return page
 
 
 def point_at(page, share, row):
-    """Move to a share of the chart's width, in a row of its first lane."""
+    """Move to a share of the chart's width, in a row of its first track."""
     box = page.locator("#chart").bounding_box()
     place = round(box["x"] + share * box["width"]), round(box["y"]) + 12 + 18 * row
     page.mouse.move(*place)
@@ -527,7 +530,7 @@ def in_view(page):
 def test_the_timeline_names_and_selects_the_call_under_the_pointer(show):
     page = show_timeline(show, *TIMED)
     assert page.text_content("#threshold") == "the 9 calls longer than 250 ms · 2 lanes"
-    assert texts(page, ".lane b") == ["MainThread", "<img src=y>"]
+    assert texts(page, ".track b") == ["MainThread", "<img src=y>"]
     page.mouse.click(*point_at(page, 0.3, 2))
     assert texts(page, "#tip > *") == ["scan", "4.00 s at 2.00 s", "MainThread · codec.py:1"]
     assert page.text_content("#details h2") == "scan"
@@ -539,7 +542,7 @@ def test_the_timeline_names_and_selects_the_call_under_the_pointer(show):
     page.select_option("#thread", index=2)
     page.wait_for_selector(READY)
     point_at(page, 0.5, 0)
-    assert texts(page, ".lane b, #tip b") == ["<img src=y>", "<img src=x>"]
+    assert texts(page, ".track b, #tip b") == ["<img src=y>", "<img src=x>"]
     assert page.locator("img").count() == 0
     page.click("#details .link")
     assert frames(page)[-1] == ("query", 100)
@@ -596,19 +599,43 @@ def test_the_timeline_tells_kinds_apart_by_colour_in_both_themes(show):
     assert len(colours) == 8
 
 
-def test_a_timeline_of_many_deep_lanes_opens_the_one_that_a_step_leads_to(show):
+def test_a_timeline_of_many_deep_tracks_opens_the_one_that_a_step_leads_to(show):
     calls = [(symbol(f"f{depth}"), depth, depth, 9 - 2 * depth) for depth in range(4)]
-    lanes = [timed_track(calls, f"task {n}") for n in range(99)]
-    page = show_timeline(show, *lanes, timed_track([*calls, (symbol("rare"), 4, 4, 1)], "last"))
-    assert texts(page, ".lane small")[0] == "3 more levels"
-    assert len(texts(page, ".lane")) < 20
+    tasks = [timed_track(calls, f"task {n}") for n in range(99)]
+    page = show_timeline(show, *tasks, timed_track([*calls, (symbol("rare"), 4, 4, 1)], "last"))
+    assert texts(page, ".track small")[0] == "3 more levels"
+    assert len(texts(page, ".track")) < 20
     page.fill("#search", "rare")
     page.click("#next")
-    assert texts(page, ".lane[aria-expanded=true] b") == ["last"]
+    assert texts(page, ".track[aria-expanded=true] b") == ["last"]
 
 
 def test_a_timeline_without_calls_says_so(show):
-    page = show_timeline(show, MAIN)
+    page = show_timeline(show, (MAIN, None))
     assert page.is_visible("#no-calls")
     press(page, "n g + Escape f")
     assert page.is_visible("#flame")
+
+
+def test_a_thread_shows_all_of_its_own_timelines_and_no_other(show):
+    calls = [(symbol("main"), 0, 0, 10)]
+    (track, timeline), other = timed_track(calls, "a"), timed_track(calls, "a scopes")
+    page = show(track, other[0], info=Info(threshold=0.0), timeline=[timeline, timeline, other[1]])
+    page.select_option("#thread", index=1)
+    page.wait_for_selector(READY)
+    page.evaluate(PAINTED)
+    assert texts(page, ".track b") == ["a", "a [2]"]
+
+
+def test_new_metrics_get_columns_that_sort(show, monkeypatch):
+    register_metrics(monkeypatch)
+    page = show(*with_metrics()._data.tracks)
+    assert texts(page, "#head button")[-3:] == ["Self growth", "Total growth", "Largest block"]
+    page.click("#head button:text-is('Total growth')")
+    assert listed(page) == ["main", "load", "parse", "scan"]
+    assert texts(page, "#table .row > :nth-child(n + 7)") == [
+        *("0 B", "7.0 kB", ""),
+        *("1.0 kB", "7.0 kB", "30"),
+        *("2.0 kB", "6.0 kB", "20"),
+        *("4.0 kB", "4.0 kB", ""),
+    ]

@@ -10,13 +10,13 @@ import types
 import pytest
 
 import fastlsprof
-from fastlsprof._model.columns import floats, integers, totals
+from fastlsprof._model.columns import floats, integers
 from fastlsprof._model.data import EXACT, SAMPLED, Info
 from fastlsprof._model.origins import Folder
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol
 from fastlsprof._model.tables import ROOT, TreeTable
 from fastlsprof._model.tracks import TrackId
-from fastlsprof._model.trees import track_from_tree
+from fastlsprof._model.trees import track_from_tree, with_totals
 from support.model import recording_of
 from support.timed_recordings import record
 
@@ -152,13 +152,14 @@ IMPORT = FIND, function("_find_and_load_unlocked")
 
 
 def of_stacks(kind, stacks):
-    """A recording from the self milliseconds of each stack, with one call for each node."""
+    """A recording from the self milliseconds of each stack, with a count of 1 at each node."""
     symbols = list(dict.fromkeys(symbol for stack in stacks for symbol in stack))
     paths = list(dict.fromkeys(s[:depth] for s in stacks for depth in range(len(s) + 1)))
     parents = integers(paths.index(path[:-1]) if path else -1 for path in paths)
     functions = integers(symbols.index(path[-1]) if path else ROOT for path in paths)
     own = floats(stacks.get(path, 0) / 1000 for path in paths)
-    tree = TreeTable(parents, functions, integers([1] * len(paths)), own, totals(parents, own))
+    counts = {"self_samples" if kind == SAMPLED else "calls": integers([1] * len(paths))}
+    tree = with_totals(TreeTable(parent=parents, function=functions, self_time=own, **counts))
     track = track_from_tree(TrackId("main"), symbols, tree)
     return recording_of([track], Info(kind, interval=0.001 if kind == SAMPLED else 0))
 

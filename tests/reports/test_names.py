@@ -4,13 +4,11 @@ import json
 
 import pytest
 
-from fastlsprof._model.labels import Label, labels_for
-from fastlsprof._model.names import clean, display_name, short_paths
+from fastlsprof._model.names import Label, clean, display_name, labels_for, short_paths
 from fastlsprof._model.origins import Folder, is_library
 from fastlsprof._model.symbols import Symbol
-from fastlsprof._model.tables import Table
 from fastlsprof._os.terminal import Style
-from fastlsprof._output.text.table import Column
+from fastlsprof._output.text.table import Column, Layout
 
 
 def test_clean_escapes_all_that_is_not_text():
@@ -95,10 +93,10 @@ def test_paths_start_at_their_package():
 )
 def test_a_narrow_terminal_keeps_the_package(files, width, place):
     label, *_ = labels_for([Symbol("f", f"/env/{file}", 7, "f") for file in files], FOLDERS)
-    table = Table([Column("n", ["1"], 0)], Style(width, False))
+    table = Layout([Column("n", ["1"], 0)], Style(width, False))
     assert table.function(label).split() == ["f", place]
 
 
 def test_a_narrow_terminal_cuts_the_word_module_first():
-    table = Table([Column("n", ["1"], 0)], Style(22, False))
+    table = Layout([Column("n", ["1"], 0)], Style(22, False))
     assert table.function(Label("<module zmq.sugar.socket>")) == "<zmq.sugar.socket>"

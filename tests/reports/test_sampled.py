@@ -100,6 +100,7 @@ def test_the_page_data():
     data = pack(sampled()._data, 100)
     assert [column["label"] for column in data["columns"]][2:] == ["Self samples", "Total samples"]
     assert data["tracks"][0]["count"] == 100
+    assert pack(sampled({})._data, 100)["columns"] == data["columns"]
 
 
 def test_collapsed_stacks_count_samples():
@@ -192,14 +193,14 @@ def test_without_its_trailer_it_is_still_samples(tmp_path):
         ("parent", 5, "follow its parent"),
         ("function", 3, "not there"),
         ("line", -7, "line number"),
-        ("calls", 101, "more samples"),
-        ("calls", 2**63 - 1, "too large"),
+        ("samples", 101, "more samples"),
+        ("samples", 2**63 - 1, "too large"),
         ("self_time", float("nan"), "time is out of range"),
         ("interval", -1.0, "interval is out of range"),
         ("interval", 0.0, "interval"),
     ],
 )
-def test_bad_figures_are_refused(column, value, cause):
+def test_bad_values_are_refused(column, value, cause):
     tracks, info = sampled()._data.tracks, sampled()._data.info
     if column == "interval":
         info = info._replace(interval=value)

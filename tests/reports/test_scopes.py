@@ -1,4 +1,4 @@
-"""Marked regions in the views, the page and the files, and from the command line."""
+"""Scopes in the views, the page and the files, and from the command line."""
 
 import json
 import random
@@ -10,13 +10,13 @@ import pytest
 
 from fastlsprof import Recording, Scopes, load
 from fastlsprof._output import encode
-from fastlsprof._output import html as _html
-from fastlsprof._output.html.limits import keep_functions
+from fastlsprof._output.html import page as _html
+from fastlsprof._output.html.limits import keep_functions, keep_nodes
 from fastlsprof._output.native import trailer
 from fastlsprof._output.native.checks import BadFile
 from support.command_line import Folder
 from support.model import recording_of, render_diff
-from support.scope_recordings import SCHEMA, marked, region
+from support.scope_recordings import SCHEMA, marked, scope_in
 from support.systems import WINDOWS
 
 PROGRAM = """
@@ -73,7 +73,7 @@ def test_the_share_that_a_limit_leaves_out_is_of_the_programs_time():
 def test_pruning_the_page_keeps_the_overhead():
     track = marked()._data.whole
     assert 3 in keep_functions(track.functions, 2)
-    assert 3 in prune_tree(track.tree, 3, 3).function
+    assert 3 in keep_nodes(track.tree, 3, 3).function
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_print_stats_takes_the_numbers_of_pstats(monkeypatch, capsys, sort, orde
     assert f"3 scopes, by {order}\n" in capsys.readouterr().out
 
 
-def test_regions_show_their_layer_and_phase():
+def test_scopes_show_their_layer_and_phase():
     assert "query [db / read]" in words(marked().report())
     assert b"request [web / read];query [db / read] 2000000000\n" in encode(
         marked()._data, "collapsed"
@@ -112,21 +112,21 @@ def test_layers_say_why_they_need_the_tree():
 
 def test_the_diff_tells_namesakes_by_their_layer():
     report = words(
-        render_diff(marked()._data, marked(region("hook", "db"), overhead=0.002)._data, limit=1)
+        render_diff(marked()._data, marked(scope_in("hook", "db"), overhead=0.002)._data, limit=1)
     )
     assert re.search(r"New scopes .* hook \[db / read\] Vanished scopes .* hook \[web", report)
     assert re.search(r"\+1\.00 ms .* OVERHEAD", report)
 
 
-def test_an_empty_result_says_how_to_mark_regions():
+def test_an_empty_result_says_how_to_add_scopes():
     for view in "flat", "graph", "tree", "layers":
         assert "Mark a region with fastlsprof.scope(" in Scopes().recording().report(view)
 
 
-def test_regions_survive_saving(tmp_path):
-    recording, path = marked(region("hook", "web")._replace(subtract=1)), tmp_path / "a.prof"
+def test_scopes_survive_saving(tmp_path):
+    recording, path = marked(scope_in("hook", "web")._replace(subtract=1)), tmp_path / "a.prof"
     recording.save(path)
-    assert load(path)._data.whole == recording._data.whole._replace(name=load(path).name)
+    assert load(path)._data.whole == recording._data.whole
     assert "hook [web / read, subtract]" in words(load(path, path).report())
     assert "6 calls of 3 scopes" in load(path, path).report()
 
@@ -134,8 +134,8 @@ def test_regions_survive_saving(tmp_path):
 @pytest.mark.parametrize(
     ("recording", "problem"),
     [
-        (marked(region("a", "web")._replace(subtract=2)), "neither 0 nor 1"),
-        (marked(region("a", "web")._replace(file="a.py")), "has the fields of a region"),
+        (marked(scope_in("a", "web")._replace(subtract=2)), "neither 0 nor 1"),
+        (marked(scope_in("a", "web")._replace(file="a.py")), "has the fields of a scope"),
         (recording_of([], marked()._data.info._replace(unit="days")), "its unit is unknown"),
         (
             recording_of(marked()._data.tracks, marked()._data.info._replace(unit="ticks")),
@@ -187,6 +187,17 @@ def test_a_run_and_its_report_take_a_schema(folder):
     assert '"faults":[["' in page
 
 
+def test_the_layers_view_implies_scopes(folder):
+    status, output, errors = folder.profile("--view=layers", "app.py")
+    assert (status, errors) == (0, "")
+    assert "2 calls of 2 scopes, by layer" in output
+
+
+def test_a_schema_beside_a_saved_file_prints_the_layers_too(folder):
+    status, output, _ = folder.profile("--schema=upside-down.toml", "-o", "out.prof", "app.py")
+    assert (status, "Bad nesting" in output, folder.calls()["query"]) == (0, True, 1)
+
+
 def test_children_record_their_scopes(folder):
     methods = "spawn" if WINDOWS else "fork", "spawn"
     done = folder.profile("--scopes", "--subprocesses", "-o", "out.prof", "app.py", *methods)
@@ -203,10 +214,9 @@ def test_a_file_without_scopes_comes_with_a_warning(folder):
     ("options", "problem"),
     [
         ("--scopes --sample", "--sample cannot go with --scopes"),
-        ("--scopes --clock=cpu", "--clock cannot go with --scopes"),
-        ("--view=layers", "--view layers needs --scopes"),
+        ("--scopes --clock=cpu", "--clock cpu cannot go with --scopes"),
         ("--scopes --schema=missing.toml", "cannot read the schema 'missing.toml'"),
-        ("--scopes --schema=upside-down.toml -o a.prof", "--schema is for --view layers"),
+        ("--scopes --schema=upside-down.toml --view=flat", "--schema needs --view layers"),
     ],
 )
 def test_conflicts_are_refused_before_the_run(folder, options, problem):

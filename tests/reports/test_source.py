@@ -50,7 +50,7 @@ def sampled_in(text, samples, name="f", first=1):
 
 
 def listed(report):
-    """What follows the figures, on each line of the only listing."""
+    """What follows the values, on each line of the only listing."""
     header, *rows = report.split("\n\n")[1].splitlines()[1:]
     return [row[header.index("line") :].strip() for row in rows]
 
@@ -145,7 +145,7 @@ def test_a_sampler_vouches_for_what_it_saw(path):
     assert "changed while the program was running" in sampler.recording().report("source")
 
 
-def assert_figures_alone(recording, reason):
+def assert_values_alone(recording, reason):
     report = recording.report("source")
     assert reason in report
     assert "86.2%     8\n" in report and "row" not in report
@@ -153,36 +153,34 @@ def assert_figures_alone(recording, reason):
 
 def test_a_file_that_is_different_gone_or_unreadable(path, monkeypatch):
     recording = counted_lines(str(path), held=False)
-    assert_figures_alone(recording, "the file is gone")
+    assert_values_alone(recording, "the file is gone")
     path.write_text("\n" + TEXT)
-    assert_figures_alone(recording, "has changed since it was recorded")
+    assert_values_alone(recording, "has changed since it was recorded")
     for content in b"\xff" + TEXT.encode(), b"# coding: hex\n", b"# coding: none\n":
         path.write_bytes(content)
-        assert_figures_alone(recording, "cannot be read")
+        assert_values_alone(recording, "cannot be read")
     path.write_text(TEXT)
     monkeypatch.setattr(source_files, "LARGEST", 10)
-    assert_figures_alone(recording, "cannot be read")
+    assert_values_alone(recording, "cannot be read")
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_a_pipe_or_a_folder_is_not_opened(path):
     os.mkfifo(path)
     for file in str(path), str(path.parent), "nul\0.py":
-        assert_figures_alone(counted_lines(file, held=False), "cannot be read")
+        assert_values_alone(counted_lines(file, held=False), "cannot be read")
 
 
-def test_text_needs_one_digest_that_covers_all_of_the_figures(path):
+def test_text_needs_one_digest_that_covers_all_of_the_values(path):
     path.write_text(TEXT)
     good = counted_lines(str(path), held=False)
     unchecked, other = with_sources(good), counted_lines(str(path), "pass", held=False)
     assert "def show" in merged([good, good]).report("source")
-    assert_figures_alone(unchecked, "cannot be checked")
-    assert_figures_alone(merged([good, unchecked]), "cannot be checked")
-    assert_figures_alone(merged([good, other]), "different versions")
-    assert_figures_alone(
-        with_sources(good, SourceFile(str(path), CHANGED)), "while the program was"
-    )
-    assert_figures_alone(with_sources(good, SourceFile(str(path), "0", TEXT)), "has changed")
+    assert_values_alone(unchecked, "cannot be checked")
+    assert_values_alone(merged([good, unchecked]), "cannot be checked")
+    assert_values_alone(merged([good, other]), "different versions")
+    assert_values_alone(with_sources(good, SourceFile(str(path), CHANGED)), "while the program was")
+    assert_values_alone(with_sources(good, SourceFile(str(path), "0", TEXT)), "has changed")
 
 
 def test_the_time_of_a_folded_function_is_beside_none_of_its_lines():

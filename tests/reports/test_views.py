@@ -14,7 +14,7 @@ from fastlsprof._output import VIEWS
 from fastlsprof._output.text.views import render
 from fastlsprof._output.wording import duration
 from support.line_recordings import counted_lines
-from support.model import recording_of, render_diff
+from support.model import recording_of, renamed, render_diff
 from support.timed_recordings import record
 
 
@@ -109,11 +109,11 @@ def test_tree():
 def test_a_very_deep_tree_takes_few_lines(cycle, sign):
     depth = 200_000
     tree = TreeTable(
-        integers(range(-1, depth)),
-        integers([ROOT, *(level % cycle for level in range(depth))]),
-        integers([1] * (depth + 1)),
-        floats([0] * depth + [1]),
-        floats([1] * (depth + 1)),
+        parent=integers(range(-1, depth)),
+        function=integers([ROOT, *(level % cycle for level in range(depth))]),
+        calls=integers([1] * (depth + 1)),
+        self_time=floats([0] * depth + [1]),
+        total_time=floats([1] * (depth + 1)),
     )
     text = recording_of([record()._data.whole._replace(tree=tree)], Info()).report("tree")
     assert sign in text
@@ -132,7 +132,7 @@ def test_any_name_fits_and_stays_text(width):
     functions = track.functions.replace(symbol=symbols)
     track = track._replace(functions=functions, hits=hits, line_calls=line_calls)
     odd = recording_of(
-        [track, track._replace(name="\x1b]0;")], Info(EXACT, "\x1b" * 99, (Note("", "\x07 note"),))
+        [track, renamed(track, "\x1b]0;")], Info(EXACT, "\x1b" * 99, (Note("", "\x07 note"),))
     )
     for view in VIEWS:
         text = render(odd._data, view, width=width)

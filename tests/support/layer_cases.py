@@ -1,7 +1,7 @@
-"""Shapes of regions, played as systrace text or as live scopes.
+"""Shapes of scopes, played as systrace text or as live scopes.
 
 Parentheses show nesting. The marks fall at 0, 1, 3, 7, 15, ... seconds, so that each gap is a
-different power of two, and a figure tells exactly which gaps were counted.
+different power of two, and a value tells exactly which gaps were counted.
 """
 
 import itertools
@@ -13,7 +13,7 @@ from support.scope_recordings import ManualScopes
 
 
 def marks(shape):
-    """Yield each region's tag where it begins, and "E" for each end. A switch keeps its end."""
+    """Yield each scope's tag where it begins, and "E" for each end. A switch keeps its end."""
     ends = [0]
     for token in re.findall(r"[()]|[^\s(),]+", shape):
         if token == "(":
@@ -34,7 +34,7 @@ def timed_marks(shape):
 
 
 def parse(tag):
-    """The action, layer and phase. A name without an underscore is an untagged region."""
+    """The action, layer and phase. A name without an underscore is an untagged scope."""
     action, name = re.fullmatch(r"(\[\w+\])?(.*)", tag).groups("")
     layer, phase = name.split("_") if "_" in name else ("", "")
     return action, name, layer, phase
@@ -62,19 +62,19 @@ def live(shape):
             _core.scopes_set_time(time)
             action, name, layer, phase = parse(mark)
             if mark == "E":
-                if region := opened.pop():
-                    region.__exit__(None, None, None)
+                if scope := opened.pop():
+                    scope.__exit__(None, None, None)
             elif action == "[SW]":  # a live switch has one end: the first
                 opened[-1].switch(phase)
                 opened.insert(-1, None)
             else:
-                region = fastlsprof.scope(
+                scope = fastlsprof.scope(
                     name, layer=layer or None, phase=phase or None, subtract=action == "[SUB]"
                 )
-                region.__enter__()
-                opened.append(region)
+                scope.__enter__()
+                opened.append(scope)
     return scopes.recording()
 
 
-def figures(layers):
+def values_of(layers):
     return {f"{layer or ''}_{phase or ''}": tuple(b) for (layer, phase), b in layers.items()}

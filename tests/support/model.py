@@ -13,6 +13,7 @@ from fastlsprof._model.tables import (
     SpanTable,
     TreeTable,
 )
+from fastlsprof._model.tracks import TrackId
 from fastlsprof._os.terminal import Style
 from fastlsprof._output.diff import text
 
@@ -28,6 +29,11 @@ METRICS_OF = {
 
 def recording_of(tracks, info, timeline=()):
     return Recording(ProfileData(tracks, info, timeline=timeline))
+
+
+def renamed(track, name, **fields):
+    """The same track, or timeline, on another thread."""
+    return track._replace(id=TrackId(name, **fields))
 
 
 def merged(recordings):

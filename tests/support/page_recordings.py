@@ -16,7 +16,7 @@ def symbol(name, file="/app/main.py"):
 
 
 def track_of(nodes, name="MainThread"):
-    """Make a thread from (parent, site, self time) for each node, called once. The root is 0."""
+    """Make a thread from (parent, symbol, self time) for each node, called once. The root is 0."""
     parent, symbols, own = zip((-1, None, 0), *nodes, strict=True)
     total = list(own)
     for node in range(len(nodes), 0, -1):
@@ -49,13 +49,13 @@ def random_part(size, name="MainThread"):
 
 
 def timed_track(calls, name="MainThread"):
-    """Make a thread and its timeline from (site, depth, start, duration) for each call, in order of start."""
+    """Make a track and a timeline from (symbol, depth, start, duration) for each call, in order."""
     nodes, above = [], [0]
-    for site, depth, _, duration in calls:
+    for called, depth, _, duration in calls:
         del above[depth + 1 :]
         if depth:
             nodes[above[-1] - 1][2] -= duration
-        nodes.append([above[-1], site, duration])
+        nodes.append([above[-1], called, duration])
         above.append(len(nodes))
     track = track_of(nodes, name)
     rows = zip(track.tree.function[1:], calls, strict=True)
@@ -67,4 +67,4 @@ def timed_track(calls, name="MainThread"):
 
 def timed_profile(*timed_tracks, info):
     tracks, timeline = zip(*timed_tracks, strict=True)
-    return ProfileData(tracks, info, timeline=timeline)
+    return ProfileData(tracks, info, timeline=filter(None, timeline))

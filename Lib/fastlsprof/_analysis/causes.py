@@ -13,8 +13,8 @@ from fastlsprof._model.tables import TreeTable
 from .compare import Comparison, difference, overlaid_trees
 
 CALLS, TIME = "calls", "time"
-_NEGLIGIBLE = 1e-6  # of a growth
-_MOST_STEPS = 300  # up the edges, which may lead in circles
+_NEGLIGIBLE = 1e-6  # as a share of the growth
+_MAX_STEPS = 300  # bounds the walk up the edges, which may lead in circles
 
 # A function is an index of the comparison's changes. A chain leads from a caller downward.
 Chain = tuple[int, ...]
@@ -24,7 +24,7 @@ Weights = dict[int, float]
 class Cause(NamedTuple):
     growth: float
     chain: Chain  # begins with own code, or with the outermost caller if there is none
-    line: int | None  # of the first function, where the profile knows which one makes the call
+    line: int | None  # the line of the first function that makes the call, if that is known
     estimated: bool
 
 
@@ -34,7 +34,9 @@ class _Edge(NamedTuple):
     total: float = 0.0
 
 
-class Tracer:
+class CauseFinder:
+    """Finds the calls in own code that a growth comes from."""
+
     def __init__(self, comparison: Comparison) -> None:
         self._comparison = comparison
 
@@ -80,8 +82,8 @@ class Tracer:
         column = "count" if measure == CALLS else "self_time" if by_self else "total_time"
         growths = list(map(difference, getattr(old, column), getattr(new, column)))
         functions, parents = new.function, new.parent
-        entries = [0]  # for each node, the one at or above it that the nearest own code called
-        inside = [False]  # whether the target is above it
+        entries = [0]  # for each node, the node at or above it that the nearest own code called
+        inside = [False]  # for each node, whether the target is above it
         sums = defaultdict[Chain, float](float)
         largest: dict[Chain, tuple[float, int]] = {}
         for node in range(1, len(parents)):
@@ -121,7 +123,7 @@ class Tracer:
         if measure == TIME and target is None:
             sums.update({(function,): rising.pop(function) for function in self._own})
         came_from: dict[int, int] = {}
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             risen = defaultdict[int, float](float)
             for function, growth in sorted(rising.items(), key=lambda item: -item[1]):
                 if growth <= least:

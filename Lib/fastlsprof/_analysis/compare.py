@@ -1,27 +1,48 @@
 """Two profiles side by side: the values of each function in both, and their call trees."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
 
-from fastlsprof._model.columns import integers
+from fastlsprof._model.columns import add_up, integers
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import Label, labels_for
+from fastlsprof._model.metrics import Metric
+from fastlsprof._model.names import Label, labels_for
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import ROOT, FunctionTable, TreeTable
 
 from .matching import match
 
 
-class Values:
-    """One function's values in one of the profiles. A metric that was not recorded is 0."""
+class Values(NamedTuple):
+    """One function's values in one of the profiles. A function may have several rows, or none."""
 
-    def __init__(self, functions: FunctionTable, rows: list[int]) -> None:
-        self._functions, self._rows, self.present = functions, rows, bool(rows)
-        self.count: int = sum(functions.count[row] for row in rows)
-        self.self_time, self.total_time = self.of("self_time"), self.of("total_time")
+    functions: FunctionTable
+    rows: list[int]
+    calls: int  # or samples
+    self_time: float
+    total_time: float
 
-    def of(self, metric: str) -> float:
-        cells = getattr(self._functions, metric)
-        return sum(cells[row] for row in self._rows) if cells else 0.0
+    @property
+    def present(self) -> bool:
+        return bool(self.rows)
+
+    def of(self, metric: Metric) -> float:
+        """The value of any metric, which is 0 if the metric was not recorded."""
+        cells = getattr(self.functions, metric.name)
+        values = [cells[row] for row in self.rows] if cells else []
+        return max(values, default=0) if metric.is_maximum else sum(values)
+
+
+def _values(functions: FunctionTable, groups: list[list[int]]) -> Iterator[Values]:
+    """The values of each group of rows."""
+    places = integers([0]) * functions.size
+    for index, rows in enumerate(groups):
+        for row in rows:
+            places[row] = index
+    columns: list[Any] = [functions.count, functions.self_time, functions.total_time]
+    sums = (add_up(cells, places, len(groups)) for cells in columns)
+    return map(Values, repeat(functions), groups, *sums)
 
 
 class Change(NamedTuple):
@@ -40,15 +61,17 @@ class Change(NamedTuple):
 
     @property
     def calls(self) -> int:
-        return self.new.count - self.old.count
+        return self.new.calls - self.old.calls
 
-    def of(self, metric: str) -> float:
+    def of(self, metric: Metric) -> float:
         return difference(self.old.of(metric), self.new.of(metric))
 
 
 class Side(NamedTuple):
     profile: ProfileData
-    ids: dict[int, int]  # for each row of its whole, the index of the function's change
+    ids: dict[
+        int, int
+    ]  # for each row of the profile's function table, the index of the function's change
 
 
 class Comparison:
@@ -66,16 +89,14 @@ class Comparison:
         symbols = []
         for was, now in pairs:
             symbol = after.symbol[now[0]] if now else before.symbol[was[0]]
-            if not now:  # under its file's new name, or the two paths would both be shown in full
+            if not now:  # Use the file's new name, or both paths would be shown in full.
                 symbol = symbol._replace(file=moved.get(symbol.file, symbol.file))
             elif was and symbol.name == symbol.plain_name:  # the old name may be qualified
                 symbol = symbol._replace(name=before.symbol[was[0]].name)
             symbols.append(symbol)
         labels = labels_for(symbols, new.info.folders and new.info.folders + old.info.folders)
-        self.changes = [
-            Change(symbol, label, Values(before, was), Values(after, now))
-            for symbol, label, (was, now) in zip(symbols, labels, pairs, strict=True)
-        ]
+        olds, news = _values(before, [a for a, _ in pairs]), _values(after, [b for _, b in pairs])
+        self.changes = list(map(Change, symbols, labels, olds, news))
         self.sides = (
             Side(old, {row: index for index, (rows, _) in enumerate(pairs) for row in rows}),
             Side(new, {row: index for index, (_, rows) in enumerate(pairs) for row in rows}),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 
-# Bound now, as a recorder asks in the middle of a program, which may have put mocks in their place.
+# These are bound at import, because the program may have mocked them by the time a recorder asks.
 from os.path import abspath, expanduser, isabs, isdir, realpath
 
-from fastlsprof._model.data import UNMATCHED, Note
+from fastlsprof._model.data import UNMATCHED, Note, literal
 from fastlsprof._model.origins import (
     Folder,
     is_below,
@@ -74,9 +74,9 @@ class Filter:
         self._unmatched[text] = None
 
     def includes(self, file: str, module: str | None = None) -> bool:
-        """*module* is the `__name__` of the code's globals, where that is known.
+        """Whether the filter includes a file. *module* is the code's `__name__`, if known.
 
-        For a file that `is_generated`, this holds only for its `<module>` when nothing called it.
+        Generated code follows its caller instead, so for it the answer counts only without one.
         """
         if (file, module) not in self._known:
             matches = self._names_of(file, module) + self._paths_of(file)
@@ -112,7 +112,7 @@ class Filter:
         ]
 
     def notes(self) -> tuple[Note, ...]:
-        """On each name or path that no file has matched so far, and on MINE if nothing has."""
+        """A note for each name or path that has matched no file, and for MINE if nothing has."""
         texts = [_NONE_OF_MINE] if self._mine and {*self._known.values()} == {False} else []
         for text in list(self._unmatched):
             if text not in self._names:
@@ -121,7 +121,7 @@ class Filter:
             texts.append(f"No code that ran is in a package or module named {text!r}.")
             if isdir(text):
                 texts.append(f"For the folder of that name, write {'./' + text!r}.")
-        return tuple(Note(UNMATCHED, text) for text in texts)
+        return tuple(Note(UNMATCHED, literal(text)) for text in texts)
 
 
 def _spellings(path: str) -> set[str]:

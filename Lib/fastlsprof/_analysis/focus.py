@@ -3,7 +3,7 @@
 from collections.abc import Collection, Container, Iterable, Sequence
 from functools import partial
 
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import ProfileData, literal
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import TreeTable
 from fastlsprof._model.tracks import Track
@@ -17,10 +17,8 @@ Tag = tuple[str, str]
 def focus(profile: ProfileData, function: str) -> ProfileData:
     require_tree(profile, "--focus")
     focused = rewrite(profile, partial(_moves, matching(function, profile)))
-    text, whole = (
-        f"Only what ran in {function} is shown; {{share}} is left out.",
-        profile.total_time,
-    )
+    text = f"Only what ran in {literal(function)} is shown; {{share}} is left out."
+    whole = profile.total_time
     return focused.noted("focus", text, part=whole - focused.total_time, whole=whole)
 
 
@@ -39,16 +37,16 @@ def spelled(tags: Iterable[Tag]) -> str:
 
 
 def tagged(profile: ProfileData, tags: Collection[Tag]) -> ProfileData:
-    """The part that has all of them."""
+    """The part of a profile that ran under all of the tags."""
     if not tags:
         return profile
     part = profile.keeping(lambda id: set(tags) <= set(id.tags))
-    text = f"Only what is tagged {spelled(tags)} is shown: {{share}}."
+    text = f"Only what is tagged {literal(spelled(tags))} is shown: {{share}}."
     return part.noted("tagged", text, part=part.total_time, whole=profile.total_time)
 
 
 def each_tag(profile: ProfileData) -> dict[Tag, ProfileData]:
-    """The part that has each tag, and is named after it. The heaviest come first."""
+    """For each tag, the part of the profile that ran under it. The heaviest come first."""
     tracks: dict[Tag, list[Track]] = {}
     for track in profile.tracks:
         for tag in track.id.tags:

@@ -40,7 +40,7 @@ def own_nodes(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> lis
     included = [is_python(symbol) and wanted.includes(symbol.file) for symbol in symbols]
     generated = [is_generated(symbol.file) for symbol in symbols]
     own = [False]
-    sides: list[bool | None] = [None]  # of the nearest Python frame, at the node or above it
+    sides: list[bool | None] = [None]  # whether the nearest Python frame, at or above, is own
     for parent, function in zip(tree.parent[1:], tree.function[1:], strict=True):
         caller = sides[parent]
         own.append(caller if generated[function] and caller is not None else included[function])

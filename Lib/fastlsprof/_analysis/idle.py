@@ -17,7 +17,7 @@ from .fold import own_nodes
 from .rewrite import NOWHERE, Moves, require_tree, rewrite
 
 _BACKGROUND = {f"threading.{name}" for name in ("_bootstrap", "_bootstrap_inner", "_shutdown")}
-# These wait in a builtin, which leaves the wait in their self time unless it has a row.
+# These loops wait in a builtin, so the wait is in their self time unless the builtin has a row.
 _WAITING_LOOPS = {
     "concurrent.futures.thread._worker",
     *(f"multiprocessing.pool.{name}" for name in ("worker", "_handle_tasks", "_handle_results")),
@@ -41,7 +41,7 @@ _BUILTIN_WAITS = (
     *("<method 'acquire' of '_thread.", "<method 'get' of '_queue.", "<method '_accept' of "),
     *("<method 'poll' of 'select.", "<method 'control' of 'select.", "<built-in method select.s"),
 )
-_HOUSEKEEPING = 0.01  # the most of its time that a thread which only waits spends on other things
+_HOUSEKEEPING = 0.01  # A thread that only waits may spend this share of its time on other things.
 
 # What a node is doing.
 _WORKING, _IN_BACKGROUND, _LOOPING, _WAITING = range(4)
@@ -54,12 +54,11 @@ def without_idle(profile: ProfileData) -> ProfileData:
         raise ValueError("--no-idle cannot tell which marked regions wait")
     require_tree(profile, "--no-idle")
     busy = rewrite(profile, partial(_moves, Filter(MINE, profile.info.folders)))
-    text = "Idle waits are left out: {share}"
-    if threads := len(profile.threads) - len(busy.threads):
-        text += ", with {number} thread{s} that only waited"
+    text = "Idle waits are left out: {share} {unless 0}, with {number} thread{s} that only waited."
+    threads = len(profile.threads) - len(busy.threads)
     code = ALL_IDLE if profile.tracks and not busy.tracks else "idle"
     whole = profile.total_time
-    return busy.noted(code, f"{text}.", number=threads, part=whole - busy.total_time, whole=whole)
+    return busy.noted(code, text, number=threads, part=whole - busy.total_time, whole=whole)
 
 
 def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:

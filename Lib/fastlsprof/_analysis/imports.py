@@ -25,7 +25,7 @@ _IMPORTLIB = (
     "<frozen zipimport>",
 )
 _LOADERS = "_load_unlocked", "_exec", "exec_module"  # a program may also call these by itself
-# These call nothing for a module that is there already, so they look folded in any profile.
+# These functions call nothing for a module that is already loaded, so they always look folded.
 _OFTEN_IDLE = "_handle_fromlist", "<built-in method builtins.__import__>"
 _EXTENSION_LOADERS = {
     f"{loader}.{method}"
@@ -42,10 +42,10 @@ class Imports(NamedTuple):
 
 
 class _Roles(NamedTuple):
-    """Nodes of the call tree."""
+    """The nodes of the call tree that have a part in imports."""
 
     starts: set[int]  # where imports begin
-    modules: set[int]  # the bodies that those ran
+    modules: set[int]  # the bodies of the modules that the imports ran
 
 
 def imports_of(symbols: Sequence[Symbol], tree: TreeTable) -> Imports:
@@ -125,7 +125,7 @@ def _roles(frames: Sequence[Symbol], tree: TreeTable) -> _Roles:
 
 
 def _folded_roles(frames: Sequence[Symbol], tree: TreeTable, sampled: bool) -> _Roles:
-    """An import leaves one frame there, or none where only the code of a filter raised events."""
+    """In a folded tree an import leaves one frame, or none if a filter applied while recording."""
     starts = {node for node, frame in enumerate(frames) if _starts_import(frame)}
     certain = any(frames[node].plain_name not in _OFTEN_IDLE for node in starts)
     modules = set()
@@ -151,7 +151,7 @@ def _starts_import(frame: Symbol) -> bool:
 
 
 def _may_import(caller: Symbol) -> bool:
-    """Whether a body that it runs is an import's, as opposed to that of exec or runpy."""
+    """Whether a module body below *caller* was run by an import, and not by exec or runpy."""
     return caller.file not in (BUILTIN_FILE, "<frozen runpy>")
 
 

@@ -9,7 +9,7 @@ from fastlsprof._model.names import display_name, path_parts
 from fastlsprof._model.origins import Folder, import_path, is_library
 from fastlsprof._model.symbols import BUILTIN_FILE, SCOPE_FILE, Symbol
 
-Rows = list[int]  # that count as one function
+Rows = list[int]  # the rows of a function table that count as one function
 
 _OVERRIDE = re.compile(r"<function \S*(\.\w+)")
 

@@ -1,8 +1,8 @@
 """Adding up whole profiles."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any
 
 from fastlsprof._model.data import (
@@ -18,7 +18,7 @@ from fastlsprof._model.data import (
     SourceFile,
 )
 from fastlsprof._model.lines import files_with_lines, has_lines
-from fastlsprof._model.metrics import optional_metrics
+from fastlsprof._model.metrics import optional_groups
 from fastlsprof._model.timeline import packed, shifted
 from fastlsprof._model.tracks import Track, add_alike, count_of
 
@@ -88,28 +88,29 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
 
 
 def _about_optional_metrics(tracks: Sequence[Track]) -> dict[str, set[Any]]:
-    """For each option but the timeline, which has its own sentence: whether each track had it."""
+    """Map the sentence on each group of optional metrics to whether each track recorded it."""
     sentences = {}
-    for option, group in groupby(optional_metrics(), lambda metric: metric.option):
-        metrics = list(group)
-        labels = " and ".join(metric.label.removesuffix("s") + "s" for metric in metrics)
-        if option != "timeline":
-            had = {metrics[0].name in vars(track.functions) for track in tracks}
+    for group in optional_groups():
+        if group[0].option != "timeline":  # which has a sentence of its own
+            labels = " and ".join(metric.plural for metric in group)
+            had = {any(m.name in vars(track.functions) for m in group) for track in tracks}
             sentences[f"{labels.capitalize()} cover only some of the merged profiles."] = had
     return sentences
 
 
 def _notes(profiles: Sequence[ProfileData]) -> list[Note]:
-    """Each thing is said once, with the numbers of all profiles added up."""
-    said: dict[tuple[str, str], dict[int, Note]] = {}
+    """Say each note once, with the numbers of all profiles added up."""
+    said: dict[str, dict[int, Note]] = {}
     for index, profile in enumerate(profiles):
         for note in profile.info.notes:
-            said.setdefault((note.code, note.template), {})[index] = note
+            said.setdefault(note.template, {})[index] = note
     notes = []
-    for (code, template), by_profile in said.items():
-        if code == UNMATCHED and len(by_profile) < len(profiles):
-            continue  # Code that one process never ran has run in another.
+    for template, by_profile in said.items():
         each = by_profile.values()
+        code = max(note.code for note in each)  # Any code wins over none, and idle over all-idle.
+        if code == UNMATCHED and len(each) < len(profiles):
+            continue  # Code that one process never ran has run in another.
+        number = (max if "{largest}" in template else sum)(note.number for note in each)
         part, whole = sum(note.part for note in each), sum(note.whole for note in each)
         # A profile without the note adds nothing to the part, but all that it has to the whole.
         others = (p for index, p in enumerate(profiles) if index not in by_profile)
@@ -117,12 +118,15 @@ def _notes(profiles: Sequence[ProfileData]) -> list[Note]:
             whole += sum(profile.total_time for profile in others)
         elif "{samples}" in template:
             whole += sum(count_of(track) for profile in others for track in profile.tracks)
-        notes.append(Note(code, template, sum(note.number for note in each), part, whole))
+        names = Counter[str]()
+        for note in each:
+            names.update(dict(note.names))
+        notes.append(Note(code, template, number, part, whole, tuple(names.most_common())))
     return notes
 
 
 def _sources(profiles: Sequence[ProfileData]) -> tuple[SourceFile, ...]:
-    """One profile's digest does not vouch for the lines of another."""
+    """A file is UNKNOWN if a profile has its lines but no digest: another's proves nothing."""
     sources = [source for profile in profiles for source in profile.info.sources]
     listed = {source.file for source in sources}
     for profile in profiles if listed else ():

@@ -51,7 +51,7 @@ def share_out(amount: float, wanted: Sequence[float], room: Sequence[float]) -> 
     given = sum(parts)
     if given > amount:
         return [part * max(0.0, amount) / given for part in parts]
-    left = [max(0.0, most - part) for most, part in zip(room, parts, strict=True)]
+    left = [max(0.0, limit - part) for limit, part in zip(room, parts, strict=True)]
     filled = min(1.0, (amount - given) / sum(left)) if any(left) else 0.0
     return [part + more * filled for part, more in zip(parts, left, strict=True)]
 

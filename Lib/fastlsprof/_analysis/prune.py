@@ -1,14 +1,14 @@
 """Pruning: keeping the heaviest part of a call tree or a table, for an output of bounded size."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
-from fastlsprof._model.columns import add_up, integers, totals
-from fastlsprof._model.tables import PRUNED, TreeTable
+from fastlsprof._model.columns import integers
+from fastlsprof._model.tables import PRUNED, TreeTable, gathered
 from fastlsprof._model.trees import subtree
 
 
 def heaviest(rows: Iterable[int], weights: Sequence[float], limit: int) -> list[int]:
-    """Heaviest first. Among equals, the earlier row wins."""
+    """The *limit* heaviest rows, heaviest first. Among equals, the earlier row wins."""
     return sorted(rows, key=weights.__getitem__, reverse=True)[:limit]
 
 
@@ -28,24 +28,25 @@ def connected(tree: TreeTable, wanted: Iterable[int]) -> dict[int, int]:
     return kept
 
 
-def prune(tree: TreeTable, wanted: Iterable[int]) -> TreeTable:
+def prune(tree: TreeTable, wanted: Collection[int]) -> TreeTable:
     """Keep the wanted nodes that are connected to the root.
 
-    The other children of a node become one last child, PRUNED. That has all of their values, and of
-    the nodes below them, so that every sum still holds.
+    The other children of a node become one last child, PRUNED, which has their values and those
+    of the nodes below them, so that every sum still holds.
     """
-    kept = connected(tree, wanted)
-    if len(kept) == tree.size:
+    if len(wanted) == tree.size - 1:  # Every node but the root is wanted.
         return tree
+    kept = connected(tree, wanted)
     stubs: dict[int, int] = {}  # for each node that loses children, the number of its new child
-    places = integers(
-        stubs.setdefault(parent, len(stubs)) if parent in kept and node not in kept else -1
-        for node, parent in enumerate(tree.parent)
-    )
+    # The new child that each lost node goes to. A total already includes the nodes below its own.
+    places, of_totals = integers([-1]) * tree.size, integers([-1]) * tree.size
+    for node, parent in enumerate(tree.parent):
+        if parent not in kept:
+            places[node] = places[parent]
+        elif node not in kept:
+            places[node] = of_totals[node] = stubs.setdefault(parent, len(stubs))
     values = {
-        metric.name: add_up(
-            cells if metric.total_of else totals(tree.parent, cells), places, len(stubs)
-        )
+        metric.name: gathered(metric, cells, of_totals if metric.total_of else places, len(stubs))
         for metric, cells in tree.metrics()
     }
     parents, functions = integers(kept[node] for node in stubs), integers([PRUNED] * len(stubs))

@@ -13,10 +13,10 @@ from fastlsprof._model.tables import (
     LineCallTable,
     LineTable,
     TreeTable,
-    combined,
+    gathered,
 )
 from fastlsprof._model.timeline import TrackTimeline, as_tree, thinned, timeline_of
-from fastlsprof._model.tracks import Track
+from fastlsprof._model.tracks import Track, TrackId
 from fastlsprof._model.trees import subtree, track_from_tree, with_totals
 
 Tree = TypeVar("Tree", bound=TreeTable)
@@ -37,10 +37,10 @@ class Moves(NamedTuple):
     targets: Sequence[int]  # the node that gets its self time: itself if it is kept, or NOWHERE
     parents: Sequence[int]  # for a node that is kept, the node that it hangs under
     opaque: Container[int] = ()  # nodes that stand for all they called, and so have no lines
-    emptied: Container[int] = ()  # nodes that are kept, but without their self time
+    emptied: Iterable[int] = ()  # nodes that are kept, but without their self time
 
 
-# Takes the symbols, and a tree in which every node but the root has one.
+# A rewriter takes the symbols, and a tree in which every node but the root has a symbol.
 Rewriter = Callable[[Sequence[Symbol], TreeTable], Moves]
 
 
@@ -53,15 +53,17 @@ def require_tree(profile: ProfileData, purpose: str) -> None:
 
 
 def rewrite(profile: ProfileData, rewriter: Rewriter) -> ProfileData:
-    """A track of which no node is kept is left out."""
+    """Apply a rewriter to every tree and timeline. A track that keeps no node is left out."""
     timelines = [new for old in profile.timeline for new in _rewrite_timeline(old, rewriter)]
-    longest = _longest_spans(timelines)
+    by_track: dict[TrackId, list[TrackTimeline]] = {}
+    for timeline in timelines:
+        by_track.setdefault(timeline.id, []).append(timeline)
     tracks, notes, gone = [], dict.fromkeys(profile.info.notes), set()
     for old in profile.tracks:
         assert old.tree is not None
         if TRUNCATED in old.tree.function:
             notes = {note: None for note in notes if note.code != _INEXACT.code} | {_INEXACT: None}
-        new, lost_lines = _rewrite_track(old, old.tree, rewriter, longest)
+        new, lost_lines = _rewrite_track(old, old.tree, rewriter, by_track.get(old.id, ()))
         if new.functions.symbol:
             tracks.append(new)
         else:
@@ -72,9 +74,9 @@ def rewrite(profile: ProfileData, rewriter: Rewriter) -> ProfileData:
 
 
 def _rewrite_track(
-    old: Track, tree: TreeTable, rewriter: Rewriter, longest: Mapping[Hashable, float]
+    old: Track, tree: TreeTable, rewriter: Rewriter, timelines: Iterable[TrackTimeline]
 ) -> tuple[Track, bool]:
-    """Also returns whether some function has lost its lines."""
+    """Return the new track, and whether some function has lost its lines."""
     symbols = list(old.functions.symbol)
     symbols += [] if TRUNCATED_SYMBOL in symbols else [TRUNCATED_SYMBOL]
     tree, opaque = _rewrite_tree(tree, symbols, rewriter)
@@ -87,17 +89,20 @@ def _rewrite_track(
         new = new._replace(lines=lines.replace(function=function))
 
     # A value that the tree does not have holds only for a function that has kept all of its calls.
-    before, after = dict(enumerate(old.functions.count)), new.functions.count
-    intact = {f for f, row in rows.items() if before.get(f) == after[row]}
-    places = integers(rows[f] if f in intact else NOWHERE for f in before)
+    before, after = old.functions.count, new.functions.count
+    intact = {f for f, row in rows.items() if f < len(before) and before[f] == after[row]}
+    places = integers([NOWHERE]) * len(before)
+    for f in intact:
+        places[f] = rows[f]
     carried = {
-        metric.name: combined(metric, cells, places, len(rows))
+        metric.name: gathered(metric, cells, places, len(rows))
         for metric, cells in old.functions.metrics()
         if metric.name not in vars(new.functions) and not metric.raw_of
     }
-    if "longest_call" in carried:  # For the other functions, the timeline still knows it.
-        for row in (rows[f] for f in rows.keys() - intact):
-            carried["longest_call"][row] = longest.get((old.id, used[row].identity), 0.0)
+    if "longest_call" in carried and (changed := rows.keys() - intact):
+        longest = _longest_spans(timelines)  # The timeline still knows the calls that are left.
+        for row in map(rows.__getitem__, changed):
+            carried["longest_call"][row] = longest.get(used[row].identity, 0.0)
     new = new._replace(
         functions=new.functions.replace(**carried),
         hits=old.hits and _lines_of(old.hits, intact - opaque, rows),
@@ -111,12 +116,16 @@ def _rewrite_tree(
 ) -> tuple[Tree, set[int]]:
     """The new tree, and the functions of its opaque nodes."""
     truncated = symbols.index(TRUNCATED_SYMBOL)
-    function = integers(truncated if index == TRUNCATED else index for index in tree.function)
+    function = tree.function
+    if TRUNCATED in function:
+        function = integers(truncated if index == TRUNCATED else index for index in function)
     tree = tree.replace(function=function)
     targets, parents, opaque, emptied = rewriter(symbols, tree)
-    places = integers(NOWHERE if node in emptied else to for node, to in enumerate(targets))
+    places = integers(targets)
+    for node in emptied:
+        places[node] = NOWHERE
     moved = {
-        metric.name: combined(metric, cells, places, tree.size)
+        metric.name: gathered(metric, cells, places, tree.size)
         for metric, cells in tree.metrics()
         if is_self_metric(metric)
     }
@@ -130,7 +139,7 @@ def _rewrite_tree(
 
 
 def _rewrite_timeline(timeline: TrackTimeline, rewriter: Rewriter) -> list[TrackTimeline]:
-    """Spans are a tree too, as the callers of each are among them. No rewriter is about scopes."""
+    """Rewrite the spans of calls as the tree that they form. Spans of scopes stay as they are."""
     if timeline.has_scopes:
         return [timeline]
     targets = rewriter(timeline.symbols, as_tree(timeline.spans)).targets
@@ -139,12 +148,12 @@ def _rewrite_timeline(timeline: TrackTimeline, rewriter: Rewriter) -> list[Track
 
 
 def _longest_spans(timelines: Iterable[TrackTimeline]) -> dict[Hashable, float]:
-    """By the track's id and the function's identity."""
+    """Map the identity of each function to the duration of its longest span."""
     found: dict[Hashable, float] = {}
-    for id, symbols, spans in timelines:
+    for _, symbols, spans in timelines:
         times = largest(spans.duration, spans.function, len(symbols))
         for symbol, time in zip(symbols, times, strict=True):
-            found[id, symbol.identity] = max(time, found.get((id, symbol.identity), 0.0))
+            found[symbol.identity] = max(time, found.get(symbol.identity, 0.0))
     return found
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from fastlsprof._model.data import SECONDS, ProfileData
 from fastlsprof._model.tracks import count_of
 
-from .causes import CALLS, TIME, Cause, Tracer
+from .causes import CALLS, TIME, Cause, CauseFinder
 from .compare import Comparison, difference
 from .patterns import matching
 
-TRACED = 3  # of the functions that break one rule
+MAX_EXPLAINED = 3  # how many of the functions that break one rule get their causes found
 
 
 class Rule(NamedTuple):
@@ -31,7 +31,7 @@ class Breach(NamedTuple):
     function: int | None  # an index of the comparison's changes, or None for the whole profile
     old: float
     new: float
-    causes: list[Cause]  # largest first; only the first TRACED breaches of a rule have any
+    causes: list[Cause]  # largest first; only the first MAX_EXPLAINED breaches have any
 
 
 class Outcome(NamedTuple):
@@ -64,19 +64,24 @@ def compare(old: ProfileData | None, new: ProfileData) -> Comparison:
 
 
 def check(rules: Iterable[Rule], comparison: Comparison) -> list[Outcome]:
-    """A rule that cannot be checked is a ValueError: NoSuchFunctionError, if its pattern is why."""
-    tracer = Tracer(comparison)
-    return [_check(rule, comparison, tracer) for rule in rules]
+    """Raises ValueError if a rule cannot be checked, or NoSuchFunctionError for its pattern."""
+    finder = CauseFinder(comparison)
+    return [_check(rule, comparison, finder) for rule in rules]
 
 
-def _check(rule: Rule, comparison: Comparison, tracer: Tracer) -> Outcome:
+def _check(rule: Rule, comparison: Comparison, finder: CauseFinder) -> Outcome:
     if obstacle := _obstacle(rule, comparison.old, comparison.new):
         raise ValueError(f"cannot check {rule.text}: {obstacle}")
     values = _values(rule, comparison)
     broken = [value for value in values if not rule.allows(*value[1:])]
     broken.sort(key=lambda value: value[1] - value[2])
     breaches = [
-        Breach(function, old, new, tracer.causes(rule.measure, function) if rank < TRACED else [])
+        Breach(
+            function,
+            old,
+            new,
+            finder.causes(rule.measure, function) if rank < MAX_EXPLAINED else [],
+        )
         for rank, (function, old, new) in enumerate(broken)
     ]
     return Outcome(rule, comparison, None if rule.pattern is None else len(values), breaches)
@@ -114,7 +119,7 @@ def _values(rule: Rule, comparison: Comparison) -> list[tuple[int | None, float,
         for row, symbol in enumerate(side.profile.whole.functions.symbol)
         if symbol in symbols
     }
-    field = "count" if rule.measure == CALLS else "total_time"
+    field = "calls" if rule.measure == CALLS else "total_time"
     changes = sorted((comparison.changes[index].label, index) for index in matched)
     return [
         (index, getattr(change.old, field), getattr(change.new, field))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import ProfileData, literal
 
 from .filter import Filter
 from .focus import focus as focused
@@ -13,7 +13,7 @@ from .patterns import NoSuchFunctionError
 
 
 def check(terms: Sequence[Any]) -> None:
-    """Raises ValueError for a name that no code can have."""
+    """Raise ValueError if a term of a filter is a name that no code can have."""
     if terms:
         Filter(terms, ())
 
@@ -26,7 +26,7 @@ def trim(
     focus: str | None = None,
     forgiving: bool = False,
 ) -> ProfileData:
-    """*terms* are a Filter's. If *forgiving*, a focus that never ran gets a note, and no error."""
+    """*terms* make a Filter. If *forgiving*, a focus that never ran is a note and no error."""
     if no_idle:  # first, since folding hides the waits
         profile = without_idle(profile)
     if terms:
@@ -36,4 +36,4 @@ def trim(
     except NoSuchFunctionError as error:
         if not forgiving:
             raise
-        return profile.noted("unfocused", f"--focus is ignored, as {error}.")
+        return profile.noted("unfocused", literal(f"--focus is ignored, as {error}."))

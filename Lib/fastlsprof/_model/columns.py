@@ -1,6 +1,6 @@
-"""Columns of figures, and arithmetic on whole columns.
+"""Columns of values, and arithmetic on whole columns.
 
-They keep a million rows small and quick. Being shared, none may change once it is made.
+Arrays keep a million rows small and quick. Tables share them, so none may change once it is made.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def integers(values: Iterable[int] = ()) -> array[int]:
-    """Bytes are taken for a finished column."""
+    """Make a column of integers, from numbers or from the bytes of such a column."""
     return array("q", values)
 
 
@@ -37,12 +37,12 @@ def add_up(column: array[Value], places: array[int], size: int) -> array[Value]:
 
 
 def largest(column: array[Value], places: array[int], size: int) -> array[Value]:
-    """The same with the largest of the values for each place, and at least 0."""
-    most = add_up(column[:0], places[:0], size)  # zeros
+    """Like add_up, but each place gets the largest of its values, and at least 0."""
+    maxima = add_up(column[:0], places[:0], size)  # zeros
     for value, place in zip(column, places, strict=True):
-        if place >= 0 and value > most[place]:
-            most[place] = value
-    return most
+        if place >= 0 and value > maxima[place]:
+            maxima[place] = value
+    return maxima
 
 
 def number(*keys: array[int], nested: bool = False) -> tuple[array[int], array[int]]:
@@ -61,7 +61,7 @@ def outermost(parents: array[int], keys: array[int], key_count: int) -> array[in
 
 
 def totals(parents: Sequence[int], own: array[Value]) -> array[Value]:
-    """For each node of a tree, its own value and those of all below it."""
+    """For each node of a tree, its own value added to those of all nodes below it."""
     total = own[:]
     for node in range(len(total) - 1, 0, -1):
         total[parents[node]] += total[node]

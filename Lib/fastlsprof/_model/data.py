@@ -18,31 +18,52 @@ SCOPES = "scopes"  # the rows are scopes
 TICKS = "ticks"  # only self times were counted; totals and the times of edges are estimates
 KINDS = EXACT, SAMPLED, SCOPES, TICKS
 
-SECONDS = "seconds"  # the unit of time, unless that is TICKS, whose rate is not known
+SECONDS = "seconds"  # The usual unit of time. The other is TICKS, whose rate is not known.
 ALL_TRACKS = "all threads"
+MAX_NAMES_IN_A_NOTE = 5
 
 
 class Note(NamedTuple):
-    """What every report must say about a profile.
+    """Something that every report must say about a profile.
 
-    A note's numbers stand apart from its words, so that a merge can add them up and say it once.
+    The numbers are kept apart from the words, so that a merge can add them up and say the note
+    once. Text that comes from the user goes through `literal` before it joins a template.
     """
 
-    code: str  # for code to go by, such as "truncated"
+    code: str  # identifies the kind of note, such as "truncated"
     template: str  # whole sentences, which may hold the fields that `text` fills in
-    number: int = 0
-    part: float = 0.0  # this and the next: of the samples, or for {share}, of the time
+    number: int = 0  # A merge adds it up for {number}, and keeps the largest for {largest}.
+    part: float = 0.0  # `part` of `whole` counts samples for {samples}, and time for {share}.
     whole: float = 0.0
+    names: tuple[tuple[str, int], ...] = ()  # for {names}: each with its count, the largest first
 
     @property
     def text(self) -> str:
         share = max(self.part, 0) / self.whole if self.whole > 0 else 0
-        return (
-            self.template.replace("{number}", f"{self.number:,}")
+        return "{".join(
+            piece.replace("{number}", f"{self.number:,}")
+            .replace("{largest}", f"{self.number:,}")
             .replace("{s}", "s" * (self.number != 1))
             .replace("{samples}", f"{self.part:,.0f} of {self.whole:,.0f} samples")
             .replace("{share}", f"{share:.1%} of the recorded time")
+            .replace("{names}", self._listed_names())
+            for piece in self._without_empty_clause().split("{{")
         )
+
+    def _without_empty_clause(self) -> str:
+        """The clause from {unless 0} to the final period is only said if there is a number."""
+        start, field, clause = self.template.partition(" {unless 0}")
+        return start + (clause if self.number or not field else ".")
+
+    def _listed_names(self) -> str:
+        listed, rest = self.names[:MAX_NAMES_IN_A_NOTE], len(self.names[MAX_NAMES_IN_A_NOTE:])
+        text = ", ".join(repr(name) + f" ({n:,} times)" * (n > 1) for name, n in listed)
+        return f"{text} and {rest:,} more" if rest else text
+
+
+def literal(text: str) -> str:
+    """Escape text for a note's template, so that a route such as /page/{number} stays as it is."""
+    return text.replace("{", "{{")
 
 
 SAMPLES_DROPPED = "samples-dropped"
@@ -54,12 +75,12 @@ class SourceFile(NamedTuple):
     """What a file held when it was recorded."""
 
     file: str
-    digest: str  # or one of the two below
+    digest: str  # or CHANGED, or UNKNOWN
     text: str = ""  # only of code that has no file, such as a cell
 
 
-CHANGED = "changed"  # while the program was running
-UNKNOWN = "unknown"  # to one of the profiles that were merged
+CHANGED = "changed"  # The file changed while the program was running.
+UNKNOWN = "unknown"  # One of the merged profiles has lines of the file, but no digest of it.
 
 
 class Info(NamedTuple):
@@ -75,7 +96,7 @@ class Info(NamedTuple):
     sources: tuple[SourceFile, ...] = ()
     started: float = 0.0  # in seconds since the epoch, or 0 if that is not known
     duration: float = 0.0  # the seconds from then to the end of the recording
-    threshold: float | None = None  # with a timeline: it has every call that was longer than this
+    threshold: float | None = None  # The timeline has every call longer than this; None if none.
 
     @property
     def sampled(self) -> bool:
@@ -127,7 +148,7 @@ class ProfileData:
         )
 
     def in_process(self, process: str, pid: int = 0) -> ProfileData:
-        """Say whose its tracks are, which keeps them apart from another process's in a merge."""
+        """Name the process of every track, so that a merge keeps it apart from other processes."""
 
         def moved(part: Any) -> Any:
             return part._replace(id=part.id._replace(process=process, pid=pid))

@@ -10,7 +10,7 @@ from .tables import CALLS_AND_TIMES, EdgeTable, FunctionTable, HitTable, LineCal
 from .tracks import Track
 from .trees import sums_by, track_from_tree, tree_of_lines
 
-_ROUNDING = 1e-9  # of a function's time
+_ROUNDING = 1e-9  # as a share of a function's time
 
 
 def has_lines(track: Track) -> bool:
@@ -25,7 +25,7 @@ def files_with_lines(track: Track) -> set[str]:
 
 
 def line_tables(track: Track) -> tuple[HitTable, LineCallTable]:
-    """Of a track that has lines."""
+    """The lines of a track that has some, and the calls from them. Samples are summed into both."""
     if track.hits is not None and track.line_calls is not None:
         return track.hits, track.line_calls
     lines = track.lines
@@ -59,7 +59,7 @@ def by_line(profile: ProfileData) -> ProfileData | None:
 
 
 def _split_tree(track: Track, lines: LineTable) -> Track:
-    """Time that is on no line, as in a folded function, goes by the function's first."""
+    """Time that is on no line, as in a folded function, goes to the function's first line."""
     numbers = integers(
         line or (track.functions.symbol[index].line if index >= 0 else 0)
         for index, line in lines.rows("function", "line")

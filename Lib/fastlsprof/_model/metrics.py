@@ -13,19 +13,24 @@ COUNT, TIME, BYTES = "count", "time", "bytes"  # A time is in the profile's unit
 
 
 class Metric(NamedTuple):
-    name: str  # of its column, its field in files and its attribute of Function; it never changes
+    name: str  # names its column, its field in files and its attribute of Function, for good
     unit: str
     label: str  # what a sentence calls it
     sort_keys: tuple[str, ...] = ()  # The first is the name of the order.
     is_maximum: bool = False  # Rows combine by their largest value, and not by their sum.
-    total_of: str = ""  # the metric of a frame itself, which this sums over all below the frame
+    total_of: str = ""  # the self metric that this one sums over a frame and all frames below it
     raw_of: str = ""  # the metric that this is the uncompensated value of
 
-    # The rest is for an optional metric, which gets a column of its own wherever it was recorded.
+    # A metric with a heading is optional: reports give it a column wherever it was recorded.
     heading: str = ""
-    option: str = ""  # that records it: a flag of the command line, and a keyword of Profile
+    option: str = ""  # the flag of the command line, and keyword of Profile, that records it
     rank: int = 2  # Where the terminal is narrow, the column with the highest rank goes first.
     legend: str = ""
+    is_compared: bool = True  # whether a diff lists its changes
+
+    @property
+    def plural(self) -> str:
+        return self.label.removesuffix("s") + "s"
 
     @property
     def typecode(self) -> str:
@@ -34,7 +39,6 @@ class Metric(NamedTuple):
 
 _RESUMES = "Each resume of a coroutine is a call. Suspended time is not in self or total."
 
-# In the order of the fields of the data formats.
 METRICS = {
     metric.name: metric
     for metric in (
@@ -53,6 +57,7 @@ METRICS = {
             is_maximum=True,
             heading="longest",
             option="timeline",
+            is_compared=False,
         ),
         Metric(
             "suspended_time",
@@ -72,6 +77,7 @@ METRICS = {
             heading="invocations",
             option="awaits",
             rank=3,
+            is_compared=False,
         ),
         Metric("raw_self_time", TIME, "raw self time", raw_of="self_time"),
         Metric("raw_total_time", TIME, "raw total time", raw_of="total_time"),
@@ -79,11 +85,17 @@ METRICS = {
 }
 
 
+def optional_groups() -> list[list[Metric]]:
+    """The optional metrics in the order of their columns, grouped by option, with counts first."""
+    groups: dict[str, list[Metric]] = {}
+    for metric in METRICS.values():
+        if metric.heading:
+            groups.setdefault(metric.option or metric.name, []).append(metric)
+    return [sorted(group, key=lambda metric: metric.unit != COUNT) for group in groups.values()]
+
+
 def optional_metrics() -> list[Metric]:
-    """In the order of their columns: those of one option side by side, with a count first."""
-    metrics = [metric for metric in METRICS.values() if metric.heading]
-    options = [metric.option for metric in metrics]
-    return sorted(metrics, key=lambda metric: (options.index(metric.option), metric.unit != COUNT))
+    return [metric for group in optional_groups() for metric in group]
 
 
 def metric_to_sort_by(key: object) -> Metric | None:
@@ -91,5 +103,5 @@ def metric_to_sort_by(key: object) -> Metric | None:
 
 
 def is_self_metric(metric: Metric) -> bool:
-    """Whether it belongs to a frame itself, and so passes to the caller if the frame is folded."""
+    """Whether a metric belongs to one frame, and so passes to the caller if that is folded."""
     return any(other.total_of == metric.name for other in METRICS.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-# Bound now, as a recorder asks in the middle of a program, which may have put mocks in their place.
+# These are bound at import, because the program may have mocked them by the time a recorder asks.
 from os.path import abspath, dirname, splitext
 from posixpath import normpath
 
@@ -21,7 +21,7 @@ else:
 
 COMMAND_FILE = "<command>"  # the code after -c
 CELL = "Cell In["  # how the file of a notebook's cell begins
-# Names in angle brackets for code that a person typed.
+# Names in angle brackets for code that was entered at a prompt.
 _INTERACTIVE = ("<stdin", "<python-input-", "<ipython-input-", "<console>", "<timed ", "<doctest ")
 _FROZEN = "<frozen "
 _USUAL_LIBRARY_FOLDER = (
@@ -43,18 +43,18 @@ STANDARD_LIBRARY = dirname(getattr(os, "__file__", ""))
 
 
 def is_module_name(text: str) -> bool:
-    """Any other text is taken for a path."""
+    """Whether text is a dotted name. A filter takes any other text for a path."""
     parts = text.split(".")
     return not text.endswith(".py") and all(part and f"_{part}".isidentifier() for part in parts)
 
 
 def is_fileless(file: str) -> bool:
-    """Whether it is a name for code, and no path."""
+    """Whether *file* is only a name for some code, such as <string>, and not a path."""
     return file.startswith(("<", CELL))
 
 
 def is_generated(file: str) -> bool:
-    """Whether a program wrote the code, as for a dataclass. It is on the side of its caller."""
+    """Whether a program wrote the code, as for a dataclass. It counts as its caller's."""
     written = _FROZEN, COMMAND_FILE, *_INTERACTIVE
     return file.startswith("<") and file.endswith(">") and not file.startswith(written)
 
@@ -100,14 +100,14 @@ def _containing(file: str, folders: Sequence[Folder]) -> list[tuple[Folder, str]
 
 
 def _likely_folders(file: str) -> list[Folder]:
-    """For a profile that does not say, such as cProfile's."""
+    """Guess the folders for a profile that does not list them, such as cProfile's."""
     usual = re.match(_USUAL_LIBRARY_FOLDER, file)
     paths = usual and usual[0], STANDARD_LIBRARY
     return [OUR_PACKAGE, *(Folder(path, True) for path in paths if path)]
 
 
 def is_of_windows(path: str) -> bool:
-    """Whether it begins with a drive or a share, and so its case means nothing."""
+    """Whether a path begins with a drive or a share, so that its case means nothing."""
     return path[1:3] in (":/", ":\\") or path.startswith(("//", "\\\\"))
 
 
@@ -119,5 +119,5 @@ def is_below(file: str, folder: str) -> bool:
 
 
 def normal_path(path: str) -> str:
-    """The same on every system, since a profile may come from another."""
+    """Normalise a path in the same way on every system, as a profile may come from another."""
     return normpath(path.replace("\\", "/")).rstrip("/")

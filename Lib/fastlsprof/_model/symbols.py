@@ -20,7 +20,7 @@ class Symbol(NamedTuple):
     line: int
     plain_name: str  # as in pstats
     variant: str = ""  # tells apart functions that have the same label
-    layer: str = ""  # this and the next two: of a scope
+    layer: str = ""  # Only a scope has a layer, a phase and `subtract`.
     phase: str = ""
     subtract: int = 0
 
@@ -33,7 +33,7 @@ class Symbol(NamedTuple):
 
 
 def without_source(name: str) -> Symbol:
-    """A builtin, or time that is no function's."""
+    """The symbol of a builtin, or of time that belongs to no function."""
     return Symbol(name, BUILTIN_FILE, 0, name)
 
 
@@ -48,19 +48,19 @@ AWAIT = without_source("<await>")
 
 
 def is_module(symbol: Symbol) -> bool:
-    """Whether it is the body of a module or script, as opposed to a string that was run."""
+    """Whether a symbol is the body of a module or script, and not of a string that was run."""
     file = symbol.file
     has_file = not is_fileless(file) or file.startswith("<frozen ")
     return symbol.plain_name == "<module>" and has_file
 
 
 def is_python(symbol: Symbol) -> bool:
-    """Neither a builtin nor a frame of C code, whose file is that of its shared library."""
+    """Whether a symbol is neither a builtin nor a C function, whose file is a shared library."""
     return symbol.line > 0 or symbol.file.endswith((".py", ">"))
 
 
 def is_ours(symbol: Symbol, folders: Sequence[Folder]) -> bool:
-    """Whether it is a function of fastlsprof, in Python or in C."""
+    """Whether a symbol is a function of fastlsprof, in Python or in C."""
     if symbol.file == BUILTIN_FILE:
         return "fastlsprof." in symbol.name
     return is_profiler(symbol.file, folders)
@@ -86,7 +86,7 @@ def kept_apart(symbols: Iterable[Symbol]) -> list[Symbol]:
 def used_symbols(
     symbols: Sequence[Symbol] | Mapping[int, Symbol], keys: Sequence[int]
 ) -> tuple[list[Symbol], array[int]]:
-    """The symbols that a column refers to, and that column for a list of those alone."""
+    """The symbols that a column refers to, and the column renumbered for that list."""
     rows: dict[int, int] = {}
     column = integers(rows.setdefault(key, len(rows)) if key >= 0 else key for key in keys)
     return [symbols[key] for key in rows], column

@@ -6,14 +6,14 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from .columns import add_up, floats, integers, largest, number, take
-from .metrics import METRICS, Metric
+from .metrics import METRICS, Metric, optional_groups
 from .symbols import Symbol
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Self
 
-# In a tree's column `function`, in place of a row of the function table.
+# A tree's column `function` holds either a row of the function table, or one of these markers.
 ROOT = -1
 TRUNCATED = -2  # all that was called from the parent node after the node budget ran out
 PRUNED = -3  # all children of the parent node that an output had no room for
@@ -32,7 +32,7 @@ class Table:
 
     @classmethod
     def from_buffers(cls, buffers: Mapping[str, memoryview], **columns: Any) -> Self:
-        """From what C hands over. *columns* are added to that, or take the place of some."""
+        """Copy the columns that C hands over. *columns* are added, or replace some of them."""
         arrays = {name: array(view.format, view.tobytes()) for name, view in buffers.items()}
         return cls(**arrays | columns)
 
@@ -72,14 +72,20 @@ class Table:
         return counts
 
     def metrics(self) -> list[tuple[Metric, array[Any]]]:
-        """Those that were recorded, each with its column."""
+        """The metrics that were recorded, each with its column."""
         return [(METRICS[name], vars(self)[name]) for name in METRICS if name in vars(self)]
+
+    def optional_columns(self) -> list[dict[Metric, array[Any]]]:
+        """The columns of each group of optional metrics in which some value is not 0."""
+        recorded = dict(self.metrics())
+        groups = ({m: recorded[m] for m in group if m in recorded} for group in optional_groups())
+        return [columns for columns in groups if any(map(any, columns.values()))]
 
     def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(getattr(self, name) for name in names), strict=True)
 
     def replace(self, **columns: Any) -> Self:
-        """None takes a column away."""
+        """Return a table with some columns added or replaced. None removes a column."""
         return type(self)(**vars(self) | columns)
 
     def take(self, rows: Sequence[int]) -> Self:
@@ -88,7 +94,7 @@ class Table:
         )
 
     def with_row(self, **row: Any) -> Self:
-        """The new row has 0 in each column that is not named."""
+        """Return a table with one more row, which has 0 in each column that is not named."""
         return type(self)(
             **{
                 name: cells + _column(name, [row.get(name, 0)])
@@ -110,10 +116,10 @@ class Table:
 
     def sums(self, places: array[int], size: int) -> dict[str, Any]:
         """The column of each metric, once every row has been added to the row at its place."""
-        return {m.name: combined(m, cells, places, size) for m, cells in self.metrics()}
+        return {m.name: gathered(m, cells, places, size) for m, cells in self.metrics()}
 
     def combined(self) -> Self:
-        """Rows with equal keys become one. So do nodes whose parents are alike."""
+        """Add up the rows that have equal keys. In a tree, add up the nodes of equal paths."""
         keys, is_tree = [getattr(self, key) for key in self.KEYS], "parent" in self.KEYS
         places, firsts = number(*keys, nested=is_tree)
         columns = {key: take(cells, firsts) for key, cells in zip(self.KEYS, keys, strict=True)}
@@ -122,7 +128,8 @@ class Table:
         return type(self)(**columns, **self.sums(places, len(firsts)))
 
 
-def combined(metric: Metric, cells: array[Any], places: array[int], size: int) -> array[Any]:
+def gathered(metric: Metric, cells: array[Any], places: array[int], size: int) -> array[Any]:
+    """A column with the sum, or the maximum, of the cells that go to each place."""
     return (largest if metric.is_maximum else add_up)(cells, places, size)
 
 
@@ -166,7 +173,7 @@ class LineTable(TreeTable):
 
 
 class HitTable(Table):
-    """Each line that ran. Its self time leaves out the calls that have a row of their own."""
+    """A row for each line that ran. A line's self time leaves out the callees that have rows."""
 
     KEYS = "function", "line"
     function: array[int]

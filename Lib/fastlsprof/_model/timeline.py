@@ -1,4 +1,4 @@
-"""The timeline: when the longest calls and scopes happened, as one proper nesting for each row."""
+"""The timeline: when the longest calls and scopes happened, as spans that nest properly."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ class TrackTimeline(NamedTuple):
 
 
 def timeline_of(id: TrackId, symbols: Sequence[Symbol], spans: SpanTable) -> list[TrackTimeline]:
-    """With only the symbols that are used. The list is empty if there are no spans."""
+    """A timeline with only the symbols that its spans use, in a list that is empty without any."""
     used, function = used_symbols(symbols, spans.function)
     return [TrackTimeline(id, used, spans.replace(function=function))] if used else []
 
 
 def with_suffixes(timelines: Iterable[TrackTimeline]) -> Iterator[tuple[TrackTimeline, str]]:
-    """Each, with the words after its track's name that tell it from the track's others."""
+    """Pair each timeline with the suffix that tells it from the other timelines of its track."""
     seen: dict[tuple[str, bool], int] = {}
     for timeline in timelines:
         key = timeline.id.name, timeline.has_scopes
@@ -46,7 +46,7 @@ def shifted(timeline: TrackTimeline, seconds: float) -> TrackTimeline:
 
 
 def as_tree(spans: SpanTable) -> TreeTable:
-    """Span n is node n + 1."""
+    """The spans as a call tree, in which span n is node n + 1."""
     parents, own, path = [-1], floats([0.0, *spans.duration]), [0]
     for node, (depth, duration) in enumerate(spans.rows("depth", "duration"), 1):
         parents.append(path[depth])
@@ -58,7 +58,7 @@ def as_tree(spans: SpanTable) -> TreeTable:
 
 
 def thinned(spans: SpanTable, stays: Iterable[bool]) -> SpanTable:
-    """Without the spans that do not stay. Their callees rise."""
+    """Drop the spans for which *stays* is false, and move their callees up to fill the gap."""
     rows, depths = [], integers()
     above = [0]  # for each old depth, how many of the spans that enclose it stay
     for row, (depth, kept) in enumerate(zip(spans.depth, stays, strict=True)):

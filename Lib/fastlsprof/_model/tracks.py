@@ -1,4 +1,4 @@
-"""Tracks: the tables of one thread, task or greenlet, whose they are, and how they add up."""
+"""Tracks: the tables of one thread, task or greenlet, their identity, and how they add up."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ Tags = tuple[tuple[str, str], ...]  # pairs of key and value, sorted, with no ke
 
 
 class TrackId(NamedTuple):
-    """Whose a track is. A thread has a track for each set of tags that it ran under."""
+    """The owner of a track. A thread has a track for each set of tags that it ran under."""
 
     thread: str = ""
-    task: str = ""  # where the recorder follows contexts, and not threads
-    process: str = ""  # this and the next: where a profile has several processes
+    task: str = ""  # set in place of `thread` where the recorder follows contexts
+    process: str = ""  # `process` and `pid` are set where a profile has several processes.
     pid: int = 0
     tags: Tags = ()
 
@@ -36,7 +36,7 @@ class TrackId(NamedTuple):
 
     @property
     def name(self) -> str:
-        """What people know it by. Nothing may take this text apart again."""
+        """The name that reports show. Code must use the fields, and never parse this."""
         name = self.task or self.thread
         if self.process:
             return f"{self.process_name}: {name}"
@@ -48,8 +48,8 @@ class Track(NamedTuple):
     functions: FunctionTable
     edges: EdgeTable
     tree: TreeTable | None = None
-    lines: LineTable | None = None  # of samples
-    hits: HitTable | None = None  # this and the next: with lines=True
+    lines: LineTable | None = None  # only a sampler records this
+    hits: HitTable | None = None  # `hits` and `line_calls` come from Profile(lines=True).
     line_calls: LineCallTable | None = None
 
     @property
@@ -57,7 +57,7 @@ class Track(NamedTuple):
         return self.id.name
 
     def tables(self) -> dict[str, Table]:
-        """Those that it has."""
+        """The tables that this track has, by name."""
         return {name: table for name in TABLES if (table := getattr(self, name)) is not None}
 
 
@@ -76,19 +76,19 @@ def empty_track(id: TrackId) -> Track:
 
 
 def count_of(track: Track) -> int:
-    """All of its calls, or all of its samples."""
+    """The number of calls in a track, or else of samples."""
     return sum(track.functions.calls or track.functions.self_samples or ())
 
 
 def add_tracks(id: TrackId, tracks: Sequence[Track]) -> Track:
-    """The sum has a tree, or lines, only if each of the tracks has them."""
+    """Add tracks up. The sum has a tree, or lines, only if each of the tracks has them."""
     if len(tracks) == 1:
         return tracks[0]._replace(id=id)
     return _sum(id, tracks) if tracks else empty_track(id)
 
 
 def add_alike(tracks: Iterable[Track]) -> list[Track]:
-    """Tracks with the same id become one."""
+    """Add up the tracks that have the same id."""
     alike: dict[TrackId, list[Track]] = {}
     for track in tracks:
         alike.setdefault(track.id, []).append(track)
@@ -121,7 +121,7 @@ def _sum(id: TrackId, tracks: Sequence[Track]) -> Track:
 
 
 def _add_tables(tables: Sequence[Table], moves: Sequence[Sequence[int]]) -> Table:
-    """Keys are renumbered for the sum, so that the rows of all tables can stand together."""
+    """Add tables up. Each of *moves* gives the rows in the sum of one table's functions."""
     renumbered, start = [], 0
     for table, move in zip(tables, moves, strict=True):
         new = dict.fromkeys(("function", "caller", "callee"), move)

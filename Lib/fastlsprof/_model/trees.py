@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from .columns import add_up, floats, integers, number, outermost, take, totals
 from .metrics import METRICS
 from .symbols import Symbol, used_symbols
-from .tables import EdgeTable, FunctionTable, LineTable, TreeTable, combined
+from .tables import EdgeTable, FunctionTable, LineTable, TreeTable, gathered
 from .tracks import Track, TrackId
 
 TYPE_CHECKING = False
@@ -33,7 +33,9 @@ def with_totals(tree: Tree) -> Tree:
 
 
 def subtree(tree: Tree, nodes: Sequence[int]) -> Tree:
-    """Those nodes alone, in order. The parent of each must be among them."""
+    """A tree of only the given nodes, which are in order and include the parent of each."""
+    if len(nodes) == tree.size:
+        return tree
     rows: Any = {node: row for row, node in enumerate(nodes)}
     part = tree.take(nodes)
     return part.replace(parent=take(rows, part.parent))
@@ -43,7 +45,7 @@ def sums_by(tree: TreeTable, groups: array[int], size: int) -> dict[str, Any]:
     """Add up the nodes of each group. Under recursion every call counts, but a total once."""
     outer = outermost(tree.parent, groups, size)
     sums = {
-        metric.name: combined(metric, cells, outer if metric.total_of else groups, size)
+        metric.name: gathered(metric, cells, outer if metric.total_of else groups, size)
         for metric, cells in tree.metrics()
     }
     return sums | {"primitive_calls": tree.calls and add_up(tree.calls, outer, size)}
@@ -57,7 +59,7 @@ def track_from_tree(id: TrackId, symbols: Sequence[Symbol], tree: TreeTable) -> 
     rows = [-1] * len(firsts)
     for row, node in enumerate(nodes):
         rows[pairs[node]] = row
-    values = sums_by(tree, take(rows, pairs), len(nodes))
+    values = sums_by(tree.replace(self_samples=None), take(rows, pairs), len(nodes))
     edges = EdgeTable(caller=take(callers, nodes), callee=take(tree.function, nodes), **values)
     return Track(id, functions, edges, tree)
 
@@ -68,7 +70,7 @@ def track_from_samples(
     stacks: LineTable,
     interval: float,
 ) -> Track | None:
-    """*stacks* has `self_samples`. None if there are no samples, apart from any at the root."""
+    """Derive a track from the `self_samples` of *stacks*. Return None if no frame has a sample."""
     stacks = with_totals(stacks.replace(self_samples=integers([0, *stacks.self_samples[1:]])))
     if not stacks.samples[0]:
         return None

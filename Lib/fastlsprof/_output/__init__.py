@@ -23,8 +23,9 @@ FILE = "file"  # its module has `encode`
 
 
 class Output:
-    """*needs* is the option that records what it shows, and *takes* has its keyword arguments.
+    """A view or a format.
 
+    *needs* is the option that records what it shows, and *takes* has its keyword arguments.
     *diff* is the module that shows a comparison in this format, with `render`.
     """
 
@@ -75,7 +76,7 @@ def format_for(path: AnyPath) -> str:
 
 
 def encode(profile: ProfileData, format: str, **settings: Any) -> bytes:
-    """A setting that is None is not given. Any other must be one that the format takes."""
+    """Return the content of a file. Each setting must be None, or one that the format takes."""
     if format not in FORMATS:
         raise ValueError(f"unknown format {format!r}: choose from {', '.join(FORMATS)}")
     output = OUTPUTS[format]

@@ -8,9 +8,8 @@ from functools import partial
 from typing import Any
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import labels_for
 from fastlsprof._model.metrics import METRICS, optional_metrics
-from fastlsprof._model.names import clean, display_name, has_source
+from fastlsprof._model.names import clean, display_name, has_source, labels_for
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._os.terminal import UNWRAPPED
 from fastlsprof._output import markdown
@@ -22,13 +21,17 @@ from .wording import amount_of, amounts, left_out, notes_of, wording_of
 Record = dict[str, Any]
 
 VERSION = 1
+_FIRST_FIELDS = (
+    *("name", "file", "line", "calls", "primitive_calls", "samples", "self_samples", "self_time"),
+    *("total_time", "longest_call", "suspended_time", "invocations", "raw_self_time"),
+    *("raw_total_time", "own", "layer", "phase", "variant"),
+)
 _FORMULA_SIGNS = "=", "+", "-", "@"
 
 
 def fields() -> list[str]:
-    """Where the rows are lines, their hits are in `calls`."""
-    metrics = (name for name in METRICS if name != "hits")
-    return ["name", "file", "line", *metrics, "own", "layer", "phase", "variant"]
+    """Fields keep their places, so new metrics go last. The hits of lines are in `calls`."""
+    return [name for name in dict.fromkeys([*_FIRST_FIELDS, *METRICS]) if name != "hits"]
 
 
 def encode_json(profile: ProfileData, **settings: Any) -> bytes:
@@ -63,12 +66,14 @@ class Listing:
     def _rows(self) -> Iterator[tuple[Record, str]]:
         """Each record, with the short place that the flat view gives it."""
         functions, info = self._profile.whole.functions, self._profile.info
-        names, metrics = fields(), functions.metrics()
+        names = fields()
+        metrics = [(m.name, cells) for m, cells in functions.metrics() if m.name in names]
         labels = labels_for(functions.symbol, info.folders)
         for row in shown_rows(functions, labels, self._order, self._limit)[0]:
             symbol = functions.symbol[row]
             record: Record = dict.fromkeys(names)
-            record.update({metric.name: cells[row] for metric, cells in metrics})
+            for name, cells in metrics:
+                record[name] = cells[row]
             record.update(name=display_name(symbol), own=has_source(symbol) and labels[row].own)
             if has_source(symbol):
                 record.update(file=clean(symbol.file), line=symbol.line or None)

@@ -18,14 +18,16 @@ NO_LINES = (
     "this profile has no lines: record one with fastlsprof --lines or --sample,"
     " Profile(lines=True) or Sampler()"
 )
-HOW_TO_MARK = 'Mark a region with fastlsprof.scope("name"), in a with statement or as a decorator.'
+HOW_TO_ADD_SCOPES = (
+    'Mark a region with fastlsprof.scope("name"), in a with statement or as a decorator.'
+)
 
 
 class Wording(NamedTuple):
     noun: str  # what the profile counts
     row: str  # what a row of the function table is
     kind: str  # what the amounts are, if that is not plain time
-    basis: str  # how the figures came about, if they are not exact
+    basis: str  # how the values came about, if they are not exact
     advice: str  # for an empty profile
     subject: str = "function"  # the title of the column of names
     all_idle: bool = False
@@ -66,7 +68,7 @@ def _by_kind(info: Info) -> Wording:
     row = "line" if info.by_line else "function"
     kind = "CPU time" if info.clock == "cpu" else ""
     if info.kind == SCOPES:
-        return Wording("call", "scope", kind, "", HOW_TO_MARK, "scope")
+        return Wording("call", "scope", kind, "", HOW_TO_ADD_SCOPES, "scope")
     if not info.sampled:
         return Wording("hit" if info.by_line else "call", row, kind, "", "")
     every = f"{info.interval:.4g} s" if info.interval >= 1 else f"{info.interval * 1e3:.4g} ms"
@@ -79,7 +81,7 @@ Amount = Callable[[float], str]
 
 
 def duration(seconds: float) -> str:
-    """Three digits and a unit."""
+    """A time as three digits and a unit."""
     if seconds < 0:  # a timer of the user's may run backwards
         return "-" + duration(-seconds)
     if seconds < 999.5e-9:
@@ -145,7 +147,7 @@ def amount_of(metric: Metric, value: float) -> str:
 
 
 def about_timeline(profile: ProfileData) -> str:
-    """Of a profile that has a timeline."""
+    """A sentence on what the timeline holds. The profile must have one."""
     scopes = sum(each.spans.size for each in profile.timeline if each.has_scopes)
     kept = counted(sum(each.spans.size for each in profile.timeline) - scopes, "call")
     if scopes:

@@ -36,7 +36,7 @@ class BadNesting:
 
     @property
     def path(self) -> tuple[str, ...]:
-        """Outermost first. Made on demand, as all the paths of a deep tree are quadratic."""
+        """The scopes' names, outermost first. To store every path would take quadratic memory."""
         names, node = [], self._node
         while node:
             index = self._tree.function[node]
@@ -77,7 +77,7 @@ class _Place:
     __slots__ = ("children", "layer", "outside", "parent", "phase", "returns", "self_time", "total")
 
     def __init__(self, parent: _Place | None = None, layer: str = "", phase: str = "") -> None:
-        self.parent: _Place = parent or self  # the top is its own
+        self.parent: _Place = parent or self  # The top place is its own parent.
         self.layer, self.phase = layer, phase
         # The nearest place above that is in another layer.
         self.outside: _Place = parent.outside if parent and parent.layer == layer else self.parent

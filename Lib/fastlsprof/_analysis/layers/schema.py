@@ -70,7 +70,7 @@ SchemaLike: TypeAlias = Schema | Mapping[str, Any] | str | os.PathLike[str] | No
 
 
 def resolve_schema(value: SchemaLike) -> Schema:
-    """None gives the schema that accepts any nesting."""
+    """Make a Schema of any form that the API takes. None gives one that accepts any nesting."""
     if value is None:
         return Schema()
     if isinstance(value, Schema):

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from fastlsprof._analysis.causes import CALLS, Cause
 from fastlsprof._analysis.compare import Comparison
-from fastlsprof._analysis.rules import TRACED, Breach, Outcome
+from fastlsprof._analysis.rules import MAX_EXPLAINED, Breach, Outcome
 from fastlsprof._model.names import clean
 from fastlsprof._output.wording import Amount, amounts, counted, growth, signed
 
 CAUSES_SHOWN = 3
-_OTHER_WAYS_SHOWN = 2  # from one place, after its largest
-_MINOR = 0.02  # of the largest cause
+_OTHER_WAYS_SHOWN = 2  # further chains of calls from one place, after the largest
+_MINOR = 0.02  # A cause below this share of the largest is not shown.
 _LONGEST_CHAIN = 4
 
 
@@ -22,7 +22,7 @@ def headline(outcomes: Sequence[Outcome]) -> str:
 
 
 def explain_all(outcomes: Sequence[Outcome]) -> list[str]:
-    """The broken rules come first."""
+    """Explain every outcome, beginning with the rules that are broken."""
     ordered = sorted(outcomes, key=lambda outcome: not outcome.breaches)
     return [line for outcome in ordered for line in explain(outcome)]
 
@@ -35,12 +35,12 @@ def explain(outcome: Outcome) -> list[str]:
         return [f"Holds: {clean(rule.text)}" + (about and f", for {about}")]
     lines = [f"Broken: {clean(rule.text)}" + (about and f", by {len(breaches):,} of {about}")]
     told = None
-    for breach in breaches[:TRACED]:
+    for breach in breaches[:MAX_EXPLAINED]:
         # One query, say, passes through several functions of one name.
         story = breach.new - breach.old, [cause.chain[:2] for cause in breach.causes]
         lines += _about_breach(outcome, breach._replace(causes=[]) if story == told else breach)
         told = story
-    if rest := breaches[TRACED:]:
+    if rest := breaches[MAX_EXPLAINED:]:
         lines.append(f"  and {counted(len(rest), 'more function')}")
     return lines
 

@@ -8,6 +8,7 @@ from fastlsprof._analysis.causes import CALLS, Cause
 from fastlsprof._analysis.compare import Change, Comparison, Values
 from fastlsprof._analysis.rules import Outcome
 from fastlsprof._model.data import ProfileData
+from fastlsprof._model.metrics import Metric, optional_metrics
 from fastlsprof._model.names import display_name, has_source
 from fastlsprof._model.tracks import count_of
 
@@ -17,6 +18,7 @@ VERSION = 1
 def render(comparison: Comparison, outcomes: Sequence[Outcome], limit: int | None) -> str:
     old, new = comparison.old, comparison.new
     changes = sorted(comparison.changes, key=lambda c: (-abs(c.time), -abs(c.calls), c.label))
+    metrics = [metric for metric in optional_metrics() if metric.is_compared]
     document = {
         "version": VERSION,
         "passed": not any(outcome.breaches for outcome in outcomes),
@@ -24,7 +26,9 @@ def render(comparison: Comparison, outcomes: Sequence[Outcome], limit: int | Non
         "new": _profile(new),
         "rules": list(map(_rule, outcomes)),
         "functions": [
-            _function(c) | {"old": _values(c.old, old), "new": _values(c.new, new)} for c in changes
+            _function(c)
+            | {"old": _values(c.old, old, metrics), "new": _values(c.new, new, metrics)}
+            for c in changes
         ],
     }
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
@@ -54,9 +58,12 @@ def _function(change: Change) -> dict[str, Any]:
     return {"name": display_name(symbol), "file": file, "line": line}
 
 
-def _values(values: Values, profile: ProfileData) -> dict[str, Any] | None:
+def _values(values: Values, profile: ProfileData, metrics: list[Metric]) -> dict[str, Any] | None:
+    if not values.present:
+        return None
     times = {"self_time": values.self_time, "total_time": values.total_time}
-    return _counts(values.count, profile) | times if values.present else None
+    optional = {m.name: values.of(m) for m in metrics if m.name in vars(values.functions)}
+    return _counts(values.calls, profile) | times | optional
 
 
 def _rule(outcome: Outcome) -> dict[str, Any]:

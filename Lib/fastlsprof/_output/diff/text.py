@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter, methodcaller
 from typing import NamedTuple
 
-from fastlsprof._analysis.compare import Change, Comparison, difference
+from fastlsprof._analysis.compare import Change, Comparison, Values, difference
 from fastlsprof._analysis.rules import Outcome
 from fastlsprof._model.data import TICKS
-from fastlsprof._model.labels import Label
-from fastlsprof._model.metrics import COUNT, Metric, optional_metrics
-from fastlsprof._model.names import clean
+from fastlsprof._model.metrics import Metric, optional_metrics
+from fastlsprof._model.names import Label, clean
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._model.tracks import count_of
 from fastlsprof._os.terminal import BOLD, DIM, GREEN, PLAIN, RED, UNSTYLED, UNWRAPPED, YELLOW, Style
@@ -30,7 +30,8 @@ from .explanation import explain_all
 
 _OVERHEAD = Label(OVERHEAD.name)
 
-Listing = tuple[str, list[Change], Callable[[Sequence[Change]], list[Column]]]  # a title first
+# A section's title, all of its changes, and what makes the columns for those that are shown.
+SectionPlan = tuple[str, list[Change], Callable[[Sequence[Change]], list[Column]]]
 
 
 class Section(NamedTuple):
@@ -44,7 +45,7 @@ class Section(NamedTuple):
 def render(
     comparison: Comparison, outcomes: Sequence[Outcome], limit: int | None, style: Style = UNSTYLED
 ) -> str:
-    """The limit holds for each of the lists."""
+    """*limit* applies to each section by itself."""
     lines = [*explain_all(outcomes), ""] if outcomes else []
     lines += summary(comparison, style)
     for section in sections(comparison, limit):
@@ -73,7 +74,7 @@ def summary(comparison: Comparison, style: Style = UNWRAPPED) -> Iterator[str]:
         advice = "compare only calls" if exact else "the times may not be comparable"
         yield from style.prose(f"The clocks differ ({clocks}), so {advice}.", YELLOW)
     for metric in _further_metrics(comparison, sides=1):
-        yield from style.prose(f"Only one has {metric.label}s, so those are not compared.", YELLOW)
+        yield from style.prose(f"Only one has {metric.plural}, so those are not compared.", YELLOW)
     time = difference(old.total_time, new.total_time)
     relative = growth(old.total_time, new.total_time) if time else ""
     change = signed(own, time) + (relative and f" ({relative})")
@@ -87,7 +88,7 @@ def summary(comparison: Comparison, style: Style = UNWRAPPED) -> Iterator[str]:
 
 
 def sections(comparison: Comparison, limit: int | None) -> Iterator[Section]:
-    """The lists that are not empty."""
+    """The sections that have any changes to list."""
     own, total = _amounts(comparison)
     was, now = wording_of(comparison.old.info), wording_of(comparison.new.info)
     exact = comparison.exact
@@ -98,10 +99,14 @@ def sections(comparison: Comparison, limit: int | None) -> Iterator[Section]:
     appeared = [c for c in changes if not c.old.present]
     vanished = [c for c in changes if not c.new.present]
     retimed = [c for c in changes if c.time or c.total_time]
-    lists: list[Listing] = [
+    lists: list[SectionPlan] = [
         ("Changes in self time", retimed, partial(_time_columns, own, total)),
         *(_about_metric(metric, changes) for metric in _further_metrics(comparison, sides=2)),
-        (f"Changes in {now.counts}", recounted, partial(_columns_of, "count", "{:,}".format)),
+        (
+            f"Changes in {now.counts}",
+            recounted,
+            partial(_columns_of, attrgetter("calls"), "{:,}".format),
+        ),
         (f"New {now.row}s", appeared, partial(_lone_columns, own, total, now.counts)),
         (f"Vanished {was.row}s", vanished, partial(_lone_columns, own, total, was.counts)),
     ]
@@ -120,19 +125,17 @@ def _amounts(comparison: Comparison) -> tuple[Amount, Amount]:
 
 
 def _further_metrics(comparison: Comparison, sides: int) -> Iterator[Metric]:
-    """The optional amounts that add up, and that so many of the two profiles have."""
+    """The optional metrics that a diff lists, and that exactly *sides* of the profiles have."""
     tables = [vars(side.profile.whole.functions) for side in comparison.sides]
     for metric in optional_metrics():
         recorded = sum(metric.name in table for table in tables)
-        if recorded == sides and metric.unit != COUNT and not metric.is_maximum:
+        if recorded == sides and metric.is_compared:
             yield metric
 
 
-def _about_metric(metric: Metric, changes: Sequence[Change]) -> Listing:
-    changed = sorted(
-        (c for c in changes if c.of(metric.name)), key=lambda c: -abs(c.of(metric.name))
-    )
-    columns = partial(_columns_of, metric.name, partial(amount_of, metric))
+def _about_metric(metric: Metric, changes: Sequence[Change]) -> SectionPlan:
+    changed = sorted((c for c in changes if c.of(metric)), key=lambda c: -abs(c.of(metric)))
+    columns = partial(_columns_of, methodcaller("of", metric), partial(amount_of, metric))
     return f"Changes in {metric.label}", changed, columns
 
 
@@ -156,9 +159,11 @@ def _time_columns(own: Amount, total: Amount, changes: Sequence[Change]) -> list
     ]
 
 
-def _columns_of(field: str, amount: Amount, changes: Sequence[Change]) -> list[Column]:
-    olds, news = [c.old.of(field) for c in changes], [c.new.of(field) for c in changes]
-    differences = [c.of(field) for c in changes]
+def _columns_of(
+    value: Callable[[Values], float], amount: Amount, changes: Sequence[Change]
+) -> list[Column]:
+    olds, news = [value(c.old) for c in changes], [value(c.new) for c in changes]
+    differences = [new - old for old, new in zip(olds, news, strict=True)]
     return [
         Column("change", [signed(amount, each) for each in differences], 0, _tints(differences)),
         Column("%", list(map(growth, olds, news)), 1),
@@ -174,5 +179,5 @@ def _lone_columns(
     return [
         Column("self", [own(side.self_time) for side in sides], 0),
         Column("total", [total(side.total_time) for side in sides], 2),
-        Column(counts, [f"{side.count:,}" for side in sides], 1),
+        Column(counts, [f"{side.calls:,}" for side in sides], 1),
     ]

@@ -22,7 +22,7 @@ def encode(profile: ProfileData, lines: bool = False) -> bytes:
     texts = [_text(frame) for frame in frames]
 
     def weight(nanoseconds: int) -> int:
-        """From the time, so that shares stay true where intervals were mixed."""
+        """Derive samples from the time, so that shares stay true where intervals were mixed."""
         return max(1, round(nanoseconds / unit)) if unit else nanoseconds
 
     return b"".join(

@@ -27,7 +27,7 @@ def encode(profile: ProfileData) -> bytes:
         return _nested(field, _number(1, string(kind)), _number(2, string(unit)))
 
     time = "cpu" if info.clock == "cpu" else "time", "nanoseconds"
-    # The last is the default.
+    # pprof shows the last sample type by default.
     fields = [value_type(_SAMPLE_TYPE, words.counts, "count"), value_type(_SAMPLE_TYPE, *time)]
     if info.sampled:
         fields += [value_type(_PERIOD_TYPE, *time), _number(_PERIOD, round(info.interval * 1e9))]

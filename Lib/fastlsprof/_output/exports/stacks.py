@@ -4,7 +4,7 @@ Each stack repeats its ancestors, so their size is not linear in the tree's. Wha
 is folded into a frame that says so, and the times still add up.
 """
 
-from collections import Counter
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -99,12 +99,12 @@ def stacks_of(
 
 def _frames(tracks: Sequence[Track], folders: Sequence[Folder]) -> dict[Hashable, Frame]:
     symbols = {symbol.identity: symbol for track in tracks for symbol in track.functions.symbol}
-    taken = Counter[Frame]()
+    taken: dict[Frame, int] = {}
     frames = {}
     for identity, symbol in symbols.items():
         frame = _frame(symbol, folders)
-        taken[frame] += 1
-        frames[identity] = frame._replace(twin=f" #{taken[frame]}") if taken[frame] > 1 else frame
+        taken[frame] = number = taken.get(frame, 0) + 1
+        frames[identity] = frame._replace(twin=f" #{number}") if number > 1 else frame
     return frames
 
 
@@ -119,39 +119,44 @@ def _heaviest_paths(
     trees: Sequence[tuple[TreeTable, dict[int, Frame]]], budget: int, cost: Callable[[Frame], int]
 ) -> list[list[int]]:
     """For each tree, the nodes to keep. A parent comes first, weighing no less than its child."""
-    candidates, weights = [], []
+    owners, nodes, costs, weights = list[int](), list[int](), list[int](), list[float]()
     for index, (tree, frames) in enumerate(trees):
-        of_frames, costs = {function: cost(frame) for function, frame in frames.items()}, [0]
-        for node, depth in enumerate(depths_of(tree)[1:], 1):
-            function = tree.function[node]
-            costs.append(costs[tree.parent[node]] + of_frames[function])
-            if depth <= MAX_DEPTH:
-                candidates.append((index, node, costs[node]))
-                is_pinned = depth == 1 and frames[function] == _OVERHEAD
-                weights.append(float("inf") if is_pinned else tree.total_time[node])
+        of_frames, of_paths = {function: cost(frame) for function, frame in frames.items()}, [0]
+        for parent, function in zip(tree.parent[1:], tree.function[1:], strict=True):
+            of_paths.append(of_paths[parent] + of_frames[function])
+        depths, times = depths_of(tree), tree.total_time.tolist()
+        shallow = [node for node, depth in enumerate(depths) if 0 < depth <= MAX_DEPTH]
+        for node in shallow:
+            if depths[node] == 1 and frames[tree.function[node]] == _OVERHEAD:
+                times[node] = math.inf
+        owners += [index] * len(shallow)
+        nodes += shallow
+        costs += map(of_paths.__getitem__, shallow)
+        weights += map(times.__getitem__, shallow)
     wanted: list[list[int]] = [[] for _ in trees]
-    for row in heaviest(range(len(weights)), weights, MAX_PATHS):
-        index, node, size = candidates[row]
-        if (budget := budget - size) < 0:
+    for row in heaviest(range(len(nodes)), weights, MAX_PATHS):
+        if (budget := budget - costs[row]) < 0:
             break
-        wanted[index].append(node)
+        wanted[owners[row]].append(nodes[row])
     return wanted
 
 
 def _stacks(tree: TreeTable, frames: dict[int, Frame], used: dict[Frame, int]) -> Iterator[Stack]:
-    """Depth first. Each frame gets its number from *used*."""
+    """Yield the stack of each node, depth first. Each frame gets its number from *used*."""
     children, counts = children_of(tree), tree.calls or tree.self_samples
+    functions, times = tree.function, tree.self_time
     pending: list[tuple[int, tuple[int, ...]]] = [(0, ())]
     while pending:
         node, path = pending.pop()
         if node:
-            marker = _TOO_DEEP if len(path) == MAX_DEPTH else _TOO_LIGHT
-            path += (used.setdefault(frames.get(tree.function[node], marker), len(used)),)
-            yield Stack(path, counts[node], int(tree.self_time[node]))
+            if (frame := frames.get(functions[node])) is None:
+                frame = _TOO_DEEP if len(path) == MAX_DEPTH else _TOO_LIGHT
+            path += (used.setdefault(frame, len(used)),)
+            yield Stack(path, counts[node], int(times[node]))
         if node in children:
             pending += [(child, path) for child in reversed(children[node])]
 
 
 def as_lines(profile: ProfileData, lines: bool) -> ProfileData:
-    """With a frame for each line, if that is wanted. Only samples have a tree of lines."""
+    """The profile with a frame for each line, if *lines*. Only samples have a tree of lines."""
     return (lines and profile.info.sampled and by_line(profile)) or profile

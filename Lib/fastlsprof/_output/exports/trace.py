@@ -46,10 +46,8 @@ def _events(profile: ProfileData) -> Iterator[dict[str, object]]:
 
     # Viewers take the thread whose number is that of its process for the main one.
     for tid, ((id, symbols, spans), suffix) in enumerate(with_suffixes(profile.timeline), 1):
-        process, thread = (
-            id.process_name or info.title or "profile",
-            (id.task or id.thread) + suffix,
-        )
+        process = id.process_name or info.title or "profile"
+        thread = (id.task or id.thread) + suffix
         ids = {"pid": pids.setdefault(process, tid), "tid": tid}
         if ids["pid"] == tid:
             yield {"name": "process_name", "ph": "M", **ids, "args": {"name": clean(process)}}

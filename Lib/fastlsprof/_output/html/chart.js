@@ -31,7 +31,7 @@ class Chart {
   #colours = {};
   #inUse = null; // the pen parses each colour that it is given
 
-  // `top` is how far the lanes are scrolled.
+  // `top` is how far the tracks are scrolled.
   constructor(canvas, { from, to, top, width, height }, { matches, selected }) {
     Object.assign(this, { from, to, top, width, height, matches, selected });
     canvas.width = width * devicePixelRatio;
@@ -67,9 +67,9 @@ class Chart {
     this.#fill(this.#colour("hover"), this.x(time), this.top, 1, this.height);
   }
 
-  drawLane(lane) {
-    this.#fill(this.#colour("line"), 0, lane.bottom - 1, this.width, 1);
-    const rows = lane.rows.filter(
+  drawTrack(track) {
+    this.#fill(this.#colour("line"), 0, track.bottom - 1, this.width, 1);
+    const rows = track.rows.filter(
       ({ top, height }) => top + height >= this.top && top < this.top + this.height,
     );
     for (const { calls, top, height } of rows) if (height) this.#drawRow(calls, top, height);
@@ -94,7 +94,7 @@ class Chart {
         flush();
         run = null;
         this.#fill(this.#colour(colour), left, top, right - left - 1, height);
-        if (room === Lane.ROW_HEIGHT) this.#label(call, left, right);
+        if (room === TrackTimeline.ROW_HEIGHT) this.#label(call, left, right);
       } else if (run?.colour === colour && left <= run.right) {
         run.right = right;
       } else {

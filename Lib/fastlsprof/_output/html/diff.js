@@ -3,9 +3,10 @@
 const DATA = JSON.parse(byId("data").textContent);
 const wholeFor = () => null; // changes are shown in place of shares
 const byCalls = () => byId("measure").value === "calls";
-const amount = (figure) => (byCalls() ? plural(figure, DATA.noun) : formatTime(figure));
+const counted = (count) => plural(count, DATA.noun);
+const amount = (value) => (byCalls() ? counted(value) : formatTime(value));
 
-function changeOf({ figures: [was, now] }) {
+function changeOf({ values: [was, now] }) {
   if (was === now) return "no change";
   const sign = now > was ? "+" : "-";
   const size = Math.abs(now - was);
@@ -15,7 +16,7 @@ function changeOf({ figures: [was, now] }) {
 class DiffFlame extends Flame {
   box(place, depth, pixels) {
     const box = super.box(place, depth, pixels);
-    const [was, now] = place.node.figures;
+    const [was, now] = place.node.values;
     if (!place.lumped && was !== now) {
       box.classList.replace("other", now > was ? "more" : "less");
       box.style.setProperty("--change", `${(100 * Math.abs(now - was)) / Math.max(was, now)}%`);
@@ -26,7 +27,7 @@ class DiffFlame extends Flame {
 
   describe(node) {
     const { name, place } = node.symbol;
-    const facts = [name, node.figures.map(amount).join(" → "), changeOf(node), place];
+    const facts = [name, node.values.map(amount).join(" → "), changeOf(node), place];
     const text = facts.filter(Boolean).join("  ·  ");
     if (byId("frame").textContent !== text) byId("frame").textContent = text;
   }
@@ -36,11 +37,11 @@ function grow(symbols) {
   const side = Number(byId("side").value);
   const nodes = [];
   for (const [above, label, ...all] of DATA.nodes) {
-    const figures = byCalls() ? all.slice(2) : all.slice(0, 2);
+    const values = byCalls() ? all.slice(2) : all.slice(0, 2);
     const parent = nodes[above];
     const depth = parent ? parent.depth + 1 : 0;
-    const total = figures[side];
-    nodes.push({ symbol: symbols[label], parent, depth, figures, total, children: [] });
+    const total = values[side];
+    nodes.push({ symbol: symbols[label], parent, depth, values, total, children: [] });
     if (total > 0) parent?.children.push(nodes.at(-1));
   }
   for (const node of nodes) node.children.sort((a, b) => b.total - a.total);

@@ -9,7 +9,7 @@ from fastlsprof._analysis.compare import Comparison, overlaid_trees
 from fastlsprof._analysis.prune import connected, heaviest
 from fastlsprof._analysis.rules import Outcome
 from fastlsprof._model.columns import totals
-from fastlsprof._model.labels import Label
+from fastlsprof._model.names import Label
 from fastlsprof._model.symbols import TRUNCATED_SYMBOL
 from fastlsprof._model.tables import TRUNCATED
 from fastlsprof._output.diff.explanation import explain, headline
@@ -20,7 +20,8 @@ from .page import MAX_ROWS, embedded, read_assets
 
 TEMPLATE = Template(read_assets("diff.html"))
 STYLE = read_assets("page.css", "diff.css")
-SCRIPT = read_assets("text.js", "flame.js", "diff.js")
+SCRIPTS = "text.js", "flame.js", "diff.js"
+SCRIPT = read_assets(*SCRIPTS)
 
 
 def render(comparison: Comparison, outcomes: Sequence[Outcome], limit: int | None) -> str:

@@ -113,7 +113,7 @@ class Flame {
     }
     box.classList.toggle("hot", this.hot.has(node));
     box.classList.toggle("above", depth < this.zoom.depth);
-    box.classList.toggle("chosen", symbol === selected);
+    box.classList.toggle("selected", symbol === selected);
     box.classList.toggle("cursor", node === this.cursor);
     if (matches) box.classList.add(matches.has(symbol) ? "match" : "unmatched");
     return box;

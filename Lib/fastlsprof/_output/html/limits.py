@@ -1,5 +1,6 @@
 """Choosing what goes into a page of bounded size."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 from fastlsprof._analysis.prune import depths_of, heaviest, prune
@@ -12,7 +13,7 @@ HALF_WEIGHT_DEPTH = 200
 
 
 def fair_share(sizes: Iterable[int], budget: int) -> int:
-    """Return a cap on each size that fits their sum to the budget. Small ones leave more."""
+    """Return a cap on each size that fits their sum to the budget. Small sizes leave room."""
     ordered = sorted(sizes)
     for served, size in enumerate(ordered):
         share = budget // (len(ordered) - served)
@@ -28,9 +29,10 @@ def keep_functions(table: FunctionTable, limit: int) -> Sequence[int]:
     if len(rows) <= limit:
         return rows
     kept = set(heaviest(rows, table.self_time, limit // 2))
-    optional = [cells for metric, cells in table.metrics() if metric.heading]
-    for cells in optional:
-        kept.update(heaviest(filter(cells.__getitem__, rows), cells, limit // 4 // len(optional)))
+    optional = [cells for group in table.optional_columns() for cells in group.values()]
+    for cells in optional:  # They share a quarter of the rows.
+        share = math.ceil(limit // 4 / len(optional))
+        kept.update(heaviest(filter(cells.__getitem__, rows), cells, share))
     if (overhead := overhead_row(table.symbol)) is not None:
         kept.add(overhead)
     others = (row for row in rows if row not in kept)

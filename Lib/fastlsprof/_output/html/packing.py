@@ -21,7 +21,7 @@ from fastlsprof._analysis.prune import heaviest
 from fastlsprof._model.columns import take
 from fastlsprof._model.data import TICKS, ProfileData
 from fastlsprof._model.lines import has_lines, line_tables
-from fastlsprof._model.metrics import TIME, optional_metrics
+from fastlsprof._model.metrics import TIME
 from fastlsprof._model.names import clean, has_source, scope_tag, short_name, short_paths
 from fastlsprof._model.origins import Folder, is_generated, is_library
 from fastlsprof._model.symbols import (
@@ -32,7 +32,6 @@ from fastlsprof._model.symbols import (
     overhead_row,
 )
 from fastlsprof._model.tables import (
-    FunctionTable,
     HitTable,
     LineCallTable,
     SpanTable,
@@ -54,7 +53,7 @@ from fastlsprof._output.wording import (
 from .limits import fair_share, keep_edges, keep_functions, keep_nodes
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
-# A cell is empty where the column that `only` names is zero.
+# A cell is empty where all the columns that `only` lists are zero.
 COLUMNS: tuple[dict[str, str], ...] = (
     {"label": "Self", "field": "self_time", "kind": "share"},
     {"label": "Total", "field": "total_time", "kind": "share"},
@@ -69,8 +68,8 @@ SAMPLE_COLUMNS = (
 CALLS_PER_ROW = 4  # on the timeline
 LAYER_ROWS = 200
 MAX_TAGS = 200
-ROWS_PER_CHOICE = 20  # A thread or tag in a menu takes as much room, however little it holds.
-FEWEST_CHOICES = 8
+ROWS_PER_MENU_ITEM = 20  # what a thread or tag in a menu costs, however little it holds
+MIN_MENU_ITEMS = 8
 SOURCE_PER_ROW = 100  # characters
 
 
@@ -81,7 +80,7 @@ class Limits(NamedTuple):
     lines: int
 
 
-class Symbols:
+class SymbolNumbers:
     """Numbers the functions that the page mentions, alike on every thread."""
 
     def __init__(self) -> None:
@@ -129,13 +128,13 @@ def _sourceless(symbol: Symbol) -> tuple[str, ...]:
 
 
 def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str, object]:
-    symbols = Symbols()
-    choices = max(rows // ROWS_PER_CHOICE, FEWEST_CHOICES)
+    symbols = SymbolNumbers()
+    menu_size = max(rows // ROWS_PER_MENU_ITEM, MIN_MENU_ITEMS)
     every = profile.threads if len(profile.threads) > 1 else ()
-    busiest = heaviest(range(len(every)), [thread.total_time for thread in every], choices)
+    busiest = heaviest(range(len(every)), [thread.total_time for thread in every], menu_size)
     threads = [every[number] for number in sorted(busiest)]
     tags = list(each_tag(profile).values())
-    menu = sorted(tags[: min(choices, MAX_TAGS)], key=lambda part: part.name)
+    menu = sorted(tags[: min(menu_size, MAX_TAGS)], key=lambda part: part.name)
     whole = _parts([profile], rows, symbols, schema)
     parts = _parts([*threads, *menu], rows, symbols, schema)
     timeline = _timeline(profile, rows * CALLS_PER_ROW, symbols)
@@ -148,7 +147,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "unit": info.unit,
         "estimate": ESTIMATE if info.kind == TICKS else "",
         "noTree": why_no_tree(info),
-        "columns": _columns(profile.whole.functions),
+        "columns": _columns(profile),
         "timeline": timeline,
         "symbols": symbols.pack(info.folders, sources),
         "hasSource": bool(sources),
@@ -159,16 +158,16 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
     }
 
 
-def _columns(functions: FunctionTable) -> list[dict[str, str]]:
-    columns = list(COLUMNS)
-    if functions.calls is None:
+def _columns(profile: ProfileData) -> list[dict[str, Any]]:
+    functions = profile.whole.functions
+    columns: list[dict[str, Any]] = list(COLUMNS)
+    if profile.info.sampled:
         columns[2:] = SAMPLE_COLUMNS
     elif any(functions.invocations or ()):  # Times per call would only be times per resume.
         del columns[3:]
-    first_of_option: dict[str, str] = {}
-    for metric in optional_metrics():
-        only = first_of_option.setdefault(metric.option or metric.name, metric.name)
-        if any(getattr(functions, only) or ()):
+    for group in functions.optional_columns():
+        only = [metric.name for metric in group]
+        for metric in group:
             kind = {TIME: "longest" if metric.is_maximum else "wait"}.get(metric.unit, metric.unit)
             label = metric.label.removesuffix(" time").capitalize()
             columns.append({"label": label, "field": metric.name, "kind": kind, "only": only})
@@ -176,15 +175,15 @@ def _columns(functions: FunctionTable) -> list[dict[str, str]]:
 
 
 def _parts(
-    parts: Sequence[ProfileData], rows: int, symbols: Symbols, schema: SchemaLike
+    parts: Sequence[ProfileData], rows: int, symbols: SymbolNumbers, schema: SchemaLike
 ) -> list[dict[str, object]]:
-    """They share the rows."""
+    """Pack several threads or tags, which share one budget of rows."""
     tracks = [part.whole for part in parts]
     limits = Limits(
         fair_share((len(track.functions.symbol) for track in tracks), rows),
         fair_share((len(track.edges.caller) for track in tracks), rows),
         fair_share((len(track.tree.parent) for track in tracks if track.tree), rows),
-        fair_share(map(_most_lines, tracks), rows),
+        fair_share(map(_line_count, tracks), rows),
     )
     return [
         _track(part.whole, limits, symbols)
@@ -193,27 +192,28 @@ def _parts(
     ]
 
 
-def _timeline(profile: ProfileData, limit: int, symbols: Symbols) -> dict[str, object] | None:
-    """The `limit` longest spans, which are a proper nesting, as in the recorder. See lanes.js."""
+def _timeline(profile: ProfileData, limit: int, symbols: SymbolNumbers) -> dict[str, object] | None:
+    """Pack the *limit* longest spans for tracks.js. They nest, as no callee outlasts its caller."""
     if profile.info.threshold is None:
         return None
     every = sorted(
         (time for each in profile.timeline for time in each.spans.duration), reverse=True
     )
     too_short = every[limit] if len(every) > limit else -math.inf
-    lanes, tables = [], [SpanTable.from_rows(())]
+    tracks, tables = [], [SpanTable.from_rows(())]
     for (id, own, spans), suffix in with_suffixes(profile.timeline):
         spans = spans.take([row for row, time in enumerate(spans.duration) if time > too_short])
         numbers: Any = {row: symbols.number(own[row]) for row in dict.fromkeys(spans.function)}
         tables.append(spans.replace(function=take(numbers, spans.function)))
-        lanes += [(clean(id.name + suffix), spans.size)] * (spans.size > 0)
+        if spans.size:
+            tracks.append((clean(id.name), suffix, spans.size))
     kept = SpanTable.joined(tables)
     # Times are whole nanoseconds, and a start counts from the one before. That compresses well.
     starts, durations = ([round(t * 1e9, 0) for t in ts] for ts in (kept.start, kept.duration))
     return {
         "threshold": max(profile.info.threshold, too_short),
         "left_out": len(every) - kept.size,
-        "lanes": lanes,
+        "tracks": tracks,
         "calls": {
             "symbol": _column("i", iter(kept.function)),
             "depth": _column("i", iter(kept.depth)),
@@ -223,7 +223,7 @@ def _timeline(profile: ProfileData, limit: int, symbols: Symbols) -> dict[str, o
     }
 
 
-def _most_lines(track: Track) -> int:
+def _line_count(track: Track) -> int:
     tables = track.lines, track.hits, track.line_calls
     return max((len(table.line) for table in tables if table), default=0)
 
@@ -242,7 +242,7 @@ def _layers(profile: ProfileData, schema: SchemaLike, limit: int) -> dict[str, o
     }
 
 
-def _track(track: Track, limits: Limits, symbols: Symbols) -> dict[str, object]:
+def _track(track: Track, limits: Limits, symbols: SymbolNumbers) -> dict[str, object]:
     @cache
     def number(row: int) -> int:
         return symbols.number(track.functions.symbol[row]) if row >= 0 else row

@@ -9,15 +9,15 @@ const timelineLoaded = timeline && symbolsLoaded.then((symbols) => timeline.load
 
 const isOn = (id) => byId(id).ariaPressed === "true";
 
-const chosenTrack = () =>
+const trackInMenu = () =>
   DATA.tags[byId("tag").selectedIndex - 1] ?? DATA.tracks[byId("thread").selectedIndex];
 
 async function showTrack() {
-  const chosen = chosenTrack();
+  const packed = trackInMenu();
   document.body.ariaBusy = true;
-  const track = await loadTrack(chosen, await symbolsLoaded);
+  const track = await loadTrack(packed, await symbolsLoaded);
   await timelineLoaded;
-  if (chosen !== chosenTrack()) return; // another was chosen meanwhile
+  if (packed !== trackInMenu()) return; // The menu changed while this track was loading.
   state.track = track;
 
   const { kind, row, basis, advice } = DATA.wording;
@@ -248,7 +248,7 @@ setDark(prefersDark.matches);
 
 document.body.classList.toggle("sampled", Boolean(DATA.wording.basis));
 document.body.classList.toggle("ticks", DATA.unit === "ticks");
-document.body.classList.toggle("marked", DATA.wording.subject === "scope");
+document.body.classList.toggle("scopes", DATA.wording.subject === "scope");
 document.body.classList.toggle("with-source", DATA.hasSource);
 document.body.classList.toggle("with-timeline", Boolean(timeline));
 switchTo("timeline");

@@ -24,31 +24,21 @@ def read_assets(*names: str) -> str:
 
 TEMPLATE = Template(read_assets("page.html"))
 STYLE = read_assets("page.css")
-SCRIPT = read_assets(
-    "text.js",
-    "data.js",
-    "tree.js",
-    "summary.js",
-    "flame.js",
-    "lanes.js",
-    "chart.js",
-    "timeline.js",
-    "table.js",
-    "details.js",
-    "source.js",
-    "layers.js",
-    "page.js",
+SCRIPTS = (  # They share one scope.
+    *("text.js", "data.js", "tree.js", "summary.js", "flame.js", "tracks.js", "chart.js"),
+    *("timeline.js", "table.js", "details.js", "source.js", "page.js"),
 )
+SCRIPT = read_assets(*SCRIPTS)
 
 
 def encode(
     profile: ProfileData, schema: SchemaLike = None, *, max_bytes: int | None = None
 ) -> bytes:
-    most = max_bytes or MAX_BYTES
+    max_bytes = max_bytes or MAX_BYTES
     rules = None if schema is None else resolve_schema(schema)  # once for all threads
     rows = MAX_ROWS
-    while len(page := _fill(profile, rows, rules)) > most and rows > 1:
-        rows = rows * most // len(page) * 3 // 4
+    while len(page := _fill(profile, rows, rules)) > max_bytes and rows > 1:
+        rows = rows * max_bytes // len(page) * 3 // 4
     return page
 
 

@@ -38,7 +38,7 @@ function showSource(track, symbol, select) {
     );
     line.classList.toggle("defined", number === symbol.line);
     if (ran && lines.symbol[row] !== symbol) {
-      line.classList.add("foreign");
+      line.classList.add("of-another");
       line.title = lines.symbol[row].name;
       line.firstChild.onclick = line.children[1].onclick = () => select(lines.symbol[row]);
     } else if (ran && total > 0) {

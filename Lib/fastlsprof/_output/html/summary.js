@@ -1,4 +1,4 @@
-// The first answer to "why is this slow?": the hottest functions and the hot path.
+// The first answer to "why is this slow?": the hottest functions, the hot path and the layers.
 
 const SUMMARY_LINES = 5;
 
@@ -57,21 +57,21 @@ function showWaits({ functions }, select) {
 }
 
 // A long path keeps its end and the user's last functions, which are the ones they can change.
-function telling(path) {
+function shortened(path) {
   if (path.length <= SUMMARY_LINES) return path;
-  const chosen = new Set([path.at(-1)]);
-  const choose = (wanted) => {
-    for (let i = path.length - 1; i >= 0 && chosen.size < SUMMARY_LINES; i--) {
-      if (path[i].symbol !== path[i + 1]?.symbol && wanted(path[i])) chosen.add(path[i]);
+  const kept = new Set([path.at(-1)]);
+  const keep = (wanted) => {
+    for (let i = path.length - 1; i >= 0 && kept.size < SUMMARY_LINES; i--) {
+      if (path[i].symbol !== path[i + 1]?.symbol && wanted(path[i])) kept.add(path[i]);
     }
   };
-  choose((node) => node.symbol.kind === "own" || node.parent.symbol.kind === "own");
-  choose(() => true);
-  return [...chosen].sort((a, b) => a.depth - b.depth);
+  keep((node) => node.symbol.kind === "own" || node.parent.symbol.kind === "own");
+  keep(() => true);
+  return [...kept].sort((a, b) => a.depth - b.depth);
 }
 
 function showHotPath(track, path, reveal) {
-  const lines = telling(path).map((node, i, shown) => {
+  const lines = shortened(path).map((node, i, shown) => {
     const skipped = node.depth - (shown[i - 1]?.depth ?? 0) - 1;
     const name = nameCell(node.symbol);
     const arrow = skipped ? `↳ ${formatCount(skipped)} more › ` : "↳ ";
@@ -83,4 +83,24 @@ function showHotPath(track, path, reveal) {
   });
   if (!lines.length) lines.push(element("p", "gap", "None: no branch stands out."));
   byId("path").replaceChildren(...lines);
+}
+
+// Time by layer and phase, and the nesting that breaks the schema.
+function showLayers({ layers, programTime }) {
+  byId("layers-section").hidden = !layers;
+  if (!layers) return;
+  const rest = (count, noun) => (count ? [element("p", "gap", plural(count, noun))] : []);
+  const line = ([name, total, self], whole) => {
+    const label = Object.assign(element("span", "name", element("b", "", name)), { title: name });
+    return element("div", "line", label, shareCell(total, whole), shareCell(self, whole));
+  };
+  const rows = layers.rows.map((row) => line(row, programTime));
+  rows.push(...layers.overhead.map((row) => line(row, null)));
+  byId("layers").replaceChildren(...rows, ...rest(layers.moreRows, "more row"));
+  const faults = layers.faults.map(([path, reason, calls]) => {
+    const cause = element("p", "", `${reason} `, element("small", "", plural(calls, "call")));
+    return element("div", "fault", cause, element("small", "", path));
+  });
+  byId("nesting").replaceChildren(...faults, ...rest(layers.moreFaults, "more path"));
+  byId("nesting-card").hidden = !faults.length;
 }

@@ -63,7 +63,9 @@ class Table {
     const { functions } = track;
     const symbol = functions.symbol[row];
     if (column === Table.NAME) return nameCell(symbol);
-    if (column.only && !functions[column.only]?.[row]) return element("span", styleOf(column));
+    if (column.only?.every((field) => !functions[field]?.[row])) {
+      return element("span", styleOf(column));
+    }
     const value = this.#value(column, row);
     const mark = column.field === "total_time" && Number.isFinite(value) ? DATA.estimate : "";
     if (column.kind === "share") return shareCell(value, wholeFor(symbol, track), mark);

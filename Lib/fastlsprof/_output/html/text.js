@@ -1,4 +1,4 @@
-// Figures as text, and text as elements. Nothing in the page parses a string as HTML.
+// Values as text, and text as elements. Nothing in the page parses a string as HTML.
 
 const byId = (id) => document.getElementById(id);
 

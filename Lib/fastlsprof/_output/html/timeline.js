@@ -9,7 +9,7 @@ class Timeline {
   #canvas = byId("chart");
   #state;
   #all = [];
-  #lanes = [];
+  #tracks = [];
   #found = []; // in order of time: the calls that match the search, or else the selected function's
   #cursor = null; // the call that was last clicked or stepped to
   #ranked = null; // the call that the last step by length led to
@@ -41,40 +41,40 @@ class Timeline {
 
   async load(symbols) {
     const { threshold, left_out: leftOut } = DATA.timeline;
-    this.#all = await loadLanes(DATA.timeline, symbols);
-    const calls = this.#all.flatMap((lane) => lane.calls);
+    this.#all = await loadTimelines(DATA.timeline, symbols);
+    const calls = this.#all.flatMap((track) => track.calls);
     this.first = calls.reduce((time, call) => Math.min(time, call.start), calls[0]?.start ?? 0);
     this.last = calls.reduce((time, call) => Math.max(time, call.end), this.first);
     this.last = Math.max(this.last, this.first + Timeline.MIN_RANGE);
     if (this.first > 0 && this.first < this.last / 20) this.first = 0;
     this.#setRange(this.first, Infinity);
     const count = plural(calls.length, "call");
+    const longerThan = `the ${count} longer than ${formatTime(threshold)}`;
     byId("threshold").textContent =
-      (threshold ? `the ${count} longer than ${formatTime(threshold)}` : `${count}, none left out`) +
+      (threshold ? longerThan : `${count}, none left out`) +
       (this.#all.length > 1 ? ` · ${plural(this.#all.length, "lane")}` : "") +
       (leftOut ? ` · ${formatCount(leftOut)} more left out to keep this page small` : "");
-    const letters = this.#all.reduce((most, lane) => Math.max(most, lane.name.length), 0);
+    const letters = this.#all.reduce((max, track) => Math.max(max, track.name.length), 0);
     byId("timeline-card").style.setProperty("--letters", letters);
     this.symbols = new Set(calls.map((call) => call.symbol));
     const fills = new Set([...this.symbols].map(fillOf));
     for (const key of byId("fills").children) key.hidden = !fills.has(key.firstChild.className);
   }
 
-  // Shows the lanes of one thread and its scopes, or all of them if that is null.
+  // Shows the timelines of one thread, or of all threads if `thread` is null.
   show(thread, fold) {
-    const names = [thread, `${thread} scopes`];
-    this.#lanes = this.#all.filter((lane) => thread === null || names.includes(lane.name));
-    for (const lane of this.#lanes) lane.arrange(fold);
-    if (!this.#cursor?.row || !this.#lanes.includes(this.#cursor.lane)) this.#cursor = null;
-    byId("no-calls").hidden = this.#lanes.length > 0;
+    this.#tracks = this.#all.filter((track) => thread === null || track.owner === thread);
+    for (const track of this.#tracks) track.arrange(fold);
+    if (!this.#cursor?.row || !this.#tracks.includes(this.#cursor.track)) this.#cursor = null;
+    byId("no-calls").hidden = this.#tracks.length > 0;
     this.#place();
   }
 
-  // The more lanes there are, the fewer rows of each have their full height.
+  // The more tracks there are, the fewer rows of each have their full height.
   #place() {
-    const count = this.#lanes.length;
+    const count = this.#tracks.length;
     const few = count > 1 ? Math.max(1, Math.min(Math.floor(32 / count), 8)) : Infinity;
-    const height = this.#lanes.reduce((top, lane) => lane.place(top, few), 0);
+    const height = this.#tracks.reduce((top, track) => track.place(top, few), 0);
     this.#view.firstElementChild.style.height = `${height}px`;
   }
 
@@ -82,7 +82,7 @@ class Timeline {
   mark() {
     const { matches, selected } = this.#state;
     const isFound = ({ symbol }) => (matches ? matches.has(symbol) : symbol === selected);
-    const rows = this.#lanes.flatMap((lane) => lane.rows);
+    const rows = this.#tracks.flatMap((track) => track.rows);
     for (const row of rows) row.matches = matches ? row.calls.filter(isFound) : [];
     this.#found = rows.flatMap((row) => row.calls.filter(isFound));
     this.#found.sort((a, b) => a.start - b.start);
@@ -97,9 +97,9 @@ class Timeline {
     this.draw();
   }
 
-  #facts({ symbol, start, duration, lane }) {
+  #facts({ symbol, start, duration, track }) {
     const moment = `at ${formatMoment(start, Math.min(duration, Math.abs(start)) / 100)}`;
-    return [symbol.name, formatTime(duration), moment, lane.name, symbol.place].filter(Boolean);
+    return [symbol.name, formatTime(duration), moment, track.name, symbol.place].filter(Boolean);
   }
 
   #drawSoon() {
@@ -113,12 +113,12 @@ class Timeline {
     if (!width || !this.#state.track) return;
     const { from, to } = this;
     const top = this.#view.scrollTop;
-    const height = Math.min(this.#view.clientHeight, this.#lanes.at(-1)?.bottom ?? 0);
+    const height = Math.min(this.#view.clientHeight, this.#tracks.at(-1)?.bottom ?? 0);
     const chart = new Chart(this.#canvas, { from, to, top, width, height }, this.#state);
     const ticks = rulerTicks(from, to, Math.max(2, width / Timeline.TICK_WIDTH));
-    const lanes = this.#lanes.filter((lane) => lane.bottom > top && lane.top < top + height);
+    const tracks = this.#tracks.filter((track) => track.bottom > top && track.top < top + height);
     for (const { time } of ticks) chart.drawTick(time);
-    for (const lane of lanes) chart.drawLane(lane);
+    for (const track of tracks) chart.drawTrack(track);
     if (this.#cursor) chart.outline(this.#cursor, "text", 2);
 
     const marks = ticks.filter(({ time }) => chart.x(time) < width - 60).map(({ time, label }) => {
@@ -133,26 +133,26 @@ class Timeline {
     ruler.style.setProperty("--from", percent(from));
     ruler.style.setProperty("--to", percent(to));
     byId("range").textContent = `${formatTime(to - from)} in view`;
-    const names = lanes.map((lane) => this.#name(lane));
-    const stale = [...byId("lanes").children].filter((name) => !names.includes(name));
+    const names = tracks.map((track) => this.#name(track));
+    const stale = [...byId("track-names").children].filter((name) => !names.includes(name));
     for (const name of stale) name.remove();
-    byId("lanes").append(...names.filter((name) => !name.isConnected));
+    byId("track-names").append(...names.filter((name) => !name.isConnected));
   }
 
-  // A lane keeps its element, so that a redraw neither takes the focus nor breaks a click.
-  #name(lane) {
+  // A track keeps its element, so that a redraw neither takes the focus nor breaks a click.
+  #name(track) {
     const toggle = () => {
-      lane.open = !lane.open;
+      track.open = !track.open;
       this.#place();
       this.draw();
     };
-    const label = () => element("span", "", element("b", "", lane.name), element("small", ""));
-    const name = (lane.label ??= button("lane", toggle, label()));
-    Object.assign(name, { title: lane.name, disabled: !lane.deeper });
-    name.ariaExpanded = lane.deeper ? lane.open : null;
+    const label = () => element("span", "", element("b", "", track.name), element("small", ""));
+    const name = (track.label ??= button("track", toggle, label()));
+    Object.assign(name, { title: track.name, disabled: !track.deeper });
+    name.ariaExpanded = track.deeper ? track.open : null;
     name.querySelector("small").textContent =
-      lane.deeper && !lane.open ? plural(lane.deeper, "more level") : "";
-    Object.assign(name.style, { top: `${lane.top}px`, height: `${lane.bottom - lane.top}px` });
+      track.deeper && !track.open ? plural(track.deeper, "more level") : "";
+    Object.assign(name.style, { top: `${track.top}px`, height: `${track.bottom - track.top}px` });
     return name;
   }
 
@@ -182,8 +182,8 @@ class Timeline {
     if (!call) return;
     const range = Math.max(Timeline.MIN_RANGE, share ? call.duration / share : this.range);
     this.#setRange((call.start + call.end - range) / 2, range);
-    if (call.row.height < Lane.ROW_HEIGHT) {
-      call.lane.open = true;
+    if (call.row.height < TrackTimeline.ROW_HEIGHT) {
+      call.track.open = true;
       this.#place();
     }
     const { scrollTop, clientHeight } = this.#view;
@@ -191,10 +191,10 @@ class Timeline {
     if (top < scrollTop || top + height > scrollTop + clientHeight) {
       this.#view.scrollTop = top - clientHeight / 2;
     }
-    this.#choose(call);
+    this.#moveCursor(call);
   }
 
-  #choose(call) {
+  #moveCursor(call) {
     this.#cursor = call;
     this.select(call.symbol);
   }
@@ -220,8 +220,8 @@ class Timeline {
   #callAt({ offsetX, offsetY }) {
     const y = offsetY + this.#view.scrollTop;
     const pixel = this.range / this.#canvas.clientWidth;
-    const lane = this.#lanes.find((each) => y < each.bottom);
-    return lane?.callAt(y, this.from + offsetX * pixel, Timeline.SLACK * pixel);
+    const track = this.#tracks.find((each) => y < each.bottom);
+    return track?.callAt(y, this.from + offsetX * pixel, Timeline.SLACK * pixel);
   }
 
   #hover(event) {
@@ -245,7 +245,7 @@ class Timeline {
 
   #click(event) {
     const call = this.#callAt(event);
-    if (call) this.#choose(call);
+    if (call) this.#moveCursor(call);
   }
 
   #grab({ button, pointerId, clientX: x, clientY: y }) {

@@ -33,9 +33,9 @@ function ownRows(table) {
   });
 }
 
-// Returns the nodes, parents first. Folding follows _model/fold.py: it keeps the frame by which a
-// library was entered, gives it the self time of the library frames below, and hangs the code that
-// those call back under it. What merely started the user's code is not its parent.
+// Returns the nodes, parents first. Folding follows _analysis/fold.py: it keeps the frame by which
+// a library was entered, gives it the self time of the library frames below, and hangs the code
+// that those call back under it. What merely started the user's code is not its parent.
 function buildTree(table, fold) {
   const nodes = [];
   const nodeOf = [];

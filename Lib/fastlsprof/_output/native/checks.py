@@ -3,11 +3,12 @@
 import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from operator import lt
+from operator import le, lt
 
 from fastlsprof import _core
-from fastlsprof._model.columns import number
+from fastlsprof._model.columns import add_up, number
 from fastlsprof._model.data import KINDS, SECONDS, TICKS, ProfileData
+from fastlsprof._model.metrics import COUNT, TIME, Metric
 from fastlsprof._model.symbols import SCOPE_FILE
 from fastlsprof._model.tables import (
     ROOT,
@@ -26,7 +27,7 @@ MAX_TIME = 1e100  # far beyond any clock, and no sum or product of two such over
 MAX_COUNT = 9e18  # a little under 2**63
 MIN_INTERVAL = 1e-12
 MAX_DATE = MAX_COUNT / 1e9  # so that it can be given in nanoseconds
-_ROUNDING = 1e-12  # of the time at which a span ends
+_ROUNDING = 1e-12  # as a share of the time at which a span ends
 
 
 class BadFile(Exception):
@@ -56,18 +57,22 @@ def check_tracks(tracks: Sequence[Track]) -> None:
 
 
 def check_ranges(profile: ProfileData) -> None:
-    """The only limits that a recorder or a sum can exceed. Quick enough for every save."""
+    """Check the limits that a recorder or a sum can exceed. This is quick enough for every save."""
     info, counts = profile.info, 0.0
-    for column in _values(profile.tracks):
+    for metric, column in _columns(profile.tracks):
         least, _, magnitude = _core.bounds((column,))
-        if column.typecode == "q":
-            require(least >= 0, "a count is negative")
-            counts += magnitude
-        else:  # Times can be negative, as a timer can run backwards. NaN fails the comparison.
+        if metric.unit == TIME:  # A timer can run backwards, so times can be negative. NaN fails.
             require(magnitude < MAX_TIME, "a time is out of range")
+        else:
+            require(least >= 0 or metric.unit != COUNT, "a count is negative")
+            counts += magnitude
     require(counts < MAX_COUNT, "its counts are too large to add up")
     in_range = MIN_INTERVAL <= info.interval < MAX_TIME if info.sampled else info.interval == 0
     require(in_range, "its interval is out of range")
+    for note in info.notes:
+        counts = abs(note.number) + sum(abs(count) for _, count in note.names)
+        in_range = counts < MAX_COUNT and abs(note.part) + abs(note.whole) < MAX_TIME**2
+        require(in_range, "a note's numbers are out of range")
 
 
 def check_profile(profile: ProfileData) -> None:
@@ -80,13 +85,18 @@ def check_profile(profile: ProfileData) -> None:
     require(info.unit in (SECONDS, TICKS), "its unit is unknown")
     require(0 <= (info.threshold or 0) < MAX_TIME, "its threshold is out of range")
     require(info.threshold is not None or not profile.timeline, "it has spans but no threshold")
-    for note in info.notes:
-        require(abs(note.part) + abs(note.whole) < MAX_TIME, "a note's numbers are out of range")
     for track in profile.tracks:
         require(info.unit == SECONDS or not (sampled or track.tree), "it has a tree in ticks")
         for table in filter(None, (track.functions, track.tree, track.lines)):
             has_samples = table.samples is not None and table.self_samples is not None
             require(has_samples == sampled, "it has only one of samples and an interval")
+        counted = filter(None, (track.functions, track.edges, track.tree, track.lines))
+        counts = (getattr(t, "samples" if sampled else "calls") for t in counted)
+        require(None not in counts, "a table lacks a column")
+        for tree in filter(None, (track.tree, track.lines) if sampled else ()):
+            in_children = add_up(tree.samples, tree.parent, tree.size)
+            fits = all(map(le, in_children, tree.samples))
+            require(fits, "a node's children have more samples than it has")
         require(not (sampled and track.hits), "it has both samples and exact lines")
         require(not track.lines or min(track.lines.line) >= -1, "a line number is negative")
         for symbol in (s for s in track.functions.symbol if s.layer or s.phase or s.subtract):
@@ -96,16 +106,16 @@ def check_profile(profile: ProfileData) -> None:
 
 def sum_of_counts(tracks: Iterable[Track]) -> float:
     """No count can exceed this, however the tracks are added up."""
-    return sum(_core.bounds((column,))[2] for column in _values(tracks) if column.typecode == "q")
+    return sum(_core.bounds((cells,))[2] for m, cells in _columns(tracks) if m.unit != TIME)
 
 
-def _values(tracks: Iterable[Track]) -> Iterator["array[Any]"]:
+def _columns(tracks: Iterable[Track]) -> Iterator[tuple[Metric, "array[Any]"]]:
     tables = (table for track in tracks for table in track.tables().values())
-    return (cells for table in tables for _, cells in table.metrics())
+    return (column for table in tables for column in table.metrics())
 
 
 def _is_complete(table: Table) -> bool:
-    """Whether it has the columns that every output takes for granted."""
+    """Whether a table has the columns that every output takes for granted."""
     needed = {*table.KEYS, "total_time"}
     needed |= set() if isinstance(table, LineCallTable) else {"self_time"}
     if isinstance(table, FunctionTable | EdgeTable) and table.calls is not None:
@@ -128,7 +138,7 @@ def _check_tree(tree: TreeTable, functions: int) -> None:
 
 def check_spans(spans: SpanTable, functions: int) -> None:
     require(_within(spans.function, 0, functions), "a span refers to a function that is not there")
-    ends, latest = [math.inf], 0.0  # of the last span and its callers, and its start
+    ends, latest = [math.inf], 0.0  # the ends of the last span and of its callers, and its start
     for depth, start, duration in spans.rows("depth", "start", "duration"):
         require(latest <= start and duration >= 0, "its spans are out of order")
         require(start + duration < MAX_TIME, "a time is out of range")
@@ -157,5 +167,5 @@ def _check_exact_lines(track: Track) -> None:
 
 
 def _within(column: "array[int]", start: int, stop: int) -> bool:
-    least, most, _ = _core.bounds((column,))
-    return start <= least and most < stop
+    least, largest, _ = _core.bounds((column,))
+    return start <= least and largest < stop

@@ -28,18 +28,19 @@ else:
 VERSION = 3
 MAGIC = b"fastlsprof\r\n"
 
-# The format, together with the keys of the model's tables and the names of the metrics. A name here
-# is in users' files, and so can never change.
+# These columns, the keys of the model's tables and the names of the metrics define the format.
+# The names are in users' files, and so can never change.
 _ID = {"thread": TEXT, "task": TEXT, "process": TEXT, "pid": INT}
 COLUMNS = {
     "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
     | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT, "threshold": FLOAT},
     "notes": {"code": TEXT, "text": TEXT, "number": INT, "part": FLOAT, "whole": FLOAT},
+    "note_names": {"note": INT, "name": TEXT, "count": INT},
     "folders": {"path": TEXT, "library": INT},
     "sources": {"file": TEXT, "digest": TEXT, "text": TEXT},
     "symbols": {"name": TEXT, "file": TEXT, "line": INT, "plain_name": TEXT, "variant": TEXT}
     | {"layer": TEXT, "phase": TEXT, "subtract": INT},
-    "track": _ID | {"name": TEXT},  # Up to version 2 it had only a name.
+    "track": _ID | {"name": TEXT},  # `name` is only in files of versions 1 and 2.
     "timeline": _ID,
     "tags": {"key": TEXT, "value": TEXT},
     "spans": {"function": INT, "depth": INT, "start": FLOAT, "duration": FLOAT},
@@ -74,7 +75,7 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
         )
 
     def write_rows(name: str, row: Any, rows: Sequence[Any]) -> None:
-        """An optional column with nothing in it is left out."""
+        """Write named tuples of the type *row*, without the optional columns that are empty."""
         columns = {}
         for index, field in enumerate(row._fields):
             get = itemgetter(index)
@@ -82,20 +83,28 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
                 columns[_column_for(field)] = [*map(get, rows)]
         write(name, columns)
 
+    def write_tuples(name: str, rows: Sequence[tuple[Any, ...]]) -> None:
+        write(name, dict(zip(COLUMNS[name], zip(*rows, strict=True), strict=True)))
+
+    def write_id(name: str, id: TrackId) -> None:
+        write_rows(name, TrackId, [id])
+        if id.tags:
+            write_tuples("tags", id.tags)
+
     write("info", {k: [value] for k, value in profile.info._asdict().items() if value is not None})
     for name, row in _OF_THE_INFO.items():
         if listed := getattr(profile.info, name):
             write_rows(name, row, listed)
+    if names := [(n, *pair) for n, note in enumerate(profile.info.notes) for pair in note.names]:
+        write_tuples("note_names", names)
     symbols, places = _shared_symbols(profile)
     write_rows("symbols", Symbol, symbols)
     for track in profile.tracks:
-        write_rows("track", TrackId, [track.id])
-        if track.id.tags:
-            write("tags", dict(zip(COLUMNS["tags"], zip(*track.id.tags, strict=True), strict=True)))
+        write_id("track", track.id)
         for name, table in track.tables().items():
             write(name, vars(table) | ({"symbol": next(places)} if name == "functions" else {}))
     for id, _, spans in profile.timeline:
-        write_rows("timeline", TrackId, [id])
+        write_id("timeline", id)
         write("spans", vars(spans) | {"function": take(next(places), spans.function)})
     chunks = [*writer.chunks, len(pstats).to_bytes(8, "little"), VERSION.to_bytes(4, "little")]
     checksum = 0
@@ -105,7 +114,7 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
 
 
 def _shared_symbols(profile: ProfileData) -> tuple[Sequence[Symbol], Iterator[Sequence[int]]]:
-    """Each symbol once, and the rows among those of each track's, then of each timeline's."""
+    """List each symbol once. For each track, then each timeline, give its rows in that list."""
     each = [t.functions.symbol for t in profile.tracks] + [t.symbols for t in profile.timeline]
     if len(each) == 1:
         return each[0], iter([range(len(each[0]))])
@@ -145,7 +154,7 @@ _MALFORMED = TypeError, ValueError, LookupError, AttributeError, OverflowError, 
 
 
 def _tables(data: memoryview) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Tables and columns that are not declared are passed over."""
+    """Yield the tables of any version, without the columns that this version does not know."""
     is_version_1 = bytes(data[:5]) != b"info "
     for name, columns in upgrade.from_version_1(data) if is_version_1 else Reader(data).tables():
         declared = _columns_of(name)
@@ -164,6 +173,12 @@ def _rows(row: Any, columns: Mapping[str, Any]) -> list[Any]:
     return list(map(tuple.__new__, repeat(row), zip(*complete, strict=True)))
 
 
+def _tuples(section: Section, table: str) -> tuple[Any, ...]:
+    """The rows of a table that may be left out."""
+    columns = [section[table][name] for name in COLUMNS[table]] if table in section else []
+    return tuple(zip(*columns, strict=True))
+
+
 def _assemble(tables: Iterator[tuple[str, dict[str, Any]]], version: int) -> ProfileData:
     shared: Section = {}
     parts: list[Section] = []
@@ -175,16 +190,20 @@ def _assemble(tables: Iterator[tuple[str, dict[str, Any]]], version: int) -> Pro
         upgrade.from_version_2(shared, parts)
     (info,), symbols = _rows(Info, shared["info"]), _rows(Symbol, shared["symbols"])
     listed = {n: tuple(_rows(row, shared[n])) for n, row in _OF_THE_INFO.items() if n in shared}
+    names: dict[int, list[tuple[str, int]]] = {}
+    for note, name, count in _tuples(shared, "note_names"):
+        names.setdefault(note, []).append((name, count))
+    notes = enumerate(listed.get("notes", ()))
+    listed["notes"] = tuple(note._replace(names=tuple(names.get(n, ()))) for n, note in notes)
     tracks, timelines = [], []
     for part in parts:
         (id,) = _rows(TrackId, part.get("track") or part["timeline"])
+        id = id._replace(tags=_tuples(part, "tags"))
         if "timeline" in part:
             spans = SpanTable(**part["spans"])
             check_spans(spans, len(symbols))
             timelines += timeline_of(id, symbols, spans)
             continue
-        if tags := part.get("tags"):
-            id = id._replace(tags=tuple(zip(tags["key"], tags["value"], strict=True)))
         part["functions"]["symbol"] = [symbols[row] for row in part["functions"]["symbol"]]
         own: Any = {name: table(**part[name]) for name, table in TABLES.items() if name in part}
         tracks.append(Track(id, **own))

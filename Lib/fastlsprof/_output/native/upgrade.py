@@ -2,35 +2,33 @@
 
 import json
 import re
-from collections.abc import Iterator
-from operator import sub
+from collections.abc import Container, Iterator
 from typing import Any
 
-from fastlsprof._model.columns import add_up, integers, take
-from fastlsprof._model.data import EXACT, SAMPLED, SCOPES, TICKS
+from fastlsprof._model.columns import take
+from fastlsprof._model.data import EXACT, SAMPLED, SCOPES, TICKS, literal
 
 from .checks import require
 from .columns import FLOAT, INT, TEXT, RawTable, Reader, Section
 
-_SAMPLES = re.compile(r"(\d[\d,]*) of (\d[\d,]*) samples")
-_IN_PROCESS = re.compile(r"(?:(MainProcess)|(.*?) \(pid (\d{1,10})\)): (.*)", re.DOTALL)
-_SUFFIXES = re.compile(r"( scopes)?( \(\d+\))?( \[\d+\])*\Z")
+_SAMPLES = re.compile(r"(\d[\d,]{,26}) of (\d[\d,]{,26}) samples")
+_CAPACITY = re.compile(r"(?:(?<=capacity above )|(?<=outgrew its )|(?<=grew their ))\d[\d,]{,18}")
+_IN_PROCESS = re.compile(r"(?:(MainProcess)|(.+?) \(pid ([1-9][0-9]{,9})\)): (.*)", re.DOTALL)
+_ADDED_WORD = re.compile(r"scopes|\(\d+\)|\[\d+\]")
+_MAX_ADDED_WORDS = 100
 
 
 def from_version_2(shared: Section, parts: list[Section]) -> None:
-    """It kept samples and hits in `calls`, the process in a name, and the timeline in tracks."""
+    """Version 2 had samples and hits in `calls`, processes in names, and spans in tracks."""
     if notes := shared.get("notes"):
-        found = [_SAMPLES.search(text) for text in notes["text"]]
-        notes["text"] = [_SAMPLES.sub("{samples}", text, count=1) for text in notes["text"]]
-        for column, group in ("part", 1), ("whole", 2):
-            notes[column] = [float(m[group].replace(",", "")) if m else 0.0 for m in found]
+        _take_out_numbers(notes)
     tracks, timelines = [], []
     for part in parts:
-        functions, spans = part["functions"], part.pop("spans", None)
-        has_spans = spans is not None and len(spans["function"]) > 0
+        functions, spans = part["functions"], part.pop("spans", {})
+        has_spans = bool(spans.get("function"))
         if not has_spans or any(functions["calls"]) or any(functions["total_time"]):
             tracks.append(part)
-        if spans is not None and has_spans:
+        if has_spans:
             spans["function"] = take(functions["symbol"], spans["function"])
             timelines.append((part["track"]["name"][0], spans))
         if "hits" in part:
@@ -38,20 +36,38 @@ def from_version_2(shared: Section, parts: list[Section]) -> None:
         if shared["info"]["kind"] == [SAMPLED]:
             _as_samples(part)
     names = {part["track"]["name"][0] for part in tracks}
-    in_processes = all(map(_IN_PROCESS.fullmatch, names))
+    parts[:] = [part | {"track": _id_of(part["track"]["name"][0])} for part in tracks]
+    parts += [{"timeline": _id_of(_thread_of(n, names)), "spans": spans} for n, spans in timelines]
 
-    def id_of(name: str) -> dict[str, Any]:
-        if in_processes and (match := _IN_PROCESS.fullmatch(name)):
-            first, other, pid, thread = match.groups()
-            return {"thread": [thread], "process": [first or other], "pid": [int(pid or 0)]}
-        return {"thread": [name]}
 
-    def track_of(name: str) -> str:
-        """A track that held only spans was named after its thread, with words added."""
-        return name if name in names else _SUFFIXES.sub("", name, count=1)
+def _take_out_numbers(notes: dict[str, Any]) -> None:
+    """Make templates of the usual notes, so that a sum of old files adds them up too."""
+    rows = []
+    for text in map(literal, notes["text"]):
+        samples, capacity = _SAMPLES.search(text), _CAPACITY.search(text)
+        digits = capacity[0] if capacity else "0", *(samples.groups() if samples else "00")
+        number, part, whole = (int(each.replace(",", "")) for each in digits)
+        template = _CAPACITY.sub("{largest}", _SAMPLES.sub("{samples}", text, count=1), count=1)
+        rows.append((template, number, float(part), float(whole)))
+    notes.update(zip(("text", "number", "part", "whole"), zip(*rows, strict=True), strict=False))
 
-    parts[:] = [part | {"track": id_of(part["track"]["name"][0])} for part in tracks]
-    parts += [{"timeline": id_of(track_of(name)), "spans": spans} for name, spans in timelines]
+
+def _id_of(name: str) -> dict[str, Any]:
+    """The columns of the TrackId that has this name."""
+    if match := _IN_PROCESS.fullmatch(name):
+        first, other, pid, thread = match.groups()
+        return {"thread": [thread], "process": [first or other], "pid": [int(pid or 0)]}
+    return {"thread": [name]}
+
+
+def _thread_of(name: str, threads: Container[str]) -> str:
+    """A track that held only spans was named after its thread, with a few words added."""
+    for _ in range(_MAX_ADDED_WORDS):
+        start, word = name.rpartition(" ")[::2]
+        if name in threads or not (start and _ADDED_WORD.fullmatch(word)):
+            break
+        name = start
+    return name
 
 
 def _as_samples(part: Section) -> None:
@@ -60,8 +76,9 @@ def _as_samples(part: Section) -> None:
         table["samples"] = samples = table.pop("calls")
         table.pop("primitive_calls", None)
         if "parent" in table:
-            in_children = add_up(samples, table["parent"], len(samples))
-            table["self_samples"] = integers(map(sub, samples, in_children))
+            table["self_samples"] = own = samples[:]
+            for parent, count in zip(table["parent"][1:], samples[1:], strict=True):
+                own[parent] -= count
 
 
 _KINDS = {"int64": INT, "float64": FLOAT, "text": TEXT}
@@ -77,7 +94,7 @@ _TYPES = {TEXT: str, FLOAT: int | float, INT: bool}
 
 
 def from_version_1(data: memoryview) -> Iterator[RawTable]:
-    """It had a header in JSON. The result is the tables of version 2."""
+    """Version 1 had a header in JSON. Yield the tables that version 2 would have had."""
     # The first table comes from the header's first member, which may be all that is left of it.
     reader, start = Reader(data), '{"info":'
     size = int.from_bytes(reader.take(8), "little")

@@ -14,7 +14,7 @@ def encode(profile: ProfileData) -> bytes:
 
 
 def pstats_table(profile: ProfileData) -> bytes:
-    """Marshalled. Functions that share a label are added up."""
+    """The marshalled table that pstats reads. Functions that share a label are added up."""
     functions, edges = profile.whole.functions, profile.whole.edges
     labels = tuple([symbol[1:4] for symbol in functions.symbol])
     own, of_edges = (

@@ -3,10 +3,10 @@
 import io
 import os
 from collections.abc import Callable, Sequence
-from typing import IO, Any, cast
+from typing import IO
 
 from fastlsprof._analysis.merge import merge
-from fastlsprof._model.data import Info, ProfileData
+from fastlsprof._model.data import Info, ProfileData, literal
 from fastlsprof._os.files import AnyPath
 from fastlsprof._output.native import trailer
 from fastlsprof._output.native.checks import (
@@ -17,12 +17,9 @@ from fastlsprof._output.native.checks import (
     sum_of_counts,
 )
 from fastlsprof._output.readers import pstats as pstats_reader
-from fastlsprof._output.readers import systrace, systrace_page, text, tscprof, unmarshal
+from fastlsprof._output.readers import systrace, text, tscprof, unmarshal
 
-# Modules with recognises(head: str) -> bool and read(numbered lines) -> ProfileData.
-TEXT_READERS: list[Any] = [tscprof, systrace, systrace_page]
-
-MAX_FILE = 2**30  # but for a file that we saved, which can have any size
+MAX_FILE = 2**30  # A file that fastlsprof saved is exempt, and can have any size.
 _CHUNK = 2**20
 _OTHER_FILES = {
     b"\x1f\x8b": "it is compressed with gzip: unpack a pstats file first; pprof files do not load",
@@ -36,7 +33,7 @@ def read_files(
     tick_rate: float | None = None,
     reached: Callable[[int], None] = lambda _: None,
 ) -> tuple[ProfileData, list[str]]:
-    """Return their sum, and a warning for each file that could be read only in part.
+    """Return the sum of the files, and a warning for each file that could be read only in part.
 
     *reached* is told the number of each file, from 1, before it is read.
     """
@@ -45,10 +42,8 @@ def read_files(
     names = None if symbols is None else tscprof.symbols_of(os.fsdecode(symbols))
     unused = symbols is not None or tick_rate is not None
 
-    def read_text(reader: Any, lines: tscprof.Lines) -> ProfileData:
+    def read_dump(lines: tscprof.Lines) -> ProfileData:
         nonlocal unused
-        if reader is not tscprof:
-            return cast(ProfileData, reader.read(lines))
         unused = False
         return tscprof.read(lines, names, tick_rate)
 
@@ -59,7 +54,7 @@ def read_files(
         reached(number)
         name = os.fsdecode(path)
         try:
-            profile, damage = _read(name, read_text)
+            profile, damage = _read(name, read_dump)
             if profiles:
                 _check_alike(profile.info, profiles[0].info, os.fsdecode(paths[0]))
             counts += sum_of_counts(profile.tracks)
@@ -72,7 +67,7 @@ def read_files(
                 " no call tree, threads or qualified names."
             )
             warnings.append(note)
-            profile = profile.noted("damaged", note)
+            profile = profile.noted("damaged", literal(note))
         profiles.append(profile)
         titles.add(profile.info.title)
         # Waiting until the new files weigh as much as the sum keeps the work linear, and the
@@ -114,19 +109,21 @@ def _rows(profile: ProfileData) -> int:
 
 
 def _read(
-    name: str, read_text: Callable[[Any, tscprof.Lines], ProfileData]
+    name: str, read_dump: Callable[[tscprof.Lines], ProfileData]
 ) -> tuple[ProfileData, str | None]:
-    """A pipe will do. A foreign file is refused on its first bytes."""
+    """Read a file or a pipe. One of an unknown format is refused on its first bytes."""
     with open(name, "rb") as file:
         start = file.read(text.HEAD)
         require(start, "it is empty")
         if unmarshal.starts_a_dict(start[:2]):
             return pstats_reader.decode(_content(file, start))
         head = text.head_of(start)
-        for reader in TEXT_READERS:
-            if reader.recognises(head):
-                lines = text.numbered_lines(file, start, in_pieces=reader is systrace_page)
-                return read_text(reader, lines), None
+        if tscprof.recognises(head):
+            return read_dump(text.numbered_lines(file, start)), None
+        if systrace.recognises(head):
+            return systrace.read(text.numbered_lines(file, start)), None
+        if head.lstrip().startswith("<"):  # Whether a page holds a trace shows only megabytes in.
+            return systrace.read_page(text.numbered_lines(file, start, in_pieces=True)), None
     causes = (cause for sign, cause in _OTHER_FILES.items() if start.startswith(sign))
     raise BadFile(next(causes, "it is not a profile in the pstats format, nor tscprof or systrace"))
 

@@ -73,7 +73,7 @@ def _as_samples(profile: ProfileData) -> ProfileData:
 
 
 def _to_track(table: dict[Label, Any], notes: list[Note]) -> Track:
-    """The typed columns refuse whatever is not a number of the right kind."""
+    """Convert a pstats table. A value of the wrong type makes the typed columns raise."""
     functions, edges = [], []
     rows = {label: row for row, label in enumerate(table)}
     for callee, (*_, callers) in enumerate(table.values()):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from fastlsprof._analysis.layers import nnapi
 from fastlsprof._model.columns import floats, integers, totals
@@ -13,7 +13,7 @@ from fastlsprof._model.tracks import Track, TrackId
 from fastlsprof._model.trees import track_from_tree
 from fastlsprof._output.native.checks import BadFile, require
 
-from .text import bad_line
+from .text import bad_line, check_length
 
 MAX_DEPTH = 10_000
 MAX_NODES = 1_000_000
@@ -41,6 +41,12 @@ _BANNERS = ("capturing trace...", "TRACE:")  # what atrace prints before the tra
 _DONE = "done"  # ends the first banner, and stands alone after --async_stop or --async_dump
 _ZLIB = "x\\x9c"  # as the start of such a stream is decoded
 
+# The page that systrace saves has its viewer, and then a script element for each source of data.
+_OPENING = '<script class="trace-data" type="application/text">'
+# Nothing is escaped, so a mark's name can hold this tag too. The real tag is indented.
+_CLOSING = re.compile(r"^\s*+</script>|  </script>\s*+$")
+_COMPRESSED = '<script id="viewer-data"'
+
 _NOTES = {
     "unopened": (
         "The trace starts in the middle of {number} region{s}, left out for want of a start."
@@ -63,7 +69,7 @@ def recognises(head: str) -> bool:
 
 
 def read(lines: Iterable[tuple[int, str]]) -> ProfileData:
-    """Takes numbered lines, and keeps only a node for each different path of regions."""
+    """Read numbered lines. Only a node for each different path of scopes is kept in memory."""
     trace = _Trace()
     for number, line in lines:
         try:
@@ -71,6 +77,32 @@ def read(lines: Iterable[tuple[int, str]]) -> ProfileData:
         except BadFile as error:
             raise bad_line(number, str(error)) from None
     return trace.finish()
+
+
+def read_page(pieces: Iterable[tuple[int, str]]) -> ProfileData:
+    return read(_lines_of_traces(pieces))
+
+
+def _lines_of_traces(pieces: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+    """The lines of the page's traces. Its other elements hold lists of processes, or JSON."""
+    refusal: str | None = "it is a page, not a profile: save one as a pstats file to load it later"
+    opened = inside = False
+    for number, line in pieces:
+        if not inside:
+            if refusal and line.lstrip().startswith(_COMPRESSED):
+                refusal = "the trace in this page is compressed: load the text that atrace prints"
+            if _OPENING in line:
+                opened, line = True, line.rpartition(_OPENING)[2]
+            inside = opened and recognises(line)
+            opened = opened and not inside and line.lstrip()[:1] in ("", "#")
+        if inside:
+            refusal = None
+            check_length(number, line)
+            if closing := "</script>" in line and _CLOSING.search(line):
+                inside, line = False, line[: closing.start()]
+            yield number, line
+    if refusal:
+        raise BadFile(refusal)
 
 
 class _Thread:
@@ -83,8 +115,8 @@ class _Thread:
         self.nodes = {(-1, ROOT): 0}  # by parent and function
         self.calls = [0]
         self.self_time = [0]
-        # For each end to come, the node that has the time until then, and whether it is a region
-        # that is still open: one that was switched from leaves its time to its parent.
+        # For each end to come, the node that has the time until then, and whether it is a scope
+        # that is still open. A scope that was switched from leaves its time to its parent.
         self.stack: list[tuple[int, bool]] = []
 
     def advance(self, time: int) -> None:
@@ -102,7 +134,7 @@ class _Thread:
             self.stack.append((self._current(), False))
 
     def begin(self, symbol: Symbol) -> bool:
-        """Returns whether this is a new path."""
+        """Open a scope, and return whether its path is new."""
         key = self._current(), self.symbols.setdefault(symbol, len(self.symbols))
         node = self.nodes.setdefault(key, len(self.nodes))
         if new := node == len(self.calls):
@@ -154,7 +186,7 @@ class _Trace:
         if kind == "print":  # trace-cmd names both the event and the function that wrote it
             text = text.removeprefix(f"{_MARK}:").lstrip()
         self._kind, self._room = kind, MAX_EVENT
-        # Counters, asynchronous marks and free text are not regions of a thread.
+        # Counters, asynchronous marks and free text are not scopes of a thread.
         if kind in _MARKS and text.partition("|")[0] in ("B", "E"):
             thread = self._thread(int(event["thread"]), line[: event.start()])
             if time < thread.now:

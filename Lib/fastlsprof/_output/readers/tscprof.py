@@ -60,10 +60,10 @@ def read(lines: Lines, elf: ElfFunctions | None = None, rate: float | None = Non
     functions, edges, in_cycles = estimate(dump.symbols, calls, times, dump.pairs)
     if in_cycles:
         text = (
-            f"{in_cycles:,} functions call each other in cycles. The time spent going round a"
+            "{largest} functions call each other in cycles. The time spent going round a"
             " cycle is shared among the calls that enter it."
         )
-        notes.append(Note("cycles", text))
+        notes.append(Note("cycles", text, in_cycles))
     notes += [Note("no-names", text) for text in dump.notes_on_names()]
     info = Info(TICKS, notes=tuple(notes), unit=SECONDS if rate else TICKS)
     return ProfileData([Track(TrackId(ALL_TRACKS), functions, edges)], info)
@@ -81,7 +81,7 @@ class _Dump:
         self._named = self._all_calls = 0
 
     def read_functions(self, lines: Lines) -> bool:
-        """Return whether the section was ended."""
+        """Return whether a line of hyphens ended the section."""
         for number, line in lines:
             if line.lstrip().startswith("-"):
                 return True

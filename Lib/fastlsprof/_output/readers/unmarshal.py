@@ -17,7 +17,7 @@ _REMEMBERED = 0x80  # in a type code: a reference may point to this object later
 _REFERENCE, _INT, _LONG, _FLOAT, _TEXT_FLOAT, _TRUE, _DICT, _DICT_END = b"rilgfT{0"
 _SHORT_TUPLE, _TUPLE = b")("
 _SHORT_STRINGS, _STRINGS = b"zZ", b"aAut"
-_MAX_DEPTH = 4  # the table, a row, its callers, a caller's figures
+_MAX_DEPTH = 4  # the table, a row, its callers, a caller's values
 _MAX_TUPLE = 5
 _MAX_DIGITS = 5  # of 15 bits
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import labels_for
+from fastlsprof._model.names import labels_for
 from fastlsprof._model.symbols import overhead_row
 from fastlsprof._os.terminal import Style
 from fastlsprof._output.wording import amounts, counted, percent, program_time, share, wording_of

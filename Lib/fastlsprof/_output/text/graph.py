@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import labels_for
+from fastlsprof._model.names import labels_for
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._model.tables import EdgeTable
 from fastlsprof._os.terminal import BOLD, Style
@@ -13,7 +13,7 @@ from .heading import heading
 from .sorting import function_orders, order_in_words, shown_rows
 from .table import RECURSIVE, Column, Layout, optional_columns
 
-NEIGHBOURS = 10  # of each kind, where there is a limit
+NEIGHBOURS = 10  # how many callers, and how many callees, are shown where there is a limit
 CALLER, CALLEE = "  ← ", "  → "
 LEGEND = f"← caller, → callee, {RECURSIVE} recursive. Their figures are the called {{}}'s."
 
@@ -29,14 +29,20 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     if not functions.symbol:
         return
     labels = labels_for(functions.symbol, profile.info.folders)
-    labels = [label._replace(own=False) for label in labels]  # bold is taken
+    labels = [label._replace(own=False) for label in labels]  # Bold is for each block's subject.
     rows, rest = shown_rows(functions, labels, order, limit)
     own, derived = amounts(profile.info)
     callers, callees = _edges_at(edges.callee, rows, edges), _edges_at(edges.caller, rows, edges)
-    most = limit and NEIGHBOURS
+    max_neighbours = limit and NEIGHBOURS
     shown: Sequence[int] = range(edges.size)
-    if most:
-        shown = list({e for row in rows for e in callers[row][:most] + callees[row][:most]})
+    if max_neighbours:
+        shown = list(
+            {
+                e
+                for row in rows
+                for e in callers[row][:max_neighbours] + callees[row][:max_neighbours]
+            }
+        )
 
     # An edge has the same values at both of its ends, so they are laid out once.
     count, primitive_count, of_edges = functions.count, functions.primitive_count, edges.count
@@ -58,7 +64,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         words.subject,
     )
     values: Sequence[str] | dict[int, str] = table.values[len(rows) :]
-    if most:
+    if max_neighbours:
         values = dict(zip(shown, table.values[len(rows) :], strict=True))
     recursive = {
         edge
@@ -71,7 +77,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
 
     def side(group: list[int], ends: Sequence[int], arrow: str, noun: str) -> list[str]:
         text, names = [], written[arrow]
-        for edge in group[:most]:
+        for edge in group[:max_neighbours]:
             row = ends[edge]
             if edge in recursive:
                 name = table.function(labels[row], arrow, RECURSIVE)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from fastlsprof._analysis.imports import EXTENSIONS, LIBRARIES, LOADING, imports_of
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import labels_for
-from fastlsprof._model.names import module_name
+from fastlsprof._model.names import labels_for, module_name
 from fastlsprof._model.symbols import is_module
 from fastlsprof._os.terminal import YELLOW, Style
 from fastlsprof._output.wording import (
@@ -18,9 +17,8 @@ from fastlsprof._output.wording import (
     wording_of,
 )
 
-from .branches import Outline
 from .heading import heading
-from .tree import draw
+from .tree import Outline, draw
 
 LEGENDS = {
     LOADING: "finding, reading and compiling that cannot be put down to one module, mostly for"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from fastlsprof._analysis.layers.schema import SchemaLike
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import Label
+from fastlsprof._model.names import Label
 from fastlsprof._os.terminal import BOLD, DIM, YELLOW, Style
 from fastlsprof._output.layer_rows import NO_LAYERS, layer_rows
 from fastlsprof._output.wording import counted, duration, left_out, program_time

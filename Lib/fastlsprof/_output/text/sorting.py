@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._model.labels import Label
 from fastlsprof._model.lines import by_line
 from fastlsprof._model.metrics import metric_to_sort_by, optional_metrics
+from fastlsprof._model.names import Label
 from fastlsprof._model.symbols import overhead_row
 from fastlsprof._model.tables import FunctionTable
 from fastlsprof._output.wording import NO_LINES
@@ -33,7 +33,7 @@ _ALIASES = {"-1": "file", "0": "calls", "1": "self", "2": "total", "samples": "c
 
 
 def function_orders(*first: str) -> list[str]:
-    """Those of a view that lists functions."""
+    """The orders of a view that lists functions, beginning with *first*."""
     optional = (key for metric in optional_metrics() for key in metric.sort_keys[:1])
     return [*first, "percent", "calls", "per-call", "name", *optional]
 

@@ -7,9 +7,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from fastlsprof._model.data import Info, ProfileData
-from fastlsprof._model.labels import Label, labels_for
 from fastlsprof._model.lines import has_lines, line_tables
-from fastlsprof._model.names import clean
+from fastlsprof._model.names import Label, clean, labels_for
 from fastlsprof._model.origins import is_library, module_of
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol
 from fastlsprof._model.tracks import Track
@@ -36,8 +35,8 @@ HEADINGS = {
     "file": "by file",
 }
 
-SMALL = 0.01  # of the program's time: a lighter function is not listed, unless there is a limit
-WARM, HOT = 0.01, 0.05  # of a function's time: a line that is shown, and one with its callees
+SMALL = 0.01  # Without a limit, a function below this share of the program's time is not listed.
+WARM, HOT = 0.01, 0.05  # By these shares of its function, a line is shown, and shown with callees.
 CALLEES = 3  # for each line
 CONTEXT = 2  # lines before and after a warm one
 SHORT = 12  # lines of a function that is shown whole
@@ -91,7 +90,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         yield from style.prose("None of the functions that ran has lines.", YELLOW)
         return
     labels, whole = labels_for(functions.symbol, profile.info.folders), program_time(functions)
-    shown, left_out = _choose(track, list(values), labels, order, limit)
+    shown, left_out = _functions_to_list(track, list(values), labels, order, limit)
     sources = Sources(profile.info)
 
     def name_of(row: int) -> str:
@@ -131,7 +130,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
 
 
 def _about_collections(track: Track, whole: float) -> str:
-    """One that starts inside a library shows beside no line, so the sum is worth a sentence."""
+    """A sentence on all garbage collection, since one inside a library shows beside no line."""
     functions = track.functions
     if GARBAGE_COLLECTION not in functions.symbol:
         return ""
@@ -153,7 +152,7 @@ def _lines_of_functions(track: Track) -> dict[int, dict[int, Line]]:
     return values
 
 
-def _choose(
+def _functions_to_list(
     track: Track, candidates: list[int], labels: Sequence[Label], order: str, limit: int | None
 ) -> tuple[list[int], str]:
     """The functions to list, and a sentence on the rest."""
@@ -273,7 +272,7 @@ def _called_name(symbol: Symbol, label: Label, info: Info) -> str:
 
 
 def _title(label: Label, facts: str, style: Style) -> Iterator[str]:
-    """On one line, or else on as few as fit."""
+    """A function's name, place and totals, on as few lines as they fit."""
     line, used = list[str](), 0
     for text, tint in (label.name, BOLD), (label.place, DIM), (facts, PLAIN):
         text = keep_end(text, style.width) if style.width else text
@@ -286,7 +285,7 @@ def _title(label: Label, facts: str, style: Style) -> Iterator[str]:
 
 
 def _fitted(row: Row, room: int, style: Style) -> str:
-    """Indentation gives way first, and then the end of the line."""
+    """Shorten a row to fit: first its indentation, and then the end of its text."""
     text, room = row.text[: 4 * WIDEST], max(room, 2)
     tail = next((tail for tail in row.tails if len(tail) + NAME_ROOM <= room), "")
     room -= len(tail)

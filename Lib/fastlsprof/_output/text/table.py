@@ -2,11 +2,9 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import groupby
 from typing import NamedTuple
 
-from fastlsprof._model.labels import Label
-from fastlsprof._model.metrics import optional_metrics
+from fastlsprof._model.names import Label
 from fastlsprof._model.tables import FunctionTable
 from fastlsprof._os.terminal import BOLD, DIM, PLAIN, RED, YELLOW, Style, keep_end, width_of
 from fastlsprof._output.wording import amount_of, percent, share
@@ -20,12 +18,12 @@ _CONTINUED = str.maketrans("├└←→+0123456789", "│".ljust(15))  # what g
 class Column(NamedTuple):
     title: str
     cells: Sequence[str]
-    rank: int  # where the terminal is narrow the highest goes first, and 0 always stays
+    rank: int  # A narrow terminal drops the column of highest rank first, and never one of rank 0.
     tints: Sequence[str] = ()
 
 
 def percent_column(times: Sequence[float | None], whole: float, rank: int) -> Column:
-    """None leaves a cell empty."""
+    """Each time as a share of *whole*. A time of None leaves its cell empty."""
     shares = [share(time or 0.0, whole) for time in times]
     cells = ["" if time is None else percent(s) for time, s in zip(times, shares, strict=True)]
     tints = [RED if s >= 0.2 else YELLOW if s >= 0.05 else PLAIN for s in shares]
@@ -35,15 +33,12 @@ def percent_column(times: Sequence[float | None], whole: float, rank: int) -> Co
 def optional_columns(
     functions: FunctionTable, rows: Sequence[int], order: str, blank_lines: int = 0
 ) -> tuple[list[Column], list[str]]:
-    """A column for each optional metric that has a value, and the legends of those.
+    """A column for each optional metric that has a value, and the legends of those metrics.
 
     The metrics of one option go together: their cells are empty where all of them are 0.
     """
     columns, legends = [], []
-    for _, group in groupby(optional_metrics(), lambda metric: metric.option or metric.name):
-        recorded = {m: cells for m in group if (cells := getattr(functions, m.name))}
-        if not any(map(any, recorded.values())):
-            continue
+    for recorded in functions.optional_columns():
         applies = [any(cells[row] for cells in recorded.values()) for row in rows]
         for metric, cells in recorded.items():
             texts = [

@@ -1,18 +1,18 @@
-// The calls of the timeline, in a lane for each thread, task or process. See timeline.py.
+// The timeline of each thread or task: its calls, in rows by depth. packing.py writes them.
 
-// A call's `row` is its place in its lane, which Lane.arrange() gives it.
-async function loadLanes({ lanes, calls: packed }, symbols) {
+// TrackTimeline.arrange() gives each call its `row`.
+async function loadTimelines({ tracks, calls: packed }, symbols) {
   const table = await loadTable(packed);
   let next = 0;
   let nanoseconds = 0;
-  return lanes.map(([name, count]) => {
-    const lane = new Lane(name);
+  return tracks.map(([owner, suffix, count]) => {
+    const track = new TrackTimeline(owner, suffix);
     const callers = [];
     for (const first = next; next < first + count; next++) {
       while (callers.length && table.depth[callers.at(-1)] >= table.depth[next]) callers.pop();
       nanoseconds += table.start[next];
-      lane.calls.push({
-        lane,
+      track.calls.push({
+        track,
         symbol: symbols[table.symbol[next]],
         caller: callers.length ? callers.at(-1) - first : -1,
         start: nanoseconds / 1e9,
@@ -22,7 +22,7 @@ async function loadLanes({ lanes, calls: packed }, symbols) {
       });
       callers.push(next);
     }
-    return lane;
+    return track;
   });
 }
 
@@ -36,7 +36,7 @@ function firstWhere(items, test, low = 0) {
   return low;
 }
 
-class Lane {
+class TrackTimeline {
   static ROW_HEIGHT = 18;
   static PADDING = 4;
 
@@ -44,8 +44,10 @@ class Lane {
   rows = []; // one for each depth, with its calls in order of time
   open = false; // whether even its deepest rows have their full height
 
-  constructor(name) {
-    this.name = name;
+  // `owner` is the name of the thread or task, which may have several timelines.
+  constructor(owner, suffix) {
+    this.owner = owner;
+    this.name = owner + suffix;
   }
 
   // Folding keeps the call by which a library was entered, and hangs its callbacks under that.
@@ -65,7 +67,7 @@ class Lane {
 
   // Unless it is open, the rows after the first `few` share the height of one.
   place(top, few) {
-    const { ROW_HEIGHT, PADDING } = Lane;
+    const { ROW_HEIGHT, PADDING } = TrackTimeline;
     this.deeper = this.rows.length > few + 1 ? this.rows.length - few : 0;
     const full = this.rows.length - (this.open ? 0 : this.deeper);
     const thin = Math.min(ROW_HEIGHT / this.deeper, 5);
