@@ -52,12 +52,13 @@ stress: build $(addprefix $(STAMPS)/group-,test $(WITH)) ## Try to break it; ARG
 	PYTHONPATH="$(CURDIR)/tests" $(if $(filter 1,$(FASTLSPROF_SANITIZE)),$(SANITIZER_ENV)) \
 		$(BIN)/python -m stress $(ARGS) $(OR_SHOW_FINDINGS)
 
-lint: build $(STAMPS)/group-lint ## Check the formatting, the C and the types
+lint: build $(STAMPS)/group-lint ## Check the formatting, the C, the JavaScript and the types
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	$(BIN)/clang-tidy --quiet $(TIDY_FILES) -- -std=c11 -DHAVE_SAMPLER -IModules \
 		-isystem "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+	$(BIN)/python .ci/lint-scripts.py
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml fastlsprof._core
 
