@@ -8,7 +8,7 @@ import pytest
 import fastlsprof
 from fastlsprof._model.data import Info
 from fastlsprof._output import VIEWS, encode
-from fastlsprof._output.html.limits import keep_functions
+from fastlsprof._output.html.packing import keep_functions
 from fastlsprof._output.text.views import render
 from support.model import recording_of, render_diff
 

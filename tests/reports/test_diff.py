@@ -2,7 +2,7 @@
 
 import pytest
 
-from fastlsprof._analysis.matching import match
+from fastlsprof._analysis.compare import match
 from fastlsprof._model.symbols import Symbol
 from support.model import render_diff
 from support.timed_recordings import PROGRAM, record

@@ -12,8 +12,7 @@ from fastlsprof import Profile, scope
 from fastlsprof._model.data import Info
 from fastlsprof._model.tables import PRUNED
 from fastlsprof._output.html import page as _html
-from fastlsprof._output.html.limits import fair_share, keep_functions, keep_nodes
-from fastlsprof._output.html.packing import pack
+from fastlsprof._output.html.packing import fair_share, keep_functions, keep_nodes, pack
 from support.line_recordings import LIBRARY, counted_lines
 from support.model import recording_of, renamed
 from support.page_recordings import random_part, symbol, timed_profile, timed_track, track_of

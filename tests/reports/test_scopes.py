@@ -11,7 +11,7 @@ import pytest
 from fastlsprof import Recording, Scopes, load
 from fastlsprof._output import encode
 from fastlsprof._output.html import page as _html
-from fastlsprof._output.html.limits import keep_functions, keep_nodes
+from fastlsprof._output.html.packing import keep_functions, keep_nodes
 from fastlsprof._output.native import trailer
 from fastlsprof._output.native.checks import BadFile
 from support.command_line import Folder

@@ -86,8 +86,7 @@ class CauseFinder:
         inside = [False]  # for each node, whether the target is above it
         sums = defaultdict[Chain, float](float)
         largest: dict[Chain, tuple[float, int]] = {}
-        for node in range(1, len(parents)):
-            parent, function = parents[node], functions[node]
+        for node, parent, function in new.nodes():
             entered = parents[parent] <= 0 or functions[parent] in self._own
             entries.append(entry := node if entered else entries[parent])
             inside.append(inside[parent] or functions[parent] == target)
@@ -212,11 +211,9 @@ class CauseFinder:
             lines = defaultdict[Chain, dict[int, tuple[int, float]]](dict)
             if has_lines(profile.whole):
                 hits, calls = line_tables(profile.whole)
-                for caller, line, count, time in hits.rows(*hits.KEYS, "count", "self_time"):
+                for caller, line, count, time in hits.counts_and("self_time"):
                     lines[ids[caller],][line] = count, time
-                for caller, line, callee, count, time in calls.rows(
-                    *calls.KEYS, "count", "total_time"
-                ):
+                for caller, line, callee, count, time in calls.counts_and("total_time"):
                     lines[ids[caller], ids[callee]][line] = count, time
             sides.append(lines)
         return list(sides)

@@ -25,9 +25,9 @@ def focus(profile: ProfileData, function: str) -> ProfileData:
 def _moves(functions: Container[Symbol], symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
     starts = [symbol in functions for symbol in symbols]
     targets, parents = [NOWHERE], [-1]
-    for node in range(1, len(tree.parent)):
-        above = targets[tree.parent[node]]
-        targets.append(node if above != NOWHERE or starts[tree.function[node]] else NOWHERE)
+    for node, parent, function in tree.nodes():
+        above = targets[parent]
+        targets.append(node if above != NOWHERE or starts[function] else NOWHERE)
         parents.append(0 if above == NOWHERE else above)
     return Moves(targets, parents)
 

@@ -41,7 +41,7 @@ def own_nodes(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> lis
     generated = [is_generated(symbol.file) for symbol in symbols]
     own = [False]
     sides: list[bool | None] = [None]  # whether the nearest Python frame, at or above, is own
-    for parent, function in zip(tree.parent[1:], tree.function[1:], strict=True):
+    for _, parent, function in tree.nodes():
         caller = sides[parent]
         own.append(caller if generated[function] and caller is not None else included[function])
         sides.append(own[-1] if python[function] else caller)
@@ -53,9 +53,7 @@ def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
     apart = [symbol in _ROWS_OF_THEIR_OWN for symbol in symbols]
     targets, parents, opaque = [0], [-1], set()
     inside = [False]  # whether own code is at the node or above it
-    for node, (parent, function) in enumerate(
-        zip(tree.parent[1:], tree.function[1:], strict=True), 1
-    ):
+    for node, parent, function in tree.nodes():
         stays = own[node] or own[parent] or parent == 0 or apart[function]
         targets.append(node if stays else targets[parent])
         # What merely started own code, such as a thread's bootstrap, is not its caller.

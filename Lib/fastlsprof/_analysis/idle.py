@@ -69,11 +69,11 @@ def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
         for name, symbol in zip(names, symbols, strict=True)
     ]
     in_c = [not is_python(symbol) and symbol.file != BUILTIN_FILE for symbol in symbols]
-    nodes = list(enumerate(zip(tree.parent, tree.function, strict=True)))[1:]
+    nodes = list(tree.nodes())
 
-    roots = (names[function] for _, (parent, function) in nodes if parent == 0)
+    roots = (names[function] for _, parent, function in nodes if parent == 0)
     states, idle = [max((_ABOVE.get(name, _WORKING) for name in roots), default=_WORKING)], set()
-    for node, (parent, function) in nodes:
+    for node, parent, function in nodes:
         name = names[function]
         state = _IN_BACKGROUND if name in _BACKGROUND else states[parent]
         if own[node]:
@@ -91,7 +91,7 @@ def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
     targets = [NOWHERE] * len(states)
     waited = sum(tree.self_time[node] for node in idle)
     if _WORKING in states[1:] or not idle or waited < (1 - _HOUSEKEEPING) * sum(tree.self_time):
-        for node, (parent, _) in reversed(nodes):
+        for node, parent, _ in reversed(nodes):
             if node not in idle or targets[node] == node:
                 targets[node], targets[parent] = node, parent
     return Moves(targets, tree.parent, emptied=idle)

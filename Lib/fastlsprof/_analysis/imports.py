@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastlsprof._model.columns import floats, integers
+from fastlsprof._model.columns import add_up, integers
 from fastlsprof._model.symbols import (
     BUILTIN_FILE,
     GARBAGE_COLLECTION,
@@ -54,10 +54,7 @@ def imports_of(symbols: Sequence[Symbol], tree: TreeTable) -> Imports:
     All else that a body calls is its self time. So is loading it, if no other import came the same
     way: a node of importlib stands for all the imports of its caller.
     """
-    by_function = dict(enumerate(symbols)) | {
-        ROOT: without_source(""),
-        TRUNCATED: TRUNCATED_SYMBOL,
-    }
+    by_function = {ROOT: without_source(""), TRUNCATED: TRUNCATED_SYMBOL} | dict(enumerate(symbols))
     frames = [by_function[function] for function in tree.function]
     folded = not any(
         frame.file in _IMPORTLIB and frames[parent].file in _IMPORTLIB
@@ -93,9 +90,7 @@ def imports_of(symbols: Sequence[Symbol], tree: TreeTable) -> Imports:
         importers.append(importer)
         owners.append(owner)
 
-    own = floats([0.0] * len(rows))
-    for owner, time in zip(owners, tree.self_time, strict=True):
-        own[owner] += time
+    own = add_up(tree.self_time, integers(owners), len(rows))
     own[0] = 0.0
     parents, column = map(integers, zip(*rows, strict=True))
     modules = TreeTable(

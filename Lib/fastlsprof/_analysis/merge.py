@@ -131,8 +131,6 @@ def _sources(profiles: Sequence[ProfileData]) -> tuple[SourceFile, ...]:
     listed = {source.file for source in sources}
     for profile in profiles if listed else ():
         files = listed - {source.file for source in profile.info.sources}
-        for track in profile.tracks:
-            sources += [
-                SourceFile(file, UNKNOWN) for file in sorted(files & files_with_lines(track))
-            ]
+        for unknown in (files & files_with_lines(track) for track in profile.tracks):
+            sources += (SourceFile(file, UNKNOWN) for file in sorted(unknown))
     return tuple(dict.fromkeys(sources))

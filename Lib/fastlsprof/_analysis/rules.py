@@ -120,9 +120,6 @@ def _values(rule: Rule, comparison: Comparison) -> list[tuple[int | None, float,
         if symbol in symbols
     }
     field = "calls" if rule.measure == CALLS else "total_time"
-    changes = sorted((comparison.changes[index].label, index) for index in matched)
-    return [
-        (index, getattr(change.old, field), getattr(change.new, field))
-        for _, index in changes
-        for change in [comparison.changes[index]]
-    ]
+    changes = comparison.changes
+    order = sorted(matched, key=lambda index: (changes[index].label, index))
+    return [(i, getattr(changes[i].old, field), getattr(changes[i].new, field)) for i in order]

@@ -39,12 +39,10 @@ def line_tables(track: Track) -> tuple[HitTable, LineCallTable]:
     hits = HitTable(**summed(function=lines.function, line=lines.line))
     callers, sites = take(lines.function, lines.parent), take(lines.line, lines.parent)
     calls = LineCallTable(**summed(function=callers, line=sites, callee=lines.function))
-    real_calls = [
-        row for row, ends in enumerate(calls.rows("function", "callee")) if min(ends) >= 0
-    ]
+    real = [row for row, ends in enumerate(calls.rows("function", "callee")) if min(ends) >= 0]
     return (
         hits.take([row for row, function in enumerate(hits.function) if function >= 0]),
-        calls.replace(self_time=None, self_samples=None).take(real_calls),
+        calls.replace(self_time=None, self_samples=None).take(real),
     )
 
 
@@ -97,9 +95,7 @@ def _split_hits(track: Track) -> Track:
         self_share[caller, callee] = own / total if total else 0.0
         if caller not in split and callee not in split:
             edges.append((place(caller), place(callee), *counts, own, total))
-    for caller, line, callee, calls, total in line_calls.rows(
-        *line_calls.KEYS, "calls", "total_time"
-    ):
+    for caller, line, callee, calls, total in line_calls.counts_and("total_time"):
         if callee not in split and (caller, line) in places:
             own = total * self_share[caller, callee]
             edges.append((places[caller, line], place(callee), calls, calls, own, total))

@@ -84,6 +84,10 @@ class Table:
     def rows(self, *names: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(getattr(self, name) for name in names), strict=True)
 
+    def counts_and(self, metric: str) -> Iterator[tuple[Any, ...]]:
+        """The keys of each row, its count, and its value of one metric."""
+        return self.rows(*self.KEYS, "count", metric)
+
     def replace(self, **columns: Any) -> Self:
         """Return a table with some columns added or replaced. None removes a column."""
         return type(self)(**vars(self) | columns)
@@ -95,12 +99,8 @@ class Table:
 
     def with_row(self, **row: Any) -> Self:
         """Return a table with one more row, which has 0 in each column that is not named."""
-        return type(self)(
-            **{
-                name: cells + _column(name, [row.get(name, 0)])
-                for name, cells in vars(self).items()
-            }
-        )
+        last = {name: _column(name, [row.get(name, 0)]) for name in vars(self)}
+        return type(self)(**{name: cells + last[name] for name, cells in vars(self).items()})
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
@@ -163,6 +163,10 @@ class TreeTable(Table):
     KEYS: tuple[str, ...] = "parent", "function"
     parent: array[int]
     function: array[int]  # a row of the function table, ROOT, TRUNCATED or PRUNED
+
+    def nodes(self) -> Iterator[tuple[int, int, int]]:
+        """Each node but the root, with its parent and its function."""
+        return zip(range(1, self.size), self.parent[1:], self.function[1:], strict=True)
 
 
 class LineTable(TreeTable):

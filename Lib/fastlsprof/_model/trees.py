@@ -98,7 +98,7 @@ def calling_lines(tree: TreeTable, lines: LineTable) -> dict[int, int]:
     """For each node of a tree, the first line of its parent that led to it."""
     nodes = {key: node for node, key in enumerate(tree.rows("parent", "function"))}
     in_tree, first = [0], dict[int, int]()
-    for parent, function in zip(lines.parent[1:], lines.function[1:], strict=True):
+    for _, parent, function in lines.nodes():
         in_tree.append(node := nodes.get((in_tree[parent], function), 0))
         first[node] = min(first.get(node, lines.line[parent]), lines.line[parent])
     return first

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # The kinds of output. The module of a view has `lines` and `orders`, as text/views.py describes.
 VIEW = "view"
-DATA = "data"  # the flat view's table, for other programs; its module has `encode_NAME`
+DATA = "data"  # the flat view's table, for other programs; its `encode` takes the format too
 FILE = "file"  # its module has `encode`
 
 
@@ -83,6 +83,6 @@ def encode(profile: ProfileData, format: str, **settings: Any) -> bytes:
     given = {name: value for name, value in settings.items() if value is not None}
     for name in given.keys() - output.takes:
         raise ValueError(f"the {format} format has no use for a {name}")
-    function = f"encode_{format}" if output.kind == DATA else "encode"
-    content: bytes = getattr(load(output.module), function)(profile, **given)
+    arguments = (profile, format) if output.kind == DATA else (profile,)
+    content: bytes = load(output.module).encode(*arguments, **given)
     return content

@@ -16,7 +16,7 @@ from fastlsprof._output import markdown
 
 from .text.heading import remarks, totals
 from .text.sorting import arranged, function_orders, order_in_words, resolve_order, shown_rows
-from .wording import amount_of, amounts, left_out, notes_of, wording_of
+from .wording import Amount, amount_of, amounts, left_out, notes_of, wording_of
 
 Record = dict[str, Any]
 
@@ -34,16 +34,9 @@ def fields() -> list[str]:
     return [name for name in dict.fromkeys([*_FIRST_FIELDS, *METRICS]) if name != "hits"]
 
 
-def encode_json(profile: ProfileData, **settings: Any) -> bytes:
-    return Listing(profile, **settings).json().encode()
-
-
-def encode_csv(profile: ProfileData, **settings: Any) -> bytes:
-    return Listing(profile, **settings).csv().encode()
-
-
-def encode_markdown(profile: ProfileData, **settings: Any) -> bytes:
-    return Listing(profile, **settings).markdown().encode()
+def encode(profile: ProfileData, format: str, **settings: Any) -> bytes:
+    text: str = getattr(Listing(profile, **settings), format)()
+    return text.encode()
 
 
 class Listing:
@@ -126,9 +119,8 @@ class Listing:
             metrics = [METRICS[name] for name in usual] + optional_metrics()
             metrics = [metric for metric in metrics if rows[0][0][metric.name] is not None]
             titles = [words.counts if m.name == "calls" else m.label for m in metrics]
-            shown = {m.name: partial(amount_of, m) for m in metrics} | dict(
-                zip(usual, amounts(profile.info), strict=False)
-            )
+            shown: dict[str, Amount] = {m.name: partial(amount_of, m) for m in metrics}
+            shown["self_time"], shown["total_time"] = amounts(profile.info)
             cells = (
                 [
                     *(markdown.prose(shown[m.name](record[m.name])) for m in metrics),

@@ -122,6 +122,10 @@ def percent(fraction: float) -> str:
     return f"{fraction:.1%}" if abs(fraction) < 0.9995 else f"{fraction:.0%}"
 
 
+def with_share(time: float, whole: float, amount: Amount = duration) -> str:
+    return f"{amount(time)} ({percent(share(time, whole))})"
+
+
 def growth(old: float, new: float) -> str:
     """A percentage, or a factor where that would be long. Nothing if there is no base."""
     if old <= 0:

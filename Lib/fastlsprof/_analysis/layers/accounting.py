@@ -216,8 +216,8 @@ def account(track: Track, schema: Schema) -> Layers:
     ledger = _Ledger(schema)
     places = [ledger.top]
     faults = []
-    for node in range(1, len(tree.parent)):
-        place, index = places[tree.parent[node]], tree.function[node]
+    for node, parent, index in tree.nodes():
+        place = places[parent]
         if index >= 0:
             place, fault = ledger.place(symbols[index], place)
             if fault:

@@ -122,7 +122,7 @@ def _heaviest_paths(
     owners, nodes, costs, weights = list[int](), list[int](), list[int](), list[float]()
     for index, (tree, frames) in enumerate(trees):
         of_frames, of_paths = {function: cost(frame) for function, frame in frames.items()}, [0]
-        for parent, function in zip(tree.parent[1:], tree.function[1:], strict=True):
+        for _, parent, function in tree.nodes():
             of_paths.append(of_paths[parent] + of_frames[function])
         depths, times = depths_of(tree), tree.total_time.tolist()
         shallow = [node for node, depth in enumerate(depths) if 0 < depth <= MAX_DEPTH]

@@ -27,9 +27,7 @@ class DiffFlame extends Flame {
 
   describe(node) {
     const { name, place } = node.symbol;
-    const facts = [name, node.values.map(amount).join(" → "), changeOf(node), place];
-    const text = facts.filter(Boolean).join("  ·  ");
-    if (byId("frame").textContent !== text) byId("frame").textContent = text;
+    this.say([name, node.values.map(amount).join(" → "), changeOf(node), place]);
   }
 }
 

@@ -124,8 +124,11 @@ class Flame {
     const share = formatShare(total, wholeFor(symbol, this.#state.track));
     const facts = [symbol.name, formatTime(total) + (share && ` (${share})`)];
     if (count) facts.push(`self ${formatTime(self)}`, counted(count));
-    if (symbol.place) facts.push(symbol.place);
-    const text = facts.join("  ·  ");
+    this.say([...facts, symbol.place]);
+  }
+
+  say(facts) {
+    const text = facts.filter(Boolean).join("  ·  ");
     if (byId("frame").textContent !== text) byId("frame").textContent = text;
   }
 

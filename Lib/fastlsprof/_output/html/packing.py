@@ -1,6 +1,7 @@
 """From a ProfileData to the page's data, which data.js reads.
 
-Each column is compressed by itself, so the page unpacks only the thread that it shows.
+Each column is compressed by itself, so the page unpacks only the thread that it shows. Each table
+keeps only its heaviest rows, which bounds the size of the page.
 """
 
 import base64
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 
 from fastlsprof._analysis.focus import each_tag
 from fastlsprof._analysis.layers.schema import SchemaLike
-from fastlsprof._analysis.prune import heaviest
+from fastlsprof._analysis.prune import depths_of, heaviest, prune
 from fastlsprof._model.columns import take
 from fastlsprof._model.data import TICKS, ProfileData
 from fastlsprof._model.lines import has_lines, line_tables
@@ -31,12 +32,7 @@ from fastlsprof._model.symbols import (
     Symbol,
     overhead_row,
 )
-from fastlsprof._model.tables import (
-    HitTable,
-    LineCallTable,
-    SpanTable,
-    Table,
-)
+from fastlsprof._model.tables import FunctionTable, SpanTable, Table, TreeTable
 from fastlsprof._model.timeline import with_suffixes
 from fastlsprof._model.tracks import Track, count_of
 from fastlsprof._output.layer_rows import layer_rows
@@ -49,8 +45,6 @@ from fastlsprof._output.wording import (
     why_no_tree,
     wording_of,
 )
-
-from .limits import fair_share, keep_edges, keep_functions, keep_nodes
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
 # A cell is empty where all the columns that `only` lists are zero.
@@ -71,6 +65,9 @@ MAX_TAGS = 200
 ROWS_PER_MENU_ITEM = 20  # what a thread or tag in a menu costs, however little it holds
 MIN_MENU_ITEMS = 8
 SOURCE_PER_ROW = 100  # characters
+# A node this deep needs twice the time to be kept. Otherwise one long recursion would push out
+# the branches near the root, which are the ones on the screen.
+HALF_WEIGHT_DEPTH = 200
 
 
 class Limits(NamedTuple):
@@ -99,14 +96,8 @@ class SymbolNumbers:
         files = {path: number for number, path in enumerate(sorted(paths))}
         content = {
             "files": [
-                [
-                    short[path],
-                    clean(path),
-                    is_library(path, folders),
-                    is_generated(path),
-                    sources.get(path),
-                ]
-                for path in files
+                [short[p], clean(p), is_library(p, folders), is_generated(p), sources.get(p)]
+                for p in files
             ],
             "symbols": [
                 [short_name(s, folders), files.get(s.file), s.line, *_sourceless(s)]
@@ -249,7 +240,8 @@ def _track(track: Track, limits: Limits, symbols: SymbolNumbers) -> dict[str, ob
 
     functions, edges = track.functions, track.edges
     function_rows = keep_functions(functions, limits.functions)
-    edge_rows = keep_edges(edges, function_rows, limits.edges)
+    listed = set(function_rows)
+    edge_rows = sorted(_heaviest_among(listed, edges, (edges.caller, edges.callee), limits.edges))
     tree = track.tree and keep_nodes(track.tree, limits.nodes, overhead_row(functions.symbol))
     return {
         "name": clean(track.name),
@@ -273,7 +265,7 @@ def _track(track: Track, limits: Limits, symbols: SymbolNumbers) -> dict[str, ob
             "callee": _column("i", (number(edges.callee[row]) for row in edge_rows)),
             **_values(edges, edge_rows),
         },
-        **_lines(track, function_rows, limits.lines, number),
+        **_lines(track, listed, limits.lines, number),
         "tree": tree
         and {
             "parent": _column("i", iter(tree.parent)),
@@ -288,33 +280,34 @@ def _finite(time: float) -> float:
 
 
 def _lines(
-    track: Track, functions: Iterable[int], limit: int, number: Callable[[int], int]
+    track: Track, listed: set[int], limit: int, number: Callable[[int], int]
 ) -> dict[str, dict[str, str]]:
     """The heaviest lines of the functions that are listed, and the heaviest calls from lines."""
     if not has_lines(track):
         return {}
-    listed = set(functions)
-
-    def packed(table: HitTable | LineCallTable, **ends: Sequence[int]) -> dict[str, str]:
-        every = (
-            row
-            for row, keys in enumerate(zip(*ends.values(), strict=True))
-            if listed.issuperset(keys)
-        )
-        rows = heaviest(every, table.total_time, limit)
-        return {
-            **{
-                name: _column("i", (number(end[row]) for row in rows)) for name, end in ends.items()
-            },
-            "line": _column("d", (table.line[row] for row in rows)),
-            **_values(table, rows),
-        }
-
     hits, calls = line_tables(track)
+
+    def packed(table: Table, **ends: Sequence[int]) -> dict[str, str]:
+        rows = _heaviest_among(listed, table, ends.values(), limit)
+        symbols = {name: _column("i", (number(end[r]) for r in rows)) for name, end in ends.items()}
+        return (
+            symbols
+            | {"line": _column("d", (table.line[row] for row in rows))}
+            | _values(table, rows)
+        )
+
     return {
         "lines": packed(hits, symbol=hits.function),
         "lineCalls": packed(calls, symbol=calls.function, callee=calls.callee),
     }
+
+
+def _heaviest_among(
+    listed: set[int], table: Table, ends: Iterable[Sequence[int]], limit: int
+) -> list[int]:
+    """The heaviest rows whose functions, in the columns *ends*, are all listed."""
+    rows = (row for row, keys in enumerate(zip(*ends, strict=True)) if listed.issuperset(keys))
+    return heaviest(rows, table.total_time, limit)
 
 
 def _sources(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
@@ -322,9 +315,7 @@ def _sources(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
     functions, info = profile.whole.functions, profile.info
     listed = {source.file for source in info.sources}
     sources, found = Sources(info), dict[str, dict[str, object]]()
-    for row in heaviest(
-        range(len(functions.symbol) if listed else 0), functions.total_time, sys.maxsize
-    ):
+    for row in heaviest(range(functions.size), functions.total_time, sys.maxsize) if listed else ():
         symbol = functions.symbol[row]
         if symbol.file in listed and symbol.file not in found and is_own(symbol, info):
             text = sources.text_of(symbol.file)
@@ -361,3 +352,41 @@ def _column(typecode: str, values: Iterable[float]) -> str:
 
 def _compress(data: bytes) -> str:
     return base64.b64encode(zlib.compress(data, 1)).decode()
+
+
+def fair_share(sizes: Iterable[int], budget: int) -> int:
+    """Return a cap on each size that fits their sum to the budget. Small sizes leave room."""
+    ordered = sorted(sizes)
+    for served, size in enumerate(ordered):
+        share = budget // (len(ordered) - served)
+        if size > share:
+            return max(share, 1)
+        budget -= size
+    return max(ordered, default=0)
+
+
+def keep_functions(table: FunctionTable, limit: int) -> Sequence[int]:
+    """Keep the top of the table, whichever of its columns it is sorted by."""
+    rows = range(len(table.symbol))
+    if len(rows) <= limit:
+        return rows
+    kept = set(heaviest(rows, table.self_time, limit // 2))
+    optional = [cells for group in table.optional_columns() for cells in group.values()]
+    for cells in optional:  # They share a quarter of the rows.
+        share = math.ceil(limit // 4 / len(optional))
+        kept.update(heaviest(filter(cells.__getitem__, rows), cells, share))
+    if (overhead := overhead_row(table.symbol)) is not None:
+        kept.add(overhead)
+    others = (row for row in rows if row not in kept)
+    return sorted([*kept, *heaviest(others, table.total_time, max(0, limit - len(kept)))])
+
+
+def keep_nodes(tree: TreeTable, limit: int, pinned: int | None = None) -> TreeTable:
+    """Keep at most `limit` nodes, among them that of the function `pinned`."""
+    if tree.size <= limit:
+        return tree
+    depths = zip(tree.total_time, depths_of(tree), strict=True)
+    weights = [time / (HALF_WEIGHT_DEPTH + depth) for time, depth in depths]
+    if pinned is not None and pinned in tree.function:
+        weights[tree.function.index(pinned)] = float("inf")
+    return prune(tree, heaviest(range(1, tree.size), weights, limit - 1))

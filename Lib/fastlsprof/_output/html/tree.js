@@ -3,18 +3,21 @@
 const heaviestFirst = (a, b) => b.total - a.total;
 const isLibrary = (symbol) => symbol.kind === "library" || symbol.kind === "builtin";
 
-class TreeNode {
+class Frame {
   total = 0;
-  self = 0;
-  count = 0;
-  folded = 0; // how many library frames below it are drawn as part of it
-  children = [];
 
   constructor(symbol, parent) {
     this.symbol = symbol;
     this.parent = parent;
     this.depth = parent ? parent.depth + 1 : 0;
   }
+}
+
+class TreeNode extends Frame {
+  self = 0;
+  count = 0;
+  folded = 0; // how many library frames below it are drawn as part of it
+  children = [];
 }
 
 // Neither a builtin nor a frame of C code.
@@ -75,17 +78,10 @@ function buildTree(table, fold) {
 
 // Self time by function, then by that function's caller, and so on up. The whole of it is
 // quadratic in the depth, so children are made when first asked for.
-class InvertedNode {
-  total = 0;
+class InvertedNode extends Frame {
   callers = []; // with `times`: the nodes that become its children, and the time that each brings
   times = [];
   #children = null;
-
-  constructor(symbol, parent) {
-    this.symbol = symbol;
-    this.parent = parent;
-    this.depth = parent ? parent.depth + 1 : 0;
-  }
 
   add(caller, time) {
     this.total += time;

@@ -17,7 +17,7 @@ from fastlsprof._output.native.checks import (
     sum_of_counts,
 )
 from fastlsprof._output.readers import pstats as pstats_reader
-from fastlsprof._output.readers import systrace, text, tscprof, unmarshal
+from fastlsprof._output.readers import systrace, text, tscprof
 
 MAX_FILE = 2**30  # A file that fastlsprof saved is exempt, and can have any size.
 _CHUNK = 2**20
@@ -115,7 +115,7 @@ def _read(
     with open(name, "rb") as file:
         start = file.read(text.HEAD)
         require(start, "it is empty")
-        if unmarshal.starts_a_dict(start[:2]):
+        if pstats_reader.starts_a_dict(start[:2]):
             return pstats_reader.decode(_content(file, start))
         head = text.head_of(start)
         if tscprof.recognises(head):

@@ -1,14 +1,18 @@
-"""tscprof dumps: calls and ticks for each address of a C program, and then who called whom."""
+"""tscprof dumps: calls and ticks for each address of a C program, and then who called whom.
+
+Totals are estimates: every call of a function is taken to cost the same. Calls within a cycle have
+no caller to be charged to, so their cost is shared among the calls that enter the cycle.
+"""
 
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from fastlsprof._analysis.estimates import estimate
 from fastlsprof._model.data import ALL_TRACKS, SECONDS, TICKS, Info, Note, ProfileData
 from fastlsprof._model.symbols import DUMP_FILE, Symbol
+from fastlsprof._model.tables import CALLS_AND_TIMES, EdgeTable, FunctionTable
 from fastlsprof._model.tracks import Track, TrackId
 from fastlsprof._os.elf import ElfFunctions
 
@@ -57,7 +61,7 @@ def read(lines: Lines, elf: ElfFunctions | None = None, rate: float | None = Non
         notes.append(Note("damaged", "The dump ends before its callers, so it may be cut short."))
     rows = range(len(dump.symbols))
     calls, times = [dump.calls[row] for row in rows], [dump.ticks[r] / (rate or 1) for r in rows]
-    functions, edges, in_cycles = estimate(dump.symbols, calls, times, dump.pairs)
+    functions, edges, in_cycles = _estimate(dump.symbols, calls, times, dump.pairs)
     if in_cycles:
         text = (
             "{largest} functions call each other in cycles. The time spent going round a"
@@ -139,3 +143,90 @@ def _fields(pattern: re.Pattern[str], wanted: str, number: int, line: str) -> tu
     if match := pattern.fullmatch(line.strip()):
         return match.groups()
     raise bad_line(number, f"expected {wanted}, but found {quoted(line)}")
+
+
+def _estimate(
+    symbols: Sequence[Symbol],
+    counts: Sequence[int],
+    self_time: Sequence[float],
+    pairs: Mapping[tuple[int, int], int],
+) -> tuple[FunctionTable, EdgeTable, int]:
+    """Estimate totals and edges. Return the tables, and how many functions are in cycles."""
+    callees: list[list[int]] = [[] for _ in symbols]
+    received = [0] * len(symbols)
+    for (caller, callee), count in pairs.items():
+        received[callee] += count
+        if count:
+            callees[caller].append(callee)
+    calls = list(map(max, counts, received))  # or the shares could add up to more than the whole
+
+    total = list(self_time)
+    per_inner_call, per_entry = [0.0] * len(symbols), [0.0] * len(symbols)
+    group_of, in_cycles = [-1] * len(symbols), 0
+    inner = [0] * len(symbols)  # the calls that each function got from its own group
+    for number, group in enumerate(_groups(callees)):
+        in_cycles += len(group) if len(group) > 1 else 0
+        for row in group:
+            group_of[row] = number
+        for row in group:
+            for callee in callees[row]:
+                if group_of[callee] == number:
+                    inner[callee] += pairs[row, callee]
+                else:
+                    total[row] += pairs[row, callee] * per_entry[callee]
+            per_inner_call[row] = _ratio(total[row], calls[row])
+        entries = sum(calls[row] - inner[row] for row in group)
+        pool = sum(inner[row] * per_inner_call[row] for row in group)
+        for row in group:
+            per_entry[row] = per_inner_call[row] + _ratio(pool, entries)
+            of_others = max(0.0, pool - inner[row] * per_inner_call[row])
+            total[row] += of_others * _ratio(calls[row] - inner[row], entries)
+
+    def cost(caller: int, callee: int) -> float:
+        return (per_inner_call if group_of[caller] == group_of[callee] else per_entry)[callee]
+
+    outermost = (count - pairs.get((row, row), 0) for row, count in enumerate(calls))
+    rows = zip(symbols, calls, outermost, self_time, total, strict=True)
+    functions = FunctionTable.from_rows(CALLS_AND_TIMES, rows)
+    edges = EdgeTable.from_rows(
+        CALLS_AND_TIMES,
+        (
+            (caller, row, n, n, self_time[row] * _ratio(n, calls[row]), n * cost(caller, row))
+            for (caller, row), n in pairs.items()
+        ),
+    )
+    return functions, edges, in_cycles
+
+
+def _ratio(part: float, whole: int) -> float:
+    return part / whole if whole else 0.0
+
+
+def _groups(callees: Sequence[Sequence[int]]) -> Iterator[list[int]]:
+    """The strongly connected components, callees first: Tarjan's method, without recursion."""
+    finished = len(callees) + 1
+    lowest = [0] * len(callees)  # the lowest place on `pending`, from 1, that each one reaches
+    pending: list[int] = []
+    path: list[tuple[int, int, Iterator[int]]] = []
+
+    def enter(row: int) -> None:
+        pending.append(row)
+        lowest[row] = len(pending)
+        path.append((row, len(pending), iter(callees[row])))
+
+    for start in range(len(callees)):
+        if not lowest[start]:
+            enter(start)
+        while path:
+            row, place, rest = path[-1]
+            if (unseen := next((c for c in rest if not lowest[c]), None)) is not None:
+                enter(unseen)
+                continue
+            path.pop()
+            lowest[row] = min([place, *(lowest[callee] for callee in callees[row])])
+            if lowest[row] == place:
+                group = pending[place - 1 :]
+                del pending[place - 1 :]
+                for each in group:
+                    lowest[each] = finished
+                yield group

@@ -7,7 +7,7 @@ from fastlsprof._model.data import ProfileData
 from fastlsprof._model.names import labels_for
 from fastlsprof._model.symbols import overhead_row
 from fastlsprof._os.terminal import Style
-from fastlsprof._output.wording import amounts, counted, percent, program_time, share, wording_of
+from fastlsprof._output.wording import amounts, counted, program_time, with_share, wording_of
 
 from .heading import heading
 from .sorting import function_orders, order_in_words, shown_rows, times_per_call
@@ -62,12 +62,9 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     for row, values in zip(rows, table.values, strict=True):
         yield values + table.function(labels[row], mark=RECURSIVE if row in recursive else "")
     time = math.fsum(functions.self_time[row] for row in rest)
-    left_out = (
-        f"The limit left out {counted(len(rest), words.row)}, "
-        f"with {own(time)} ({percent(share(time, whole))}) of self time."
-    )
+    lost = f"{counted(len(rest), words.row)}, with {with_share(time, whole, own)} of self time"
     yield from table.footnotes(
-        left_out if rest else "",
+        f"The limit left out {lost}." if rest else "",
         f"{RECURSIVE} recursive" if recursive else "",
         *legends,
     )

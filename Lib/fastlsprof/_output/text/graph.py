@@ -68,10 +68,8 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         values = dict(zip(shown, table.values[len(rows) :], strict=True))
     recursive = {
         edge
-        for edge, (caller, callee, every, primitive) in enumerate(
-            edges.rows(*edges.KEYS, "count", "primitive_count")
-        )
-        if caller == callee or every != primitive
+        for edge, (caller, callee, every, first) in enumerate(edges.counts_and("primitive_count"))
+        if caller == callee or every != first
     }
     written = {arrow: [""] * len(labels) for arrow in (CALLER, CALLEE)}
 

@@ -7,15 +7,7 @@ from fastlsprof._model.data import ProfileData
 from fastlsprof._model.names import labels_for, module_name
 from fastlsprof._model.symbols import is_module
 from fastlsprof._os.terminal import YELLOW, Style
-from fastlsprof._output.wording import (
-    counted,
-    duration,
-    percent,
-    program_time,
-    share,
-    why_no_tree,
-    wording_of,
-)
+from fastlsprof._output.wording import counted, program_time, why_no_tree, with_share, wording_of
 
 from .heading import heading
 from .tree import Outline, draw
@@ -54,11 +46,10 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     if not symbols:
         yield from style.prose(NOT_SAMPLED if sampled else NOTHING, YELLOW)
         return
-    time = tree.total_time[0]
     modules = counted(sum(map(is_module, symbols)), "Python module")
     seen = f"{wording_of(profile.info).counts} in " if sampled else ""
-    part = percent(share(time, program_time(functions)))
-    yield from style.prose(f"Imports took {duration(time)} ({part}), with {seen}{modules}.")
+    time = with_share(tree.total_time[0], program_time(functions))
+    yield from style.prose(f"Imports took {time}, with {seen}{modules}.")
     if folded:
         yield from style.prose(FOLDED, YELLOW)
     named = [s._replace(name=module_name(s, folders) or s.name) for s in symbols]

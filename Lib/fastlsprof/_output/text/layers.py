@@ -34,10 +34,8 @@ def lines(
         if profile.whole.functions.symbol:
             yield from style.prose(NO_LAYERS, YELLOW)
         return
-    if order == "total":
-        every.sort(key=lambda row: -row.total_time)
-    elif order == "self":
-        every.sort(key=lambda row: -row.self_time)
+    if order in ("total", "self"):
+        every.sort(key=lambda row: -getattr(row, f"{order}_time"))
     elif order == "name":
         every.sort()
     shown, whole = every[:limit], program_time(profile.whole.functions)

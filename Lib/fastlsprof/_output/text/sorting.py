@@ -9,6 +9,7 @@ from fastlsprof._model.metrics import metric_to_sort_by, optional_metrics
 from fastlsprof._model.names import Label
 from fastlsprof._model.symbols import overhead_row
 from fastlsprof._model.tables import FunctionTable
+from fastlsprof._output.cprofile_table import ORDERS
 from fastlsprof._output.wording import NO_LINES
 
 # The orders that are not simply a metric's, and what a heading calls each.
@@ -20,15 +21,8 @@ _OTHER_ORDERS = {
     "file": "file",
     "line": "line",
 }
-_PSTATS_NAMES = {
-    "self": ("time", "tottime"),
-    "total": ("cumulative", "cumtime"),
-    "calls": ("calls", "ncalls"),
-    "pcalls": ("pcalls",),
-    "name": ("name", "nfl"),
-    "file": ("filename", "module", "stdname"),
-    "line": ("line",),
-}
+# Our order for a key of pstats is named after the field that decides it, except for these.
+_BY_FIELD = {"own": "self", "primitive": "pcalls", "title": "file"}
 _ALIASES = {"-1": "file", "0": "calls", "1": "self", "2": "total", "samples": "calls"}
 
 
@@ -44,8 +38,8 @@ def order_named(key: str) -> str | None:
         return metric.sort_keys[0]
     if key in _OTHER_ORDERS:
         return key
-    orders = [o for o, names in _PSTATS_NAMES.items() if any(n.startswith(key) for n in names)]
-    return orders[0] if len(orders) == 1 else _ALIASES.get(key)
+    orders = {_BY_FIELD.get(f, f) for name, (_, f, *_) in ORDERS.items() if name.startswith(key)}
+    return orders.pop() if len(orders) == 1 else _ALIASES.get(key)
 
 
 def resolve_order(view: str, sort: str | int | None, orders: Sequence[str]) -> str:

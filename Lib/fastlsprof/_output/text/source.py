@@ -18,9 +18,8 @@ from fastlsprof._output.wording import (
     NO_LINES,
     counted,
     duration,
-    percent,
     program_time,
-    share,
+    with_share,
     wording_of,
 )
 
@@ -116,7 +115,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     cells = iter(table.values)
     for function, text, listing in zip(shown, texts, listings, strict=True):
         time, calls = functions.total_time[function], functions.count[function]
-        facts = f"{duration(time)} ({percent(share(time, whole))}) in {counted(calls, words.noun)}"
+        facts = f"{with_share(time, whole)} in {counted(calls, words.noun)}"
         if calls != functions.primitive_count[function]:
             facts += f" {RECURSIVE}"
         yield ""
@@ -135,18 +134,16 @@ def _about_collections(track: Track, whole: float) -> str:
     if GARBAGE_COLLECTION not in functions.symbol:
         return ""
     time = functions.total_time[functions.symbol.index(GARBAGE_COLLECTION)]
-    return f"Garbage collection took {duration(time)} ({percent(share(time, whole))}) in all."
+    return f"Garbage collection took {with_share(time, whole)} in all."
 
 
 def _lines_of_functions(track: Track) -> dict[int, dict[int, Line]]:
     hits, line_calls = line_tables(track)
     values = defaultdict[int, dict[int, Line]](dict)
-    for function, number, count, time in hits.rows(*hits.KEYS, "count", "total_time"):
+    for function, number, count, time in hits.counts_and("total_time"):
         if number > 0:
             values[function][number] = Line(count, time, [])
-    for function, number, callee, count, time in line_calls.rows(
-        *line_calls.KEYS, "count", "total_time"
-    ):
+    for function, number, callee, count, time in line_calls.counts_and("total_time"):
         if number in values.get(function, ()):
             values[function][number].calls.append(Call(time, count, callee))
     return values
@@ -170,7 +167,7 @@ def _functions_to_list(
         return shown, ""
     time = sum(own_times[row] for row in set(rows) - set(shown))
     rest = counted(len(rows) - len(shown), "function")
-    amount = f"with {duration(time)} ({percent(share(time, whole))})"
+    amount = f"with {with_share(time, whole)}"
     if limit:
         return shown, f"The limit left out {rest}, {amount}."
     return shown, f"Left out: {rest} under {SMALL:.0%}, {amount}. For more, give -n N or limit=N."
