@@ -78,8 +78,8 @@ class ProcessTree:
         if self._subprocesses:
             profile = profile.replace(title=f"process {self._pid} and its subprocesses")
         if reasons := list(self._refused.values()):
-            text = f"Subprocesses that are left out: {len(reasons):,}. For one, {reasons[0]}."
-            return profile.noted("left-out", text)
+            text = f"Subprocesses that are left out: {{number}}. For one, {reasons[0]}."
+            return profile.noted("left-out", text, number=len(reasons))
         return profile
 
 

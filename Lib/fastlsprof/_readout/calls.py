@@ -167,8 +167,9 @@ def _about_truncation(settings: _Settings) -> Note:
         outcome = "calls on later paths are counted, but not compensated"
     return Note(
         "truncated",
-        f"The call tree outgrew its {settings['max_nodes']:,} nodes, and {outcome}."
+        f"The call tree outgrew its {{largest}} nodes, and {outcome}."
         " For more nodes, raise max_nodes or --max-nodes.",
+        settings["max_nodes"],
     )
 
 

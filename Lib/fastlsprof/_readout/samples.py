@@ -151,9 +151,9 @@ def read(
     if no_room:
         text = (
             "The sampler was full, and {samples} were dropped."
-            f" Raise capacity or --capacity above {capacity:,}."
+            " Raise capacity or --capacity above {largest}."
         )
-        notes.append(Note(SAMPLES_DROPPED, text, part=no_room, whole=taken))
+        notes.append(Note(SAMPLES_DROPPED, text, capacity, part=no_room, whole=taken))
     if unreadable:
         text = (
             "{samples} were dropped, because the stack kept"

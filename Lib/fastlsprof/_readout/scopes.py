@@ -1,7 +1,6 @@
 """From the scope recorder's columns to the model."""
 
 from collections import Counter
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fastlsprof._analysis.overhead import Cost, cost_tree, without
@@ -17,7 +16,6 @@ from .tracks import about_program, thread_name, told_apart
 if TYPE_CHECKING:
     from fastlsprof._core import _Scopes
 
-NAMES_IN_A_NOTE = 5
 FAULTS = {
     "left-open": "Left open, and ended with the recording or with their thread",
     "out-of-order": "Closed out of order, and ended with the scope around them",
@@ -63,13 +61,13 @@ class Readings:
         notes = []
         for code, fault in FAULTS.items():
             if counts := [(name, n) for (c, name), n in self._faults.most_common() if c == code]:
-                notes.append(Note(code, f"{fault}: {_listed(counts)}."))
+                notes.append(Note(code, f"{fault}: {{names}}.", names=tuple(counts)))
         if any(track.tree and TRUNCATED in track.tree.function for track in tracks):
             text = (
-                f"The scopes outgrew their {max_nodes:,} nodes, and later paths are under"
+                "The scopes outgrew their {largest} nodes, and later paths are under"
                 " <truncated>. Raise max_nodes, or keep changing values out of scope names."
             )
-            notes.append(Note("truncated", text))
+            notes.append(Note("truncated", text, max_nodes))
         if self._starved:
             notes.append(Note("out-of-memory", "Memory ran out, and some scopes were missed."))
         return ProfileData(tracks, about_program(Info(SCOPES, notes=tuple(notes))))
@@ -81,9 +79,3 @@ def _net(track: Track, cost: Cost | None) -> Track:
     symbols = track.functions.symbol
     tree = without(track.tree, cost_tree(track.tree, lambda caller, callee: cost), len(symbols))
     return track_from_tree(track.id, [*symbols, OVERHEAD], tree)
-
-
-def _listed(counts: Iterable[tuple[str, int]]) -> str:
-    items = [f"{name!r}" + (f" ({count:,} times)" if count > 1 else "") for name, count in counts]
-    rest = len(items) - NAMES_IN_A_NOTE
-    return ", ".join(items[:NAMES_IN_A_NOTE]) + (f" and {rest:,} more" if rest > 0 else "")

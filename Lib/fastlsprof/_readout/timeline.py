@@ -7,6 +7,7 @@ the threads that were folded into one track overlap. So a track may get several 
 from __future__ import annotations
 
 import heapq
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from fastlsprof._core import OTHER_TRACKS
@@ -23,8 +24,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fastlsprof._core import _Spans
 
-Unplaced = tuple[int, int, int, Symbol]  # start, minus the end, minus the serial, and what it was
-Placed = tuple[int, int, int, Symbol]  # start, end, depth, and what it was
+Unplaced = tuple[int, int, int, int]  # start, minus the end, minus the serial, and the symbol's key
+Placed = tuple[int, int, int, int]  # start, end, depth, and the symbol's key
 
 
 def read(
@@ -41,26 +42,30 @@ def read(
         threshold = sorted(durations)[-wanted - 1]
     origin = min(starts, default=0)
     origin = min(origin, 0) if started else origin  # A timer's readings have no date.
-    symbols = {key: symbol for own in functions.values() for key, symbol in own.items()}
-    scopes = _scope_symbols(texts)
+    symbols: dict[int, Symbol] = {}
+    for own in functions.values():
+        symbols.update(own)
+    scopes, scope_keys = _scope_symbols(texts), dict[Symbol, int]()
     # By track and by whether they are scopes; then by thread and task, within which spans nest.
     groups: dict[tuple[int, bool], dict[tuple[int, int], list[Unplaced]]] = {
-        (number, are_scopes): {} for number in functions for are_scopes in (False, True)
+        (number, are_scopes): defaultdict(list)
+        for number in (*functions, OTHER_TRACKS)
+        for are_scopes in (False, True)
     }
     for thread, task, key, start, duration, serial in zip(
         *(columns[name] for name in ("thread", "task", "key", "start", "duration", "serial")),
         strict=True,
     ):
-        symbol = symbols[key] if key else next(scopes)
+        what = key or scope_keys.setdefault(next(scopes), -1 - len(scope_keys))
         is_own = thread in functions and (not key or key in functions[thread])
         if duration > threshold:
-            group = groups.setdefault((thread if is_own else OTHER_TRACKS, not key), {})
-            span = start - origin, origin - start - duration, -serial, symbol
-            group.setdefault((thread, task), []).append(span)
+            span = start - origin, origin - start - duration, -serial, what
+            groups[thread if is_own else OTHER_TRACKS, not key][thread, task].append(span)
 
+    symbols |= {key: symbol for symbol, key in scope_keys.items()}
     others = TrackId(thread_name(OTHER_TRACKS, None))
     timelines = [
-        _timeline(ids.get(number, others), spans, unit)
+        _timeline(ids.get(number, others), symbols, spans, unit)
         for (number, _), group in groups.items()
         for spans in _packed([_nested(spans) for spans in group.values()])
     ]
@@ -68,7 +73,7 @@ def read(
     return timelines, info._replace(
         threshold=threshold * unit,
         started=started and started + origin * unit,
-        duration=(end - origin) * unit,
+        duration=started and (end - origin) * unit,
     )
 
 
@@ -91,10 +96,14 @@ def _nested(spans: list[Unplaced]) -> list[Placed]:
     return placed
 
 
-def _timeline(id: TrackId, spans: Sequence[Placed], unit: float) -> TrackTimeline:
-    rows: dict[Symbol, int] = {}
+def _timeline(
+    id: TrackId, symbols: Mapping[int, Symbol], spans: Sequence[Placed], unit: float
+) -> TrackTimeline:
+    keys = [span[3] for span in spans]
+    rows: dict[Symbol, int] = {}  # Duplicate code has several keys for one symbol.
+    row_of = {key: rows.setdefault(symbols[key], len(rows)) for key in dict.fromkeys(keys)}
     table = SpanTable(
-        function=integers([rows.setdefault(span[3], len(rows)) for span in spans]),
+        function=integers([row_of[key] for key in keys]),
         depth=integers([span[2] for span in spans]),
         start=floats([span[0] * unit for span in spans]),
         duration=floats([(span[1] - span[0]) * unit for span in spans]),
