@@ -198,10 +198,13 @@ contains(const uint64_t *list, size_t size, uint64_t wanted)
     return found;
 }
 
-void
-context_samples_receive(ContextSamples *contexts, ThreadIds thread, const Label *label, Index stack,
-                        uint64_t intervals, bool moved)
+static void
+receive_stack(Rounds *rounds, const SampledThread *sampled, uint64_t intervals, bool moved)
 {
+    ContextSamples *contexts = rounds->plan.contexts;
+    ThreadIds thread = sampled->ids;
+    const Label *label = &sampled->label;
+    Index stack = sampled->last_stack;
     if (!moved && label->contexts[0] == 0) {
         return;
     }
@@ -349,9 +352,10 @@ compact(ContextSamples *contexts)
     contexts->until_compaction = Py_MAX(BETWEEN_COMPACTIONS, 50 * spent);
 }
 
-void
-context_samples_end_round(ContextSamples *contexts, Rounds *rounds, uint64_t intervals)
+static void
+end_round(Rounds *rounds, uint64_t intervals)
 {
+    ContextSamples *contexts = rounds->plan.contexts;
     const Store *store = contexts->store;
     Ticks now = clock_monotonic(), elapsed = intervals * contexts->interval;
     int64_t earned = (int64_t)(elapsed / ALLOWANCE_DIVISOR);
@@ -366,6 +370,8 @@ context_samples_end_round(ContextSamples *contexts, Rounds *rounds, uint64_t int
         compact(contexts);
     }
 }
+
+const ContextOperations CONTEXT_OPERATIONS = {receive_stack, end_round};
 
 bool
 context_samples_are_unused(const ContextSamples *contexts)

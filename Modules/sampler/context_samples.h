@@ -72,12 +72,7 @@ void subscriber_clear(Subscriber *subscriber);
 /* Clears a subscriber, and takes it off its list. */
 void subscriber_remove(Subscriber *subscriber);
 
-/* Gives a thread's stack, NO_INDEX if the store was full, to the subscribers that it belongs to. */
-void context_samples_receive(ContextSamples *contexts, ThreadIds thread, const Label *label,
-                             Index stack, uint64_t intervals, bool moved);
-
-/* Samples the owners that were on no thread in this round. May change the store's generation. */
-void context_samples_end_round(ContextSamples *contexts, Rounds *rounds, uint64_t intervals);
+extern const ContextOperations CONTEXT_OPERATIONS;
 
 /* Whether no subscriber has run for so long that the ticker should end. */
 bool context_samples_are_unused(const ContextSamples *contexts);

@@ -1,7 +1,6 @@
 #include "sampler/rounds.h"
 
 #include "os/thread.h"
-#include "sampler/context_samples.h"
 
 enum {
     ATTEMPTS = 24,
@@ -392,8 +391,7 @@ sample(Rounds *rounds, SampledThread *sampled, uint64_t intervals, bool on_time)
         return;
     }
     if (rounds->plan.contexts != NULL) {
-        context_samples_receive(rounds->plan.contexts, sampled->ids, &sampled->label,
-                                sampled->last_stack, intervals, moved);
+        rounds->plan.context_operations->receive(rounds, sampled, intervals, moved);
         return;
     }
     bool ran = moved && (sampled->last_stack != stack_before || CPU_TIME_IS_EXACT);
@@ -432,6 +430,6 @@ rounds_run(Rounds *rounds, uint64_t intervals, bool on_time)
         sample(rounds, &rounds->threads[i], intervals, on_time);
     }
     if (rounds->plan.contexts != NULL) {
-        context_samples_end_round(rounds->plan.contexts, rounds, intervals);
+        rounds->plan.context_operations->end_round(rounds, intervals);
     }
 }

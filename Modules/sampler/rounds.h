@@ -38,6 +38,15 @@ typedef struct {
     void (*drop_probe)(SampledThread *sampled);
 } NativeOperations;
 
+/* The steps that context samplers add to a round. context_samples.c has them. */
+typedef struct {
+    /* Counts a thread's last stack, NO_INDEX if the store was full, for those that it belongs to.
+     */
+    void (*receive)(Rounds *rounds, const SampledThread *sampled, uint64_t intervals, bool moved);
+    /* Samples the owners that were on no thread. May change the store's generation. */
+    void (*end_round)(Rounds *rounds, uint64_t intervals);
+} ContextOperations;
+
 /* A sampler's settings. Each start of the ticker copies them. */
 typedef struct {
     Ticks interval; /* nanoseconds */
@@ -49,6 +58,7 @@ typedef struct {
     Ticks missed;             /* time before the start that the first stacks are to stand for */
     const Variable *variable; /* labels samples; guarded like the store */
     struct ContextSamples *contexts; /* if NULL, labels are tags and the store counts */
+    const ContextOperations *context_operations;
 
     /* The rest is for Linux only. */
     const NativeOperations *native; /* NULL without C frames */

@@ -200,6 +200,7 @@ share(Sampler *self)
     self->contexts = (ContextSamples){
         .store = &self->store, .interval = self->plan.interval, .allowance = MAX_ALLOWANCE};
     self->plan.contexts = &self->contexts;
+    self->plan.context_operations = &CONTEXT_OPERATIONS;
     Py_RETURN_NONE;
 }
 

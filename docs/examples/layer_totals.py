@@ -1,4 +1,4 @@
-"""Add up marked regions by layer and phase, and list the calls that break the schema."""
+"""Add up scopes by layer and phase, and list the calls that break the schema."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Record the marked regions of one block, and print their tree."""
+"""Record the scopes of one block, and print their tree."""
 
 from marked_scopes import export
 

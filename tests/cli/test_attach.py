@@ -1,5 +1,6 @@
 """fastlsprof attach and fastlsprof dump."""
 
+import json
 import os
 import re
 import signal
@@ -128,6 +129,24 @@ def test_attach_takes_the_options_of_a_report(folder):
     assert (command.returncode, err) == (0, "")
     assert "dumps" in out
     assert "JSONEncoder" not in out
+
+
+def test_json_is_printed_and_leaves_out_the_profilers_own_thread(folder):
+    source = f"""
+import sys, time
+sys.path.append({str(Path(fastlsprof.__file__).parents[1])!r})
+from fastlsprof import Continuous, Profile
+Continuous(Profile(), 999, print).start()
+def wait(): print(flush=True); sys.stdin.read()
+wait()
+"""
+    with (
+        running(folder.path, source) as process,
+        attached(process.pid, "--format=json", stdout=subprocess.PIPE) as command,
+    ):
+        command.terminate()
+        functions = json.loads(command.communicate()[0])["functions"]
+    assert {f["name"] for f in functions} == {"<module target>", "wait"}
 
 
 def test_the_duration_ends_it_and_the_process_goes_on(folder):

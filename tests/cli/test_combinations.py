@@ -121,6 +121,33 @@ def test_the_suffix_names_the_format(folder):
     assert "| 2 | `work` | `app.py:1` |" in text[".md"]
 
 
+def test_sample_with_context_follows_the_program_into_its_tasks(folder):
+    folder.write("""
+import asyncio, gc, fastlsprof
+async def fetch():
+    (sampler,) = (o for o in gc.get_objects() if isinstance(o, fastlsprof.Sampler))
+    print(type(sampler._backend).__name__)
+    while "fetch" not in [f.name for f in sampler.recording().functions]:
+        await asyncio.sleep(0.001)
+asyncio.run(fetch())
+""")
+    assert folder.profile("--sample", "--context", "-ox.prof", "app.py") == (
+        0,
+        "ContextSampler\n",
+        "",
+    )
+    assert "fetch" in [f.name for f in fastlsprof.load(folder.path / "x.prof").functions]
+
+
+def test_a_thread_with_no_rows_is_saved_with_every_measure(folder):
+    folder.write("import threading; t = threading.Thread(target=dict); t.start(); t.join()")
+    options = "--mine", "--awaits", "--compensate", "--tree", "--threads=all", "-ox.prof"
+    assert folder.profile(*options, "app.py") == (0, "", "")
+    assert [
+        node.function.name for node in fastlsprof.load(folder.path / "x.prof").tree.children
+    ] == ["<module>", "OVERHEAD"]
+
+
 def test_every_follows_spawned_children_with_subprocesses(folder):
     folder.write(WORK + "work(); work(); work()", "job.py")
     folder.write(f"""{WORK}

@@ -156,7 +156,7 @@ def test_a_trace_that_starts_and_ends_inside_regions(load):
     recording = load(event(0, "E") + event(1, "B|1|a") + event(3, "B|1|b") + event(7, "C|1|n|1", 9))
     assert rows(recording) == {"a": (1, 2, 6), "b": (1, 4, 4)}
     starts, ends = notes_of(recording)
-    assert "starts in the middle of 1 region," in starts
+    assert "starts in the middle of 1 scope," in starts
     assert "ends in the middle of 2 regions," in ends
 
 
@@ -177,7 +177,7 @@ def test_lost_events_and_a_clock_that_runs_backwards(load):
 def test_a_trace_without_marks(load):
     recording = load(HEADER)
     assert (dict(recording.layers()), recording.functions) == ({}, ())
-    assert "no regions" in recording.report()
+    assert "no scopes" in recording.report()
 
 
 def test_the_default_schema_survives_merging_and_saving(load, tmp_path):

@@ -130,7 +130,7 @@ def test_the_faults_of_traces(notes_of_sum):
         return event(1, "E") * ends + event(2, "B|1|a") + event(3, "E")
 
     assert notes_of_sum(trace(1), trace(2)) == [
-        "The trace starts in the middle of 3 regions, left out for want of a start."
+        "The trace starts in the middle of 3 scopes, left out for want of a start."
     ]
 
 

@@ -13,7 +13,7 @@ from fastlsprof._analysis.merge import merge
 from fastlsprof._output import encode
 from support import in_threads
 from support.model import renamed
-from support.sampled import nap, needs_sampling, read
+from support.sampled import needs_sampling, new_sampler, one
 from support.tagged_recordings import shop
 
 
@@ -36,12 +36,11 @@ def test_threads_of_one_name_stay_apart_whatever_their_tags():
         threading.current_thread().name = "pool"
         for route in tags:
             with fastlsprof.tag(route=route):
-                while not read(sampler).tagged(route=route).functions:
-                    nap()
+                one(sampler)
 
-    with fastlsprof.Sampler() as sampler:
+    with new_sampler() as sampler:
         in_threads(lambda: work("a", "b"), lambda: work("c", "d"))
-    recording = read(sampler)
+    recording = sampler.recording()
     a, b, c, d = ([t.name for t in recording.tagged(route=route).threads] for route in "abcd")
     assert (a, c) == (b, d) and sorted(a + c) == ["pool", "pool (2)"]
 

@@ -28,7 +28,7 @@ _ROWS_OF_THEIR_OWN = {OVERHEAD, TRUNCATED_SYMBOL, GARBAGE_COLLECTION, AWAIT}
 def fold(profile: ProfileData, what: "What") -> ProfileData:
     wanted = Filter(what, profile.info.folders)
     if profile.info.kind == SCOPES:
-        raise ValueError("marked regions have no files, so they cannot be folded into own code")
+        raise ValueError("scopes have no files, so they cannot be folded into own code")
     require_tree(profile, "folding into own code")
     folded = rewrite(profile, partial(_moves, wanted))
     return folded.replace(notes=tuple(dict.fromkeys(folded.info.notes + wanted.notes())))

@@ -51,7 +51,7 @@ _ABOVE = {"concurrent.futures.thread.run": _LOOPING, "threading.run": _IN_BACKGR
 
 def without_idle(profile: ProfileData) -> ProfileData:
     if profile.info.kind == SCOPES:
-        raise ValueError("--no-idle cannot tell which marked regions wait")
+        raise ValueError("--no-idle cannot tell which scopes wait")
     require_tree(profile, "--no-idle")
     busy = rewrite(profile, partial(_moves, Filter(MINE, profile.info.folders)))
     text = "Idle waits are left out: {share} {unless 0}, with {number} thread{s} that only waited."

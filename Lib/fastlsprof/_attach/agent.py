@@ -49,7 +49,7 @@ class _Link(Sink):
 
     def serve(self, duration: float | None, options: dict[str, Any]) -> None:
         # All is imported now, since by the end the process may have given up the right to.
-        self.recorder = Config(options, ATTACH).new_recorder(threads="all")
+        self.recorder = Config(options | {"exact": True}, ATTACH).new_recorder(threads="all")
         run = Run(self.recorder, self, is_guarded=False)
         with self.turn:  # or the program's exit might send the profile before the empty line
             tools = [*map(sys.monitoring.get_tool, range(6))]

@@ -4,7 +4,7 @@ import os
 from typing import Any, Self
 
 from fastlsprof._analysis.merge import merge
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import ProfileData, literal
 from fastlsprof._os.process import descendants
 from fastlsprof._recorders.sampler import Sampler
 
@@ -78,7 +78,7 @@ class ProcessTree:
         if self._subprocesses:
             profile = profile.replace(title=f"process {self._pid} and its subprocesses")
         if reasons := list(self._refused.values()):
-            text = f"Subprocesses that are left out: {{number}}. For one, {reasons[0]}."
+            text = f"Subprocesses that are left out: {{number}}. For one, {literal(reasons[0])}."
             return profile.noted("left-out", text, number=len(reasons))
         return profile
 

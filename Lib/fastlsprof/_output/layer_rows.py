@@ -12,7 +12,7 @@ from fastlsprof._model.symbols import OVERHEAD, SCOPE_FILE, overhead_row
 from .wording import why_no_tree
 
 NO_LAYERS = (
-    "This profile has no layers. Mark regions with fastlsprof.scope(name, layer=..., phase=...),"
+    "This profile has no layers. Mark code with fastlsprof.scope(name, layer=..., phase=...),"
     " and record them with fastlsprof --scopes or Scopes()."
 )
 PATH_END = 6  # the scopes that are shown at each end of a long path

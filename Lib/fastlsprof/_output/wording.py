@@ -19,7 +19,7 @@ NO_LINES = (
     " Profile(lines=True) or Sampler()"
 )
 HOW_TO_ADD_SCOPES = (
-    'Mark a region with fastlsprof.scope("name"), in a with statement or as a decorator.'
+    'Mark code with fastlsprof.scope("name"), in a with statement or as a decorator.'
 )
 
 

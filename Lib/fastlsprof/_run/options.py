@@ -24,7 +24,7 @@ RECORDER_OPTIONS = (
         Option("--clock=CLOCK", "wall (the default), or cpu for CPU time", ("wall", "cpu")),
         Option("--compensate", "times with the profiler's own cost taken out"),
         Option("--no-builtins", "no built-in functions: their time is their caller's"),
-        Option("--scopes", "only the regions marked with fastlsprof.scope"),
+        Option("--scopes", "only the code marked with fastlsprof.scope"),
     ),
     *grouped(
         SAMPLING,

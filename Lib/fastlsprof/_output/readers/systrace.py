@@ -49,10 +49,10 @@ _COMPRESSED = '<script id="viewer-data"'
 
 _NOTES = {
     "unopened": (
-        "The trace starts in the middle of {number} region{s}, left out for want of a start."
+        "The trace starts in the middle of {number} scope{s}, left out for want of a start."
     ),
-    "unclosed": "The trace ends in the middle of {number} region{s}, closed at its last event.",
-    "lost": "The kernel lost events in {number} place{s}, so regions may be paired wrongly.",
+    "unclosed": "The trace ends in the middle of {number} scope{s}, closed at its last event.",
+    "lost": "The kernel lost events in {number} place{s}, so scopes may be paired wrongly.",
     "skipped": "Skipped {number} further line{s} after the kernel's own events.",
     "backwards": "Time ran backwards at {number} mark{s}, which counted as no time passing.",
 }
@@ -235,12 +235,12 @@ class _Trace:
             self._characters += len(name)
             require(self._characters <= MAX_NAMES, _over(MAX_NAMES, "characters of names"))
         if len(thread.stack) >= MAX_DEPTH:
-            raise BadFile(_over(MAX_DEPTH, "regions inside each other"))
+            raise BadFile(_over(MAX_DEPTH, "scopes inside each other"))
         if action == "SW":
             thread.end_early()
         if thread.begin(self._symbols[symbol]):
             self._nodes += 1
-            require(self._nodes <= MAX_NODES, _over(MAX_NODES, "different paths of regions"))
+            require(self._nodes <= MAX_NODES, _over(MAX_NODES, "different paths of scopes"))
 
     def finish(self) -> ProfileData:
         for thread in self._threads.values():
@@ -253,7 +253,7 @@ class _Trace:
             if (count := self._oddities[oddity])
         ]
         if not tracks:
-            notes.append(Note("empty", f"The trace has no regions: no {_MARK} event begins one."))
+            notes.append(Note("empty", f"The trace has no scopes: no {_MARK} event begins one."))
         return ProfileData(tracks, Info(SCOPES, notes=tuple(notes), schema=nnapi.NAME))
 
 

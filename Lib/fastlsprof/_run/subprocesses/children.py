@@ -4,7 +4,7 @@ import os
 import tempfile
 
 from fastlsprof._analysis.merge import merge
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import ProfileData, literal
 from fastlsprof._os.modules import PrivateImports
 from fastlsprof._run.config import Config
 from fastlsprof._run.run import Sink
@@ -14,6 +14,7 @@ from .spool import Missing, Spool
 
 SPOOL_VARIABLE = "FASTLSPROF_SPOOL"  # read by sitecustomize.py
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
+_MISSING = "children-missing"
 _MAX_NAMED = 5  # of the children that are missing for one cause
 
 
@@ -48,9 +49,9 @@ class Children:
         try:
             children, missing = self._spool.collect(has_ended=has_ended)
         except OSError as error:
-            return own.noted("children-missing", f"Child processes are missing: {error}.")
+            return own.noted(_MISSING, literal(f"Child processes are missing: {error}."))
         whole = merge([own, *children])
-        return whole.noted("children-missing", _about(missing)) if missing else whole
+        return whole.noted(_MISSING, literal(_about(missing))) if missing else whole
 
     def suspend(self) -> None:
         """Leave nothing behind for an exec, but be ready to `resume` if that fails."""
