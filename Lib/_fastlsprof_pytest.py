@@ -75,13 +75,14 @@ def pytest_configure(config: pytest.Config) -> None:
             raise pytest.UsageError(f"put {FLAG} last, or write {FLAG}=FILE on the command line")
         if file.lower().endswith((".py", ".pyw")):
             raise pytest.UsageError(f"{FLAG}: will not write a profile to {file!r}, a Python file")
-    if file is not None:
+    # The options are read even without the flag: a mistake should not wait for a test with a mark.
+    if file is not None or (
+        config.getoption(f"{FLAG}-options") and "outfile" in _options(config).values
+    ):
         from fastlsprof._integrations.pytest.session import ProfiledSession
 
         session = ProfiledSession(config, file or None, _options(config))
         config.pluginmanager.register(session, "fastlsprof-session")
-    elif config.getoption(f"{FLAG}-options"):
-        _options(config)  # A mistake in them should not wait for a test with a mark.
     companions = (f"{FLAG}-{name}" for name in ("save", "compare", "fail-on"))
     if any(config.getoption(flag) is not None for flag in companions):
         _load_gate(config)  # last, so that its hooks run inside those of the session

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 import fastlsprof
+from fastlsprof._cli import attach
 from fastlsprof._cli.run import PARSER
-from fastlsprof._run.config import COMMAND, Config
+from fastlsprof._run.config import ATTACH, COMMAND, Config
 from fastlsprof._run.options import REFUSED
 from support.command_line import Folder
 from support.systems import needs_fork
@@ -52,6 +53,7 @@ def calls_of_work(*paths):
         ("-o x.prof --view tree", "Profile", {"tree": True}),
         ("-o x.prof -s longest_call", "Profile", {"timeline": True}),
         ("-o x.trace.json", "Profile", {"timeline": True}),
+        ("--timeline --scopes", "Profile", {"timeline": True}),
         ("-s per-call", "Profile", {}),
     ],
 )
@@ -66,7 +68,7 @@ def test_an_option_implies_what_it_needs_and_may_be_true_already(options, record
         ("--native --awaits", "--awaits cannot go with --native: samples do not show"),
         ("--interval 1 -o x.trace.json", "the trace format cannot go with --interval: "),
         ("--view layers --mine", "--mine cannot go with --view layers: "),
-        ("--lines --no-idle --awaits", "--awaits cannot go with --no-idle with --lines: "),
+        ("--lines --no-idle --awaits", "--awaits cannot go with --no-idle with --lines, which"),
         ("--context --clock cpu", "--clock cpu cannot go with --context: "),
         ("--format json --view tree", "--view cannot go with --format: "),
         ("--schema nnapi --view tree", "--schema needs --view layers or an HTML page: "),
@@ -76,6 +78,19 @@ def test_an_option_implies_what_it_needs_and_may_be_true_already(options, record
 def test_a_refusal_names_what_was_written_and_the_reason(options, message):
     with pytest.raises(ValueError, match=f"^{re.escape(message)}"):
         config(options)
+
+
+@pytest.mark.parametrize(
+    ("options", "recorder", "keywords"),
+    [
+        ("--sample --tree --gc --threads all", "Sampler", {"threads": "all"}),
+        ("--awaits", "Profile", {"awaits": True}),
+        ("-s longest_call", "Profile", {"timeline": True}),
+    ],
+)
+def test_attach_counts_calls_if_an_option_needs_that(options, recorder, keywords):
+    found = Config(attach.PARSER.parse(options.split())[0], ATTACH)
+    assert (found.recorder, found.keywords) == (recorder, keywords)
 
 
 def test_the_manual_has_every_refusal():

@@ -65,7 +65,7 @@ def test_main_takes_arguments(folder):
         (["--view", "flat", "-s", "size", "app.py"], 2, "'size'"),
         (["-o", "x", "--format", "gif", "app.py"], 2, "invalid choice: 'gif'"),
         (["--format", "md", "app.py"], 2, "invalid choice: 'md'"),
-        (["--scopes", "--timeline", "app.py"], 2, "has the scopes anyway"),
+        (["--view=layers", "--timeline", "app.py"], 2, "does not add up their layers"),
         (["--format", "html", "app.py"], 2, "--format needs -o"),
         (["-n", "-1", "app.py"], 2, "cannot be negative"),
         (["--max-nodes", "0", "app.py"], 2, "at least 1"),

@@ -157,7 +157,7 @@ def test_a_trace_that_starts_and_ends_inside_regions(load):
     assert rows(recording) == {"a": (1, 2, 6), "b": (1, 4, 4)}
     starts, ends = notes_of(recording)
     assert "starts in the middle of 1 scope," in starts
-    assert "ends in the middle of 2 regions," in ends
+    assert "ends in the middle of 2 scopes," in ends
 
 
 def test_a_switch_from_a_region_that_began_before_the_trace(load):

@@ -50,6 +50,12 @@ def test_a_bare_flag_leaves_the_test_path_alone(folder):
     assert (folder.path / "test_x.py").read_text() == source
 
 
+def test_a_file_among_the_options_implies_the_flag(folder):
+    run(folder, "--fastlsprof-options=--mine -o out.prof")
+    functions = fastlsprof.load(folder.path / "out.prof").functions
+    assert [f.calls for f in functions if f.name == "work"] == [2]
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_a_file(folder, workers):
     if workers:

@@ -255,7 +255,7 @@ def test_a_trace_implies_a_timeline(capsys):
 
     assert keywords() == {"timeline": True}
     assert keywords("--timeline-calls=5") == {"timeline": 5}
-    for flag in "--sample", "--scopes":
+    for flag in "--sample", "--view layers":
         with pytest.raises(SystemExit):
-            keywords(flag)
+            keywords(*flag.split())
         assert f"cannot go with {flag}" in capsys.readouterr().err

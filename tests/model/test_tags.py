@@ -37,6 +37,7 @@ def test_threads_of_one_name_stay_apart_whatever_their_tags():
         for route in tags:
             with fastlsprof.tag(route=route):
                 one(sampler)
+        sampler.recording()  # which notes the name while the thread lives
 
     with new_sampler() as sampler:
         in_threads(lambda: work("a", "b"), lambda: work("c", "d"))

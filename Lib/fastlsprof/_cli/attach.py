@@ -12,19 +12,13 @@ from typing import Any
 from fastlsprof._attach.process_tree import ProcessTree
 from fastlsprof._model.data import ProfileData
 from fastlsprof._run.config import ATTACH, Config
-from fastlsprof._run.options import CAPACITY, INTERVAL, OUTPUT_OPTIONS, SAMPLING, TO_RECORD, TO_SHOW
+from fastlsprof._run.options import OUTPUT_OPTIONS, RECORDER_OPTIONS, TO_RECORD, TO_SHOW
 from fastlsprof._run.parser import HELP, Option, Parser, grouped
 from fastlsprof._run.report import publish
 
 from .console import StreamConsole
 from .errors import check_not_binary, errors_in_one_line, pid_among
 
-SAMPLER_OPTIONS = grouped(
-    SAMPLING,
-    INTERVAL,
-    Option("--clock=CLOCK", "wall (the default), or cpu for threads at work", ("wall", "cpu")),
-    CAPACITY,
-)
 PARSER = Parser(
     *grouped(
         TO_RECORD,
@@ -34,7 +28,7 @@ PARSER = Parser(
     ),
     *grouped(TO_SHOW, Option("--live", "the report so far, renewed every second")),
     *OUTPUT_OPTIONS,
-    *SAMPLER_OPTIONS,
+    *RECORDER_OPTIONS,
     HELP,
     prog="fastlsprof attach",
     usage="fastlsprof attach [options] PID",

@@ -9,7 +9,7 @@ from fastlsprof._model.data import ProfileData
 from fastlsprof._model.names import clean
 from fastlsprof._output.readers.loading import read_files
 from fastlsprof._run.config import REPORT, Config
-from fastlsprof._run.options import OUTPUT_OPTIONS, TO_LEAVE_OUT
+from fastlsprof._run.options import OUTPUT_OPTIONS, TO_LEAVE_OUT, TO_SHOW
 from fastlsprof._run.parser import HELP, Option, Parser, grouped
 from fastlsprof._run.report import publish
 
@@ -19,6 +19,7 @@ from .errors import check_not_binary, errors_in_one_line
 NAMES_LISTED = 10
 PARSER = Parser(
     *OUTPUT_OPTIONS,
+    *grouped(TO_SHOW, Option("--tree", "the same as --view tree")),
     *grouped(
         TO_LEAVE_OUT,
         Option("--thread=NAME", "keep the thread of that name"),

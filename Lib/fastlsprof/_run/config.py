@@ -48,6 +48,8 @@ _RECORDERS = {
     "Sampler": ("sampler", "interval capacity threads clock context"),
     "Scopes": ("scopes", "max_nodes"),
 }
+_BY_FLAG = {"--scopes": "Scopes", "--sample": "Sampler"}  # Otherwise it is Profile.
+_NOT_SAMPLED = "--exact", "--timeline", "--awaits", "--max-nodes"
 # The module that reads out what a keyword records.
 _READERS = {
     "timeline": "timeline",
@@ -116,14 +118,16 @@ class Config:
             if flag in flags:
                 flags.setdefault(implied, flags[flag])
         if "--lines" in flags and "--no-idle" in flags:  # Exact lines hide the libraries' waits.
-            flags.setdefault("--sample", f"--no-idle with {flags['--lines']}")
-        if self.front_end == ATTACH:
-            flags[ATTACH] = ATTACH
-            exact = flags.get("--exact") or flags.get("--timeline")
-            flags.setdefault("--exact" if exact else "--sample", exact or ATTACH)
+            flags.setdefault("--sample", f"--no-idle with {flags['--lines']}, which samples")
+        if "--timeline" in flags and not flags.keys() & {"--schema", "--view layers"}:
+            flags.pop("--scopes", None)  # A timeline has them anyway.
         metric = metric_to_sort_by(values.get("sort"))
         if metric and metric.option and not flags.keys() & _BY_FLAG:
             flags.setdefault(f"--{metric.option}", f"-s {values['sort']}")
+        if self.front_end == ATTACH:
+            flags[ATTACH] = ATTACH
+            exact = next((flags[flag] for flag in _NOT_SAMPLED if flag in flags), None)
+            flags.setdefault("--exact" if exact else "--sample", exact or ATTACH)
         return flags
 
     def _view(self, flags: dict[str, str]) -> str | None:
@@ -270,9 +274,6 @@ class Config:
             "schema": self.schema,
         }
         return {key: every[key] for key in OUTPUTS[name].takes}
-
-
-_BY_FLAG = {"--scopes": "Scopes", "--sample": "Sampler"}
 
 
 def resolve_limit(limit: int | None) -> int | None:

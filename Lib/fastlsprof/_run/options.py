@@ -8,8 +8,6 @@ from .parser import Option, grouped
 TO_RECORD, TO_SHOW, TO_LEAVE_OUT = "What to record", "What to show", "What to leave out"
 TO_WRITE, SAMPLING = "Files and formats", "Sampling"
 
-INTERVAL = Option("--interval=SECONDS", "the time between samples (0.001)", float)
-CAPACITY = Option("--capacity=N", "room for N frames of different stacks (1000000)", int)
 RECORDER_OPTIONS = (
     *grouped(
         TO_RECORD,
@@ -19,7 +17,7 @@ RECORDER_OPTIONS = (
         Option("--timeline-calls=N", "the timeline, with the N longest calls", int),
         Option("--gc", "garbage collection, as a row of its own"),
         Option("--awaits", "coroutines' invocations, and their time suspended"),
-        Option("--context", "each asyncio or trio task, as a track of its own"),
+        Option("--context", "the main thread and what it starts; tasks get tracks"),
         Option("--threads=WHICH", "all or current; by default, as cProfile", ("all", "current")),
         Option("--clock=CLOCK", "wall (the default), or cpu for CPU time", ("wall", "cpu")),
         Option("--compensate", "times with the profiler's own cost taken out"),
@@ -29,8 +27,8 @@ RECORDER_OPTIONS = (
     *grouped(
         SAMPLING,
         Option("--sample", "sample every thread's stack, instead of counting calls"),
-        INTERVAL,
-        CAPACITY,
+        Option("--interval=SECONDS", "the time between samples (0.001)", float),
+        Option("--capacity=N", "room for N frames of different stacks (1000000)", int),
         Option("--native", "sample, with the frames of C code too"),
         Option("--native-all", "like --native, with the interpreter's own frames too"),
     ),
@@ -100,8 +98,12 @@ A_FILE, LAYERS = "-o FILE", "--view layers or an HTML page"
 REFUSED = (
     (("--awaits", "--timeline"), "--sample", "samples do not show when calls begin and end"),
     (("--max-nodes",), "--sample", "the limit of a sampler is --capacity"),
-    (("--scopes",), "attach", "scopes cannot be recorded from outside"),
-    (("--timeline",), "--scopes", "a timeline has the scopes anyway"),
+    (
+        ("--scopes", "--context", "--native", "--threads current"),
+        "attach",
+        "only a program that fastlsprof starts can be recorded that way",
+    ),
+    (("--timeline",), "--scopes", "a timeline shows scopes, but does not add up their layers"),
     (
         ("--sample", "--awaits", "--context", "--gc", "--lines", "--mine", "--only", "--no-idle"),
         "--scopes",
@@ -111,7 +113,8 @@ REFUSED = (
     (("--threads", "--clock cpu", "--native"), "--context", "a task is not tied to a thread"),
     (("--compensate",), "--context", "the cost of following tasks is not measured"),
     (("--clock cpu",), "--timeline", "the CPU clocks of threads share no time axis"),
-    (("--sample", "--live", "--subprocesses"), "--exact", "one process counts, and reports once"),
+    (("--sample",), "--exact", "calls are either counted or sampled"),
+    (("--live", "--subprocesses"), "--exact", "one process counts, and reports once"),
     (("--view",), "--format", "without -o FILE, both would be printed"),
     (("--no-source",), "--view source", "without -o FILE, there is only the source to show"),
     (("--format",), A_FILE, "beside the program's output, only json, csv and markdown are printed"),
