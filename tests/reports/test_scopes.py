@@ -120,7 +120,7 @@ def test_the_diff_tells_namesakes_by_their_layer():
 
 def test_an_empty_result_says_how_to_add_scopes():
     for view in "flat", "graph", "tree", "layers":
-        assert "Mark a region with fastlsprof.scope(" in Scopes().recording().report(view)
+        assert "Mark code with fastlsprof.scope(" in Scopes().recording().report(view)
 
 
 def test_scopes_survive_saving(tmp_path):
