@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import mmap
 import os
 import platform
 import shutil
@@ -271,6 +272,27 @@ def test_a_library_loaded_in_the_place_of_another_has_its_own_names(path, tmp_pa
                 )
             _ctypes.dlclose(library._handle)
     assert routes(sampler.recording(), *files) == expected
+
+
+def test_a_library_whose_file_is_also_mapped_just_below_it_has_names(tmp_path):
+    # Too big for any gap, so that the library goes below all else, and the mapping below that.
+    size = 256 << 20
+    file = compile_library(tmp_path / "libbig.so", f"{SOURCE} char room[{size}];")
+    assert in_child(f"""
+        import ctypes, threading
+        sampler = Sampler(native=True)  # first, so that libdw does not come between them
+        library, libc = ctypes.CDLL({file!r}), ctypes.CDLL(None)
+        libc.mmap(None, ctypes.c_size_t({size}), {mmap.PROT_READ}, {mmap.MAP_SHARED},
+                  os.open({file!r}, os.O_RDONLY), ctypes.c_long(0))
+        with open("/proc/self/maps") as maps:
+            print(next(line.split()[1] for line in maps if "libbig.so" in line))
+        threading.Thread(target=library.c_spin, daemon=True).start()
+        while not ctypes.c_int.in_dll(library, "inside").value: time.sleep(0.001)
+        with sampler:
+            while not any(f.file == {file!r} for f in sampler.recording().functions):
+                one(sampler)
+        print("inner_spin" in names(sampler))
+    """) == ["r--s", "True"]
 
 
 def test_no_blocking_call_is_interrupted(library):

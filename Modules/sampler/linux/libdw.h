@@ -33,8 +33,7 @@ typedef struct {
     /* Each has "dwfl_" before its name in the library. */
     Dwfl *(*begin)(const DwflFileCallbacks *);
     void (*end)(Dwfl *);
-    int (*linux_proc_report)(Dwfl *, int pid);
-    int (*linux_proc_maps_report)(Dwfl *, FILE *maps);
+    DwflModule *(*report_module)(Dwfl *, const char *name, Address start, Address end);
     FindElf *linux_proc_find_elf;
     int (*report_end)(Dwfl *, void *, void *);
     ptrdiff_t (*getmodules)(Dwfl *, int (*)(DwflModule *, void **, const char *, Address, void *),

@@ -143,11 +143,11 @@ static const char *
 libdw_load(Libdw *libdw)
 {
     void *library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
-    bool complete = library != NULL && FIND(begin) && FIND(end) && FIND(linux_proc_report) &&
+    bool complete = library != NULL && FIND(begin) && FIND(end) && FIND(report_module) &&
                     FIND(linux_proc_find_elf) && FIND(report_end) && FIND(getmodules) &&
                     FIND(addrmodule) && FIND(module_info) && FIND(module_getelf) &&
                     FIND(attach_state) && FIND(thread_state_registers) && FIND(getthread_frames) &&
-                    FIND(frame_pc) && FIND(frame_reg) && FIND(linux_proc_maps_report) &&
+                    FIND(frame_pc) && FIND(frame_reg) &&
                     dlinfo(library, RTLD_DI_LINKMAP, &libdw->link) == 0;
     if (complete) {
         return NULL;

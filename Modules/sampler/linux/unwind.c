@@ -162,19 +162,92 @@ find_last_link(Unwinder *unwinder)
     return link == 0;
 }
 
-static bool
-report_mappings(const Libdw *libdw, Dwfl *session)
+/* Where the loader has put each library, ending with 0. The caller frees it. NULL on failure. */
+static Address *
+read_load_addresses(const Unwinder *unwinder)
 {
-    if (libdw->linux_proc_report(session, getpid()) == 0) {
-        return true;
+    Address *addresses = calloc(MAX_LINKS + 1, sizeof(Address)), *next = addresses;
+    Address link = unwinder->last_link;
+    for (int i = 0; addresses != NULL && link != 0 && i < MAX_LINKS; i++) {
+        struct link_map entry;
+        if (!memory_read(unwinder->reader, &entry, link, sizeof entry)) {
+            free(addresses);
+            return NULL;
+        }
+        if (entry.l_addr != 0) {
+            *next++ = entry.l_addr;
+        }
+        link = (Address)entry.l_prev;
     }
-    /* The call above reads /proc/self/auxv, which is denied to a process that changed its user. */
-    FILE *maps = fopen("/proc/self/maps", "re");
-    if (maps == NULL) {
-        return false;
+    return addresses;
+}
+
+static bool
+is_among(const Address *addresses, Address address)
+{
+    while (*addresses != 0 && *addresses != address) {
+        addresses++;
     }
-    bool reported = libdw->linux_proc_maps_report(session, maps) == 0;
-    (void)fclose(maps);
+    return *addresses != 0;
+}
+
+/* Adjacent mappings of one file. */
+typedef struct {
+    Address start, end;
+    char path[PATH_MAX];
+} Extent;
+
+/* Parses a line of /proc/self/maps. False if it maps neither a file nor the vDSO. */
+static bool
+parse_mapping(char *line, Extent *mapping)
+{
+    char *rest;
+    mapping->start = strtoull(line, &rest, 16);
+    mapping->end = strtoull(rest + 1, &rest, 16);
+    rest[strcspn(rest, "\n")] = '\0';
+    const char *path = rest + strcspn(rest, "/[");
+    if (strcmp(path, "[vdso]") == 0) { /* by this name, libdw knows to read it from memory */
+        return snprintf(mapping->path, PATH_MAX, "[vdso: %d]", (int)getpid()) > 0;
+    }
+    return path[0] == '/' && snprintf(mapping->path, PATH_MAX, "%s", path) < PATH_MAX;
+}
+
+static bool
+report_extent(const Unwinder *unwinder, const Extent *extent)
+{
+    return extent->end == 0 || unwinder->libdw.report_module(unwinder->session, extent->path,
+                                                             extent->start, extent->end) != NULL;
+}
+
+/* libdw can do this itself, but it takes all adjacent mappings of a file for one library. If the
+ * file is also mapped as data just below, as by another unwinder, every address is then off. Nor
+ * does an offset of 0 show where a library starts: several segments of a small one may have it. */
+static bool
+report_mappings(const Unwinder *unwinder)
+{
+    Address *load_addresses = read_load_addresses(unwinder);
+    FILE *maps = load_addresses ? fopen("/proc/self/maps", "re") : NULL;
+    bool reported = maps != NULL;
+    Extent extent = {0}, mapping;
+    char *line = NULL;
+    for (size_t room = 0; reported && getline(&line, &room, maps) > 0;) {
+        if (!parse_mapping(line, &mapping)) {
+            continue;
+        }
+        if (strcmp(mapping.path, extent.path) == 0 && !is_among(load_addresses, mapping.start)) {
+            extent.end = mapping.end;
+        }
+        else {
+            reported = report_extent(unwinder, &extent);
+            extent = mapping;
+        }
+    }
+    reported = reported && feof(maps) && report_extent(unwinder, &extent);
+    if (maps != NULL) {
+        (void)fclose(maps);
+    }
+    free(line);
+    free(load_addresses);
     return reported;
 }
 
@@ -186,7 +259,7 @@ list_libraries(Unwinder *unwinder)
         next_thread, get_thread, read_word, set_registers, {0}};
     const Libdw *libdw = &unwinder->libdw;
     Dwfl *session = unwinder->session = libdw->begin(&files);
-    if (session != NULL && find_last_link(unwinder) && report_mappings(libdw, session) &&
+    if (session != NULL && find_last_link(unwinder) && report_mappings(unwinder) &&
         libdw->report_end(session, NULL, NULL) == 0 &&
         libdw->getmodules(session, add_library, unwinder, 0) == 0 &&
         libdw->attach_state(session, NULL, getpid(), &threads, unwinder)) {
