@@ -1,21 +1,15 @@
 /* fastlsprof._core: the module and its state. docs/internals/layout.rst maps the rest. */
 #include "base/callbacks.h"
 #include "base/columns.h"
-#include "base/intercept.h"
-#include "base/pstats.h"
 #include "capsule.h"
-#include "os/console.h"
-#include "os/lingering.h"
-#include "os/signal_flag.h"
-#include "os/sigterm.h"
+#include "os/queries.h"
+#include "os/signals.h"
 #include "profile/control.h"
 #include "sampler/sampler.h"
 #include "scopes/scopes.h"
 
 #ifdef HAVE_SAMPLER
 #include "sampler/collector.h"
-#include "sampler/linux/native.h"
-#include "sampler/linux/remote.h"
 #endif
 
 static PyObject *
@@ -65,6 +59,24 @@ add_profiler_type(PyObject *module, State *state)
 }
 
 static int
+add_functions(PyObject *module)
+{
+    PyMethodDef *tables[] = {
+        arithmetic_functions, callback_functions, pstats_functions,
+        query_functions,      scopes_functions,   signal_functions,
+#if defined(HAVE_SAMPLER) && defined(__linux__)
+        native_functions,     remote_functions,
+#endif
+    };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(tables); i++) {
+        if (PyModule_AddFunctions(module, tables[i]) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int
 core_exec(PyObject *module)
 {
     State *state = PyModule_GetState(module);
@@ -72,9 +84,7 @@ core_exec(PyObject *module)
     if (control_init(state) < 0 || thread_namer_init(&state->namer) < 0 ||
         add_profiler_type(module, state) < 0 || add_type(module, "scope", &scope_spec) < 0 ||
         add_type(module, "ScopedFunction", &scoped_function_spec) < 0 ||
-        PyModule_AddFunctions(module, scopes_functions) < 0 ||
-        PyModule_AddFunctions(module, arithmetic_functions) < 0 ||
-        PyModule_AddIntMacro(module, SEPARATE_TRACKS) < 0 ||
+        add_functions(module) < 0 || PyModule_AddIntMacro(module, SEPARATE_TRACKS) < 0 ||
         PyModule_AddIntMacro(module, OTHER_TRACKS) < 0 ||
         add_new(module, "c_api", capsule_new()) < 0) {
         return -1;
@@ -83,12 +93,6 @@ core_exec(PyObject *module)
     if (add_type(module, "Sampler", &sampler_spec) < 0 ||
         add_type(module, "Subscription", &subscription_spec) < 0 ||
         add_type(module, "CollectorWatch", &collector_watch_spec) < 0) {
-        return -1;
-    }
-#endif
-#if defined(HAVE_SAMPLER) && defined(__linux__)
-    if (PyModule_AddFunctions(module, native_functions) < 0 ||
-        PyModule_AddFunctions(module, remote_functions) < 0) {
         return -1;
     }
 #endif
@@ -138,23 +142,9 @@ core_free(void *module)
 }
 
 static PyMethodDef core_methods[] = {
-    {"set_callback", callback_set, METH_O, NULL},
-    {"marshal_pstats", pstats_marshal, METH_VARARGS, NULL},
     {"thread_name", core_thread_name, METH_NOARGS, NULL},
     {"slow_events", core_slow_events, METH_NOARGS,
      PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},
-    {"intercept", intercept, METH_VARARGS, NULL},
-    {"call_unseen", (PyCFunction)(void (*)(void))call_unseen, METH_FASTCALL, NULL},
-    {"garbles_escapes", garbles_escapes, METH_O, NULL},
-    {"thread_lingers", thread_lingers, METH_O, NULL},
-    {"flag_signal", flag_signal, METH_O, NULL},
-    {"take_signal_flag", take_signal_flag, METH_NOARGS, NULL},
-    {"dies_with_parent", dies_with_parent, METH_NOARGS, NULL},
-    {"delay_death_with_parent", delay_death_with_parent, METH_VARARGS, NULL},
-    {"limit_sigterm_delay", limit_sigterm_delay, METH_O,
-     PyDoc_STR("limit_sigterm_delay(seconds, /)\n--\n\nKeep a handled SIGTERM deadly.")},
-    {"restart_sigterm_countdown", restart_sigterm_countdown, METH_O,
-     PyDoc_STR("restart_sigterm_countdown(seconds, /)\n--\n\nPut off death by SIGTERM.")},
     {0},
 };
 

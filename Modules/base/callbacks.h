@@ -4,10 +4,11 @@
 
 #include "compat/compat.h"
 
-PyObject *callback_set(PyObject *module, PyObject *function);
-
 /* A new reference to the function of that name. Raises ImportError if there is none. */
 PyObject *callback_get(const char *name);
 
 /* Calls that function, hidden from every profiler. The format is Py_BuildValue's, for a tuple. */
 PyObject *callback_call(const char *name, const char *format, ...);
+
+/* set_callback, and the ways for Python code to have its own calls hidden from profilers. */
+extern PyMethodDef callback_functions[];

@@ -51,4 +51,5 @@ typedef struct {
 bool columns_open(Column *columns, PyObject *tuple, const char *types);
 void columns_close(Column *columns, size_t count);
 
-extern PyMethodDef arithmetic_functions[];
+/* What Python has C do with columns: see arithmetic.c and pstats.c. */
+extern PyMethodDef arithmetic_functions[], pstats_functions[];

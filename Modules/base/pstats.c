@@ -1,5 +1,7 @@
-#include "base/pstats.h"
-
+/* The table that pstats reads, written straight from columns in the form that marshal gives it.
+ *
+ * It maps a label to (primitive calls, calls, self time, total time, callers). Callers map a label
+ * to (calls, primitive calls, self time, total time): there the counts are the other way round. */
 #include "base/columns.h"
 
 /* marshal's type codes. A reference can point to an object whose code had the flag REMEMBER. */
@@ -284,7 +286,7 @@ write_table(Writer *writer, PyObject *labels)
     return writer->bytes;
 }
 
-PyObject *
+static PyObject *
 pstats_marshal(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *labels, *functions, *edges, *bytes = NULL;
@@ -313,3 +315,8 @@ pstats_marshal(PyObject *Py_UNUSED(module), PyObject *args)
     columns_close(writer.functions, Py_ARRAY_LENGTH(writer.functions));
     return bytes;
 }
+
+PyMethodDef pstats_functions[] = {
+    {"marshal_pstats", pstats_marshal, METH_VARARGS, NULL},
+    {0},
+};

@@ -7,3 +7,4 @@
 #include "compat/compat.h"
 
 extern PyType_Spec sampler_spec, subscription_spec;
+extern PyMethodDef native_functions[], remote_functions[]; /* in linux/ */

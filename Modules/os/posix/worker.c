@@ -1,7 +1,7 @@
 /* os/worker.h for Linux and macOS. */
 #include "os/worker.h"
 
-#include "os/lingering.h"
+#include "os/queries.h"
 
 #include <signal.h>
 #include <unistd.h>

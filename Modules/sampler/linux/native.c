@@ -1,5 +1,5 @@
-#include "sampler/linux/native.h"
-
+/* Adds C frames to a sampler's stacks, with capture.h and unwind.h. */
+#include "sampler/sampler.h"
 #include "os/lifetime.h"
 #include "os/linux/thread.h"
 #include "sampler/linux/unwind.h"

@@ -1,5 +1,5 @@
-#include "sampler/linux/remote.h"
-
+/* Samples another process. The Python side finds the addresses of its interpreter and types. */
+#include "sampler/sampler.h"
 #include "os/linux/thread.h"
 #include "sampler/rounds.h"
 

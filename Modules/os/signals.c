@@ -1,23 +1,68 @@
-/* Keeps SIGTERM deadly while the command line handles it.
+/* Signal handlers belong to the process, so their variables are not module state. */
+#include "os/signals.h"
+
+#include "os/clock.h"
+#include "os/thread.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+
+#ifndef MS_WINDOWS
+#include <sys/time.h>
+#include <unistd.h>
+#endif
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+/* A signal that only raises a flag, for any thread to look at. A handler written in Python would
+ * wait for the main thread, and make its system calls fail with EINTR. */
+static atomic_bool raised;
+
+static void
+on_signal(int signal_number)
+{
+#ifdef MS_WINDOWS
+    (void)PyOS_setsig(signal_number, on_signal); /* Each signal puts the default back. */
+#endif
+    raised = true;
+}
+
+/* Handles that signal until another handler is installed. Python's signal module is not told. */
+static PyObject *
+flag_signal(PyObject *Py_UNUSED(module), PyObject *number)
+{
+    int signal_number;
+    if (!PyArg_Parse(number, "i", &signal_number)) {
+        return NULL;
+    }
+#ifdef MS_WINDOWS
+    bool failed = PyOS_setsig(signal_number, on_signal) == SIG_ERR;
+#else
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | SA_ONSTACK};
+    (void)sigemptyset(&action.sa_mask);
+    bool failed = sigaction(signal_number, &action, NULL) < 0;
+#endif
+    if (failed) {
+        return PyErr_SetFromErrno(PyExc_OSError);
+    }
+    Py_RETURN_NONE;
+}
+
+/* Whether the signal has come since the last call. */
+static PyObject *
+take_signal_flag(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(atomic_exchange(&raised, false));
+}
+
+/* The rest keeps SIGTERM deadly while the command line handles it.
  *
  * A handler written in Python runs only when the main thread is back in the interpreter, which a
  * long C call can put off for ever. And a signal that reaches a child just after fork() is
  * forgotten before any Python code sees it. So a C handler stands in front of Python's.
  */
-#include "os/sigterm.h"
-
-#include "os/clock.h"
-#include "os/thread.h"
-
 #ifndef MS_WINDOWS
-#include <signal.h>
-#include <sys/time.h>
-#include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
-
-/* Signal handlers belong to the process, so this is not module state. */
 static void (*python_handler)(int);
 static pid_t owner;
 static unsigned int grace_seconds;
@@ -87,7 +132,10 @@ stand_in_front(int signal_number, unsigned int grace)
 }
 #endif
 
-PyObject *
+/* Let SIGTERM end the process after that many seconds, even if the handler now installed has not
+ * run or finished. Installing another handler undoes this. Not under a seccomp filter that may
+ * kill for the timer. */
+static PyObject *
 limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
 {
 #ifndef MS_WINDOWS /* where no handler can delay the termination of a process */
@@ -102,7 +150,8 @@ limit_sigterm_delay(PyObject *Py_UNUSED(module), PyObject *seconds)
     Py_RETURN_NONE;
 }
 
-PyObject *
+/* If that countdown has begun, give it this many seconds from now, without interruptions. */
+static PyObject *
 restart_sigterm_countdown(PyObject *Py_UNUSED(module), PyObject *seconds)
 {
 #ifndef MS_WINDOWS
@@ -117,7 +166,8 @@ restart_sigterm_countdown(PyObject *Py_UNUSED(module), PyObject *seconds)
     Py_RETURN_NONE;
 }
 
-PyObject *
+/* Whether this thread has asked Linux for SIGKILL when the thread that forked it ends. */
+static PyObject *
 dies_with_parent(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
 {
 #ifdef __linux__
@@ -129,7 +179,9 @@ dies_with_parent(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused))
     Py_RETURN_FALSE;
 }
 
-PyObject *
+/* (signal, seconds): ask for that signal instead, which Python must be handling. SIGKILL follows
+ * it as SIGTERM does above. */
+static PyObject *
 delay_death_with_parent(PyObject *Py_UNUSED(module), PyObject *args)
 {
 #ifdef __linux__
@@ -144,3 +196,13 @@ delay_death_with_parent(PyObject *Py_UNUSED(module), PyObject *args)
 #endif
     Py_RETURN_NONE;
 }
+
+PyMethodDef signal_functions[] = {
+    {"flag_signal", flag_signal, METH_O, NULL},
+    {"take_signal_flag", take_signal_flag, METH_NOARGS, NULL},
+    {"limit_sigterm_delay", limit_sigterm_delay, METH_O, NULL},
+    {"restart_sigterm_countdown", restart_sigterm_countdown, METH_O, NULL},
+    {"dies_with_parent", dies_with_parent, METH_NOARGS, NULL},
+    {"delay_death_with_parent", delay_death_with_parent, METH_VARARGS, NULL},
+    {0},
+};
