@@ -23,6 +23,15 @@ columns_append(Columns *table, const int64_t *row)
     table->rows++;
 }
 
+void
+columns_free(Columns *table)
+{
+    for (size_t i = 0; i < table->width; i++) {
+        free(table->cells[i]);
+    }
+    *table = (Columns){0};
+}
+
 static PyObject *
 finish_column(int64_t *cells, size_t rows, char type, double unit)
 {

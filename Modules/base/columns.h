@@ -17,9 +17,10 @@ typedef struct {
     int64_t *cells[MAX_COLUMNS];
 } Columns;
 
-/* Makes room for that many rows, all zero. Even if this fails, columns_finish must follow. */
+/* Makes room for that many rows, all zero. Even if this fails, the table must be freed. */
 bool columns_init(Columns *table, const char *heading, size_t room);
 void columns_append(Columns *table, const int64_t *row);
+void columns_free(Columns *table);
 
 /* Frees the table, and returns a dict with a memoryview of each column, or None if it is not there.
  * Ticks become doubles, at `unit` seconds each. With an exception set, it only frees. */

@@ -9,7 +9,6 @@ typedef struct {
 } TrackCopy;
 
 struct StoreCopy {
-    bool complete;
     Losses losses;
     ThreadIds threads[SEPARATE_TRACKS + 1]; /* the last is all zeros, and so OTHER_TRACKS */
     TrackCopy *tracks;
@@ -23,23 +22,32 @@ typedef struct {
     Index track, row;
 } Placement;
 
+static void
+free_copy(StoreCopy *copy)
+{
+    for (size_t i = 0; i < copy->track_count; i++) {
+        columns_free(&copy->tracks[i].stacks);
+    }
+    free(copy->tracks);
+    free(copy);
+}
+
 StoreCopy *
 store_copy(const Store *store)
 {
     StoreCopy *copy = calloc(1, sizeof(StoreCopy) + store->blob_bytes);
+    if (copy == NULL) {
+        return NULL;
+    }
     size_t roots = 0;
     for (size_t i = 0; i < store->node_count; i++) {
         roots += store->nodes[i].step.parent == NO_INDEX;
     }
-    if (copy != NULL) {
-        copy->tracks = calloc(roots + 1, sizeof(TrackCopy));
-    }
-    if (copy == NULL || copy->tracks == NULL) {
-        return copy;
-    }
-    Placement *placed = calloc(store->node_count + 1, sizeof(Placement));
+    copy->tracks = calloc(roots + 1, sizeof(TrackCopy));
+    Placement *placed = copy->tracks ? calloc(store->node_count + 1, sizeof(Placement)) : NULL;
     if (placed == NULL) {
-        return copy;
+        free_copy(copy);
+        return NULL;
     }
     copy->losses = store->losses;
     memcpy(copy->threads, store->threads, store->thread_count * sizeof(ThreadIds));
@@ -53,25 +61,28 @@ store_copy(const Store *store)
             step.parent == NO_INDEX ? (Index)copy->track_count - 1 : placed[step.parent].track;
         placed[i] = (Placement){track, copy->tracks[track].size++};
     }
-    copy->complete = true;
-    for (size_t i = 0; copy->complete && i < store->node_count; i++) {
+    bool complete = true;
+    for (size_t i = 0; complete && i < store->node_count; i++) {
         const StackNode *node = &store->nodes[i];
         Columns *table = &copy->tracks[placed[i].track].stacks;
         int64_t row[] = {-1, -1, node->step.line, node->captures, (int64_t)node->samples};
         if (node->step.parent == NO_INDEX) {
-            copy->complete =
-                columns_init(table, "parent:q function:q line:q captures:q self_samples:q",
-                             copy->tracks[placed[i].track].size);
+            complete = columns_init(table, "parent:q function:q line:q captures:q self_samples:q",
+                                    copy->tracks[placed[i].track].size);
         }
         else {
             row[0] = placed[node->step.parent].row;
             row[1] = node->step.function;
         }
-        if (copy->complete) {
+        if (complete) {
             columns_append(table, row);
         }
     }
     free(placed);
+    if (!complete) {
+        free_copy(copy);
+        return NULL;
+    }
     return copy;
 }
 
@@ -118,15 +129,13 @@ store_copy_finish(StoreCopy *copy)
     if (copy == NULL) {
         return PyErr_NoMemory();
     }
-    PyObject *tracks = copy->complete ? PyList_New(0) : PyErr_NoMemory();
+    PyObject *tracks = PyList_New(0);
     for (size_t i = 0; i < copy->track_count; i++) {
         TrackCopy *track = &copy->tracks[i];
         unsigned long long id = copy->threads[track->thread].id;
         unsigned long long native_id = copy->threads[track->thread].native_id;
-        if (track->stacks.heading != NULL) {
-            list_append_new(&tracks,
-                            Py_BuildValue("KKN", id, native_id, columns_finish(&track->stacks, 0)));
-        }
+        list_append_new(&tracks,
+                        Py_BuildValue("KKN", id, native_id, columns_finish(&track->stacks, 0)));
     }
     PyObject *functions = tracks ? PyList_New(0) : NULL;
     for (size_t start = 0; functions != NULL && start < copy->blob_bytes;) {
@@ -135,8 +144,7 @@ store_copy_finish(StoreCopy *copy)
         start += blob->size;
     }
     Losses losses = copy->losses;
-    free(copy->tracks);
-    free(copy);
+    free_copy(copy);
     return Py_BuildValue("NNKKKI", functions, tracks, (unsigned long long)losses.no_room,
                          (unsigned long long)losses.unreadable, (unsigned long long)losses.late,
                          losses.obstacles);

@@ -162,7 +162,7 @@ read_store(Sampler *self, bool forget)
 {
     ticker_lock(&self->ticker);
     StoreCopy *copy = store_copy(&self->store);
-    if (forget) {
+    if (copy != NULL && forget) {
         store_clear(&self->store);
     }
     ticker_unlock(&self->ticker);
