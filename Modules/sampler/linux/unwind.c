@@ -204,7 +204,10 @@ parse_mapping(char *line, Extent *mapping)
     char *rest;
     mapping->start = strtoull(line, &rest, 16);
     mapping->end = strtoull(rest + 1, &rest, 16);
-    rest[strcspn(rest, "\n")] = '\0';
+    char *newline = strchr(rest, '\n');
+    if (newline != NULL) {
+        *newline = '\0';
+    }
     const char *path = rest + strcspn(rest, "/[");
     if (strcmp(path, "[vdso]") == 0) { /* by this name, libdw knows to read it from memory */
         return snprintf(mapping->path, PATH_MAX, "[vdso: %d]", (int)getpid()) > 0;
