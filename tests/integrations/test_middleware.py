@@ -13,10 +13,9 @@ from wsgiref.validate import validator
 import pytest
 
 import fastlsprof
-from fastlsprof._integrations.web import middleware, saver, throttled_log
-from fastlsprof._integrations.web.asgi import ASGI
-from fastlsprof._integrations.web.folder import ProfileFolder
-from fastlsprof._integrations.web.wsgi import WSGI
+from fastlsprof._integrations.web import middleware, saver
+from fastlsprof._integrations.web.middleware import ASGI, WSGI
+from fastlsprof._integrations.web.saver import ProfileFolder
 from fastlsprof._model.data import Info, ProfileData
 from support import PATIENCE, Clock
 from support.sampled import needs_sampling
@@ -353,8 +352,8 @@ class TestSaving:
         assert done == [0, 0, 0, rest, 2 * rest, 3 * rest]
 
     def test_a_lasting_problem_is_logged_once_a_minute(self, caplog, monkeypatch):
-        clock, log = Clock(), throttled_log.ThrottledLog()
-        monkeypatch.setattr(throttled_log, "time", SimpleNamespace(monotonic=clock))
+        clock, log = Clock(), saver.ThrottledLog()
+        monkeypatch.setattr(saver, "time", SimpleNamespace(monotonic=clock))
         for clock.now in range(0, 130, 10):
             log.report("full")
         assert caplog.messages == [f"fastlsprof: full ({n} so far)" for n in (1, 7, 13)]
@@ -362,7 +361,7 @@ class TestSaving:
 
 PROGRAM = """
 import os, sys, time, warnings
-from fastlsprof._integrations.web.folder import ProfileFolder
+from fastlsprof._integrations.web.saver import ProfileFolder
 from fastlsprof.middleware import WSGI
 
 saving = []

@@ -246,6 +246,6 @@ def test_every_id_has_a_safe_name_of_its_own():
 
 
 def test_only_options_that_change_counts_must_agree():
-    assert Options("--tree --clock cpu --threads current").what_counts() == ""
+    assert Options("--tree --clock cpu --threads current").affecting_counts() == ""
     options = Options("--threads all --only b --only a --mine")
-    assert options.what_counts() == "--mine --only=a --only=b --threads=all"
+    assert options.affecting_counts() == "--mine --only=a --only=b --threads=all"

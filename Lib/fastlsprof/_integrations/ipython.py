@@ -1,11 +1,13 @@
 """The %fastlsprof and %%fastlsprof magics."""
 
 import ast
+import asyncio
 import os
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack
+from contextvars import copy_context
 from functools import partial
 from inspect import CO_COROUTINE
 from types import CodeType
@@ -28,8 +30,6 @@ from fastlsprof._run.report import Report, warning_about
 from fastlsprof._run.run import SIGNAL, AnyRecorder
 from fastlsprof._run.target import launch, launch_awaiting
 
-from .awaiting import awaits, in_own_task, with_awaits
-
 T = TypeVar("T")
 
 PARSER = Parser(
@@ -44,12 +44,16 @@ option asks for text or a file; a terminal shows text.""",
 CANNOT_AWAIT = (
     "to await here, write the magic in a cell, and run %load_ext fastlsprof in an earlier one"
 )
-OF_AN_OUTPUT = {"lines", "sort", "limit", "view", "outfile", "format"}  # The page suits the others.
+# The options that ask for text or a file, in place of the interactive page.
+OUTPUT_OPTIONS = {"lines", "sort", "limit", "view", "outfile", "format"}
 NOT_WITH_CONTEXT = {"threads", "clock", "compensate", "native", "native_all", "scopes"}
 SHELL_PACKAGES = "IPython.", "ipykernel.", "debugpy.", "_pydev", "google.colab."
 RESULT = "_fastlsprof_result"
 WORD = re.compile(r"""(?:"[^"]*"|'[^']*'|\S)+""")
 QUOTED = re.compile(r"""(["'])(.*?)\1""")
+# A use of the magic as IPython has transformed it, and its replacement for code that awaits.
+CALL = re.compile(r"get_ipython\(\)\.run_(?:line|cell)_magic\('fastlsprof', (.*)\)$")
+AWAITED_CALL = "await get_ipython().find_line_magic('fastlsprof').awaited(locals(), {})"
 
 
 def _split(line: str, cell: str | None = None) -> tuple[dict[str, Any], str]:
@@ -63,27 +67,23 @@ def _split(line: str, cell: str | None = None) -> tuple[dict[str, Any], str]:
 def register(shell: Any) -> None:
     def magic(line: str, cell: str | None = None, local_ns: Any = None) -> object:
         __tracebackhide__ = True  # IPython leaves such frames out of tracebacks.
-        if "help" in _checked(_split, line)[0]:
+        if "help" in _with_usage_errors(_split, line)[0]:
             print(PARSER.help(), end="")
             return None
-        use = _checked(_Magic, shell, line, cell, local_ns)
+        use = _with_usage_errors(_Magic, shell, line, cell, local_ns)
         if use.code.co_flags & CO_COROUTINE:
             raise UsageError(CANNOT_AWAIT)
-        with _checked(use.start):
+        with _with_usage_errors(use.start):
             return use.finish(launch(use.recorder, (exec, use.arguments), with_threads=False))
 
     async def awaited(local_ns: Any, line: str, cell: str | None = None) -> object:
         __tracebackhide__ = True
-        use = _checked(_Magic, shell, line, cell, local_ns)
-        with _checked(use.start):
+        use = _with_usage_errors(_Magic, shell, line, cell, local_ns)
+        with _with_usage_errors(use.start):
             result = use.finish(
-                await in_own_task(launch_awaiting(use.recorder, eval(*use.arguments)))
+                await _in_own_task(launch_awaiting(use.recorder, eval(*use.arguments)))
             )
         return None if (cell or line).rstrip().endswith(";") else result
-
-    def needs_await(line: str, cell: str | None = None) -> bool:
-        values, source = _split(line, cell)
-        return "help" not in values and awaits(shell, source)
 
     magic.__doc__ = PARSER.help()
     vars(magic)["awaited"] = awaited
@@ -91,10 +91,43 @@ def register(shell: Any) -> None:
     if hasattr(marks, "output_can_be_silenced"):  # IPython 8.9 lacks it
         marked = marks.output_can_be_silenced(marked)
     shell.register_magic_function(marked, "line_cell", "fastlsprof")
-    shell.input_transformers_post.append(partial(with_awaits, needs_it=needs_await))
+    shell.input_transformers_post.append(partial(_with_awaited_magics, shell))
 
 
-def _checked(step: Callable[..., T], *arguments: object) -> T:
+def _with_awaited_magics(shell: Any, lines: list[str]) -> list[str]:
+    """IPython calls a magic as a plain function, so put an await before one whose code awaits."""
+
+    def rewrite(call: re.Match[str]) -> str:
+        try:
+            values, source = _split(*ast.literal_eval(f"[{call[1]}]"))
+            if "help" in values or not (
+                shell.autoawait and re.search(r"\b(await|async)\b", source)
+            ):
+                return call[0]
+            flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+            code = compile(shell.transform_cell(source), "<cell>", "exec", flags, dont_inherit=True)
+        except (SyntaxError, TypeError, ValueError):
+            return call[0]  # The magic says what is wrong.
+        return AWAITED_CALL.format(call[1]) if code.co_flags & CO_COROUTINE else call[0]
+
+    return [CALL.sub(rewrite, line) for line in lines]
+
+
+async def _in_own_task(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Keep the shell's frames, which each resumption would go through, out of the profile."""
+    try:
+        loop = asyncio.get_running_loop()
+    except RuntimeError:  # as after %autoawait trio
+        return await coroutine
+    context = copy_context()
+    try:
+        return await loop.create_task(coroutine, name="cell", context=context)
+    finally:
+        for variable, value in context.items():  # The cell keeps the values that its code has set.
+            variable.set(value)
+
+
+def _with_usage_errors(step: Callable[..., T], *arguments: object) -> T:
     __tracebackhide__ = True
     try:
         return step(*arguments)
@@ -111,14 +144,12 @@ class _Magic(Report):
         if not source.strip():
             raise ValueError("give a statement or a cell to profile")
         self._returns = values.pop("returns", False)
-        self._asks_for_output = bool(values.keys() & OF_AN_OUTPUT)
+        self._asks_for_output = bool(values.keys() & OUTPUT_OPTIONS)
         self._inline = not self._asks_for_output and getattr(shell, "kernel", None) is not None
         if self._inline or (self._returns and not self._asks_for_output):
             values["tree"] = True
-        if "outfile" in values:
-            values["outfile"] = values["outfile"] and os.path.abspath(
-                os.path.expanduser(values["outfile"])
-            )
+        if values.get("outfile"):
+            values["outfile"] = os.path.abspath(os.path.expanduser(values["outfile"]))
         config = Config(values, EMBEDDED).prepare()
         self.code = _compile(shell, source, below_magic=source == cell)
         overrides: dict[str, Any] = {}
@@ -137,7 +168,7 @@ class _Magic(Report):
         self.run = self.new_run(self.recorder, is_guarded=False)
 
     def start(self) -> ExitStack:
-        """The result ends the run, should the code never get to start."""
+        """Start the run. The returned context cancels it, should the code never get to start."""
         self.run.start()
         cleanup = ExitStack()
         cleanup.callback(self.run.cancel)
@@ -153,12 +184,8 @@ class _Magic(Report):
         return self._recording if self._returns else result
 
     def profile(self, recorder: AnyRecorder, trigger: str) -> ProfileData:
-        idle = _shell_threads()
-        return (
-            super()
-            .profile(recorder, trigger)
-            .keeping(lambda id: id.thread not in idle or bool(id.task or id.pid))
-        )
+        idle, whole = _shell_threads(), super().profile(recorder, trigger)
+        return whole.keeping(lambda id: id.thread not in idle or bool(id.task or id.pid))
 
     def publish(self, profile: ProfileData, trigger: str) -> int:
         self._recording = Recording(profile)

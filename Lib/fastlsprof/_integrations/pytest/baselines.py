@@ -1,4 +1,4 @@
-"""The folders with a profile for each test, and what a run did with them."""
+"""Baselines: saving a profile for each test, comparing with it, and summing up the outcome."""
 
 from __future__ import annotations
 
@@ -23,26 +23,28 @@ from .options import Options
 
 SAVE, COMPARE, FAIL_ON = "--fastlsprof-save", "--fastlsprof-compare", "--fastlsprof-fail-on"
 DEFAULT_RULE = "calls:+2%"
-_READABLE = 100  # characters of a name; file systems allow 255 bytes
-_MOST_LISTED = 10
-_OPTIONS = "test-options"  # the code of a note
+_MAX_READABLE = 100  # characters of a test's name in its file's; file systems allow 255 bytes
+_MAX_LISTED = 10
+_OPTIONS = "test-options"  # the code of the note that says how a baseline was recorded
 
 
 def file_name(test: str) -> str:
     """The digest keeps apart what the readable part does not, even where case is ignored."""
     words = "-".join(re.findall(r"\w+", test, re.ASCII)) or "test"
     digest = hashlib.sha256(test.encode(errors="surrogatepass")).hexdigest()
-    return f"{words[:_READABLE]}-{digest[:16]}.prof"
+    return f"{words[:_MAX_READABLE]}-{digest[:16]}.prof"
 
 
 class Baselines:
-    """Whatever goes wrong is a ValueError. The *facts* that methods return are for a Summary."""
+    """Methods raise ValueError. The dicts that they return say what was done, for a Summary."""
 
     def __init__(self, config: pytest.Config, options: Options) -> None:
         self.new, self.old = _folder(config, SAVE), _folder(config, COMPARE)
         self.in_use = bool(self.new or self.old)
         self.rules = [parse_rule(text) for text in config.getoption(FAIL_ON) or [DEFAULT_RULE]]
-        self._note = f"Recorded by pytest with {options.what_counts() or 'the default options'}."
+        self._note = (
+            f"Recorded by pytest with {options.affecting_counts() or 'the default options'}."
+        )
         if config.getoption(FAIL_ON) and not self.old:
             raise ValueError(f"{FAIL_ON} needs {COMPARE}")
         if self.in_use and not options.exact:
@@ -69,9 +71,8 @@ class Baselines:
             raise ValueError(f"cannot load {str(path)!r}: {error.strerror}") from None
         if damage:
             raise ValueError(damage[0])
-        if (
-            note := next((n.text for n in profile.info.notes if n.code == _OPTIONS), "")
-        ) != self._note:
+        note = next((n.text for n in profile.info.notes if n.code == _OPTIONS), "")
+        if note != self._note:
             raise ValueError(f"the baseline {str(path)!r} has other options than this run. {note}")
         return profile
 
@@ -88,7 +89,7 @@ class Baselines:
     def compare(
         self, old: ProfileData | None, new: ProfileData
     ) -> tuple[list[str], dict[str, Any]]:
-        """Lines on the rules that are broken, and facts. A pattern need not match in each test."""
+        """Explain the broken rules. A rule's pattern need not match in every test."""
         if not (self.old and new.tracks):
             return [], {}
         if old is None:
@@ -124,8 +125,8 @@ class Summary:
             yield f"Compared {counted(len(tests['checked']), 'test')} by {rules}."
         if missing := sorted(tests["missing"]):
             yield f"{counted(len(missing), 'test')} {'have' if missing[1:] else 'has'} no baseline:"
-            yield from (f"  {test}" for test in missing[: None if verbose else _MOST_LISTED])
-            if missing[_MOST_LISTED:] and not verbose:
+            yield from (f"  {test}" for test in missing[: None if verbose else _MAX_LISTED])
+            if missing[_MAX_LISTED:] and not verbose:
                 yield "  and more, which -v lists"
 
     def errors(self) -> list[str]:

@@ -1,23 +1,20 @@
-"""The hooks that record the call of a test, check it and save it."""
+"""The hooks that record a single test, check it against its limits and baseline, and save it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pytest
 
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.tables import TRUNCATED
-from fastlsprof._run.run import profile_of
+from fastlsprof._run.run import AnyRecorder, profile_of
 
 from .baselines import Baselines, Summary
-from .counted import counted
 from .limits import breaches, limits_of
 from .options import Options
-
-if TYPE_CHECKING:
-    from fastlsprof._run.run import AnyRecorder
+from .own_calls import own_calls
 
 _UNCOUNTED = (
     "fastlsprof: cannot count this test's calls: {}."
@@ -30,16 +27,14 @@ class Gate:
 
     def __init__(self, config: pytest.Config, options: Options) -> None:
         self._config, self._options = config, options
-        self._session = (
-            config.pluginmanager.get_plugin("fastlsprof-session") if options.exact else None
-        )
+        self._session = options.exact and config.pluginmanager.get_plugin("fastlsprof-session")
         try:
             self._baselines = Baselines(config, options)
         except ValueError as error:
             raise pytest.UsageError(str(error)) from None
         self._summary = Summary(self._baselines)
         self._recorder: AnyRecorder | None = None
-        self._obstacle = ""  # to recording the test that has just run
+        self._obstacle = ""  # why the test that has just run could not be recorded
         self._to_save: ProfileData | None = None
         self._old: ProfileData | ValueError | None = None
         self._facts: dict[str, Any] = {}
@@ -97,7 +92,9 @@ class Gate:
                 "the test outgrew its call tree, so its calls cannot be counted:"
                 " raise --max-nodes in --fastlsprof-options, or mark it no_fastlsprof"
             )
-        profile = counted(recorded, has_filter=self._options.has_filter).replace(title=item.nodeid)
+        profile = own_calls(recorded, has_filter=self._options.has_filter).replace(
+            title=item.nodeid
+        )
         self._to_save = profile
         if mark := item.get_closest_marker("fastlsprof"):
             yield from breaches(limits_of(mark), profile)

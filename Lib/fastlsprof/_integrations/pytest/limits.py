@@ -1,4 +1,4 @@
-"""The limits of the mark `fastlsprof`."""
+"""Checking a test against the limits of its mark `fastlsprof(max_calls=...)`."""
 
 from __future__ import annotations
 

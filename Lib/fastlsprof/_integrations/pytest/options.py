@@ -22,19 +22,16 @@ class Options:
         config.new_recorder()
         self.exact = config.recorder == "Profile"
         self._of_a_test = {k: v for k, v in self.values.items() if self.exact and k in _OF_A_TEST}
+        self.has_filter = "only" in self._of_a_test
         threads = {} if "context" in self._of_a_test else {"threads": "current"}
         # Only the tree tells a test's calls from pytest's, and from those of a collection.
         self._config = Config(threads | self._of_a_test | {"tree": True, "gc": True}, EMBEDDED)
 
-    @property
-    def has_filter(self) -> bool:
-        return "only" in self._of_a_test
-
     def recorder_for_a_test(self) -> AnyRecorder:
         return self._config.new_recorder()
 
-    def what_counts(self) -> str:
-        """Those that two profiles must share, for their counts to be compared."""
+    def affecting_counts(self) -> str:
+        """The options that two profiles must share, for their counts to be compared."""
         words = []
         for key in _CHANGE_COUNTS:
             flag, value = f"--{key.replace('_', '-')}", self._of_a_test.get(key, ())

@@ -1,4 +1,4 @@
-"""The part of the pytest plugin that is loaded only for ``--fastlsprof``."""
+"""``pytest --fastlsprof``: one profile of all the tests in a session."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from fastlsprof._run.run import SIGNAL, AnyRecorder
 from .options import Options
 
 SUMMARY = {"sort": "tottime", "limit": 20}  # By total time, pytest's own frames would lead.
-OF_ANOTHER_OUTPUT = {"outfile", "format", "view", "schema", "lines", "tree", "max_nodes"}
+OUTPUT_OPTIONS = {"outfile", "format", "view", "schema", "lines", "tree", "max_nodes"}
 WORKER_KEY = "fastlsprof"
 MAX_UNMERGED = 100
 
 
-class _Summary(Console):
-    """Keeps what it has to say for pytest's last lines."""
+class _DelayedConsole(Console):
+    """Collects the report and the messages, for pytest to print at the end."""
 
     text = ""
 
@@ -41,7 +41,7 @@ class _Summary(Console):
 class ProfiledSession(Report):
     """Records the setup, call and teardown of each test. Under xdist, adds up the workers."""
 
-    console: _Summary
+    console: _DelayedConsole
 
     def __init__(self, pytest_config: pytest.Config, file: str | None, options: Options) -> None:
         self._to_controller = getattr(pytest_config, "workeroutput", None)
@@ -50,7 +50,7 @@ class ProfiledSession(Report):
         values = options.values | ({"outfile": file} if file else {})
         if "outfile" in values:
             values["outfile"] = str(pytest_config.invocation_params.dir / values["outfile"])
-        if not values.keys() & OF_ANOTHER_OUTPUT:
+        if not values.keys() & OUTPUT_OPTIONS:
             values = SUMMARY | values
         if options.exact and "context" not in values:
             values.setdefault("threads", "all")
@@ -60,7 +60,7 @@ class ProfiledSession(Report):
             # This hook leaves sys.monitoring's profiler slot free for tests that use cProfile.
             can_choose = options.exact and "lines" not in config.keywords
             self._recorder = config.new_recorder(**{"hook": "setprofile"} if can_choose else {})
-            console = _Summary(config.path if config.every is None else None)
+            console = _DelayedConsole(config.path if config.every is None else None)
             super().__init__(config, console, "pytest")
             self._run = self.new_run(self._recorder, is_guarded=False)
         except ValueError as error:

@@ -1,9 +1,10 @@
-"""What WSGI and ASGI share: the options, and the life of one request's recorder."""
+"""The WSGI (PEP 3333) and ASGI 3 middleware, which give each selected request a recorder."""
 
 import operator
 import time
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import Any, Generic, TypeVar, cast
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from fastlsprof._model.names import clean
 from fastlsprof._os.files import AnyPath
@@ -11,8 +12,7 @@ from fastlsprof._recorders.sampler import Sampler
 from fastlsprof._recording import Recording
 from fastlsprof._run.run import AnyRecorder
 
-from .folder import ProfileFolder
-from .saver import NOT_SAVED, saver
+from .saver import NOT_SAVED, ProfileFolder, drain, saver
 
 LONGEST_TEXT = 200
 
@@ -20,6 +20,9 @@ SELECT_FAILED = "a request was not profiled, as select() raised"
 RECORDER_FAILED = "a request was not profiled, as its recorder failed"
 
 App = TypeVar("App")
+# Frameworks disagree on the types of ASGI's scopes and messages.
+Receive = Callable[[], Awaitable[Any]]
+Send = Callable[[Any], Awaitable[None]]
 
 
 class Middleware(Generic[App]):
@@ -64,7 +67,7 @@ class Middleware(Generic[App]):
 
 
 class Request:
-    """Is recorded from its creation until end()."""
+    """A request that is being recorded, from the creation of this object until end()."""
 
     status: object = None
 
@@ -76,7 +79,7 @@ class Request:
         self._start = time.perf_counter()
 
     def end(self, raised: type[BaseException] | None = None) -> None:
-        """Only the first call counts."""
+        """Stop recording, and have a slow request saved. Later calls do nothing."""
         if not self._open:
             return
         self._open = False
@@ -108,3 +111,125 @@ class Request:
 
 def _shown(text: str) -> str:
     return clean(text[:LONGEST_TEXT]) + "..." * (len(text) > LONGEST_TEXT)
+
+
+class ASGI(Middleware[Callable[[Any, Receive, Send], Awaitable[None]]]):
+    """Wraps an ASGI application, and saves a profile of each selected HTTP request that was slow.
+
+    The arguments are those of WSGI, but `select` is given the scope.
+    """
+
+    __module__ = "fastlsprof.middleware"
+
+    async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
+        request = self._begin(scope, _asgi_method_and_path) if scope["type"] == "http" else None
+        if request is None:
+            await self.app(scope, receive, send)
+            if scope["type"] == "lifespan":
+                drain()  # uvicorn goes on to die of its SIGTERM, which runs no exit handler
+            return
+
+        async def note_status(message: Any) -> None:
+            if message.get("type") == "http.response.start":
+                request.status = message.get("status")
+            await send(message)
+
+        try:
+            await self.app(scope, receive, note_status)
+        except BaseException as error:
+            request.end(type(error))
+            raise
+        request.end()
+
+
+def _asgi_method_and_path(scope: Any) -> tuple[str, str]:
+    return scope.get("method", ""), scope.get("path", "")
+
+
+class WSGI(Middleware[WSGIApplication]):
+    """Wraps a WSGI application, and saves a profile of each selected request that was slow.
+
+    output: a folder, or a callable that is given each Recording, on a thread of ours.
+    select: is given the environ, and says whether to record the request. By default all are.
+    slower_than: the seconds that a request must take to be saved.
+    keep: how many of the newest profiles stay in the folder.
+    recorder: makes the recorder of one request. The default is `lambda: Sampler(context=True)`.
+    """
+
+    __module__ = "fastlsprof.middleware"
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        request = self._begin(environ, _wsgi_method_and_path)
+        if request is None:
+            return self.app(environ, start_response)
+
+        def note_status(status: str, *args: Any, **kwargs: Any) -> Any:
+            request.status = status
+            return start_response(status, *args, **kwargs)
+
+        try:
+            files = _FileBodies(environ)
+            body = self.app(environ, note_status)
+        except BaseException as error:
+            request.end(type(error))
+            raise
+        if type(body) in (list, tuple) or body in files:  # all that is left is the server's work
+            request.end()
+            return body
+        return (_SizedBody if hasattr(body, "__len__") else _Body)(body, request)
+
+
+def _wsgi_method_and_path(environ: WSGIEnvironment) -> tuple[str, str]:
+    path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
+    # WSGI spells the bytes of a path as Latin-1.
+    text = path.encode("latin-1", "backslashreplace").decode("utf-8", "backslashreplace")
+    return environ.get("REQUEST_METHOD", ""), text
+
+
+class _FileBodies:
+    """The bodies from wsgi.file_wrapper, which the server must get back to use sendfile()."""
+
+    def __init__(self, environ: WSGIEnvironment) -> None:
+        self._wrapper: Any = environ.get("wsgi.file_wrapper")
+        self._made: list[object] = []
+        if callable(self._wrapper) and not isinstance(self._wrapper, type):  # as uWSGI's is
+            environ["wsgi.file_wrapper"] = self._wrap
+
+    def _wrap(self, *args: Any, **kwargs: Any) -> object:
+        self._made.append(body := self._wrapper(*args, **kwargs))
+        return body
+
+    def __contains__(self, body: object) -> bool:
+        if isinstance(self._wrapper, type):
+            return isinstance(body, self._wrapper)
+        return any(body is made for made in self._made)
+
+
+class _Body:
+    """The application's body, whose close() also ends the recording."""
+
+    def __init__(self, body: Any, request: Request) -> None:
+        self._body, self._profiled = body, request
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(cast("Iterable[bytes]", self._body))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._body, name)
+
+    def close(self) -> None:
+        try:
+            if hasattr(self._body, "close"):
+                self._body.close()
+        finally:
+            self._profiled.end()
+
+    def __del__(self) -> None:
+        self._profiled.end()  # or a caller that forgets close() would leave the recorder on
+
+
+class _SizedBody(_Body):
+    """A class of its own, as servers ask whether there is a __len__."""
+
+    def __len__(self) -> int:
+        return len(self._body)

@@ -15,7 +15,7 @@ Folders = tuple[Folder, ...]
 
 _RUNNERS = {"_pytest", "pytest", "pluggy", "py", "xdist", "execnet"}
 _EVENT_LOOPS = "anyio", "trio", "outcome", "sniffio", "sortedcontainers"  # and what they need
-_BETWEEN = {*sys.stdlib_module_names, *_EVENT_LOOPS}
+_SHARED = {*sys.stdlib_module_names, *_EVENT_LOOPS}
 _CACHES = {
     ("re", "_compile"),
     ("re", "_compile_repl"),
@@ -30,14 +30,14 @@ _CACHES = {
 
 class _Role(Enum):
     WORK = auto()  # counts wherever it is called
-    BETWEEN = auto()  # counts if its caller does: a runner uses it too, as for an event loop
+    SHARED = auto()  # counts if its caller does: a runner uses it too, as for an event loop
     RUNNER = auto()  # does not count
-    CACHE = auto()  # as BETWEEN, but nothing below it counts, since only a miss runs that
-    CHANCE = auto()  # falls to whichever test comes by: neither it nor anything below it counts
+    CACHE = auto()  # as SHARED, but nothing below it counts, since only a miss runs that
+    INCIDENTAL = auto()  # an import or a collection, which any test may set off: never counts
 
 
-def counted(profile: ProfileData, *, has_filter: bool) -> ProfileData:
-    """With a filter, the code that was recorded counts even if it is the standard library's."""
+def own_calls(profile: ProfileData, *, has_filter: bool) -> ProfileData:
+    """Keep the calls that count. With a filter, the code of the standard library may count too."""
     return rewrite(profile, partial(_moves, profile.info.folders, has_filter))
 
 
@@ -48,14 +48,14 @@ def _origin(file: str, folders: Folders) -> tuple[str, bool]:
 
 def _role(symbol: Symbol, folders: Folders) -> _Role:
     if symbol == GARBAGE_COLLECTION:
-        return _Role.CHANCE
+        return _Role.INCIDENTAL
     if is_ours(symbol, folders):
         return _Role.RUNNER
     if not is_python(symbol) or is_generated(symbol.file):
-        return _Role.BETWEEN
+        return _Role.SHARED
     module, library = _origin(symbol.file, folders)
     if module.startswith("importlib._bootstrap") or (is_module(symbol) and module in sys.modules):
-        return _Role.CHANCE
+        return _Role.INCIDENTAL
     package = module.partition(".")[0]
     if not library:
         return _Role.WORK
@@ -63,19 +63,19 @@ def _role(symbol: Symbol, folders: Folders) -> _Role:
         return _Role.RUNNER
     if (module, symbol.name) in _CACHES:
         return _Role.CACHE
-    return _Role.BETWEEN if package in _BETWEEN else _Role.WORK
+    return _Role.SHARED if package in _SHARED else _Role.WORK
 
 
 def _moves(folders: Folders, has_filter: bool, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
     roles = [_role(symbol, folders) for symbol in symbols]
     targets, parents = [NOWHERE], [-1]
-    counts, sealed = [has_filter], [False]
+    counts, hides_callees = [has_filter], [False]
     nearest = [0]  # the node itself if it counts, or else the nearest above it that does
     for node in range(1, len(tree.parent)):
         parent, role = tree.parent[node], roles[tree.function[node]]
-        inherits = role in (_Role.BETWEEN, _Role.CACHE) and counts[parent]
-        counts.append(not sealed[parent] and (role is _Role.WORK or inherits))
-        sealed.append(sealed[parent] or role in (_Role.CACHE, _Role.CHANCE))
+        inherits = role in (_Role.SHARED, _Role.CACHE) and counts[parent]
+        counts.append(not hides_callees[parent] and (role is _Role.WORK or inherits))
+        hides_callees.append(hides_callees[parent] or role in (_Role.CACHE, _Role.INCIDENTAL))
         targets.append(node if counts[node] else NOWHERE)
         parents.append(nearest[parent])
         nearest.append(node if counts[node] else nearest[parent])
