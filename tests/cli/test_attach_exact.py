@@ -40,7 +40,7 @@ def recording():
     if not hooked():
         return False
     (run,) = sys.modules["fastlsprof._run.run"]._runs
-    with run._sink.turn:
+    with run._sink._lock:
         return True
 def state():
     threads = len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd"))

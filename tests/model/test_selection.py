@@ -12,7 +12,7 @@ import fastlsprof
 from fastlsprof import MINE
 from fastlsprof._analysis.filter import Filter
 from fastlsprof._model.origins import PACKAGE, Folder, is_generated, is_library, module_of
-from fastlsprof._readout.folders import folders_now
+from fastlsprof._readout.program import folders_now
 from support.systems import WINDOWS, marked, needs_symlinks
 
 FOLDERS = (

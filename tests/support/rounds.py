@@ -14,7 +14,7 @@ def engine_of(sampler):
 
 def _registry():
     module = sys.modules.get("fastlsprof._recorders.thread_sampler")
-    return module and module._running
+    return module and module.registry
 
 
 def running_engines():

@@ -19,18 +19,18 @@ _BUSY = "it already runs a profiler: stop that first, or attach without --exact"
 _QUIET_FORKS = "ignore", re.compile(r"This process .* multi-threaded"), DeprecationWarning, None, 0
 
 
-class _Link(Sink):
+class _SocketSink(Sink):
     """Sends the profile over the socket, when asked to or at the program's exit."""
 
     def __init__(self, link: socket) -> None:
-        self._link, self.turn = link, real_threads.RLock()
+        self._link, self._lock = link, real_threads.RLock()
         self._filters: Any = warnings.filters  # directly, or warnings that were shown would repeat
 
     def open(self) -> None:
         self._filters.insert(0, _QUIET_FORKS)
 
     def write(self, recorder: AnyRecorder, trigger: str) -> int:
-        with self.turn, suppress(Exception):
+        with self._lock, suppress(Exception):
             recorder.disable()  # The exit may have come just before it was enabled.
             content = trailer.append(b"", profile_of(recorder))
             self._link.settimeout(_PATIENCE)
@@ -51,7 +51,7 @@ class _Link(Sink):
         # All is imported now, since by the end the process may have given up the right to.
         self.recorder = Config(options, ATTACH).new_recorder(threads="all")
         run = Run(self.recorder, self, is_guarded=False)
-        with self.turn:  # or the program's exit might send the profile before the empty line
+        with self._lock:  # or the program's exit might send the profile before the empty line
             tools = [*map(sys.monitoring.get_tool, range(6))]
             if tools[sys.monitoring.PROFILER_ID] or "fastlsprof" in tools:
                 raise ValueError(_BUSY)
@@ -71,4 +71,4 @@ class _Link(Sink):
 
 def serve(link: socket, duration: float | None, options: dict[str, Any]) -> None:
     """Send an empty line, record the other threads, and send the profile. Or else raise."""
-    unseen(_Link(link).serve)(duration, options)
+    unseen(_SocketSink(link).serve)(duration, options)

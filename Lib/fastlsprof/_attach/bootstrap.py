@@ -36,7 +36,8 @@ def _serve(
         import _signal  # type: ignore[import-not-found]
         import _socket
 
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())  # the program's
+        # Signals are for the program's own threads.
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         link = _socket.socket(_socket.AF_UNIX)
     except Exception:
         return
@@ -62,7 +63,7 @@ def _serve(
 
 
 def _load(package: str, version: str) -> None:
-    """The copy of the process that attaches, unless one of that version is in use here."""
+    """Import the attaching process's copy of fastlsprof, unless that version is loaded here."""
     if "fastlsprof" in sys.modules:
         if (found := getattr(sys.modules["fastlsprof"], "__version__", "?")) != version:
             raise ImportError(f"it has imported fastlsprof {found}: attach with that version")

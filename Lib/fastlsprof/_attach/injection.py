@@ -42,7 +42,7 @@ def record_exactly(
     """
     if sys.version_info < (3, 14) or sys.platform != "linux":
         raise ValueError(f"--exact needs Python 3.14 or later on Linux: use that, {_INSTEAD}")
-    timeout = duration if duration < MAX_TIMEOUT else None  # for when we are stopped meanwhile
+    timeout = duration if duration < MAX_TIMEOUT else None  # in case this process is suspended
     try:
         package = str(Path(__file__).parents[1])
         with _inject(pid, package, __version__, timeout, options) as link:
@@ -118,7 +118,7 @@ def _receive(link: socket.socket, duration: float, go_on: GoOn) -> ProfileData:
     link.settimeout(PATIENCE)
     with link.makefile("rb", buffering=0) as stream:
         first = stream.readline(2000).decode(errors="replace")
-    if first != "\n":  # or else it says why not
+    if first != "\n":  # Any other line says why recording did not begin.
         raise ValueError(first.strip() or "it ended before recording began")
     start = time.monotonic()
     while not select.select([link], [], [], STEP)[0]:

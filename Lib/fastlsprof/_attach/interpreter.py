@@ -1,7 +1,7 @@
 """The interpreter of another process: finding it, and the few objects that a profile asks about.
 
-It goes on running and may hold anything, so every count has a limit, and what makes no sense is
-left out.
+That process goes on running and may hold anything, so every count has a limit, and what makes no
+sense is left out.
 """
 
 import os
@@ -160,7 +160,7 @@ class Interpreter:
         return filter(all, zip(words[width - 2 :: width], values, strict=True))
 
     def _attributes(self, instance: int) -> dict[str, int]:
-        """Until it needs a dict, it has only values, and its class has the keys."""
+        """Until an instance needs a dict, it has only values, and its class has the keys."""
         own_dict = self._field(instance, "instance_dict")
         if own_dict and not own_dict & 1:
             return self._named(own_dict)

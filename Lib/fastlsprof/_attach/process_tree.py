@@ -13,11 +13,11 @@ from .sampler import RemoteSampler
 
 
 class ProcessTree:
-    """*keywords* are a Sampler's. Raises what that does for the first process."""
+    """*keywords* are a Sampler's. Errors about process *pid* are raised; others become a note."""
 
     def __init__(self, pid: int, subprocesses: bool, keywords: dict[str, Any]) -> None:
         self._pid, self._subprocesses, self._keywords = pid, subprocesses, keywords
-        self._samplers = {pid: Sampler(pid=pid, **keywords)}
+        self._samplers = {pid: _new_sampler(pid, keywords)}
         self._finished: list[ProfileData] = []
         self._refused: dict[int, str] = {}
 
@@ -27,7 +27,7 @@ class ProcessTree:
 
     def __exit__(self, *exc_info: object) -> None:
         for sampler in self._samplers.values():
-            _backend(sampler)._engine.stop()  # all at once, as the next takes a moment for each
+            sampler._engine.stop()  # all at once, as finishing each one takes a moment
         for pid in list(self._samplers):
             self._finish(pid)
 
@@ -36,16 +36,13 @@ class ProcessTree:
         return f"process {self._pid}" + (f" and {others} below it" if others else "")
 
     def is_running(self) -> bool:
-        return any(map(self._is_running, self._samplers))
-
-    def _is_running(self, pid: int) -> bool:
-        return _backend(self._samplers[pid]).process.interpreter.is_running()
+        return any(each.process.interpreter.is_running() for each in self._samplers.values())
 
     def refresh(self) -> None:
         """Take in new processes and the names of new threads."""
         for pid, sampler in list(self._samplers.items()):
-            if self._is_running(pid):
-                _backend(sampler).note_thread_names()
+            if sampler.process.interpreter.is_running():
+                sampler.note_thread_names()
             else:
                 self._finish(pid)
         for pid in descendants(self._pid) if self._subprocesses else ():
@@ -54,7 +51,7 @@ class ProcessTree:
 
     def _add(self, pid: int) -> None:
         try:
-            sampler = Sampler(pid=pid, **self._keywords)
+            sampler = _new_sampler(pid, self._keywords)
             sampler.enable()
         except (ProcessLookupError, FileNotFoundError, NotPythonError):
             return
@@ -70,7 +67,7 @@ class ProcessTree:
         del self._samplers[pid]
 
     def _read(self, pid: int) -> ProfileData:
-        profile = self._samplers[pid]._read()[0]
+        profile = self._samplers[pid].read(clear=False)[0]
         return profile.in_process("", pid) if self._subprocesses else profile
 
     def profile(self) -> ProfileData:
@@ -83,6 +80,7 @@ class ProcessTree:
         return profile
 
 
-def _backend(sampler: Sampler) -> RemoteSampler:
-    assert isinstance(sampler._backend, RemoteSampler)
-    return sampler._backend
+def _new_sampler(pid: int, keywords: dict[str, Any]) -> RemoteSampler:
+    backend = Sampler(pid=pid, **keywords)._backend  # Sampler checks the keywords.
+    assert isinstance(backend, RemoteSampler)
+    return backend

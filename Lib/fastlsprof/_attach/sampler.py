@@ -10,11 +10,11 @@ from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tracks import Track, TrackId
 from fastlsprof._os.process import program_start, shares_namespace
-from fastlsprof._readout.folders import folders_of
+from fastlsprof._readout.program import folders_of
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_untouched_sources
-from fastlsprof._readout.tracks import thread_name
-from fastlsprof._recorders.thread_sampler import ThreadSampler, _running
+from fastlsprof._readout.track_names import thread_name
+from fastlsprof._recorders.thread_sampler import ThreadSampler, registry
 
 from .interpreter import Interpreter
 
@@ -35,7 +35,7 @@ class RemoteSampler(ThreadSampler):
         _core.remote_aim(self._engine, self.process.interpreter.target)
 
     def enable(self) -> None:
-        if self not in _running.samplers:
+        if self not in registry.samplers:
             self.process.check_running()
         super().enable()
 
@@ -46,12 +46,12 @@ class RemoteSampler(ThreadSampler):
     def _about_program(self, info: Info) -> Info:
         return self.process.describe(info)
 
-    def _with_sources(self, profile: ProfileData, since: float) -> ProfileData:
+    def with_sources(self, profile: ProfileData) -> ProfileData:
         return with_untouched_sources(profile, self.process.start)
 
 
 class RemoteProcess:
-    """It outlasts the process."""
+    """What is known of another process. It can still be asked after that process has ended."""
 
     def __init__(self, pid: int, clock: str = "wall") -> None:
         if not 0 < (pid := operator.index(pid)) < 2**31:
@@ -63,7 +63,7 @@ class RemoteProcess:
                 " use the wall clock, or run fastlsprof in that container"
             )
         self._here = os.readlink(f"/proc/{pid}/cwd")
-        self.start = 0.0  # since when its files have to be untouched
+        self.start = 0.0  # Source files that changed after this time are not shown.
         with suppress(OSError):
             if shares_namespace(pid, "mnt") and os.path.samefile(f"/proc/{pid}/root", "/"):
                 self.start = program_start(pid)
@@ -79,7 +79,7 @@ class RemoteProcess:
         self._settings = settings | {k: v for k, v in self._settings.items() if not settings[k]}
 
     def check_running(self) -> None:
-        """Or its id might be another's by now."""
+        """Once the process has ended, another may have its id."""
         if not self.interpreter.is_running():
             raise ProcessLookupError(f"process {self.interpreter.pid} has ended")
 

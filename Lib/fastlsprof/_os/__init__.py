@@ -1,1 +1,1 @@
-"""Files, terminals, threads, executables and other processes."""
+"""The system: files, terminals, threads, forks and exits, imports, ELF files, other processes."""

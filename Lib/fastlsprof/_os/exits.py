@@ -1,4 +1,4 @@
-"""The ways in which a process can end without running its exit handlers, and a guard for them."""
+"""Writing the profile when a process ends without its exit handlers: SIGTERM, os._exit, exec."""
 
 from __future__ import annotations
 
@@ -57,12 +57,12 @@ class _Guard:
 
     def __init__(self) -> None:
         self._runs: list[Guarded] = []
-        self._pid: int | None = None  # of the process that those belong to
+        self._pid: int | None = None  # of the process that the runs belong to
         self._is_installed = False
         self._handler = _disguised_as_default(self._on_fatal_signal)
 
     def watch(self, run: Guarded) -> None:
-        """In this process, but not in its forks."""
+        """Guard a run in this process, but not in its forks."""
         if not self._is_installed:  # The patches cannot be taken off again, so one set serves all.
             self._is_installed = True
             before_each_call(_signal, "signal", self._before_signal)
@@ -70,7 +70,7 @@ class _Guard:
             before_each_call(os, "execv", self._before_exec)  # The other os.exec* call these two.
             before_each_call(os, "execve", self._before_exec)
         if self._pid != os.getpid():
-            self._turn = real_threads.RLock()  # held by the thread that is ending the process
+            self._exit_lock = real_threads.RLock()  # held by the thread that is ending the process
             self._is_writing = False
             self._fatal_signal = 0  # the one to die of, once it has come
             self._runs, self._pid = [], os.getpid()
@@ -84,7 +84,7 @@ class _Guard:
 
     def finish(self, run: Guarded) -> None:
         """End one run in an orderly way, with a signal that comes meanwhile put off until after."""
-        with self._turn:
+        with self._exit_lock:
             try:
                 with _HeldSignals():
                     self._write([run], ORDERLY)
@@ -95,7 +95,7 @@ class _Guard:
     def write_all(self) -> None:
         """The process is about to end abruptly."""
         if self._is_watching():
-            with self._turn:
+            with self._exit_lock:
                 self._write(self._runs, ABRUPT)
 
     def _is_watching(self) -> bool:
@@ -113,7 +113,7 @@ class _Guard:
         status: Any = arguments[0] if arguments else keywords.get("status")
         if not self._is_watching() or len(arguments) + len(keywords) != 1 or not _is_c_int(status):
             return  # The builtin raises for a bad status, and the program goes on.
-        with _HeldSignals(), self._turn:
+        with _HeldSignals(), self._exit_lock:
             try:
                 self.write_all()
             finally:
@@ -122,7 +122,7 @@ class _Guard:
     def _before_exec(self, path: Any = None, *_: object, **__: object) -> object:
         if not self._is_watching() or not _may_run(path):
             return None
-        self._turn.acquire()
+        self._exit_lock.acquire()
         try:
             with _HeldSignals():
                 self._write(self._runs, BEFORE_EXEC)
@@ -130,8 +130,8 @@ class _Guard:
             self._after_failed_exec()
             raise
         self._die_if_terminated()
-        if self._fatal_signal:  # Only the main thread can see to that, and an exec would stop it.
-            self._turn.release()
+        if self._fatal_signal:  # The main thread is to die of it, which an exec would prevent.
+            self._exit_lock.release()
             never = real_threads.allocate_lock()
             while True:
                 never.acquire()
@@ -142,7 +142,7 @@ class _Guard:
             for run in self._runs:
                 run.exec_failed()
         finally:
-            self._turn.release()
+            self._exit_lock.release()
 
     def _before_signal(self, number: object = None, *_: object, **__: object) -> object:
         """A server restores the default in order to die of the signal that it has handled."""
@@ -181,7 +181,7 @@ class _Guard:
         restart_sigterm_countdown(WRITE_SECONDS)
         if self._pid != os.getpid():  # a fork from C, whose copy of the lock may be held
             self._die()
-        with self._turn:
+        with self._exit_lock:
             if not self._is_writing:  # or else that write goes on, and death follows it
                 self._die_if_terminated()
 

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 PATIENCE_SECONDS = 2
 
 _lock = RLock()  # A fork waits for it, or the child would inherit half a module.
-_ours: set[str] = set()  # the modules that have been loaded whole
-_others: "dict[str, Any]" = {}  # which the program may take out of sys.modules, or replace
+_ours: set[str] = set()  # the modules of fastlsprof that have been loaded whole
+_others: "dict[str, Any]" = {}  # kept here, as the program may drop or replace them in sys.modules
 _search_path: list[str] | None = None  # while PrivateImports.call runs
 
 

@@ -25,7 +25,7 @@ class UnreadableError(ValueError):
 
 
 class Memory:
-    """That of one program: once the process ends or calls exec, nothing more can be read."""
+    """Another process's memory. Once that process ends or calls exec, nothing more can be read."""
 
     def __init__(self, pid: int) -> None:
         self.pid, self.descriptor = pid, -1
@@ -37,10 +37,8 @@ class Memory:
 
     def read(self, address: int, size: int) -> bytes:
         with suppress(OSError, OverflowError):
-            if (
-                size <= LARGEST_READ
-                and len(data := os.pread(self.descriptor, size, address)) == size
-            ):
+            data = os.pread(self.descriptor, size, address) if size <= LARGEST_READ else b""
+            if len(data) == size:
                 return data
         raise UnreadableError(f"the memory of process {self.pid} cannot be read at {address:#x}")
 
@@ -48,11 +46,10 @@ class Memory:
         return int.from_bytes(self.read(address, size), "little")
 
     def numbers(self, address: int, count: int) -> tuple[int, ...]:
-        data = self.read(address, 8 * count)
-        return struct.unpack(f"<{count}Q", data)
+        return struct.unpack(f"<{count}Q", self.read(address, 8 * count))
 
     def find_symbols(self, *names: str) -> dict[str, int]:
-        """Those that the executable or a library of Python's exports.
+        """The addresses of those names that the executable or a library of Python's exports.
 
         They are looked up as loaded, since the file may be deleted, replaced or in a container.
         """
@@ -125,7 +122,7 @@ def _status(process: int | str) -> list[bytes]:
 
 
 def has_ended(pid: int) -> bool:
-    """Or has begun to: it loses its memory and closes its files before it becomes a zombie."""
+    """Also true while it exits, as it loses its memory and files before it becomes a zombie."""
     try:
         return bool(int(_status(pid)[FLAGS]) & EXITING)
     except OSError:

@@ -20,7 +20,7 @@ else:
 NEVER = float("inf")
 FORK_SECONDS = 2  # how long a job may hold up a fork, as it may need a lock that the forker holds
 STOP_SECONDS = 30
-_TURN_SECONDS = 0.05
+_JOB_LOCK_SECONDS = 0.05
 
 
 class Worker:
@@ -35,13 +35,13 @@ class Worker:
         self._job, self._due, self._is_woken = job, due, False
         self._last_jobs: list[Callable[[], object]] = []
         self._is_stopped, self._job_began, self._pid = False, 0.0, os.getpid()
-        self._turn = real_threads.RLock()  # held during a job
+        self._job_lock = real_threads.RLock()  # held during a job
         self._thread = _Thread(self._serve)
         _workers.add(self)
 
     def wake(self) -> None:
         self._is_woken = True
-        self._thread.ring()
+        self._thread.wake()
 
     def stop(
         self, last_job: "Callable[[], object] | None" = None, timeout: float = STOP_SECONDS
@@ -57,34 +57,34 @@ class Worker:
             self._do_last_job(deadline - monotonic())
 
     def _serve(self, thread: "_Thread") -> None:
-        while not thread.is_to_end:
+        while not thread.should_end:
             if not self._is_woken and (rest := self._due - monotonic()) > 0:
                 thread.sleep(rest)
-            elif self._turn.acquire(timeout=_TURN_SECONDS):  # A job may have outlasted a fork.
+            elif self._job_lock.acquire(timeout=_JOB_LOCK_SECONDS):  # A job may outlast a fork.
                 try:
                     if self._is_woken or self._due <= monotonic():
                         self._is_woken, self._job_began = False, monotonic()
                         self._due = self._job()
                 finally:
-                    self._turn.release()
+                    self._job_lock.release()
         self._do_last_job(STOP_SECONDS)
 
     def _do_last_job(self, timeout: float) -> None:
-        if self._last_jobs and self._turn.acquire(timeout=max(timeout, 0)):
+        if self._last_jobs and self._job_lock.acquire(timeout=max(timeout, 0)):
             try:
                 while self._last_jobs:
                     self._last_jobs.pop()()
             finally:
-                self._turn.release()
+                self._job_lock.release()
 
     def _before_fork(self) -> None:
-        if self._turn.acquire(blocking=False):  # so no job is under way
+        if self._job_lock.acquire(blocking=False):  # so no job is under way
             self._job_began = monotonic()
-            self._turn.release()
+            self._job_lock.release()
         self._thread.end(self._job_began + FORK_SECONDS)
 
     def _after_fork(self) -> None:
-        if self._thread.is_to_end:
+        if self._thread.should_end:
             try:  # noqa: SIM105 (contextlib is slow to import)
                 self._thread = _Thread(self._serve)
             except RuntimeError:
@@ -95,10 +95,10 @@ class _Thread:
     """A worker's thread, from its start or from a fork until the next fork."""
 
     def __init__(self, serve: "Callable[[_Thread], None]") -> None:
-        self.is_to_end = self._has_ended = False
+        self.should_end = self._has_ended = False
         self._native_id = 0
-        self._bell, self._running = real_threads.allocate_lock(), real_threads.allocate_lock()
-        self._bell.acquire()
+        self._wakeup, self._running = real_threads.allocate_lock(), real_threads.allocate_lock()
+        self._wakeup.acquire()
         self._running.acquire()
         # The thread inherits the mask, so that signals go to the program's own threads.
         mask = getattr(_signal, "pthread_sigmask", None)
@@ -118,19 +118,19 @@ class _Thread:
             self._running.release()
 
     def sleep(self, seconds: float) -> None:
-        self._bell.acquire(timeout=min(seconds, real_threads.TIMEOUT_MAX))
+        self._wakeup.acquire(timeout=min(seconds, real_threads.TIMEOUT_MAX))
 
-    def ring(self) -> None:
+    def wake(self) -> None:
         """End the thread's sleep, or else its next one."""
         try:  # noqa: SIM105
-            self._bell.release()
+            self._wakeup.release()
         except RuntimeError:
-            pass  # It has been rung already.
+            pass  # The thread has been woken already.
 
     def end(self, deadline: float) -> bool:
         """Ask the thread to end, and return whether it did so in time."""
-        self.is_to_end = True
-        self.ring()
+        self.should_end = True
+        self.wake()
         if not self._has_ended and self._ident != real_threads.get_ident():
             if self._running.acquire(timeout=max(deadline - monotonic(), 0)):
                 self._running.release()

@@ -1,1 +1,1 @@
-"""From the columns that the C recorders hand over to the model."""
+"""Turning the columns that the C recorders give into the model, ProfileData."""

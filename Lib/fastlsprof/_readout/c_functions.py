@@ -1,4 +1,7 @@
-"""Names for the C functions in a Profile. Modules/profile/engine/c_names.h says what a place is."""
+"""Naming the instrumented C functions in a Profile, from the symbols of their ELF files.
+
+C hands over each function's "place", as Modules/profile/engine/c_names.h describes it.
+"""
 
 import os
 import struct
@@ -19,10 +22,5 @@ def code_at(place: bytes) -> CodeType:
     path = os.fsdecode(place[PLACE.size :])
     name = _symbols_of(path, (inode, size, modified)).function_at(address).name
     name = name or f"{os.path.basename(path)}+{address:#x}"
-    return _empty.__code__.replace(
-        co_filename=path, co_firstlineno=0, co_name=name, co_qualname=name
-    )
-
-
-def _empty() -> None:
-    pass
+    empty = (lambda: None).__code__
+    return empty.replace(co_filename=path, co_firstlineno=0, co_name=name, co_qualname=name)

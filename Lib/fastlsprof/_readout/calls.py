@@ -1,4 +1,4 @@
-"""From the tracing profiler's columns to the model."""
+"""Turning the columns of Profile, the tracing profiler, into a ProfileData."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ from fastlsprof._os.modules import deferred
 from .duplicates import name_generated_methods, originals
 from .entries import with_c_names
 from .interactive import with_interactive_names
-from .tracks import about_program, thread_name, told_apart
+from .program import about_program
+from .track_names import thread_name, told_apart
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -54,12 +55,12 @@ RUNNING = Note(
 
 
 def read(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
-    field, info = "task" if settings["context"] else "thread", Info(clock=settings["clock"])
-    in_order = sorted(raw_tracks, key=lambda raw: not raw["codes"])  # Empty ones take no name away.
-    names: Any = {
-        raw["number"]: {field: thread_name(raw["number"], raw["name"])} for raw in in_order
-    }
-    ids = told_apart({number: TrackId(**name) for number, name in names.items()})
+    info, ids = Info(clock=settings["clock"]), {}
+    # Empty tracks come last, so that they take no name from a track that is shown.
+    for raw in sorted(raw_tracks, key=lambda raw: not raw["codes"]):
+        name = thread_name(raw["number"], raw["name"])
+        ids[raw["number"]] = TrackId(task=name) if settings["context"] else TrackId(name)
+    ids = told_apart(ids)
     each = list(zip(raw_tracks, _symbols_of(raw_tracks, joins_duplicates=True), strict=True))
     tracks = [_track(ids[raw["number"]], raw, symbols, settings) for raw, symbols in each]
     tracks = [with_one_row_each(track) for track in tracks if track.functions.symbol]
@@ -87,10 +88,8 @@ def read(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
 def read_compensated(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> dict[str, Any]:
     """The flat tables of all tracks together, in the form that C gives them uncompensated."""
     codes: dict[Symbol, object] = {}
-    tracks = []
-    for raw, symbols in zip(
-        raw_tracks, _symbols_of(raw_tracks, joins_duplicates=False), strict=True
-    ):
+    tracks, symbols_by_track = [], _symbols_of(raw_tracks, joins_duplicates=False)
+    for raw, symbols in zip(raw_tracks, symbols_by_track, strict=True):
         codes.update(zip(symbols, raw["codes"], strict=True))
         tracks.append(_track(TrackId(), raw, symbols, settings))
     whole = add_tracks(TrackId(), tracks)
@@ -106,9 +105,9 @@ def _track(id: TrackId, raw: Any, symbols: list[Symbol], settings: _Settings) ->
         symbol=symbols, **dict.fromkeys(unused), **longest
     )
     track = Track(id, **tables)
-    return (
-        track if settings["costs"] is None else compensate.compensate(track, raw["codes"], settings)
-    )
+    if settings["costs"] is None:
+        return track
+    return compensate.compensate(track, raw["codes"], settings)
 
 
 def _was_running(tracks: Sequence[Track], info: Info) -> bool:
@@ -124,12 +123,8 @@ def _was_running(tracks: Sequence[Track], info: Info) -> bool:
         own = set(track.hits.function)
         for row, (symbol, calls) in enumerate(track.functions.rows("symbol", "count")):
             is_code = symbol not in (AWAIT, GARBAGE_COLLECTION, OVERHEAD)
-            if (
-                calls > on_lines[row]
-                and row not in own
-                and is_code
-                and not is_ours(symbol, info.folders)
-            ):
+            is_missing = is_code and row not in own and calls > on_lines[row]
+            if is_missing and not is_ours(symbol, info.folders):
                 return True
     return not any(track.hits and track.hits.size for track in tracks)
 

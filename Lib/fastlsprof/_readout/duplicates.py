@@ -15,7 +15,7 @@ def name_generated_methods(codes: Sequence[object], symbols: list[Symbol]) -> No
     rows = {id(code): row for row, code in enumerate(codes) if symbols[row].file == GENERATED}
     names = {symbols[row].plain_name.replace("<lambda>", "__new__") for row in rows.values()}
     for owner in _classes():
-        members = type.__dict__["__dict__"].__get__(owner)  # a metaclass gets no say
+        members = type.__dict__["__dict__"].__get__(owner)  # runs no code of a metaclass
         for name in names & members.keys():
             for code in _codes_in(members[name]):
                 if (row := rows.pop(id(code), None)) is not None:
@@ -74,7 +74,7 @@ def _reach_each_other(rows: Sequence[int], callees: dict[int, list[int]]) -> boo
     for row, origin in work:
         for callee in callees.get(row, ()):
             origins = reached_from.setdefault(callee, set())
-            if len(origins) < 2 and origin not in origins:  # two stand for any number
+            if len(origins) < 2 and origin not in origins:  # A second origin is proof enough.
                 origins.add(origin)
                 work.append((callee, origin))
     return any(len(reached_from[row]) > 1 for row in rows)

@@ -11,7 +11,8 @@ from fastlsprof._core import marshal_pstats, set_callback
 from fastlsprof._os.modules import deferred
 
 # Shutdown empties every module that is still referred to, and finalizers run after that. So the
-# functions here use no other module's namespace, and load_entries saves this one's.
+# functions here use no other module's namespace, and load_entries keeps this one's
+# from being emptied.
 globals()["__builtins__"] = dict(vars(builtins))
 
 TYPE_CHECKING = False

@@ -1,4 +1,4 @@
-"""From the sampler's columns to the model."""
+"""Turning the sampler's columns into a ProfileData, with notes on lost and late samples."""
 
 import math
 import os
@@ -21,7 +21,7 @@ from fastlsprof._model.tracks import Tags, TrackId, add_alike, count_of
 from fastlsprof._model.trees import track_from_samples
 from fastlsprof._os.modules import deferred
 
-from .tracks import told_apart
+from .track_names import told_apart
 
 if TYPE_CHECKING:
     from fastlsprof._core import _Samples
@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 else:
     c_frames = deferred("fastlsprof._readout.c_frames")
 
-PYTHON, LIBRARY, DEEPER_FRAMES, COLLECTION, WAIT = range(5)  # what a frame is in
+PYTHON, LIBRARY, DEEPER_FRAMES, COLLECTION, WAIT = range(5)  # the kinds of frame
 MARKERS = {
     DEEPER_FRAMES: without_source("<deeper frames>"),
     COLLECTION: GARBAGE_COLLECTION,
     WAIT: AWAIT,
 }
 
-NUMBER_SIZE = 8  # in the variables that label samples
+NUMBER_SIZE = 8  # bytes of each number in the context variables that label samples
 TOO_MANY_TAGS = (("tags", "<too many>"),)
 TAGS: dict[int, Tags] = {0: (), 1: TOO_MANY_TAGS}  # every set that `tag` has made, by its number
 TAGS_DROPPED = Note(
@@ -70,7 +70,7 @@ _RUNPY = "_run_module_as_main", "_run_code"
 def without_our_frames(
     threads: Sequence[LineTable], symbols: Mapping[int, Symbol], folders: Sequence[Folder]
 ) -> list[LineTable]:
-    """What a launcher runs moves to the root, and the samples of our own work go."""
+    """Move what a launcher runs to the root, and drop the samples of the profiler's own work."""
 
     def ours(names: Container[str]) -> set[int]:
         return {key for key, s in symbols.items() if s.name in names and is_ours(s, folders)}
@@ -134,15 +134,11 @@ def read(
         stacks, python_only = c_frames.add_c_frames(stacks, libraries, symbols)
     if not keeps_our_frames:
         stacks = without_our_frames(stacks, symbols, info.folders)
-    found = [
-        (number, native_id, track)
-        for (number, native_id, _), own, its_tags in zip(threads, stacks, tags, strict=True)
-        if (
-            track := track_from_samples(
-                TrackId(tags=its_tags), symbols, own.replace(captures=None), info.interval
-            )
-        )
-    ]
+    found = []
+    for (number, native_id, _), own, its_tags in zip(threads, stacks, tags, strict=True):
+        lines = own.replace(captures=None)
+        if track := track_from_samples(TrackId(tags=its_tags), symbols, lines, info.interval):
+            found.append((number, native_id, track))
     ids = told_apart({number: id_of(number, native_id) for number, native_id, _ in found})
     tracks = add_alike(t._replace(id=ids[n]._replace(tags=t.id.tags)) for n, _, t in found)
 

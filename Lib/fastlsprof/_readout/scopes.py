@@ -1,4 +1,4 @@
-"""From the scope recorder's columns to the model."""
+"""Turning the columns of Scopes into a ProfileData."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -12,7 +12,8 @@ from fastlsprof._model.tables import TRUNCATED, Table, TreeTable
 from fastlsprof._model.tracks import Track, TrackId, add_tracks
 from fastlsprof._model.trees import track_from_tree
 
-from .tracks import about_program, thread_name, told_apart
+from .program import about_program
+from .track_names import thread_name, told_apart
 
 if TYPE_CHECKING:
     from fastlsprof._core import _Scopes
@@ -30,11 +31,11 @@ class Readings:
     def __init__(self, other: "Readings | None" = None) -> None:
         self._tracks: dict[int, Track] = dict(other._tracks) if other else {}  # by number
         self._faults: Counter[tuple[str, str]] = Counter(other._faults if other else ())
-        self._starved: bool = other._starved if other else False
+        self._ran_out_of_memory: bool = other._ran_out_of_memory if other else False
 
     def add(self, reading: "_Scopes") -> None:
-        scopes, texts, logs, starved = reading
-        self._starved |= starved
+        scopes, texts, logs, ran_out_of_memory = reading
+        self._ran_out_of_memory |= ran_out_of_memory
         words = iter(texts.decode(errors="backslashreplace").split("\0"))
         symbols = []
         for subtract, *faults in Table.from_buffers(scopes).rows(
@@ -59,7 +60,10 @@ class Readings:
     def profile(self, cost: Cost | None, max_nodes: int) -> ProfileData:
         order = sorted(self._tracks, key=lambda number: (number == OTHER_TRACKS, number))
         ids = told_apart({number: self._tracks[number].id for number in order})
-        tracks = [_net(self._tracks[number], cost)._replace(id=id) for number, id in ids.items()]
+        tracks = [
+            _without_overhead(self._tracks[number], cost)._replace(id=id)
+            for number, id in ids.items()
+        ]
         notes = []
         for code, fault in FAULTS.items():
             if counts := [(name, n) for (c, name), n in self._faults.most_common() if c == code]:
@@ -70,12 +74,12 @@ class Readings:
                 " <truncated>. Raise max_nodes, or keep changing values out of scope names."
             )
             notes.append(Note("truncated", text))
-        if self._starved:
+        if self._ran_out_of_memory:
             notes.append(Note("out-of-memory", "Memory ran out, and some scopes were missed."))
         return ProfileData(tracks, about_program(Info(SCOPES, notes=tuple(notes))))
 
 
-def _net(track: Track, cost: Cost | None) -> Track:
+def _without_overhead(track: Track, cost: Cost | None) -> Track:
     if cost is None or track.tree is None:
         return track
     symbols = track.functions.symbol

@@ -1,4 +1,4 @@
-"""What the files of a profile held when their code ran."""
+"""Recording a digest of each source file, so that a view shows only the text that really ran."""
 
 import gc
 import os
@@ -21,7 +21,7 @@ _IMPORTED = time.time()
 
 
 def with_sources(profile: ProfileData, since: float) -> ProfileData:
-    """Vouch for the files that have lines. *since* is the time.time() when recording began."""
+    """Add digests of the files with lines. *since* is the time.time() when recording began."""
     files: dict[str, list[Symbol]] = {
         file: [] for track in profile.tracks for file in sorted(files_with_lines(track))
     }
@@ -35,7 +35,7 @@ def with_sources(profile: ProfileData, since: float) -> ProfileData:
 
 
 def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
-    """Another process's code cannot be compared, so vouch for files older than its *start*."""
+    """Another process's code cannot be compared, so trust only files older than its *start*."""
     files = {file for track in profile.tracks for file in files_with_lines(track)}
     files = {file for file in files if file.endswith(".py")}
     sources = []

@@ -1,4 +1,4 @@
-"""From the timeline's spans, in no order, to proper nestings.
+"""Turning the recorder's unordered spans into timelines, in each of which the spans nest.
 
 A thread's calls nest. Its scopes need not nest with those, nor with the scopes of other tasks, and
 the threads that were folded into one track overlap. So a track may get several timelines.
@@ -17,7 +17,7 @@ from fastlsprof._model.tables import SpanTable
 from fastlsprof._model.timeline import TrackTimeline
 from fastlsprof._model.tracks import TrackId
 
-from .tracks import thread_name
+from .track_names import thread_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

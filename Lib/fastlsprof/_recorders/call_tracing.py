@@ -1,14 +1,16 @@
-"""Running code from inside a trace function, as a debugger's prompt does, so that it has events."""
+"""Profiling from inside a trace function, as at a debugger's prompt, where events are off."""
 
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
 from fastlsprof._core import Profiler
 
+T = TypeVar("T")
 
-def call_with_events(function: Callable[[], Any]) -> Any:
+
+def with_events(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     """Other tools receive no event of the call: one of them is in the middle of an event."""
     with ExitStack() as restore:
         if tracer := sys.gettrace():
@@ -20,9 +22,9 @@ def call_with_events(function: Callable[[], Any]) -> Any:
         if monitoring := getattr(sys, "monitoring", None):
             events = set(vars(monitoring.events).values()) - {0}
             for tool in set(range(6)) - {monitoring.COVERAGE_ID}:
-                for event in (
-                    events if monitoring.get_tool(tool) not in (None, "fastlsprof") else ()
-                ):
+                if monitoring.get_tool(tool) in (None, "fastlsprof"):
+                    continue
+                for event in events:
                     if callback := monitoring.register_callback(tool, event, None):
                         restore.callback(monitoring.register_callback, tool, event, callback)
-        return sys.call_tracing(function, ())
+        return sys.call_tracing(lambda: function(*args, **kwargs), ())

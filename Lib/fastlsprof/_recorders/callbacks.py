@@ -1,4 +1,4 @@
-"""What the C recorders call.
+"""The Python functions that the C recorders call, each by its name.
 
 Besides these, `entries` and `stats` are in _readout.entries, and `running` is in scopes.
 """

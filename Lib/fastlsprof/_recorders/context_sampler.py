@@ -1,26 +1,25 @@
-"""Sampler(context=True). A service makes one for each request, so they share all that is costly."""
+"""Sampler(context=True): sampling one task, greenlet or thread, and what inherits its context.
+
+A service makes such a sampler for each request, so they share one sampling thread and its stacks.
+"""
 
 from __future__ import annotations
 
 import functools
 import itertools
-import math
 import sys
-import time
 from contextvars import ContextVar
 from types import CodeType
 from typing import Any
 
 from fastlsprof import _core
-from fastlsprof._model.data import Info, Note, ProfileData
+from fastlsprof._model.data import ProfileData
 from fastlsprof._model.tracks import TrackId
-from fastlsprof._readout.interactive import with_interactive_names
 from fastlsprof._readout.samples import NUMBER_SIZE, read
-from fastlsprof._readout.sources import with_sources
-from fastlsprof._readout.tracks import about_program
-from fastlsprof._recorders import thread_sampler
 
+from .recorder import RecordedTime
 from .tasks import current_greenlet, current_task
+from .thread_sampler import ThreadSampler, registry, thread_names
 
 MAX_NESTED = 8  # as many as the label of a sample has room for
 NO_GREENLET = -1
@@ -35,12 +34,12 @@ class SharedSampler:
     """The thread and the stacks that the context samplers of one interval and capacity share."""
 
     def __init__(self, interval: float, capacity: int) -> None:
-        self.sampler = thread_sampler.ThreadSampler(interval, capacity)
+        self.sampler = ThreadSampler(interval, capacity)
         self.engine = self.sampler._engine
         self.engine.share()
         self.engine.follow(_numbers)
         self._users = 0
-        thread_sampler._running.shared.add(self.sampler)
+        registry.shared.add(self.sampler)
 
     def join(self) -> None:
         self.sampler.enable()
@@ -50,7 +49,7 @@ class SharedSampler:
         """The thread lingers for the next request, and then ends by itself."""
         self._users -= 1
         if not self._users:
-            thread_sampler._running.discard(self.sampler)
+            registry.discard(self.sampler)
 
 
 _shared = functools.lru_cache(maxsize=4)(SharedSampler)
@@ -58,28 +57,27 @@ _shared = functools.lru_cache(maxsize=4)(SharedSampler)
 
 class ContextSampler:
     def __init__(self, interval: float, capacity: int) -> None:
-        self._interval, self._capacity = interval, capacity
+        self._capacity = capacity
         self._shared = _shared(interval, capacity)
         self._subscription = _core.Subscription(self._shared.engine)
-        self._number = b""  # while it runs
-        self._waiter: object = None  # its coroutine or greenlet, which must last for as long
+        self._number = b""  # empty unless it is enabled
+        self._waiter: object = None  # its coroutine or greenlet, kept alive while C reads that
         self._outermost: CodeType | None = None
         self._main_id = 0  # the native id of the thread that enabled it
         self._names: dict[int, str] = {}
-        self._since, self._until = math.inf, 0.0
+        self._time = RecordedTime()
 
     def enable(self) -> None:
         waiter, frame_offset = _what_may_wait()
         name = _core.thread_name()
-        running = thread_sampler._running
-        running.notice_fork()
-        with running.lock:
+        registry.notice_fork()
+        with registry.lock:
             if self._number:
                 return
             number = next(_counter)
             encoded = number.to_bytes(NUMBER_SIZE, sys.byteorder)
             _numbers.set(encoded + _still_enabled(_numbers.get()))
-            # First, or a lingering thread could end just after it was found to be running.
+            # Subscribe first, or a lingering thread could end just after join() saw it running.
             self._main_id = self._subscription.start(number, waiter, frame_offset)
             try:
                 self._shared.join()
@@ -89,40 +87,32 @@ class ContextSampler:
             self._number, self._waiter = encoded, waiter
             _enabled[encoded] = self
         self._outermost = getattr(waiter, "cr_code", None)
-        self._since = min(self._since, time.time())
+        self._time.start()
         if name:
             self._names[self._main_id] = name
 
     def disable(self) -> None:
-        running = thread_sampler._running
-        running.notice_fork()
-        with running.lock:
+        registry.notice_fork()
+        with registry.lock:
             if not self._number:
                 return
             other_threads = self._subscription.stop()
             self._shared.leave()
             del _enabled[self._number]
-            self._number, self._waiter, self._until = b"", None, time.time()
+            self._number, self._waiter = b"", None
+            self._time.stop()
         if other_threads:
-            self._names = thread_sampler.thread_names(other_threads) | self._names
+            self._names = thread_names(other_threads) | self._names
 
     def clear(self) -> None:
         self._subscription.clear()
-        self._since = time.time() if self._number else math.inf
+        self._time.read(bool(self._number), clear=True)
 
     def read(self, clear: bool) -> tuple[ProfileData, bool]:
-        thread_sampler._running.notice_fork()
+        registry.notice_fork()
         samples = self._subscription.export(self._outermost, clear)
-        since, until = self._since, time.time() if self._number else self._until
-        if clear:
-            self._since = until if self._number else math.inf
-        notes = tuple(Note("sampling-ended", text) for text in self._shared.sampler._notes)
-        if self._shared.engine.jit_is_on():
-            notes += (thread_sampler.JIT_IS_ON,)
-        info = Info(notes=notes, clock="wall", interval=self._interval)
-        if since <= until:
-            info = info._replace(started=since, duration=until - since)
-        names = thread_sampler.thread_names({track[1] for track in samples[1]}) | self._names
+        info = self._shared.sampler.describe(self._time.read(bool(self._number), clear))
+        names = thread_names({track[1] for track in samples[1]}) | self._names
         if not clear:
             self._names = names
 
@@ -134,8 +124,8 @@ class ContextSampler:
                 return TrackId(thread, f"task {number - 1}")
             return TrackId(thread)
 
-        profile, warn = read(samples, id_of, about_program(info), self._capacity)
-        return with_sources(with_interactive_names(profile), since), warn
+        profile, warn = read(samples, id_of, info, self._capacity)
+        return self._shared.sampler.with_sources(profile), warn
 
 
 def _still_enabled(numbers: bytes) -> bytes:

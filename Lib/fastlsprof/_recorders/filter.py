@@ -1,6 +1,6 @@
-"""Profile(only=...): what the recorder asks about code that is new to it, and about what it calls.
+"""Profile(only=...): telling the C recorder which files to record, and how to name their callees.
 
-This runs in the middle of the program, so it imports nothing then, and runs none of its code.
+C asks in the middle of the program, so no answer may import a module or run the program's code.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from types import FunctionType, GetSetDescriptorType, ModuleType
 
 from fastlsprof._analysis.filter import MINE, Filter
 from fastlsprof._model.origins import is_generated
-from fastlsprof._readout.folders import folders_now
+from fastlsprof._readout.program import folders_now
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from fastlsprof._analysis.filter import What
 
-_OF_A_CLASS: Any = vars(type)  # through these, a metaclass gets no say
+_TYPE_DESCRIPTORS: Any = vars(type)  # They read a class without running its metaclass's code.
 
 
 class CodeFilter(dict[str, bool]):
@@ -32,7 +32,7 @@ class CodeFilter(dict[str, bool]):
         self._labels: dict[str, str] = {}
 
     def includes(self, file: str, module: str | None) -> bool | None:
-        """None for generated code of no module, which is on the side of its caller."""
+        """None for generated code of no module, which is included if its caller is."""
         file = str.__str__(file)
         if not is_generated(file):
             return self.setdefault(file, self.filter.includes(file, module))
@@ -81,8 +81,8 @@ class CodeFilter(dict[str, bool]):
 
 
 def _look_up(kind: object, name: str) -> Any:
-    for base in _OF_A_CLASS["__mro__"].__get__(kind):
-        if name in (members := _OF_A_CLASS["__dict__"].__get__(base)):
+    for base in _TYPE_DESCRIPTORS["__mro__"].__get__(kind):
+        if name in (members := _TYPE_DESCRIPTORS["__dict__"].__get__(base)):
             return members[name]
     return None
 
@@ -90,7 +90,7 @@ def _look_up(kind: object, name: str) -> Any:
 def _get(subject: object, name: str) -> str | None:
     try:
         if issubclass(type(subject), type):
-            value = _OF_A_CLASS[name].__get__(subject)
+            value = _TYPE_DESCRIPTORS[name].__get__(subject)
         else:
             value = object.__getattribute__(subject, name)
     except (AttributeError, TypeError):

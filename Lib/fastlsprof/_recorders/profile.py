@@ -40,12 +40,8 @@ else:
     call_tracing = deferred("fastlsprof._recorders.call_tracing")
 
 
-def _with_events(function: "Callable[..., Any]", /, *args: "Any", **kwargs: "Any") -> "Any":
-    return call_tracing.call_with_events(lambda: function(*args, **kwargs))
-
-
 class _StatsOfDump:
-    """dump_stats() sets `stats` too, but few look, so they are unpacked on first use."""
+    """dump_stats() must set `stats`, which few callers read, so it is unpacked on first use."""
 
     def __get__(self, profile: object, owner: type) -> object:
         if "_dumped" not in vars(owner if profile is None else profile):
@@ -90,7 +86,7 @@ class Profile(Profiler):
     def runcall(self, func: "Callable[P, T]", /, *args: "P.args", **kwargs: "P.kwargs") -> "T":
         """Profile one call and return its result."""
         if self._in_trace_function:
-            result: T = _with_events(Profile.runcall, self, func, *args, **kwargs)
+            result: T = call_tracing.with_events(Profile.runcall, self, func, *args, **kwargs)
             return result
         self.enable()
         try:
@@ -108,7 +104,7 @@ class Profile(Profiler):
     ) -> "Self":
         """Profile a statement in the given namespaces."""
         if self._in_trace_function:
-            _with_events(Profile.runctx, self, cmd, globals, locals)
+            call_tracing.with_events(Profile.runctx, self, cmd, globals, locals)
             return self
         self.enable()
         try:
@@ -154,12 +150,12 @@ class Profile(Profiler):
         keys: Any = sort if isinstance(sort, tuple) else (sort,)
         table = pstats.Stats(self)  # type: ignore[arg-type]  # typeshed lists only its own two
         table.strip_dirs().sort_stats(*keys).print_stats()
-        if "fastlsprof._recorders.filter" in sys.modules:  # A plain profile is spared the reading.
+        if "fastlsprof._recorders.filter" in sys.modules:  # Without a filter, skip the readout.
             _print_about_filter(self.recording())
 
 
 def _print_about_filter(recording: "Recording") -> None:
-    """What the table of pstats cannot say."""
+    """Print the notes about `only` and `lines`, for which the pstats table has no place."""
     for note in recording._data.info.notes:
         if note.code in ("unmatched", "running"):
             print(note.text)
@@ -185,7 +181,7 @@ def runctx(
     """Profile a statement in the given namespaces; print the result or write it to a file."""
     profile = Profile()
     if profile._in_trace_function:
-        _with_events(runctx, statement, globals, locals, filename, sort)
+        call_tracing.with_events(runctx, statement, globals, locals, filename, sort)
         return
     profile.enable()  # a refusal leaves nothing to report
     try:

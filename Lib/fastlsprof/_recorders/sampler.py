@@ -1,4 +1,4 @@
-"""Sampler: its arguments, which say whether it samples threads, a context or another process."""
+"""The public Sampler. It checks its arguments and picks a thread, context or remote sampler."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import warnings
 from typing import TYPE_CHECKING, Literal
 
 from fastlsprof import _core
-from fastlsprof._model.data import SAMPLES_DROPPED, ProfileData
+from fastlsprof._model.data import SAMPLES_DROPPED
 from fastlsprof._os.modules import deferred
 from fastlsprof._recording import Recording
 
@@ -96,11 +96,8 @@ class Sampler(Recorder):
 
         clear: also forget it, in the same step, so that no sample falls in between.
         """
-        profile, worth_a_warning = self._read(clear)
+        profile, worth_a_warning = self._backend.read(clear)
         for note in profile.info.notes:
             if note.code == SAMPLES_DROPPED and worth_a_warning:
                 warnings.warn(note.text, RuntimeWarning, stacklevel=2)
         return Recording(profile)
-
-    def _read(self, clear: bool = False) -> tuple[ProfileData, bool]:
-        return self._backend.read(clear)

@@ -1,9 +1,8 @@
-"""Scopes: the recorder of the regions that a program marks with `scope`."""
+"""Scopes: the recorder that times the blocks and functions which a program wraps in `scope`."""
 
 import itertools
 import operator
 import sys
-import time
 from _thread import RLock
 from collections.abc import Callable
 from functools import cache
@@ -13,16 +12,14 @@ from fastlsprof import _core
 from fastlsprof._analysis.overhead import Cost
 from fastlsprof._os import lifecycle
 from fastlsprof._readout.scopes import Readings
-from fastlsprof._readout.tracks import MAIN_THREAD, thread_name
+from fastlsprof._readout.track_names import MAIN_THREAD, thread_name
 from fastlsprof._recording import Recording
 
-from .recorder import Recorder
+from .recorder import RecordedTime, Recorder
 from .tasks import current_greenlet, current_task
 
 _lock = RLock()
-_task_numbers: WeakKeyDictionary[object, int] = (
-    WeakKeyDictionary()
-)  # Addresses would be used again.
+_task_numbers = WeakKeyDictionary[object, int]()  # A task's address may pass to a later task.
 _counter = itertools.count(1)
 
 
@@ -64,7 +61,7 @@ class Scopes(Recorder):
         self._running = False
         self._cost: Cost | None = None
         self._finished = Readings()
-        self._since = self._until = 0.0  # by time.time(); 0 until it has run
+        self._time = RecordedTime()
 
     def enable(self) -> None:
         """Start recording, adding to what is there."""
@@ -73,25 +70,23 @@ class Scopes(Recorder):
                 self._cost = None if self._manual_clock else _measure_cost()
                 _core.scopes_start(self._max_nodes, self._manual_clock)
                 self._running = True
-                self._since = self._since or time.time()
+                self._time.start()
 
     def disable(self) -> None:
         """Stop recording. Scopes that are still open end now, and the recording names them."""
         with _lock:
             if self._running:
-                self._running, self._until = False, time.time()
+                self._running = False
+                self._time.stop()
                 self._finished.add(_core.scopes_read(True))
 
     def clear(self) -> None:
         """Forget all that was recorded, open scopes included."""
         with _lock:
-            self._start_over(time.time())
+            self._finished = Readings()
+            self._time.read(self._running, clear=True)
             if self._running:
                 _core.scopes_clear()
-
-    def _start_over(self, now: float) -> None:
-        self._finished = Readings()
-        self._since = self._until = now if self._running else 0.0
 
     def recording(self, clear: bool = False) -> Recording:
         """Return a Recording of all so far. Open scopes count as ending now.
@@ -101,13 +96,13 @@ class Scopes(Recorder):
         """
         with _lock:
             readings = Readings(self._finished)
-            since, until = self._since, time.time() if self._running else self._until
+            when = self._time.read(self._running, clear)
             if self._running:
                 readings.add(_core.scopes_take() if clear else _core.scopes_read(False))
             if clear:
-                self._start_over(until)
+                self._finished = Readings()
         profile = readings.profile(self._cost, self._max_nodes)
-        return Recording(profile.replace(started=since, duration=max(until - since, 0.0)))
+        return Recording(profile.replace(started=when.started, duration=when.duration))
 
     def __del__(self, read: Callable[[bool], object] = _core.scopes_read) -> None:
         if getattr(self, "_running", False):  # or no other could ever be enabled

@@ -12,7 +12,8 @@ from typing import Any, TypeVar, cast
 
 from fastlsprof._model.tracks import Tags
 from fastlsprof._readout.samples import NUMBER_SIZE, TAGS, TOO_MANY_TAGS
-from fastlsprof._recorders import thread_sampler
+
+from .thread_sampler import registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,7 +69,7 @@ class tag:
 
 def _number_of(tags: Tags) -> int:
     if tags not in _numbers:
-        if len(_numbers) - 2 >= MAX_SETS:  # not counting no tags, and too many
+        if len(_numbers) - 2 >= MAX_SETS:  # The empty set and TOO_MANY_TAGS do not count.
             return _numbers[TOO_MANY_TAGS]
         number = next(_counter)
         TAGS[number] = tags
@@ -76,4 +77,4 @@ def _number_of(tags: Tags) -> int:
     return _numbers[tags]
 
 
-thread_sampler._running.follow(_open)
+registry.follow(_open)

@@ -1,4 +1,4 @@
-"""Sampling whole threads, and a sampling thread's life among forks and the end of the process."""
+"""Sampling whole threads, and the registry that stops and restarts samplers at forks and exits."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import gc
 import math
 import os
 import sys
-import time
 from _thread import RLock
 from collections.abc import Callable, Container
 from contextlib import suppress
@@ -19,9 +18,12 @@ from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._model.tracks import TrackId
 from fastlsprof._os import lifecycle
 from fastlsprof._readout.interactive import with_interactive_names
+from fastlsprof._readout.program import about_program
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_sources
-from fastlsprof._readout.tracks import about_program, thread_name
+from fastlsprof._readout.track_names import thread_name
+
+from .recorder import RecordedTime
 
 JIT_IS_ON = Note(
     "jit",
@@ -56,9 +58,8 @@ class ThreadSampler:
         self._interval, self._capacity = float(interval), capacity
         self._clock, self._threads = clock, threads
         self._thread_names: dict[int, str] = {}
-        self._notes: tuple[str, ...] = ()
-        self._since = math.inf
-        self._until = 0.0  # when it last stopped
+        self._fork_notes: tuple[Note, ...] = ()  # why sampling ended at a fork
+        self._time = RecordedTime()
         self._lost_at_fork = False  # and not enabled since
         self._missed_collections = False
         self._engine = _core.Sampler(round(interval * 1e9), capacity, clock == "cpu", _collector)
@@ -72,10 +73,9 @@ class ThreadSampler:
             ) from None
 
     def enable(self) -> None:
-        """Start sampling, adding to what is there."""
-        _running.notice_fork()
-        with _running.lock:
-            if self in _running.samplers:
+        registry.notice_fork()
+        with registry.lock:
+            if self in registry.samplers:
                 return
             if self._native and not _core.native_signal_is_free():
                 raise RuntimeError(
@@ -84,70 +84,67 @@ class ThreadSampler:
                 )
             if self._threads == "current":
                 self._engine.watch_this_thread_only()
-            self._since = min(self._since, time.time())
-            _running.add(self)
+            self._time.start()
+            registry.add(self)
             try:
                 self._engine.start()
             except OSError as error:
-                _running.discard(self)
+                registry.discard(self)
                 raise OSError(error.errno, f"cannot start sampling: {error.strerror}") from None
             self._lost_at_fork = False
 
     def disable(self) -> None:
-        """Stop sampling, on every thread."""
-        _running.notice_fork()
-        with _running.lock:
+        registry.notice_fork()
+        with registry.lock:
             self._engine.stop()
-            if self in _running.samplers:
-                self._until = time.time()
-            _running.discard(self)
+            if self in registry.samplers:
+                self._time.stop()
+            registry.discard(self)
         self.note_thread_names()
 
     def clear(self) -> None:
-        """Forget all samples. A running sampler goes on running."""
-        _running.notice_fork()
+        registry.notice_fork()
         self._engine.clear()
-        self._start_over(time.time())
+        self._time.read(self in registry.samplers, clear=True)
+        self._forget_names_and_notes()
 
-    def _start_over(self, now: float) -> None:
-        self._since = now if self in _running.samplers else math.inf
+    def _forget_names_and_notes(self) -> None:
         self._thread_names = {}
         self._missed_collections = False
         if not self._lost_at_fork:
-            self._notes = ()
+            self._fork_notes = ()
 
     def read(self, clear: bool) -> tuple[ProfileData, bool]:
-        _running.notice_fork()
+        """Also returns whether so many samples were dropped that the user should be warned."""
+        registry.notice_fork()
         samples = self._engine.take() if clear else self._engine.export()
-        since, until = self._since, time.time() if self in _running.samplers else self._until
+        info = self._time.read(self in registry.samplers, clear)
         self.note_thread_names({thread[1] for thread in samples[1]})
-        names = self._thread_names
-        notes = tuple(Note("sampling-ended", text) for text in self._notes)
-        if self.is_local and self._engine.jit_is_on():
-            notes += (JIT_IS_ON,)
-        with _running.lock:
-            _running.notice_removed_callback()
+        info, names = self.describe(info), self._thread_names
+        with registry.lock:
+            registry.notice_removed_callback()
         if self._missed_collections:
-            notes += (CALLBACK_REMOVED,)
-        info = Info(notes=notes, clock=self._clock, interval=self._interval)
-        if since <= until:
-            info = info._replace(started=since, duration=until - since)
+            info = info._replace(notes=(*info.notes, CALLBACK_REMOVED))
         if clear:
-            self._start_over(until)
+            self._forget_names_and_notes()
 
         def id_of(number: int, native_id: int) -> TrackId:
             return TrackId(thread_name(number, names.get(native_id)))
 
-        profile, warn = read(
-            samples, id_of, self._about_program(info), self._capacity, bool(self._native)
-        )
-        return self._with_sources(profile, since), warn
+        profile, warn = read(samples, id_of, info, self._capacity, bool(self._native))
+        return self.with_sources(profile), warn
+
+    def describe(self, info: Info) -> Info:
+        """Add how the samples were taken, and of which program."""
+        notes = self._fork_notes + (JIT_IS_ON,) * (self.is_local and self._engine.jit_is_on())
+        info = info._replace(notes=notes, clock=self._clock, interval=self._interval)
+        return self._about_program(info)
 
     def _about_program(self, info: Info) -> Info:
         return about_program(info)
 
-    def _with_sources(self, profile: ProfileData, since: float) -> ProfileData:
-        return with_sources(with_interactive_names(profile), since)
+    def with_sources(self, profile: ProfileData) -> ProfileData:
+        return with_sources(with_interactive_names(profile), profile.info.started or math.inf)
 
     def note_thread_names(self, sampled: set[int] | None = None) -> None:
         sampled = self._engine.native_thread_ids() if sampled is None else sampled
@@ -170,7 +167,7 @@ def thread_names(sampled: Container[int]) -> dict[int, str]:
     for thread in threads:
         if getattr(thread, "native_id", None) in sampled:
             by_id.setdefault(thread.native_id, []).append(thread)
-    # An id can pass to another thread, and soon does on Windows. A number beats a wrong name.
+    # An id can pass to another thread, and soon does on Windows. If in doubt, give no name.
     active, names = getattr(threading, "_active", {}), {}
     for native_id, holders in by_id.items():
         running: list[Any] = [thread for thread in holders if active.get(thread.ident) is thread]
@@ -183,7 +180,7 @@ def thread_names(sampled: Container[int]) -> dict[int, str]:
 
 
 def _check_system_for_c_frames() -> None:
-    """Elsewhere, the signal of a CPU timer can interrupt a system call."""
+    """On other systems, the signal of a CPU timer can interrupt a system call."""
     if sys.platform != "linux":
         raise NotImplementedError("C frames need Linux: sample without native or --native")
     system = os.uname()
@@ -194,8 +191,8 @@ def _check_system_for_c_frames() -> None:
         )
 
 
-class _Running:
-    """The samplers that run. None has its thread during a fork, which Python would warn of."""
+class _Registry:
+    """The running samplers. Their threads stop for a fork, or Python would warn of them."""
 
     def __init__(self) -> None:
         self.samplers: set[ThreadSampler] = set()
@@ -243,9 +240,6 @@ class _Running:
     def stop_all(self) -> None:
         for sampler in list(self.samplers):
             sampler.disable()
-        self._stop_lingering()
-
-    def _stop_lingering(self) -> None:
         for sampler in list(self.shared):
             sampler._engine.stop()
 
@@ -253,9 +247,8 @@ class _Running:
         self.notice_fork()
         self.lock.acquire()  # or another thread could start a sampler again before the fork
         self._forking = True
-        for sampler in list(self.samplers):
+        for sampler in [*self.samplers, *self.shared]:
             sampler._engine.stop()
-        self._stop_lingering()
 
     def after_fork(self) -> None:
         self._forking = False
@@ -279,16 +272,16 @@ class _Running:
 
     def _lose(self, sampler: ThreadSampler, why: str) -> None:
         self.discard(sampler)
-        sampler._notes, sampler._lost_at_fork = (why,), True
+        sampler._fork_notes, sampler._lost_at_fork = (Note("sampling-ended", why),), True
 
 
 if hasattr(_core, "Sampler"):
     _collector = _core.CollectorWatch()  # in gc.callbacks while any sampler runs
-_running = _Running()
-lifecycle.on_exit(_running.stop_all)
+registry = _Registry()
+lifecycle.on_exit(registry.stop_all)
 lifecycle.on_fork(
     lifecycle.RECORDERS,
-    before=_running.before_fork,
-    after_in_parent=_running.after_fork,
-    after_in_child=_running.in_child,
+    before=registry.before_fork,
+    after_in_parent=registry.after_fork,
+    after_in_child=registry.in_child,
 )

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     Loops = dict[str, Callable[..., None]]
 
 SECONDS_TO_SPEND = 0.012
-LEAST_ROUNDS, MAX_ROUNDS = 3, 15
+MIN_ROUNDS, MAX_ROUNDS = 3, 15
 WARM_UPS = 2
 _LOOPS_MODULE = LOOPS["none"].run.__module__
 C_CALLEES = "builtin", "builtin method", "library class"
@@ -77,7 +77,7 @@ def _measure(options: "dict[str, Any]", hidden: bool) -> Costs:
     plain: list[dict[str, float]] = []
     recorded: list[ByKind] = []
     deadline = perf_counter() + SECONDS_TO_SPEND
-    while len(plain) < LEAST_ROUNDS or (len(plain) < MAX_ROUNDS and perf_counter() < deadline):
+    while len(plain) < MIN_ROUNDS or (len(plain) < MAX_ROUNDS and perf_counter() < deadline):
         _warm_up(profiler, loops, values)
         plain.append({kind: _time(loop, values, clock) * unit for kind, loop in loops.items()})
         recorded.append(_record(profiler, loops, values, hidden))

@@ -1,6 +1,7 @@
-"""compensate=True with lines=True: what line events cost each node, and recording each line.
+"""compensate=True with lines=True: taking the cost of recording out of each line's times.
 
-Lines are counted by function and not by path, so both directions take some sharing out.
+Lines are counted by function and not by path. So the cost of their events is shared out among the
+nodes of the tree, and what a function then loses is shared out among its lines.
 """
 
 from collections import defaultdict

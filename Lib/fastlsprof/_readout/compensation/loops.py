@@ -1,6 +1,7 @@
 """The small programs that the calibration times.
 
-Events cost more beyond line or byte 256, so all stay short of both, apart from _far.
+An event costs more beyond line 256 of a file or byte 256 of a function. So this file must stay
+shorter than that, and only _far is a longer function.
 """
 
 from types import FunctionType, SimpleNamespace
@@ -27,12 +28,12 @@ class _Holder:
         return self.value
 
 
-class _Heir(_Holder):
+class _Subclass(_Holder):
     def get(self, value: int) -> int:
         return super().get(value)
 
 
-_HOLDER, _HEIR = _Holder(), _Heir()
+_HOLDER, _OF_SUBCLASS = _Holder(), _Subclass()
 
 
 def _split(calls: int) -> None:
@@ -141,9 +142,9 @@ def _class(values: "Sequence[int]") -> None:
 
 
 def _super(values: "Sequence[int]") -> None:
-    total, heir = 0, _HEIR
+    total, holder = 0, _OF_SUBCLASS
     for value in values:
-        total += heir.get(value * value) % 1000
+        total += holder.get(value * value) % 1000
 
 
 def _far(values: "Sequence[int]") -> None:

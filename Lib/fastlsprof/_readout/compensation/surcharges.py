@@ -38,7 +38,7 @@ class Sites(NamedTuple):
 
 
 def surcharges(tree: TreeTable, codes: Sequence[object], costs: Mapping[str, Cost]) -> list[float]:
-    """The seconds that they add to each node's self time."""
+    """The seconds that the surcharges add to each node's self time."""
     added = [0.0] * len(tree.parent)
     of_class, of_super, far, wide = (sum(costs[kind]) for kind in ("class", "super", "far", "wide"))
     if not (of_class or of_super or far or wide):

@@ -1,4 +1,4 @@
-"""Where this interpreter imports modules from, and which of those places hold libraries."""
+"""The recorded program: its name, the folders it imports from, and which of them hold libraries."""
 
 import os
 import site
@@ -6,11 +6,17 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
+from fastlsprof._model.data import Info
 from fastlsprof._model.origins import OUR_PACKAGE, PACKAGE, STANDARD_LIBRARY, Folder
 
 _VERSION = "{}{}{}".format(*sys.version_info[:2], "t" * ("t" in getattr(sys, "abiflags", "")))
 # An environment can be laid over another, so sys.path may have more of these than `site` knows.
 _MADE_BY_PYTHON = "site-packages", "dist-packages", "lib-dynload", f"python{_VERSION}.zip"
+
+
+def about_program(info: Info) -> Info:
+    program = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
+    return info._replace(title=program, folders=folders_now())
 
 
 def folders_now() -> tuple[Folder, ...]:
@@ -27,7 +33,7 @@ def _folders(here: str, *entries: str) -> tuple[Folder, ...]:
 
 
 def folders_of(here: str, entries: Iterable[str], libraries: Iterable[str]) -> tuple[Folder, ...]:
-    """Those of another interpreter, with its working folder and its sys.path."""
+    """The folders of another interpreter, given its working folder and its sys.path."""
     known = {path: 1 for library in libraries for path in _spellings(library)}
     return _with_entries(known, here, entries)
 

@@ -1,14 +1,10 @@
-"""What every recorder calls its tracks, and the program that they belong to."""
+"""Naming the tracks of threads and tasks, in the same way for every recorder."""
 
-import sys
 from collections.abc import Mapping
 
 from fastlsprof._core import OTHER_TRACKS
-from fastlsprof._model.data import Info
 from fastlsprof._model.tracks import TrackId
 from fastlsprof._model.types import Any
-
-from .folders import folders_now
 
 MAIN_THREAD = 1  # as Python numbers its threads
 
@@ -32,8 +28,3 @@ def told_apart(ids: Mapping[int, TrackId]) -> dict[int, TrackId]:
         distinct[number] = new
         taken.add(new.name)
     return distinct
-
-
-def about_program(info: Info) -> Info:
-    program = " ".join(map(str, getattr(sys, "argv", ())[:1]))  # the arguments may hold secrets
-    return info._replace(title=program, folders=folders_now())
