@@ -60,12 +60,12 @@ HELD_UNTIL_EXIT = f"""
 sys.path.append({str(Path(injection.__file__).parents[2])!r})
 import time
 from fastlsprof import Profile
-from fastlsprof._attach.agent import _Link
+from fastlsprof._attach.agent import _SocketSink
 held = threading.Event()
 def enable_and_wait(self, enable=Profile.enable):
     enable(self)
     held.set()
-    while not any(f.f_code is _Link.write.__code__ for f in sys._current_frames().values()):
+    while not any(f.f_code is _SocketSink.write.__code__ for f in sys._current_frames().values()):
         time.sleep(0.001)
     time.sleep(0.05)  # in which it must not go on
 Profile.enable = enable_and_wait
