@@ -1,4 +1,4 @@
-"""``fastlsprof attach``: sampling a process that is running already."""
+"""``fastlsprof attach``: profiling a process that is running already."""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""The first process's side: sending for the children's profiles, and adding them to its own."""
+"""The first process's side: having the children record, and adding their profiles to its own."""
 
 import os
 import tempfile
