@@ -165,7 +165,7 @@ def test_the_kernels_threads_are_left_out_and_the_cells_are_not(cells):
 @needs_sampling
 def test_sampling_starts_at_the_cell(cells):
     text = cells["sample"]["text"]
-    assert "samples of" in text
+    assert "estimates, from one sample" in text
     assert "threads" not in text
     assert text.split("\n\n")[1].splitlines()[1].split()[6] == "<module>"
 

@@ -105,7 +105,7 @@ class Run:
         """Arm the triggers. The caller enables the recorder, so that no call of ours has a row."""
         if any(run.is_active and run.recorder is self.recorder for run in list(_runs)):
             raise ValueError("another Continuous is already emptying this recorder")
-        self._turn, self._is_written = real_threads.RLock(), False
+        self._write_lock, self._is_written = real_threads.RLock(), False
         self._pid = os.getpid()
         self._hook()
         try:
@@ -156,7 +156,7 @@ class Run:
         if self._every:
             self._stop_worker(lambda: self._sink.write(self.recorder, kind))
             return
-        with self._turn:
+        with self._write_lock:
             if not self._is_written:
                 self._is_written = kind != BEFORE_EXEC
                 self._stop_worker()  # or a write at the signal might replace the whole profile
