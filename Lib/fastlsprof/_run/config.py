@@ -6,7 +6,6 @@ import _signal  # type: ignore[import-not-found]
 import os
 import sys
 
-from fastlsprof._model.metrics import metric_to_sort_by
 from fastlsprof._model.origins import is_module_name
 from fastlsprof._os.files import absolute
 from fastlsprof._os.modules import deferred, load
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 
     from fastlsprof._analysis import filter as filters
     from fastlsprof._analysis import trim as trimming
+    from fastlsprof._model import metrics
     from fastlsprof._model.data import ProfileData
     from fastlsprof._os import terminal
     from fastlsprof._output.text import views
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 else:
     filters = deferred("fastlsprof._analysis.filter")
     trimming = deferred("fastlsprof._analysis.trim")
+    metrics = deferred("fastlsprof._model.metrics")
     terminal = deferred("fastlsprof._os.terminal")
     views = deferred("fastlsprof._output.text.views")
 
@@ -77,7 +78,8 @@ class Config:
         self.format: str | None = values.get("format", self.path and format_for(self.path))
 
         sort = values.get("sort", "cumulative")
-        is_our_key = sort == "per-call" or metric_to_sort_by(sort)
+        self._sorted_metric = None if sort in ORDERS else metrics.metric_to_sort_by(sort)
+        is_our_key = sort == "per-call" or self._sorted_metric
         self.is_cprofile_table = (
             front_end == COMMAND and values.keys() <= _OF_CPROFILE and not is_our_key
         )
@@ -121,7 +123,7 @@ class Config:
             flags.setdefault("--sample", f"--no-idle with {flags['--lines']}, which samples")
         if "--timeline" in flags and not flags.keys() & {"--schema", "--view layers"}:
             flags.pop("--scopes", None)  # A timeline has them anyway.
-        metric = metric_to_sort_by(values.get("sort"))
+        metric = self._sorted_metric
         if metric and metric.option and not flags.keys() & _BY_FLAG:
             flags.setdefault(f"--{metric.option}", f"-s {values['sort']}")
         if self.front_end == ATTACH:

@@ -2,11 +2,11 @@
 
 import inspect
 import os
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from fastlsprof._analysis.layers import nnapi
+from fastlsprof._os.modules import load
 
 MAX_FILE = 2**20
 MAX_NAMES = 1000
@@ -103,8 +103,9 @@ def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     if len(data) > MAX_FILE:
         raise ValueError(f"it is larger than the limit of {MAX_FILE >> 20} MiB")
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    tomllib = load("tomllib")  # only now, since every page loads this module
     try:
-        return tomllib.loads(data.decode(encoding))
+        return dict(tomllib.loads(data.decode(encoding)))
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text") from None
     except tomllib.TOMLDecodeError as error:
