@@ -7,7 +7,7 @@ import warnings
 from typing import TYPE_CHECKING, Literal
 
 from fastlsprof import _core
-from fastlsprof._model.data import SAMPLES_DROPPED
+from fastlsprof._model.data import SAMPLES_DROPPED, ProfileData
 from fastlsprof._os.modules import deferred
 from fastlsprof._recording import Recording
 
@@ -101,3 +101,7 @@ class Sampler(Recorder):
             if note.code == SAMPLES_DROPPED and worth_a_warning:
                 warnings.warn(note.text, RuntimeWarning, stacklevel=2)
         return Recording(profile)
+
+    def _read_quietly(self, clear: bool) -> ProfileData:
+        """For a Run, which must not warn in the program's name. It finds this method by name."""
+        return self._backend.read(clear)[0]

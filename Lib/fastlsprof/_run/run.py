@@ -34,8 +34,8 @@ POLL_SECONDS = 0.1  # for the signal
 
 def profile_of(recorder: AnyRecorder, *, clear: bool = False) -> ProfileData:
     """Without the warnings that a Sampler would give in the program's name."""
-    if read := getattr(recorder, "_read", None):
-        return read(clear)[0]  # type: ignore[no-any-return]
+    if read := getattr(recorder, "_read_quietly", None):
+        return read(clear)  # type: ignore[no-any-return]
     profile = (recorder.recording(clear=True) if clear else recorder.recording())._data
     # Our own hooks start and stop a Profile, which to it looks like a debugger's prompt.
     return profile.replace(notes=tuple(n for n in profile.info.notes if n.code != "unseen"))
@@ -208,7 +208,7 @@ class Run:
         goes_on = self._every and not self._waits_for_forks
         self._waits_for_forks = False
         try:
-            if goes_on and not hasattr(self.recorder, "_read"):
+            if goes_on and not hasattr(self.recorder, "_read_quietly"):
                 self.recorder.recording(clear=True)  # Unlike clear(), it keeps the open calls.
             else:
                 if not goes_on:
