@@ -1,6 +1,7 @@
 """What the page's writer keeps and leaves out. test_html_browser.py tests the page itself."""
 
 import base64
+import json
 import re
 import zlib
 from array import array
@@ -8,11 +9,16 @@ from itertools import accumulate
 
 import pytest
 
+import fastlsprof
 from fastlsprof import Profile, scope
 from fastlsprof._model.data import Info
+from fastlsprof._model.origins import Folder
+from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import PRUNED
 from fastlsprof._output.html import page as _html
+from fastlsprof._output.html.listings import listings
 from fastlsprof._output.html.packing import fair_share, keep_functions, keep_nodes, pack
+from support import Clock
 from support.line_recordings import LIBRARY, counted_lines
 from support.model import recording_of, renamed
 from support.page_recordings import random_part, symbol, timed_profile, timed_track, track_of
@@ -83,7 +89,51 @@ def test_only_own_source_that_the_profile_lists_is_embedded():
     assert "for row in rows" in embedded(own)
     assert "for row in rows" not in embedded(own.replace(sources=()))
     assert "for row in rows" not in embedded(counted_lines(LIBRARY)._data)
-    assert "left out to keep this page small" in embedded(own, rows=1)
+    assert listings(own, room=9) == {
+        "/app/main.py": {"problem": "it was left out to keep this page small"}
+    }
+    assert list(listings(own, room=70)["/app/main.py"]["lines"]) == [1, 2, 3, 4]
+
+
+SECRETS = """\
+KEY = "of the module"
+class Settings:
+    KEY = "of a class"
+    delay = tick(10)
+    def unused(self): return "of a method"
+def unused():
+    return "of a function"
+def used(flag):
+    if flag:
+        tick(10)
+    else:
+        return "a branch"
+used(True)
+"""
+
+
+@pytest.mark.parametrize("lines", [True, False])
+def test_a_page_holds_only_the_source_that_explains_a_time(tmp_path, lines):
+    (path := tmp_path / "app.py").write_text(SECRETS)
+    clock = Clock()
+
+    def tick(seconds):
+        clock.now += seconds
+
+    profile = fastlsprof.Profile(clock, 1.0, only=str(path), lines=lines)
+    profile.runctx(compile(SECRETS, str(path), "exec"), {"tick": tick}, None)
+    data = profile.recording()._data
+    held = {file: sorted(source["lines"]) for file, source in listings(data, 10_000).items()}
+    assert held == ({str(path): [2, 4, 8, 9, 10, 11, 12, 13]} if lines else {})
+    assert (b"holds source code" in _html.encode(data)) == lines
+
+
+def test_compiled_code_is_painted_as_a_library_wherever_it_is():
+    files = "/app/main.py", "/lib/libc.so.6", "/app/_speedups.so"
+    track = track_of([(0, Symbol("f", file, file.endswith("py"), "f"), 1) for file in files])
+    packed = pack(recording_of([track], Info(folders=(Folder("/app", False),)))._data, 100)
+    found = json.loads(zlib.decompress(base64.b64decode(packed["symbols"])))["files"]
+    assert [path for _, path, is_library, *_ in found if not is_library] == ["/app/main.py"]
 
 
 def test_no_source_ends_the_element_that_it_is_put_in():

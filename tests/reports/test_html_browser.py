@@ -201,7 +201,7 @@ def test_the_source_follows_the_selection(show):
     data = counted_lines()._data
     page = show(*data.tracks, info=data.info)
     assert page.text_content("#details h2") == "show"  # which calls the hottest
-    assert texts(page, "#source .code:nth-child(8) > *") == [
+    assert texts(page, "#source .gap + .code + .code > *") == [
         "4",
         "8.63 s86.3%",
         "8",

@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from .origins import Folder, import_path, is_library, module_of
-from .symbols import BUILTIN_FILE, DUMP_FILE, SCOPE_FILE, Symbol, is_module
+from .symbols import BUILTIN_FILE, DUMP_FILE, SCOPE_FILE, Symbol, is_module, is_python
 from .types import NamedTuple
 
 _METHOD = re.compile(r"<(?:method|slot wrapper) '([^']+)' of '([^']+)' objects>")
@@ -125,7 +125,8 @@ def labels_for(symbols: Sequence[Symbol], folders: Sequence[Folder]) -> list[Lab
         line = f":{symbol.line}" if symbol.line else ""  # a C function has none
         place = paths[symbol.file] + line if has_source(symbol) else scope_tag(symbol)
         package, inner = starts.get(symbol.file, ("", ""))
-        labels.append(Label(name, place, symbol.file in own, package, inner, uses[name] == 1))
+        is_own = symbol.file in own and (is_python(symbol) or not has_source(symbol))
+        labels.append(Label(name, place, is_own, package, inner, uses[name] == 1))
         # Where there is a place, a narrow terminal may show only the last part of the name.
         alike[name.rpartition(".")[2] if place else name, place].append(row)
     for rows in alike.values():

@@ -14,6 +14,8 @@ ESTIMATES = (
     f"{ESTIMATE} marks an estimate: a function's time is shared among its callers by their calls."
 )
 NO_TREE = "this profile has no call tree: record one with fastlsprof --tree or Profile(tree=True)"
+# The page says this in plain text, since a search cannot see into its compressed data.
+SOURCE_NOTICE = "<!-- This page holds source code of the functions that it shows. -->"
 NO_LINES = (
     "this profile has no lines: record one with fastlsprof --lines or --sample,"
     " Profile(lines=True) or Sampler()"

@@ -88,7 +88,10 @@ def publish(profile: ProfileData, config: Config, console: Console) -> int:
     console.warn(warning_about(profile, config))
     status = 0
     if config.format:
-        status = console.save(console.wait_for(lambda: config.encode(profile)))
+        content = console.wait_for(lambda: config.encode(profile))
+        status = console.save(content)
+        if not status and config.format == "html" and wording.SOURCE_NOTICE.encode() in content:
+            console.complain("the page holds source code of yours; --no-source leaves it out")
     if config.view:
         text = console.wait_for(lambda: config.render(profile, console.stream))
         status = console.show(text) or status

@@ -36,7 +36,7 @@ function showDetails(track, symbol, select, locate) {
       panel.append(element("p", "", `${runs} · suspended ${wait} `, remark));
     }
     panel.append(
-      ...(symbol.file?.source?.lines ? [] : hotLines(track, symbol)),
+      ...(heldLines(track, symbol).length ? [] : hotLines(track, symbol)),
       element("h3", "", "Callers"),
       edgeList(track, symbol, "caller", pruned_callers[row], select),
       element("h3", "", "Callees"),

@@ -30,13 +30,13 @@ from fastlsprof._model.symbols import (
     GARBAGE_COLLECTION,
     OVERHEAD,
     Symbol,
+    is_python,
     overhead_row,
 )
 from fastlsprof._model.tables import FunctionTable, SpanTable, Table, TreeTable
 from fastlsprof._model.timeline import with_suffixes
 from fastlsprof._model.tracks import Track, count_of
 from fastlsprof._output.layer_rows import layer_rows
-from fastlsprof._output.sources import Sources, is_own
 from fastlsprof._output.wording import (
     ESTIMATE,
     ESTIMATES,
@@ -45,6 +45,8 @@ from fastlsprof._output.wording import (
     why_no_tree,
     wording_of,
 )
+
+from .listings import listings
 
 # The flat table. `field` names a column of the function table, and `per` one to divide it by.
 # A cell is empty where all the columns that `only` lists are zero.
@@ -94,10 +96,12 @@ class SymbolNumbers:
         paths = {symbol.file for symbol in self._symbols if has_source(symbol)}
         short = short_paths(paths, folders)
         files = {path: number for number, path in enumerate(sorted(paths))}
+        # Compiled code is a library's wherever its file is, as it is for --mine.
+        libraries = {s.file for s in self._symbols if not is_python(s)}
+        libraries.update(path for path in paths if is_library(path, folders))
         content = {
             "files": [
-                [short[p], clean(p), is_library(p, folders), is_generated(p), sources.get(p)]
-                for p in files
+                [short[p], clean(p), p in libraries, is_generated(p), sources.get(p)] for p in files
             ],
             "symbols": [
                 [short_name(s, folders), files.get(s.file), s.line, *_sourceless(s)]
@@ -131,7 +135,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
     timeline = _timeline(profile, rows * CALLS_PER_ROW, symbols)
     info = profile.info
     words = wording_of(info)
-    sources = _sources(profile, rows * SOURCE_PER_ROW)
+    sources = listings(profile, rows * SOURCE_PER_ROW)
     return {
         "wording": words._asdict(),
         "notes": [*[ESTIMATES] * (info.kind == TICKS), *notes_of(profile)],
@@ -142,6 +146,7 @@ def pack(profile: ProfileData, rows: int, schema: SchemaLike = None) -> dict[str
         "timeline": timeline,
         "symbols": symbols.pack(info.folders, sources),
         "hasSource": bool(sources),
+        "holdsSource": any("lines" in source for source in sources.values()),
         "tracks": whole + parts[: len(threads)],
         "tags": parts[len(threads) :],
         "moreThreads": len(every) - len(threads),
@@ -308,25 +313,6 @@ def _heaviest_among(
     """The heaviest rows whose functions, in the columns *ends*, are all listed."""
     rows = (row for row, keys in enumerate(zip(*ends, strict=True)) if listed.issuperset(keys))
     return heaviest(rows, table.total_time, limit)
-
-
-def _sources(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
-    """For each own file that the profile lists, its lines or why not. The heaviest get the room."""
-    functions, info = profile.whole.functions, profile.info
-    listed = {source.file for source in info.sources}
-    sources, found = Sources(info), dict[str, dict[str, object]]()
-    for row in heaviest(range(functions.size), functions.total_time, sys.maxsize) if listed else ():
-        symbol = functions.symbol[row]
-        if symbol.file in listed and symbol.file not in found and is_own(symbol, info):
-            text = sources.text_of(symbol.file)
-            if (size := sum(map(len, text.lines)) + len(text.lines)) > room:
-                found[symbol.file] = {"problem": "the file was left out to keep this page small"}
-            elif text.problem:
-                found[symbol.file] = {"problem": text.problem}
-            else:
-                room -= size
-                found[symbol.file] = {"lines": [text.line(n + 1) for n in range(len(text.lines))]}
-    return found
 
 
 def _left_out(ends: Sequence[int], edges: Iterable[int], functions: Iterable[int]) -> str:

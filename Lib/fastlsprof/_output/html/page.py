@@ -10,7 +10,7 @@ from string import Template
 from fastlsprof._analysis.layers.schema import SchemaLike, resolve_schema
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.names import clean
-from fastlsprof._output.wording import wording_of
+from fastlsprof._output.wording import SOURCE_NOTICE, wording_of
 
 from .packing import pack
 
@@ -44,11 +44,13 @@ def encode(
 
 def _fill(profile: ProfileData, rows: int, schema: SchemaLike) -> bytes:
     subject = wording_of(profile.info).subject
+    data = pack(profile, rows, schema)
     return TEMPLATE.substitute(
+        source_notice=SOURCE_NOTICE if data.pop("holdsSource") else "",
         title=html.escape(clean(profile.info.title) or "Profile"),
         subject=subject,
         Subject=subject.capitalize(),
-        **embedded(pack(profile, rows, schema), STYLE, SCRIPT),
+        **embedded(data, STYLE, SCRIPT),
     ).encode()
 
 

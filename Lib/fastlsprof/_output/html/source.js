@@ -1,4 +1,4 @@
-// The selected function in its file, with the heat of each line.
+// The selected function among the lines of its file that the page holds, with the heat of each.
 
 const SOURCE_WINDOW = 1000; // lines of a long file, around the function's hottest
 const HOT_LINE = 0.05; // of the function's time: such a line names its heaviest callee
@@ -6,26 +6,30 @@ const HOT_LINE = 0.05; // of the function's time: such a line names its heaviest
 function showSource(track, symbol, select) {
   const [title, view] = [byId("source-title"), byId("source")];
   const { lines: text, problem } = symbol.file?.source ?? {};
-  title.replaceChildren(text ? symbol.file.short : "");
+  const { lines, functions, rowOf, programTime } = track;
+  const rows = rowsByLine(lines, symbol);
+  const own = heldLines(track, symbol);
+  title.replaceChildren(own.length ? symbol.file.short : "");
   title.title = symbol.fullPlace;
-  if (!text) {
+  if (!own.length) {
     const absent = `This page has no source for ${symbol.name}.`;
     view.replaceChildren(element("p", "message", problem ? `No source: ${problem}.` : absent));
     return;
   }
-  const { lines, functions, rowOf, programTime } = track;
-  const rows = rowsByLine(lines, symbol);
   const time = (number) => lines.total_time[rows.get(number)];
-  const own = [...rows.keys()].filter((number) => lines.symbol[rows.get(number)] === symbol);
-  const hottest = own.reduce((a, b) => (time(b) > time(a) ? b : a), own[0] ?? symbol.line);
+  const hottest = own.reduce((a, b) => (time(b) > time(a) ? b : a));
   const total = functions.total_time[rowOf.get(symbol)];
   const callees = heaviestCallees(track.lineCalls, symbol);
 
-  const first = Math.max(1, Math.min(hottest - SOURCE_WINDOW / 2, text.length - SOURCE_WINDOW + 1));
-  const last = Math.min(text.length, first + SOURCE_WINDOW - 1);
-  if (last - first + 1 < text.length) title.append(`, lines ${first} to ${last}`);
+  const held = Object.keys(text).map(Number); // which come in ascending order
+  const middle = held.findLastIndex((number) => number <= hottest);
+  const first = Math.max(0, Math.min(middle - SOURCE_WINDOW / 2, held.length - SOURCE_WINDOW));
+  const shown = held.slice(first, first + SOURCE_WINDOW);
+  if (shown.length < held.length) title.append(`, lines ${shown[0]} to ${shown.at(-1)}`);
   const sheet = element("div", "");
-  for (let number = first; number <= last; number++) {
+  const elements = new Map();
+  for (const number of shown) {
+    if (elements.size && !elements.has(number - 1)) sheet.append(element("div", "gap", "⋮"));
     const row = rows.get(number);
     const ran = row !== undefined;
     const line = element(
@@ -34,7 +38,7 @@ function showSource(track, symbol, select) {
       element("span", "count", ran ? formatCount(lines.count[row]) : ""),
       ran ? shareCell(time(number), programTime) : element("span", "share"),
       element("span", "number", number),
-      element("code", "", text[number - 1]),
+      element("code", "", text[number]),
     );
     line.classList.toggle("defined", number === symbol.line);
     if (ran && lines.symbol[row] !== symbol) {
@@ -47,18 +51,27 @@ function showSource(track, symbol, select) {
       if (call) {
         const facts = element("small", "", ` ${formatTime(call.time)} in ${counted(call.count)}`);
         const link = button("link", () => select(call.callee), `→ ${call.callee.name}`, facts);
-        link.style.marginLeft = `${text[number - 1].search(/\S|$/) + 2}ch`;
+        link.style.marginLeft = `${text[number].search(/\S|$/) + 2}ch`;
         line.lastChild.append(link);
       }
     }
     sheet.append(line);
+    elements.set(number, line);
   }
   const hadFocus = view.contains(document.activeElement);
   view.replaceChildren(sheet);
   // From the top of the function, unless its hottest line would then be out of sight.
-  const top = (number) => sheet.children[number - first]?.offsetTop ?? 0;
+  const top = (number) => elements.get(number)?.offsetTop ?? 0;
   view.scrollTo(0, Math.max(top(symbol.line) - 20, top(hottest) - 0.7 * view.clientHeight));
   if (hadFocus) view.focus();
+}
+
+// The lines of a function that have both values and text.
+function heldLines({ lines }, symbol) {
+  const text = symbol.file?.source?.lines;
+  if (!text) return [];
+  const rows = rowsByLine(lines, symbol);
+  return [...rows.keys()].filter((n) => n in text && lines.symbol[rows.get(n)] === symbol);
 }
 
 // Where functions share a line, as with a lambda, the selected one wins, and else the heaviest.

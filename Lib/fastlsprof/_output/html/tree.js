@@ -22,7 +22,7 @@ class TreeNode extends Frame {
 
 // Neither a builtin nor a frame of C code.
 const isPython = ({ file, line }) => Boolean(file) && (line > 0 || /(\.py|>)$/.test(file.path));
-const isMine = (symbol) => symbol.kind === "own" && (!symbol.file || isPython(symbol));
+const isMine = (symbol) => symbol.kind === "own";
 const standsApart = (symbol) => symbol.kind === "other" || isOverhead(symbol);
 
 // For each row, whether it is the user's. Generated code is on the side of its Python caller.

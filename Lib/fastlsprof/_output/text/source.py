@@ -1,6 +1,5 @@
 """The source view: the heaviest functions, with values beside their lines."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import groupby
@@ -13,6 +12,7 @@ from fastlsprof._model.origins import is_library, module_of
 from fastlsprof._model.symbols import GARBAGE_COLLECTION, Symbol
 from fastlsprof._model.tracks import Track
 from fastlsprof._os.terminal import BOLD, DIM, PLAIN, YELLOW, Style, keep_end, width_of
+from fastlsprof._output.extents import extent_of, indentation
 from fastlsprof._output.sources import Sources, Text, is_own
 from fastlsprof._output.wording import (
     NO_LINES,
@@ -42,8 +42,6 @@ SHORT = 12  # lines of a function that is shown whole
 SHORTEST_GAP = 3
 NAME_ROOM = 16  # characters that a callee keeps, whatever its values need
 WIDEST = 160  # characters of a line, where the output has no width
-
-_DEFINITION = re.compile(r"\s*(async\s+def|def|class)\s")
 
 
 class Call(NamedTuple):
@@ -206,7 +204,7 @@ def _listing(
     numbers: Sequence[int] = sorted(values)
     wanted = set(warm)
     if numbers[-1] <= len(text.lines):
-        numbers, definition = _extent(symbol, numbers, text)
+        numbers, definition = extent_of(symbol, numbers, text)
         if definition:  # beside a module's lines are the insides of its functions
             wanted.update(n + step for n in warm for step in range(-CONTEXT, CONTEXT + 1))
             wanted.add(definition)
@@ -215,7 +213,7 @@ def _listing(
     stretches = [(keep, list(run)) for keep, run in groupby(numbers, wanted.__contains__)]
     stretches = [(keep or len(run) < SHORTEST_GAP, run) for keep, run in stretches]
     source = {number: text.line(number) for keep, run in stretches if keep for number in run}
-    margin = min((_indentation(line) for line in source.values() if line), default=0)
+    margin = min((indentation(line) for line in source.values() if line), default=0)
     for keep, run in stretches:
         if not keep:
             times = [values[number].time for number in run if number in values]
@@ -229,28 +227,7 @@ def _listing(
             hot = line.time >= max(HOT * total, SMALL * whole) or line.time >= total / 2
             yield Row(str(number), code, line.hits, line.time, BOLD if hot else PLAIN)
             if hot:
-                yield from _callees(line, " " * _indentation(code), name_of, noun)
-
-
-def _extent(symbol: Symbol, ran: Sequence[int], text: Text) -> tuple[range, int]:
-    """The lines of a function, and the one with its `def`, which may come after decorators."""
-    first, last = max(1, min(symbol.line, ran[0])), ran[-1]
-    if symbol.plain_name == "<module>":
-        return range(1, len(text.lines) + 1), 0
-    if symbol.plain_name.startswith("<"):
-        return range(first, last + 1), first
-    definition = next((n for n in range(first, last + 1) if _DEFINITION.match(text.line(n))), first)
-    depth = _indentation(text.line(definition))
-    for number in range(last + 1, len(text.lines) + 1):
-        if line := text.line(number):
-            if _indentation(line) <= depth:
-                break
-            last = number
-    return range(first, last + 1), definition
-
-
-def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip(" "))
+                yield from _callees(line, " " * indentation(code), name_of, noun)
 
 
 def _callees(line: Line, indent: str, name_of: Callable[[int], str], noun: str) -> Iterator[Row]:
@@ -287,5 +264,5 @@ def _fitted(row: Row, room: int, style: Style) -> str:
     tail = next((tail for tail in row.tails if len(tail) + NAME_ROOM <= room), "")
     room -= len(tail)
     if width_of(text) > room:
-        text = text[max(0, _indentation(text) - room // 3) :]
+        text = text[max(0, indentation(text) - room // 3) :]
     return style.paint(keep_end(text[::-1], room)[::-1] + tail, row.tint)

@@ -1,0 +1,56 @@
+"""The source code that a page holds. Pages get passed around, so it is only what has values."""
+
+import sys
+from collections import defaultdict
+
+from fastlsprof._analysis.prune import heaviest
+from fastlsprof._model.data import ProfileData
+from fastlsprof._model.lines import has_lines, line_tables
+from fastlsprof._output.extents import extent_of, runs_at_import
+from fastlsprof._output.sources import Sources, is_own
+from fastlsprof._output.wording import program_time
+
+# Keys and passwords are set in the bodies of modules and classes, and setting one takes no time.
+# So a line there is held only if it has this share of the program's time.
+LEAST_SHARE = 0.01
+
+
+def listings(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
+    """For each own file with lines, some of them by number, or why none can be shown.
+
+    The heaviest functions come first, until there are *room* characters.
+    """
+    track, info = profile.whole, profile.info
+    if not (info.sources and has_lines(track)):
+        return {}
+    functions, hits = track.functions, line_tables(track)[0]
+    times = defaultdict[int, dict[int, float]](dict)
+    for function, line, time in hits.rows("function", "line", "total_time"):
+        if line > 0:
+            times[function][line] = time
+    listed, least = {source.file for source in info.sources}, LEAST_SHARE * program_time(functions)
+    sources, problems = Sources(info), dict[str, str]()
+    held = defaultdict[str, dict[int, str]](dict)
+    for function in heaviest(times, functions.total_time, sys.maxsize):
+        symbol, ran = functions.symbol[function], times[function]
+        if symbol.file not in listed or not is_own(symbol, info):
+            continue
+        text = sources.text_of(symbol.file)
+        if text.problem:
+            problems[symbol.file] = text.problem
+            continue
+        extent, definition = extent_of(symbol, sorted(ran), text)
+        if runs_at_import(definition, text):
+            numbers = [n for n, time in ran.items() if time >= least]
+        else:
+            numbers = list(range(extent.start, min(extent.stop, len(text.lines) + 1)))
+        lines = {n: text.line(n) for n in numbers if n not in held[symbol.file]}
+        if (size := sum(map(len, lines.values())) + len(lines)) > room:
+            problems[symbol.file] = "it was left out to keep this page small"
+        else:
+            room -= size
+            held[symbol.file] |= lines
+    return {
+        file: {"lines": held[file]} if held[file] else {"problem": problems[file]}
+        for file in {*problems, *filter(held.get, held)}
+    }
