@@ -1,6 +1,7 @@
 """tscprof dumps, and the text that all readers of lines share."""
 
 import io
+import os
 import random
 import shutil
 import subprocess
@@ -150,14 +151,17 @@ def test_a_rate_must_be_a_positive_number(dump, rate):
 
 
 @needs_linux
-def test_names_come_from_a_compiled_program(tmp_path):
+def test_names_come_from_a_compiled_program(tmp_path, monkeypatch):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
     program, path = tmp_path / "program", tmp_path / "dump"
     command = ["cc", "-no-pie", "-o", program, "-x", "c", "-"]
     subprocess.run(command, input=PROGRAM.encode(), check=True)
     path.write_bytes(subprocess.check_output([*EMULATOR, program]))
-    assert values_of(load(path, symbols=program)) == {
+    with monkeypatch.context() as patch:
+        patch.delattr(os, "O_NONBLOCK")  # as on Windows
+        recording = load(path, symbols=program)
+    assert values_of(recording) == {
         "main": (1, 10, 70),
         "work": (2, 20, 60),
         "hidden": (2, 40, 40),

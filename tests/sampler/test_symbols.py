@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from fastlsprof._os import elf as _symbols
-from fastlsprof._os.elf import ElfFunctions, demangle, stamp_of
+from fastlsprof._os.elf import ElfFunctions, stamp_of
 from support.compiled import compile_library
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs ELF libraries")
@@ -83,10 +83,3 @@ def test_damaged_files_raise_nothing(full, tmp_path):
         path.write_bytes(damaged)
         names.add(ElfFunctions(str(path)).function_at(address).name)
     assert {None, "exported"} <= names
-
-
-def test_cpp_names_are_demangled():
-    if _symbols._demangler() is None:
-        pytest.skip("needs the C++ runtime")
-    assert demangle(b"_ZN5shape4areaEid") == "shape::area(int, double)"
-    assert [demangle(name) for name in (b"_Z", b"i", b"\xff")] == ["_Z", "i", "\\xff"]

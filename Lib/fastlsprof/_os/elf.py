@@ -7,19 +7,13 @@ import os
 import stat
 import struct
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from .modules import deferred
+from .demangle import demangle
 
 Stamp = tuple[int, int, int]  # inode, size, nanoseconds of the last modification
-
-if TYPE_CHECKING:
-    import ctypes
-else:
-    ctypes = deferred("ctypes")
 
 DEBUG_FOLDER = "/usr/lib/debug/.build-id"
 
@@ -77,7 +71,8 @@ class ElfFunctions:
 
 @contextmanager
 def _open_elf(path: str, stamp: Stamp | None = None) -> Iterator["_Elf"]:
-    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+    no_wait = getattr(os, "O_NONBLOCK", 0)  # for a named pipe, which Windows has in no folder
+    with open(path, "rb", opener=lambda name, flags: os.open(name, flags | no_wait)) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) or stamp not in (None, stamp_of(status)):
             raise ValueError("not the file that was loaded")
@@ -134,29 +129,3 @@ class _Elf:
                 if (owner_size, note_kind, note[12:16]) == (4, BUILD_ID, b"GNU\0"):
                     return note[16 : 16 + id_size].hex()
         return ""
-
-
-def demangle(name: bytes) -> str:
-    """A C++ name as it is written in source, if the C++ runtime is there to tell."""
-    if name.startswith(b"_Z") and (demangler := _demangler()):
-        name = demangler(name)
-    return name.decode(errors="backslashreplace")
-
-
-@cache
-def _demangler() -> Callable[[bytes], bytes] | None:
-    try:
-        convert, free = ctypes.CDLL("libstdc++.so.6")["__cxa_demangle"], ctypes.CDLL(None).free
-    except (ImportError, OSError, AttributeError):
-        return None
-    convert.restype, free.restype = ctypes.c_void_p, None
-
-    @cache
-    def demangler(name: bytes) -> bytes:
-        text = ctypes.c_void_p(convert(name, None, None, None))
-        try:
-            return ctypes.string_at(text) if text else name
-        finally:
-            free(text)
-
-    return demangler

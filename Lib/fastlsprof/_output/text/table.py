@@ -1,18 +1,30 @@
 """The layout that all views share: columns of values, and then a function."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from fastlsprof._model.names import Label
 from fastlsprof._model.tables import FunctionTable
-from fastlsprof._os.terminal import BOLD, DIM, PLAIN, RED, YELLOW, Style, keep_end, width_of
+from fastlsprof._os.terminal import (
+    BOLD,
+    DIM,
+    PLAIN,
+    RED,
+    YELLOW,
+    Style,
+    keep_end,
+    width_of,
+)
 from fastlsprof._output.wording import amount_of, percent, share
 
 GAP = "  "
 RECURSIVE = "↻"
 
 _CONTINUED = str.maketrans("├└←→+0123456789", "│".ljust(15))  # what goes under an indentation
+
+_TOKEN = re.compile(r"operator(?:\(\)|[<>=-]+)|->|.")  # so that these count as no brackets
 
 
 class Column(NamedTuple):
@@ -48,6 +60,24 @@ def optional_columns(
             columns.append(Column(metric.heading, texts + [""] * blank_lines, rank))
             legends.append(metric.legend)
     return columns, legends
+
+
+def fit_name(name: str, width: int) -> str:
+    """Shorten a function's name. One of C++ or Rust loses its arguments first, then its middle."""
+    if width_of(name) <= width or not ("::" in name or (name[0].isalpha() and name[-1] == ")")):
+        return keep_end(name, width)
+    depth, kept = 0, [""]
+    for token in _TOKEN.findall(name):
+        # The < that begins Rust's <Type as Trait> follows no name, and holds no arguments.
+        if token in ("<", "(") and (depth or kept[-1] not in ("", " ", "<", "&")):
+            kept += [token + "…"] * (not depth)
+            depth += 1
+        else:
+            depth -= depth and token in (">", ")")
+            kept += [token] * (not depth)
+    name = "".join(kept)
+    start = name[: width // 3] if width_of(name) > width else ""
+    return start + keep_end(name, width - width_of(start))
 
 
 class Layout:
@@ -91,6 +121,7 @@ class Layout:
         if width_of(name) > room and name.startswith("<module "):
             name = "<" + keep_end(name.removeprefix("<module "), max(room - 1, 2))
         spare = room - width_of(name)
+        name = fit_name(name, max(room, 2))
         if label.inner and width_of(place) > spare - len(GAP):
             place = f"{label.package}…{place.removeprefix(label.package + label.inner)}"
         if not place or width_of(place) <= spare - len(GAP):
@@ -103,7 +134,7 @@ class Layout:
             start = label.package if width_of(label.package) <= self._width // 2 else ""
             place = start + keep_end(place.removeprefix(start), self._width - width_of(start))
             place = "\n" + paint(below[: self._width - width_of(place)] + place, DIM)
-        name = paint(keep_end(name, max(room, 2)), tint or (BOLD if label.own else PLAIN))
+        name = paint(name, tint or (BOLD if label.own else PLAIN))
         return paint(before, DIM) + name + paint(mark, YELLOW) + place
 
     def remark(self, text: str, before: str) -> str:
