@@ -22,6 +22,8 @@ import pytest
 import fastlsprof
 from fastlsprof import _output as _formats
 from fastlsprof import load
+from fastlsprof._analysis.compare import Comparison
+from fastlsprof._analysis.rules import check, parse_rule
 from fastlsprof._model.columns import integers
 from fastlsprof._model.data import Info, Note, ProfileData, SourceFile
 from fastlsprof._model.metrics import METRICS
@@ -174,6 +176,8 @@ BAD_FILES = {
     "long number": (b"{)\x03l\xff\xff\xff\x7f", "damaged"),
     "deep": (b"{" + b")\x01" * 100_000, "damaged"),
     "code": (marshal.dumps({LABEL: compile("", "", "exec")}), "damaged"),
+    "python 2": (b"{(\3\0\0\0s\4\0\0\0a.pyi\1\0\0\0t\1\0\0\0f", "Python 2"),
+    "python 2 reference": (b"{(\3\0\0\0t\1\0\0\0~i\0\0\0\0R\0\0\0\0", "Python 2"),
     "short row": (marshal.dumps({LABEL: (1, 1)}), "damaged"),
     "shared callers": (shared_callers(), "damaged"),
     "nan": (marshal.dumps({LABEL: (1, 1, math.nan, 0.0, {})}), "time is out of range"),
@@ -325,11 +329,12 @@ def load_and_report(path):
     outputs += [recording.only, partial(recording.report, "graph", lines=True)]
     outputs += [lambda: merged([recording] * 2).report(), lambda: recording.functions]
     outputs += [partial(render_diff, recording._data, recording._data.replace(()))]
+    outputs += [partial(check, [parse_rule("time:+1%:*")], Comparison(*[recording._data] * 2))]
     for output in outputs:
         try:
             output()
         except ValueError as error:
-            assert re.search("call tree|its tree|no lines|into lines|timeline|no files", str(error))
+            assert re.search("tree|no lines|into lines|timeline|no files|cannot check", str(error))
     return True
 
 
@@ -377,6 +382,39 @@ def test_a_file_that_lacks_any_table_or_column_is_refused_or_can_be_reported(fil
     for index, new in list(changes.values())[::THINNING]:
         body = rewritten([*tables[:index], *new, *tables[index + 1 :]])
         load_and_report(file(sealed(body, int(name.split("-")[1]))))
+
+
+@pytest.mark.parametrize("name", [name for name in SAVED if "version-3" in name])
+def test_a_file_with_a_wrong_integer_anywhere_is_refused_or_can_be_reported(file, name):
+    tables = list(columns.Reader(memoryview(body_of(name))).tables())
+    first_of_each_kind = {table: index for index, (table, _) in reversed([*enumerate(tables)])}
+    changes = [
+        (index, column, rows, value)
+        for index in first_of_each_kind.values()
+        for column, (kind, _) in tables[index][1].items()
+        if kind == columns.INT
+        for rows in (slice(1), slice(-1, None), slice(None))
+        for value in (-2, 0, 1)
+    ]
+    assert len(changes) > 50
+    for index, column, rows, value in changes[::THINNING]:
+        table, content = tables[index]
+        cells = list(content[column][1])
+        cells[rows] = [value] * len(cells[rows])
+        new = table, content | {column: (columns.INT, cells)}
+        load_and_report(file(sealed(rewritten([*tables[:index], new, *tables[index + 1 :]]), 3)))
+
+
+def test_a_row_may_be_named_by_the_code_or_the_bytes_that_ran(file):
+    source = "def f(a): return a[1:2], a in {1, 2}, 2j, b'', ..., None, False, 1e3, 0x" + "f" * 99
+    code, row = compile(source, "job.py", "exec"), (2, 2, 1.0, 1.0, {})
+    keys = ("profile", 0, code), ("profile", 0, b"f()"), (code.co_filename, 1, "f")
+    recording = load(file(marshal.dumps(dict.fromkeys(keys, row))))
+    assert {(f.file, f.name, f.calls) for f in recording.functions} == {
+        ("profile", "<code <module> of job.py>", 2),
+        ("profile", "f()", 2),
+        ("job.py", "f", 2),
+    }
 
 
 @pytest.mark.parametrize("kind", VERSION_3)

@@ -99,6 +99,7 @@ def check_profile(profile: ProfileData) -> None:
             require(fits, "a node's children have more samples than it has")
         require(not (sampled and track.hits), "it has both samples and exact lines")
         require(not track.lines or min(track.lines.line) >= -1, "a line number is negative")
+        require(not track.lines or track.lines.line[0] == 0, "the root of its stacks has a line")
         for symbol in (s for s in track.functions.symbol if s.layer or s.phase or s.subtract):
             require(symbol.subtract in (0, 1), "a scope's subtract field is neither 0 nor 1")
             require(symbol.file == SCOPE_FILE, "a function has the fields of a scope")

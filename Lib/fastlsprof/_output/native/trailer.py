@@ -9,7 +9,7 @@ from fastlsprof._model.columns import take
 from fastlsprof._model.data import Info, Note, ProfileData, SourceFile
 from fastlsprof._model.metrics import METRICS, TIME
 from fastlsprof._model.origins import Folder
-from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.symbols import Symbol, kept_apart
 from fastlsprof._model.tables import SpanTable
 from fastlsprof._model.timeline import timeline_of
 from fastlsprof._model.tracks import TABLES, Track, TrackId
@@ -204,7 +204,10 @@ def _assemble(tables: Iterator[tuple[str, dict[str, Any]]], version: int) -> Pro
             check_spans(spans, len(symbols))
             timelines += timeline_of(id, symbols, spans)
             continue
-        part["functions"]["symbol"] = [symbols[row] for row in part["functions"]["symbol"]]
+        rows = part["functions"]["symbol"]
+        require(min(rows, default=0) >= 0, "a function refers to a name that is not there")
+        named = [symbols[row] for row in rows]
+        part["functions"]["symbol"] = named if len(set(named)) == len(named) else kept_apart(named)
         own: Any = {name: table(**part[name]) for name, table in TABLES.items() if name in part}
         tracks.append(Track(id, **own))
     return ProfileData(

@@ -32,15 +32,19 @@ _USUAL_INTERVAL = 0.001  # stands in where there is no sample to tell by; no rep
 
 CUT_SHORT = "it is cut short"
 NOT_PSTATS = "it is damaged, or is not a profile"
+OF_PYTHON_2 = "Python 2 saved it, in a format that Python 3 cannot read: record it again"
 _SAMPLED_KEY = ("__sampled__",)  # the key by which Python's own sampler marks its files
 
 _REMEMBERED = 0x80  # in a type code: a reference may point to this object later
 _REFERENCE, _INT, _LONG, _FLOAT, _TEXT_FLOAT, _TRUE, _DICT, _DICT_END = b"rilgfT{0"
 _SHORT_TUPLE, _TUPLE = b")("
 _SHORT_STRINGS, _STRINGS = b"zZ", b"aAut"
+_BYTES, _CODE, _FROZENSET, _SLICE, _COMPLEX, _PYTHON_2_REFERENCE = b"sc>:yR"
+_CONSTANTS = b"NF."  # None, False and ..., which only a code object holds
 _MAX_DEPTH = 4  # the table, a row, its callers, a caller's values
 _MAX_TUPLE = 5
 _MAX_DIGITS = 5  # of 15 bits
+_MAX_DEPTH_IN_CODE = 200
 
 _int32 = struct.Struct("<i").unpack_from
 _uint32 = struct.Struct("<I").unpack_from
@@ -134,13 +138,16 @@ def _unmarshal(data: bytes) -> tuple[Any, int]:
         raise BadFile(NOT_PSTATS) from None
 
 
-def _is_label(key: Any) -> bool:
-    return (
-        type(key) is tuple
-        and len(key) == 3
-        and type(key[0]) is type(key[2]) is str
-        and type(key[1]) is int
-    )
+def _as_label(key: Any) -> Any:
+    """The profile module names a row after the command that it ran, which may be bytes or code."""
+    if key == _SAMPLED_KEY:
+        return key
+    require(type(key) is tuple and len(key) == 3 and type(key[1]) is int, NOT_PSTATS)
+    file, line, name = key
+    require(type(file) is not bytes, OF_PYTHON_2)
+    name = name.decode(errors="replace") if type(name) is bytes else name
+    require(type(file) is type(name) is str, NOT_PSTATS)
+    return file, line, name
 
 
 class _Reader:
@@ -148,6 +155,7 @@ class _Reader:
         self.data = data
         self.position = 0
         self.remembered: list[object] = []
+        self.is_in_code = False  # where values are only read to get past them
 
     def read(self, depth: int) -> object:
         data, start = self.data, self.position + 1
@@ -172,8 +180,8 @@ class _Reader:
             value = _int32(data, start)[0]
         elif code in (_SHORT_TUPLE, _TUPLE):
             size = self._size(short=code == _SHORT_TUPLE)
-            require(size <= _MAX_TUPLE and depth < _MAX_DEPTH, NOT_PSTATS)
-            value = tuple([self.read(depth + 1) for _ in range(size)])
+            require(self.is_in_code or (size <= _MAX_TUPLE and depth < _MAX_DEPTH), NOT_PSTATS)
+            value = self._several(size, depth)
         elif code in _SHORT_STRINGS or code in _STRINGS:
             text = self._take(self._size(short=code in _SHORT_STRINGS))
             value = text.decode("utf-8", "surrogatepass")
@@ -183,12 +191,41 @@ class _Reader:
             value = self._long()
         elif code == _TEXT_FLOAT:
             value = float(self._take(self._size(short=True)))
-        else:
-            require(code == _TRUE, NOT_PSTATS)
+        elif code == _TRUE:
             value = True
+        elif code == _BYTES:
+            value = self._take(self._size(short=False))
+        elif code == _CODE:
+            value = self._code(depth)
+        else:
+            require(code != _PYTHON_2_REFERENCE, OF_PYTHON_2)
+            value = self._constant_of_code(code, depth)
         if slot is not None:
             self.remembered[slot] = value
         return value
+
+    def _several(self, count: int, depth: int) -> tuple[object, ...]:
+        require(depth < _MAX_DEPTH_IN_CODE, NOT_PSTATS)
+        return tuple([self.read(depth + 1) for _ in range(count)])
+
+    def _code(self, depth: int) -> str:
+        """Describe a code object, which has had these fields since Python 3.11."""
+        was_in_code, self.is_in_code = self.is_in_code, True
+        self._take(5 * 4)  # the counts of arguments, the size of the stack and the flags
+        *_, file, name, _ = self._several(8, depth)
+        self._take(4)  # the first line
+        self._several(2, depth)  # the tables of lines and of exceptions
+        self.is_in_code = was_in_code
+        require(type(file) is type(name) is str, NOT_PSTATS)
+        return f"<code {name} of {file}>"
+
+    def _constant_of_code(self, code: int, depth: int) -> object:
+        require(self.is_in_code and code in (*_CONSTANTS, _COMPLEX, _FROZENSET, _SLICE), NOT_PSTATS)
+        if code == _COMPLEX:
+            self._take(16)
+        elif code not in _CONSTANTS:
+            self._several(3 if code == _SLICE else self._size(short=False), depth)
+        return None
 
     def _take(self, size: int) -> bytes:
         start = self.position
@@ -201,6 +238,8 @@ class _Reader:
 
     def _long(self) -> int:
         size = _int32(self._take(4))[0]
+        if self.is_in_code and abs(size) > _MAX_DIGITS:
+            return len(self._take(2 * abs(size)))
         require(abs(size) <= _MAX_DIGITS, NOT_PSTATS)
         digits = struct.unpack(f"<{abs(size)}H", self._take(2 * abs(size)))
         magnitude: int = sum(digit << 15 * place for place, digit in enumerate(digits))
@@ -210,9 +249,8 @@ class _Reader:
         require(depth < _MAX_DEPTH, NOT_PSTATS)
         items = {}
         while self.data[self.position] != _DICT_END:
-            key = self.read(depth + 1)
             # Checked before it is hashed: a tuple of references to tuples can take for ever.
-            require(_is_label(key) or key == _SAMPLED_KEY, NOT_PSTATS)
+            key = _as_label(self.read(depth + 1))
             items[key] = self.read(depth + 1)
         self.position += 1
         return items
