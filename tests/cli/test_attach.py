@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 import fastlsprof
+from fastlsprof._os.process import descendants
 from support.emulation import needs_true_root
 from support.live import DEADLOCKED, running
 from support.sampled import wait_until
-from support.systems import needs_linux
+from support.systems import needs_linux, needs_namespaces
 
 pytestmark = needs_linux
 
@@ -115,6 +116,17 @@ print(flush=True); sys.stdin.read()
         out = folder.profile("dump", str(process.pid))[1]
     assert out.count("line 2, in idle") == 300
     assert "no Python frames" not in out
+
+
+@needs_true_root
+@needs_namespaces
+def test_dump_gives_the_thread_ids_that_are_seen_from_outside_a_container(folder):
+    python = "unshare", "--pid", "--fork", "--kill-child", sys.executable
+    with running(folder.path, DEADLOCKED, python) as process:
+        (pid,) = descendants(process.pid)
+        status, out, _ = folder.profile("dump", str(pid))
+        expected = set(os.listdir(f"/proc/{pid}/task"))
+    assert (status, set(re.findall(r"\(id (\d+)", out))) == (0, expected)
 
 
 def test_attach_takes_the_options_of_a_report(folder):

@@ -20,6 +20,7 @@ from fastlsprof._attach.injection import record_exactly
 from support import PATIENCE
 from support.command_line import Folder
 from support.model import notes_of
+from support.systems import needs_namespaces
 
 POSSIBLE = sys.version_info >= (3, 14) and sys.platform == "linux"
 possible = pytest.mark.skipif(not POSSIBLE, reason="needs sys.remote_exec on Linux")
@@ -148,6 +149,24 @@ def recorded(target, *expressions):
         answers = [target.ask(expression) for expression in expressions[:-1]]
         target.tell(expressions[-1])
         return Recording(result.result()), answers
+
+
+@possible
+@needs_namespaces
+def test_a_process_with_a_tmp_of_its_own(tmp_path):
+    # What the test run keeps in /tmp, which may be Python itself, is mounted there again.
+    kept = {Path(path).resolve() for path in (sys.base_prefix, Path(injection.__file__).parents[2])}
+    kept = [path for path in kept if path.is_relative_to("/tmp")]
+    mounts = [f"mkdir -p {tmp_path}{p} && mount --bind {p} {tmp_path}{p}" for p in kept]
+    script = " && ".join([*mounts, f'mount --rbind {tmp_path}/tmp /tmp && exec "$0" -ISc "$1"'])
+    (tmp_path / "tmp").mkdir()
+    command = ["unshare", "-m", "sh", "-c", script, os.path.realpath(sys.executable), TARGET]
+    before = set(Path("/tmp").glob("fastlsprof-*"))
+    with Target(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as target:
+        target.ask("state()")
+        recording, _ = recorded(target, "work(7)", "sys.exit()")
+    assert calls(recording)["leaf"] == 7
+    assert {*Path("/tmp").glob("fastlsprof-*"), *tmp_path.glob("tmp/fastlsprof-*")} <= before
 
 
 @possible

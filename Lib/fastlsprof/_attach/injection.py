@@ -11,8 +11,8 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +96,8 @@ def _give_to_owner(folder: Path, pid: int) -> None:
 
 def _request(pid: int, script: str) -> None:
     try:
-        sys.remote_exec(pid, script)  # type: ignore[attr-defined]
+        with _seen_here_too(Path(script)):
+            sys.remote_exec(pid, script)  # type: ignore[attr-defined]
     except (RuntimeError, OSError) as error:
         if has_ended(pid):
             raise ProcessLookupError from None
@@ -112,6 +113,20 @@ def _request(pid: int, script: str) -> None:
             f"it does not run this Python {version} ({error}): use the fastlsprof of its own"
             " Python, which for --exact must be 3.14 or later"
         ) from None
+
+
+@contextmanager
+def _seen_here_too(script: Path) -> Iterator[None]:
+    """sys.remote_exec looks for the script in this process's /tmp, which may be another one."""
+    if script.exists():
+        yield
+        return
+    script.parent.mkdir(0o700)
+    try:
+        script.touch()
+        yield
+    finally:
+        shutil.rmtree(script.parent)
 
 
 def _receive(link: socket.socket, duration: float, go_on: GoOn) -> ProfileData:

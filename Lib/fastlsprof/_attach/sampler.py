@@ -9,7 +9,7 @@ from fastlsprof import _core
 from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tracks import Track, TrackId
-from fastlsprof._os.process import program_start, shares_namespace
+from fastlsprof._os.process import outer_thread_ids, program_start, shares_namespace
 from fastlsprof._readout.program import folders_of
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_untouched_sources
@@ -95,10 +95,11 @@ class RemoteProcess:
         self.check_running()
         threads = self.interpreter.threads()
         samples = _core.remote_stacks(self.interpreter.target, DUMP_CAPACITY)
-        headings = {}
+        headings, outer_ids = {}, outer_thread_ids(self.interpreter.pid)
         for number, native_id, holds_gil in threads:
             name = thread_name(number, self.thread_names.get(native_id))
-            headings[native_id] = f"{name} (id {native_id}{', holds the GIL' * holds_gil})"
+            shown_id = outer_ids.get(native_id, native_id)
+            headings[native_id] = f"{name} (id {shown_id}{', holds the GIL' * holds_gil})"
 
         def id_of(number: int, native_id: int) -> TrackId:
             return TrackId(thread_name(number, headings.get(native_id)))

@@ -148,5 +148,14 @@ def descendants(pid: int) -> list[int]:
     return found[1:]
 
 
+def outer_thread_ids(pid: int) -> dict[int, int]:
+    """From the id that each thread has in its container to the one that this process sees."""
+    ids: dict[int, int] = {}
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(OSError), open(f"/proc/{pid}/task/{thread}/status", "rb") as status:
+            ids |= {int(row.split()[-1]): int(thread) for row in status if row[:6] == b"NSpid:"}
+    return ids
+
+
 def shares_namespace(pid: int, kind: str) -> bool:
     return os.path.samefile(f"/proc/{pid}/ns/{kind}", f"/proc/self/ns/{kind}")
