@@ -47,7 +47,8 @@ sampler_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs))
     Py_INCREF(collector);
     if (!store_init(&self->store, (size_t)capacity)) {
         Py_DECREF(self);
-        return PyErr_NoMemory();
+        return PyErr_Format(PyExc_MemoryError,
+                            "there is not enough memory for a capacity of %zd frames", capacity);
     }
     return (PyObject *)self;
 }

@@ -8,7 +8,7 @@ import pytest
 import fastlsprof
 from fastlsprof._run.commands import find_command
 from support.command_line import parse_arguments
-from support.systems import needs_linux
+from support.systems import needs_c_frames
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs #! lines")
 
@@ -62,7 +62,7 @@ def test_where_the_options_end(folder, monkeypatch, line, command, code, path):
     assert run._is_module == (code is None)
 
 
-@needs_linux
+@needs_c_frames
 @pytest.mark.parametrize(
     ("flags", "native"),
     [("--native", True), ("--native-all", "all"), ("--native --native-", "all")],

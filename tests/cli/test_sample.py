@@ -11,11 +11,13 @@ from fastlsprof import _cli
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.trees import track_from_samples
 from fastlsprof._readout.samples import without_our_frames
+from fastlsprof._recorders.sampler import LARGEST_CAPACITY
 from fastlsprof._run import target
 from support.command_line import Folder
+from support.emulation import needs_true_memory
 from support.sampled import needs_sampling, new_sampler, one
 from support.sampled_recordings import LEAF, MAIN, track_of
-from support.systems import marked, needs_fork
+from support.systems import marked, needs_fork, needs_linux
 
 pytestmark = needs_sampling
 
@@ -162,3 +164,16 @@ def test_what_only_linux_has_says_so(folder, command):
     status, output, errors = folder.profile(*command.split())
     assert (status != 0, output, "Traceback" in errors) == (True, "", False)
     assert "Linux" in errors.splitlines()[-1]
+
+
+@needs_linux
+@needs_true_memory
+@pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer needs all addresses")
+def test_a_capacity_too_large_for_memory_is_a_mistake_in_the_options(folder):
+    source = (
+        "import resource, fastlsprof; resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31));"
+        f"fastlsprof.main(['--capacity={LARGEST_CAPACITY}', '-c', 'print(1)'])"
+    )
+    status, output, errors = folder.python("-c", source)
+    assert (status, output) == (2, "")
+    assert errors.endswith(f"not enough memory for a capacity of {LARGEST_CAPACITY} frames\n")

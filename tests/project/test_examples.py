@@ -11,7 +11,7 @@ import pytest
 
 from support import rounds
 from support.command_line import Folder
-from support.systems import needs_linux
+from support.systems import needs_c_frames, needs_linux
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "docs" / "examples"
 GUIDE = EXAMPLES.parent / "guide"
@@ -78,7 +78,7 @@ def output_of(*args):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(path.name, marks=[needs_linux] * (path.name == "c_frames.py"))
+        pytest.param(path.name, marks=[needs_c_frames] * (path.name == "c_frames.py"))
         for path in sorted(EXAMPLES.glob("*.py"))
     ],
 )

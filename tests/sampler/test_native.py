@@ -4,10 +4,8 @@ import ctypes
 import gc
 import mmap
 import os
-import platform
 import shutil
 import signal
-import sys
 import threading
 import time
 from collections import Counter
@@ -32,10 +30,9 @@ from support.sampled import (
     timed_sampler,
     wait_until,
 )
+from support.systems import needs_c_frames
 
-pytestmark = pytest.mark.skipif(
-    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
-)
+pytestmark = needs_c_frames
 
 SOURCE = """
 #include <poll.h>

@@ -13,6 +13,7 @@ import fastlsprof
 from fastlsprof._readout import samples
 from support import PATIENCE
 from support.sampled import CHILD_PRELUDE, in_child, notes_of, one, recorded
+from support.systems import marked, needs_c_frames
 
 pytestmark = pytest.mark.skipif(
     (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="needs Linux on x86-64"
@@ -63,7 +64,7 @@ def run(source):
     return in_child(HELPERS + source)
 
 
-@pytest.mark.parametrize("options", ["", "clock='cpu'", "native=True"])
+@pytest.mark.parametrize("options", ["", "clock='cpu'", *marked(needs_c_frames, "native=True")])
 def test_a_filter_that_kills_finds_nothing_to_kill_for(options):
     assert run(f"""
         kill_for(SCHED_SETATTR, PROCESS_VM_READV, PROCESS_VM_WRITEV, *TIMERS)
@@ -96,6 +97,7 @@ def test_sigterm_sets_no_timer_under_a_filter_that_kills_for_it(tmp_path):
     assert "end" in {function.name for function in fastlsprof.load(saved).functions}
 
 
+@needs_c_frames
 def test_a_filter_that_is_said_to_be_harmless_costs_no_c_frames():
     assert run("""
         kill_for(REBOOT)
@@ -129,6 +131,7 @@ def test_only_the_filter_of_a_container_is_trusted(tmp_path, service, more):
 
 
 @needs_root
+@needs_c_frames
 def test_without_proc_the_notes_name_it(tmp_path):
     assert run(f"""
         import_the_readout(native=True)
@@ -144,6 +147,7 @@ def test_without_proc_the_notes_name_it(tmp_path):
     """) == ["True", "1", "True", "True", "False"]
 
 
+@needs_c_frames
 def test_after_a_change_of_user_running_threads_keep_c_frames_and_the_note_is_true():
     assert run("""
         import_the_readout(native=True)
@@ -155,6 +159,7 @@ def test_after_a_change_of_user_running_threads_keep_c_frames_and_the_note_is_tr
 
 
 @pytest.mark.parametrize("starter", ["sampler.enable()", "on_another_thread(sampler.enable)"])
+@needs_c_frames
 def test_a_worker_forked_from_c_has_cpu_time_and_c_frames(starter):
     assert run(f"""
         def on_another_thread(work):
@@ -188,7 +193,7 @@ def test_a_thread_and_a_lock_that_a_fork_from_c_left_behind_do_no_harm():
     """) == ["1", "0"]
 
 
-@pytest.mark.parametrize("native", [False, True])
+@pytest.mark.parametrize("native", [False, *marked(needs_c_frames, True)])
 def test_a_sampler_that_ran_at_a_fork_from_c_says_so_and_can_start_again(native):
     assert run(f"""
         def worker():
@@ -205,6 +210,7 @@ def test_a_sampler_that_ran_at_a_fork_from_c_says_so_and_can_start_again(native)
     """) == ["True", "False"] * 5 + ["False"]
 
 
+@needs_c_frames
 def test_sampling_goes_on_while_the_loaders_lock_is_held():
     assert run("""
         @ctypes.CFUNCTYPE(ctypes.c_int)

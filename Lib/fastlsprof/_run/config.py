@@ -215,7 +215,7 @@ class Config:
         make = getattr(load(f"fastlsprof._recorders.{_RECORDERS[self.recorder][0]}"), self.recorder)
         try:
             recorder: AnyRecorder = make(**keywords)
-        except NotImplementedError as error:
+        except (NotImplementedError, MemoryError) as error:
             raise ValueError(str(error)) from None
         return recorder
 
