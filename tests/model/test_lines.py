@@ -2,8 +2,9 @@
 
 import linecache
 import os
-import runpy
+import sys
 import time
+from types import ModuleType
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 
 from fastlsprof import load
 from fastlsprof._model.columns import floats, integers
-from fastlsprof._model.data import CHANGED, Info, SourceFile
+from fastlsprof._model.data import CHANGED, GENERATED, Info, SourceFile
 from fastlsprof._model.lines import line_tables
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tables import HitTable, LineCallTable
@@ -140,9 +141,16 @@ def sources_of(file, since=None, line=1):
     return with_sources(recording._data, since or time.time() + 1).info.sources
 
 
-def test_a_file_has_a_digest_and_no_text(tmp_path):
+def imported(path, monkeypatch):
+    monkeypatch.setitem(sys.modules, path.stem, module := ModuleType(path.stem))
+    module.__file__ = str(path)
+    exec(compile(path.read_text(), path, "exec"), vars(module))
+    return vars(module)
+
+
+def test_a_file_has_a_digest_and_no_text(tmp_path, monkeypatch):
     (path := tmp_path / "a.py").write_text(CODE)
-    module = runpy.run_path(str(path))
+    module = imported(path, monkeypatch)
     assert sources_of(path) == (SourceFile(str(path), digest_of(CODE)),)
     assert module["f"]() == 1
 
@@ -153,9 +161,11 @@ def test_a_file_that_was_written_while_recording_is_not_vouched_for(tmp_path):
 
 
 @pytest.mark.parametrize("edited", [CODE.replace("1", "2"), "\n" + CODE, "def f():\n\n return 1"])
-def test_nor_is_one_that_changed_between_its_import_and_the_recording(tmp_path, edited):
+def test_nor_is_one_that_changed_between_its_import_and_the_recording(
+    tmp_path, monkeypatch, edited
+):
     (path := tmp_path / "a.py").write_text(CODE)
-    module = runpy.run_path(str(path))
+    module = imported(path, monkeypatch)
     path.write_text(edited)
     if not WINDOWS:  # where st_ctime does not give the change away
         os.utime(path, (0, 0))  # as by cp -p
@@ -165,6 +175,11 @@ def test_nor_is_one_that_changed_between_its_import_and_the_recording(tmp_path, 
 
 def test_a_template_is_not_the_text_of_the_code_that_was_made_from_it(tmp_path):
     (path := tmp_path / "page.html").write_text("<p>{{ f() }}</p>\n")
+    assert sources_of(path) == (SourceFile(str(path), GENERATED),)
+
+
+def test_a_new_file_is_not_vouched_for_without_its_code(tmp_path):
+    (path := tmp_path / "a.py").write_text(CODE)
     assert sources_of(path) == ()
 
 

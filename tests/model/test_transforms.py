@@ -143,6 +143,19 @@ def test_exact_lines_are_kept_where_they_hold():
     assert "have no lines" in focused.info.notes[0].text
 
 
+def test_time_that_no_own_code_led_to_is_split_by_package():
+    request = "launcher:main server.sync:run server.sync:handle web.views:get"
+    stacks = {
+        f"{request} web.forms:clean": 5,
+        f"{request} orm.query:fetch orm.sql:run": 3,
+        f"{request} hook orm.query:count json:dumps": 2,
+    }
+    mine = Recording(samples(stacks)).only()
+    times = {f.name: f.self_time for f in mine.functions}
+    assert times == {"main": 0, "run": 0, "get": 5, "fetch": 3, "hook": 0, "count": 2}
+    assert paths(mine.only().tree) == paths(mine.tree)
+
+
 def test_fold_samples():
     c_frame = Symbol("memcpy", "/usr/libc.so", 0, "memcpy")
     stacks = {

@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 class Filter:
     def __init__(self, what: What, folders: Sequence[Folder]) -> None:
         self.folders = folders
-        self._mine = False
+        self.has_mine = False
         self._names: list[str] = []
         self._paths: dict[str, set[str]] = {}
         self._unmatched: dict[str, None] = {}
@@ -55,12 +55,12 @@ class Filter:
         several = isinstance(what, Iterable) and not isinstance(what, (str, bytes))
         for term in what if several else [what]:  # type: ignore[union-attr]
             self._add(term)
-        if not (self._mine or self._unmatched):
+        if not (self.has_mine or self._unmatched):
             raise ValueError("only needs at least one of MINE, a module's name or a path")
 
     def _add(self, term: object) -> None:
         if term is MINE:
-            self._mine = True
+            self.has_mine = True
             return
         text = os.fspath(term) if isinstance(term, os.PathLike) else term
         if not isinstance(text, str):
@@ -73,6 +73,10 @@ class Filter:
             self._paths[text] = _spellings(expanduser(text))
         self._unmatched[text] = None
 
+    def add_folders(self, folders: Sequence[Folder]) -> None:
+        if new := [folder for folder in folders if folder not in self.folders]:
+            self.folders = (*self.folders, *new)
+
     def includes(self, file: str, module: str | None = None) -> bool:
         """Whether the filter includes a file. *module* is the code's `__name__`, if known.
 
@@ -82,7 +86,7 @@ class Filter:
             matches = self._names_of(file, module) + self._paths_of(file)
             for match in matches:
                 self._unmatched.pop(match, None)
-            mine = self._mine and not is_library(file, self.folders)
+            mine = self.has_mine and not is_library(file, self.folders)
             self._known[file, module] = mine or bool(matches)
         return self._known[file, module]
 
@@ -113,7 +117,7 @@ class Filter:
 
     def notes(self) -> tuple[Note, ...]:
         """A note for each name or path that has matched no file, and for MINE if nothing has."""
-        texts = [_NONE_OF_MINE] if self._mine and {*self._known.values()} == {False} else []
+        texts = [_NONE_OF_MINE] * (self.has_mine and {*self._known.values()} == {False})
         for text in list(self._unmatched):
             if text not in self._names:
                 texts.append(f"No code that ran is in the file or folder {text!r}.")

@@ -1,11 +1,12 @@
 """Folding the code that a filter leaves out into the calls that entered it."""
 
+import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 from fastlsprof._model.data import SCOPES, ProfileData
-from fastlsprof._model.origins import is_generated
+from fastlsprof._model.origins import import_path, is_fileless, is_generated
 from fastlsprof._model.symbols import (
     AWAIT,
     GARBAGE_COLLECTION,
@@ -53,8 +54,14 @@ def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
     apart = [symbol in _ROWS_OF_THEIR_OWN for symbol in symbols]
     targets, parents, opaque = [0], [-1], set()
     inside = [False]  # whether own code is at the node or above it
+    packages = [_package(symbol, wanted) for symbol in symbols]
+    running = [""]  # the package of the node, or of the nearest node above it that has one
     for node, parent, function in tree.nodes():
-        stays = own[node] or own[parent] or parent == 0 or apart[function]
+        running.append(packages[function] or running[parent])
+        # Where no own code led to the time, keep each call from one package into another.
+        # Otherwise the server's launcher would get all the time of a request.
+        crosses = not inside[parent] and running[node] != running[parent]
+        stays = own[node] or own[parent] or parent == 0 or apart[function] or crosses
         targets.append(node if stays else targets[parent])
         # What merely started own code, such as a thread's bootstrap, is not its caller.
         parents.append(0 if own[node] and not inside[parent] else targets[parent])
@@ -62,3 +69,11 @@ def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
         if stays and not own[node]:
             opaque.add(node)
     return Moves(targets, parents, opaque)
+
+
+def _package(symbol: Symbol, wanted: Filter) -> str:
+    """The standard library is one package. Empty for a function that counts as its caller's."""
+    if not wanted.has_mine or not is_python(symbol) or is_fileless(symbol.file):
+        return ""
+    top = import_path(symbol.file, wanted.folders).partition("/")[0].removesuffix(".py")
+    return "<standard library>" if top in sys.stdlib_module_names else top or symbol.file

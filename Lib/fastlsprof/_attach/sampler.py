@@ -10,7 +10,7 @@ from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._model.tracks import Track, TrackId
 from fastlsprof._os.process import program_start, shares_namespace
-from fastlsprof._readout.program import folders_of
+from fastlsprof._readout.program import folders_of, with_libraries
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_untouched_sources
 from fastlsprof._readout.track_names import thread_name
@@ -47,7 +47,7 @@ class RemoteSampler(ThreadSampler):
         return self.process.describe(info)
 
     def with_sources(self, profile: ProfileData) -> ProfileData:
-        return with_untouched_sources(profile, self.process.start)
+        return with_untouched_sources(with_libraries(profile), self.process.start)
 
 
 class RemoteProcess:

@@ -75,11 +75,13 @@ class SourceFile(NamedTuple):
     """What a file held when it was recorded."""
 
     file: str
-    digest: str  # or CHANGED, or UNKNOWN
+    digest: str  # or CHANGED, GENERATED or UNKNOWN
     text: str = ""  # only of code that has no file, such as a cell
+    path: str = ""  # where the text is, if `file` is a relative name
 
 
 CHANGED = "changed"  # The file changed while the program was running.
+GENERATED = "generated"  # The code has the name of a file that it was not compiled from.
 UNKNOWN = "unknown"  # One of the merged profiles has lines of the file, but no digest of it.
 
 

@@ -20,6 +20,7 @@ else:
     re = deferred("re")
 
 COMMAND_FILE = "<command>"  # the code after -c
+PICKLED_FILE = "<dynamic-code>"  # a function that cloudpickle sent to a worker, as for joblib
 CELL = "Cell In["  # how the file of a notebook's cell begins
 # Names in angle brackets for code that was entered at a prompt.
 _INTERACTIVE = ("<stdin", "<python-input-", "<ipython-input-", "<console>", "<timed ", "<doctest ")
@@ -34,10 +35,11 @@ class Folder(NamedTuple):
     """A place from which the recorded interpreter imported modules."""
 
     path: str
-    library: int  # whether it holds the standard library or installed packages, or PACKAGE
+    library: int  # whether it holds the standard library or installed packages, or as below
 
 
 PACKAGE = 2  # the folder is itself a library's package, wherever it may be installed
+INSTALLED = 3  # a library's package or file, in a folder that may also hold the user's code
 OUR_PACKAGE = Folder(dirname(dirname(abspath(__file__))), PACKAGE)
 STANDARD_LIBRARY = dirname(getattr(os, "__file__", ""))
 
@@ -55,7 +57,7 @@ def is_fileless(file: str) -> bool:
 
 def is_generated(file: str) -> bool:
     """Whether a program wrote the code, as for a dataclass. It counts as its caller's."""
-    written = _FROZEN, COMMAND_FILE, *_INTERACTIVE
+    written = _FROZEN, COMMAND_FILE, PICKLED_FILE, *_INTERACTIVE
     return file.startswith("<") and file.endswith(">") and not file.startswith(written)
 
 
@@ -85,7 +87,8 @@ def module_of(file: str, folders: Sequence[Folder]) -> str | None:
 
 def import_path(file: str, folders: Sequence[Folder]) -> str:
     """A file's path below the nearest folder, with forward slashes. Empty if it is in none."""
-    return min((path for _, path in _containing(file, folders)), key=len, default="")
+    paths = (path for folder, path in _containing(file, folders) if folder.library != INSTALLED)
+    return min(paths, key=len, default="")
 
 
 def _containing(file: str, folders: Sequence[Folder]) -> list[tuple[Folder, str]]:
@@ -93,7 +96,9 @@ def _containing(file: str, folders: Sequence[Folder]) -> list[tuple[Folder, str]
     file, found = normal_path(file), []
     for folder in folders or _likely_folders(file):
         root = folder.path.replace("\\", "/").rstrip("/")
-        if is_below(file, root):
+        if not folder.path:  # A bundler names each file by the path that it is imported by.
+            found += [(folder, file)] * (not file.startswith(("/", "<")) and ":" not in file)
+        elif is_below(f"{file}/", root):
             start = root.rfind("/") if folder.library == PACKAGE else len(root)
             found.append((folder, file[start + 1 :]))
     return found

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fastlsprof._model.data import CHANGED, UNKNOWN, Info, SourceFile
+from fastlsprof._model.data import CHANGED, GENERATED, UNKNOWN, Info, SourceFile
 from fastlsprof._model.names import clean, has_source
 from fastlsprof._model.origins import is_fileless, is_generated, is_library
 from fastlsprof._model.symbols import Symbol
@@ -52,10 +52,13 @@ def _find(file: str, versions: Sequence[SourceFile]) -> Text:
         return Text(problem="the profile has no digest of the file, so its text cannot be checked")
     if CHANGED in digests:
         return Text(problem="the file changed while the program was running")
+    if GENERATED in digests:
+        return Text(problem="the code was generated from this file, or from an earlier version")
     if len(digests) > 1:
         return Text(problem="the merged profiles ran different versions of the file")
     try:
-        text = max(source.text for source in versions) or read_source(file)
+        path = max(source.path for source in versions) or file
+        text = max(source.text for source in versions) or read_source(path)
     except (FileNotFoundError, NotADirectoryError):
         return Text(problem="the file is gone")
     except OSError:

@@ -25,7 +25,7 @@ from fastlsprof._os.modules import deferred
 from .duplicates import name_generated_methods, originals
 from .entries import with_c_names
 from .interactive import with_interactive_names
-from .program import about_program
+from .program import about_program, with_libraries
 from .track_names import thread_name, told_apart
 
 TYPE_CHECKING = False
@@ -81,8 +81,11 @@ def read(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> ProfileData:
     has_lines = any(track.hits for track in tracks)
     notes += [RUNNING] * (has_lines and _was_running(tracks, info))
     profile = ProfileData(tracks, info._replace(notes=tuple(notes)), timeline=timelines)
-    profile = with_interactive_names(profile)
-    return sources.with_sources(profile, code_filter.since) if has_lines else profile
+    profile = with_interactive_names(with_libraries(profile))
+    if not has_lines:
+        return profile
+    codes = (code for raw in raw_tracks for code in raw["codes"])
+    return sources.with_sources(profile, code_filter.since, codes)
 
 
 def read_compensated(raw_tracks: Sequence[_CallTrack], settings: _Settings) -> dict[str, Any]:

@@ -6,12 +6,11 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
-from fastlsprof._model.data import Info
+from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.origins import OUR_PACKAGE, PACKAGE, STANDARD_LIBRARY, Folder
+from fastlsprof._model.symbols import is_python
 
-_VERSION = "{}{}{}".format(*sys.version_info[:2], "t" * ("t" in getattr(sys, "abiflags", "")))
-# An environment can be laid over another, so sys.path may have more of these than `site` knows.
-_MADE_BY_PYTHON = "site-packages", "dist-packages", "lib-dynload", f"python{_VERSION}.zip"
+from .installed import is_named_for_libraries, library_folders
 
 
 def about_program(info: Info) -> Info:
@@ -19,12 +18,24 @@ def about_program(info: Info) -> Info:
     return info._replace(title=program, folders=folders_now())
 
 
+def with_libraries(profile: ProfileData) -> ProfileData:
+    """List the installed packages that ran, as the machine that reads the profile cannot look."""
+    known = profile.info.folders
+    files = {s.file for track in profile.tracks for s in track.functions.symbol if is_python(s)}
+    found = {folder for file in files for folder in library_folders(file, known)} - {*known}
+    return profile.replace(folders=(*known, *sorted(found))) if found else profile
+
+
 def folders_now() -> tuple[Folder, ...]:
+    entries = [entry for entry in getattr(sys, "path", ()) if type(entry) is str]
+    return _folders(working_folder(), *entries)
+
+
+def working_folder() -> str:
     try:
-        here = os.getcwd()
+        return os.getcwd()
     except OSError:
-        here = ""
-    return _folders(here, *[entry for entry in getattr(sys, "path", ()) if type(entry) is str])
+        return ""
 
 
 @lru_cache(maxsize=1)
@@ -41,7 +52,7 @@ def folders_of(here: str, entries: Iterable[str], libraries: Iterable[str]) -> t
 def _with_entries(folders: dict[str, int], here: str, entries: Iterable[str]) -> tuple[Folder, ...]:
     for entry in entries:
         paths = _spellings(os.path.join(here, entry))
-        library = any(folders.get(p) or os.path.basename(p) in _MADE_BY_PYTHON for p in paths)
+        library = any(folders.get(p) or is_named_for_libraries(p) for p in paths)
         folders = dict.fromkeys(paths, int(library)) | folders
     return tuple(Folder(*folder) for folder in sorted(folders.items()))
 

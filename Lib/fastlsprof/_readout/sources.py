@@ -1,27 +1,43 @@
 """Recording a digest of each source file, so that a view shows only the text that really ran."""
 
-import gc
+import math
 import os
 import sys
 import time
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property, lru_cache
-from types import CodeType, FrameType, FunctionType
+from functools import cache, lru_cache
+from types import CodeType
 
-from fastlsprof._model.data import CHANGED, ProfileData, SourceFile
+from fastlsprof._model.columns import integers
+from fastlsprof._model.data import CHANGED, GENERATED, ProfileData, SourceFile
 from fastlsprof._model.lines import files_with_lines
+from fastlsprof._model.origins import Folder, is_fileless, is_library
 from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tracks import Track, with_one_row_each
+from fastlsprof._model.types import Any
 from fastlsprof._os.process import program_start
 from fastlsprof._os.source_files import digest_of, read_source
 
+from .bytecode import Compiled
+from .loaded import LiveCode, module_for, place_of
+from .program import working_folder
+
 _SHARED_NAMES = ("<string>", "<stdin>")  # any number of texts go by each
 _IMPORTED = time.time()
+_CO_OPTIMIZED = 1  # the flag of a function's code
+
+# For a function that has moved within its file: its symbol there, and the new number of each line.
+Moves = dict[Symbol, tuple[Symbol, Mapping[int, int]]]
 
 
-def with_sources(profile: ProfileData, since: float) -> ProfileData:
-    """Add digests of the files with lines. *since* is the time.time() when recording began."""
+def with_sources(
+    profile: ProfileData, since: float, codes: Iterable[object] | None = None
+) -> ProfileData:
+    """Add digests of the files with lines.
+
+    *since* is the time.time() when recording began. *codes* is what ran, if the recorder kept it.
+    """
     files: dict[str, list[Symbol]] = {
         file: [] for track in profile.tracks for file in sorted(files_with_lines(track))
     }
@@ -29,9 +45,14 @@ def with_sources(profile: ProfileData, since: float) -> ProfileData:
         files.get(symbol.file, []).append(symbol)
     for known in profile.info.sources:
         files.pop(known.file, None)
-    process = _Process()
-    sources = (_source(file, symbols, since, process) for file, symbols in files.items())
-    return profile.replace(sources=(*profile.info.sources, *filter(None, sources)))
+    check = _SourceCheck(since, codes, profile.info.folders)
+    sources = [check.source(file, symbols) for file, symbols in files.items()]
+    profile = profile.replace(sources=(*profile.info.sources, *filter(None, sources)))
+    if not check.moves:
+        return profile
+    profile = profile.replace(_renumbered(track, check.moves) for track in profile.tracks)
+    profile = profile.with_symbols({old: new for old, (new, _) in check.moves.items()})
+    return profile.replace(map(with_one_row_each, profile.tracks))
 
 
 def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
@@ -42,7 +63,7 @@ def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
     for file in sorted(filter(os.path.isabs, files)):
         with suppress(OSError, ValueError):
             status = os.stat(file)
-            if (touched := max(status.st_mtime, status.st_ctime)) < start:
+            if (touched := _touched(status)) < start:
                 sources.append(SourceFile(file, _digest(file, touched, status.st_size)))
     if len(sources) < len(files):
         text = (
@@ -53,30 +74,141 @@ def with_untouched_sources(profile: ProfileData, start: float) -> ProfileData:
     return profile.replace(sources=tuple(sources))
 
 
-def _source(
-    file: str, symbols: Sequence[Symbol], since: float, process: "_Process"
-) -> SourceFile | None:
-    try:
-        status = os.stat(file)
-    except (OSError, ValueError):
-        return remembered_source(file, symbols)
-    if status.st_mtime >= since:
-        return SourceFile(file, CHANGED)
-    touched = max(status.st_mtime, status.st_ctime)
-    try:
-        # Any other name may be a template's, or have been meant in another working folder.
-        if touched < process.start and os.path.isabs(file) and file.endswith(".py"):
-            return SourceFile(file, _digest(file, touched, status.st_size))
-        text = read_source(file)
-        with warnings.catch_warnings(action="ignore"):
-            compiled = set(_nested(compile(text, file, "exec", dont_inherit=True)))
-    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+class _SourceCheck:
+    """Finds the text of each file, and compares it with the code unless its dates vouch for it."""
+
+    def __init__(
+        self, since: float, codes: Iterable[object] | None, folders: Sequence[Folder]
+    ) -> None:
+        self._since, self._folders = since, folders
+        self._has_codes = codes is not None
+        self._codes: dict[str, list[CodeType]] = {}
+        for code in codes or ():
+            if type(code) is CodeType:
+                self._codes.setdefault(code.co_filename, []).append(code)
+        self._live = LiveCode()
+        self.moves: Moves = {}
+
+    def source(self, file: str, symbols: Sequence[Symbol]) -> SourceFile | None:
+        found = [self._on_disk(path, file, symbols) for path in self._paths(file)]
+        verified = (s for s in found if s and s.digest not in (CHANGED, GENERATED))
+        if found:
+            return next(verified, found[0])
+        return remembered_source(file, symbols) or self._from_loader(file, symbols)
+
+    def _paths(self, file: str) -> list[str]:
+        """A relative name was meant in some working folder, which may not be the present one."""
+        if os.path.isabs(file):
+            return [file] * os.path.exists(file)
+        if is_fileless(file):
+            return []
+        bases = [working_folder(), os.environ.get("PWD", "")]
+        bases += (folder.path for folder in self._folders if not folder.library)
+        paths = dict.fromkeys(os.path.join(base, file) for base in bases if base)
+        return list(filter(os.path.isfile, paths))
+
+    def _on_disk(self, path: str, file: str, symbols: Sequence[Symbol]) -> SourceFile | None:
+        try:
+            status = os.stat(path)
+            touched = _touched(status)
+            written = status.st_mtime if status.st_mtime <= touched else touched
+            if self._since <= written <= time.time():
+                return SourceFile(file, CHANGED)
+            # Any other name may be a template's, or have been meant in another working folder.
+            is_old = touched < _process_start()
+            if is_old and path == file and file.endswith(".py"):
+                return SourceFile(file, _digest(file, touched, status.st_size))
+            text = read_source(path)
+        except OSError:
+            return None
+        digest = self._verdict(text, file, symbols, is_old=is_old)
+        return SourceFile(file, digest, path=path * (path != file)) if digest else None
+
+    def _from_loader(self, file: str, symbols: Sequence[Symbol]) -> SourceFile | None:
+        """The text of a module in a zip file, or the like, which the profile has to hold."""
+        is_listed = self._has_codes or not is_library(file, self._folders)
+        if not (is_listed and (module := module_for(file))):
+            return None
+        try:
+            text = module.namespace["__loader__"].get_source(module.namespace["__spec__"].name)
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        except Exception:  # The loader is the program's, and need not have any source.
+            return None
+        if digest := self._verdict(text, file, symbols, is_old=False):
+            return SourceFile(file, digest, text * (digest not in (CHANGED, GENERATED)))
         return None
-    recorded = {(symbol.name, symbol.line) for symbol in symbols}
-    ran = (c for c in process.codes.get(file, ()) if (c.co_qualname, c.co_firstlineno) in recorded)
-    defined = {(code.co_qualname, code.co_firstlineno) for code in compiled}
-    same = recorded <= defined and compiled.issuperset(ran)
-    return SourceFile(file, digest_of(text) if same else CHANGED)
+
+    def _verdict(self, text: str, file: str, symbols: Sequence[Symbol], *, is_old: bool) -> str:
+        """The digest if *text* is what ran, CHANGED or GENERATED if not, and empty if unknown."""
+        different = CHANGED if file.endswith(".py") else GENERATED
+        if (compiled := _compiled(text, file)) is None:
+            return different
+        recorded = {(symbol.name, symbol.line) for symbol in symbols}
+        ran = self._codes.get(file, [])
+        if not (self._has_codes or is_old):
+            ran = self._live.find(file, recorded)
+        missing = recorded - set(map(place_of, ran))
+        if not missing <= set(map(place_of, compiled.codes)):
+            return different
+        if altered := [code for code in ran if not compiled.is_source_of(code)]:
+            if (moves := _reloaded(compiled, altered, symbols)) is None:
+                return different
+            self.moves |= moves
+        if ("<module>", 1) in recorded:  # What only a module's body uses is freed when that ends.
+            missing &= {place_of(code) for code in compiled.codes if _is_named_function(code)}
+        return "" if missing and not is_old else digest_of(text)
+
+
+def _is_named_function(code: CodeType) -> bool:
+    return bool(code.co_flags & _CO_OPTIMIZED) and code.co_name.isidentifier()
+
+
+@lru_cache(maxsize=64)
+def _compiled(text: str, file: str) -> Compiled | None:
+    try:
+        return Compiled(text, file)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _reloaded(compiled: Compiled, codes: list[CodeType], symbols: Sequence[Symbol]) -> Moves | None:
+    """Where IPython's autoreload accounts for all of *codes*, their places in the file."""
+    if "IPython.extensions.autoreload" not in sys.modules:
+        return None
+    moves: Moves = {}
+    for code in codes:
+        if (match := compiled.reloaded_as(code)) is None:
+            return None
+        name, line = place_of(match[0])
+        for symbol in (s for s in symbols if (s.name, s.line) == place_of(code)):
+            moves[symbol] = symbol._replace(name=name, line=line), match[1]
+    return moves
+
+
+def _renumbered(track: Track, moves: Moves) -> Track:
+    symbols = enumerate(track.functions.symbol)
+    lines = {row: moves[symbol][1] for row, symbol in symbols if symbol in moves}
+    tables: dict[str, Any] = {}
+    for name in "hits", "line_calls", "lines":
+        if (table := getattr(track, name)) is not None:
+            numbers = (lines.get(f, {}).get(n, n) for f, n in table.rows("function", "line"))
+            tables[name] = table.replace(line=integers(numbers)).combined()
+    return track._replace(**tables)
+
+
+def _touched(status: os.stat_result) -> float:
+    """When a file last changed. A date in the future was set by hand or by another clock."""
+    now = time.time()
+    return max((t for t in (status.st_mtime, status.st_ctime) if t <= now), default=math.inf)
+
+
+@cache
+def _process_start() -> float:
+    """Of the interpreter, which may be in a parent. Only Linux tells."""
+    try:
+        return min(program_start("self"), _IMPORTED) if sys.platform == "linux" else _IMPORTED
+    except OSError:
+        return _IMPORTED
 
 
 @lru_cache(maxsize=4096)
@@ -111,36 +243,3 @@ def _remembered_text(file: str, symbols: Sequence[Symbol]) -> str:
     starts = (lines[s.line - 1 : s.line] for s in symbols if not s.plain_name.startswith("<"))
     heads = ("def", "async", "class", "@")
     return text if all("".join(start).lstrip().startswith(heads) for start in starts) else ""
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    codes = [code]
-    for each in codes:
-        codes += (constant for constant in each.co_consts if type(constant) is CodeType)
-        yield each
-
-
-class _Process:
-    """A file that changed during the life of the process may have been imported before that."""
-
-    @cached_property
-    def start(self) -> float:
-        """Of the interpreter, which may be in a parent. Only Linux tells."""
-        try:
-            return min(program_start("self"), _IMPORTED) if sys.platform == "linux" else _IMPORTED
-        except OSError:
-            return _IMPORTED
-
-    @cached_property
-    def codes(self) -> dict[str, list[CodeType]]:
-        """All code that can still run, by its file."""
-        outer = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
-        frame: FrameType | None
-        for frame in sys._current_frames().values():
-            while frame is not None:
-                outer.append(frame.f_code)
-                frame = frame.f_back
-        codes: dict[str, list[CodeType]] = {}
-        for code in outer:
-            codes.setdefault(code.co_filename, []).extend(_nested(code))
-        return codes

@@ -11,7 +11,8 @@ from functools import _lru_cache_wrapper, partial
 from types import FunctionType, GetSetDescriptorType, ModuleType
 
 from fastlsprof._analysis.filter import MINE, Filter
-from fastlsprof._model.origins import is_generated
+from fastlsprof._model.origins import PICKLED_FILE, is_generated
+from fastlsprof._readout.installed import library_folders, read_records
 from fastlsprof._readout.program import folders_now
 
 TYPE_CHECKING = False
@@ -27,14 +28,19 @@ class CodeFilter(dict[str, bool]):
     """For each file so far, whether the filter includes it."""
 
     def __init__(self, only: What | None) -> None:
-        self.filter = Filter(MINE if only is None else only, folders_now())
+        self._folders = folders_now()
+        self.filter = Filter(MINE if only is None else only, self._folders)
+        read_records(self._folders)
         self.since = time.time()
         self._labels: dict[str, str] = {}
 
     def includes(self, file: str, module: str | None) -> bool | None:
         """None for generated code of no module, which is included if its caller is."""
         file = str.__str__(file)
+        if file == PICKLED_FILE:
+            return self._includes_pickled(module)
         if not is_generated(file):
+            self.filter.add_folders(library_folders(file, self._folders))
             return self.setdefault(file, self.filter.includes(file, module))
         owner = sys.modules.get(module or "")
         if not issubclass(type(owner), ModuleType):
@@ -45,6 +51,11 @@ class CodeFilter(dict[str, bool]):
         if "--multiprocessing-fork" in sys.orig_argv:
             return False  # the statement that starts a worker
         return module == "__main__" and self.filter.includes(file, module)
+
+    def _includes_pickled(self, module: str | None) -> bool:
+        """Such code follows its module. Its `__main__` is the parent's, not this worker's."""
+        answer = None if module == "__main__" else self.includes("<string>", module)
+        return self.filter.includes(PICKLED_FILE, module) if answer is None else answer
 
     def what_it_runs(self, kind: type) -> str | bool | None:
         """The attribute to follow from such a callable, True for a row of its own, or None."""

@@ -18,7 +18,7 @@ from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._model.tracks import TrackId
 from fastlsprof._os import lifecycle
 from fastlsprof._readout.interactive import with_interactive_names
-from fastlsprof._readout.program import about_program
+from fastlsprof._readout.program import about_program, with_libraries
 from fastlsprof._readout.samples import read
 from fastlsprof._readout.sources import with_sources
 from fastlsprof._readout.track_names import thread_name
@@ -144,7 +144,8 @@ class ThreadSampler:
         return about_program(info)
 
     def with_sources(self, profile: ProfileData) -> ProfileData:
-        return with_sources(with_interactive_names(profile), profile.info.started or math.inf)
+        profile = with_interactive_names(with_libraries(profile))
+        return with_sources(profile, profile.info.started or math.inf)
 
     def note_thread_names(self, sampled: set[int] | None = None) -> None:
         sampled = self._engine.native_thread_ids() if sampled is None else sampled

@@ -37,7 +37,7 @@ COLUMNS = {
     "notes": {"code": TEXT, "text": TEXT, "number": INT, "part": FLOAT, "whole": FLOAT},
     "note_names": {"note": INT, "name": TEXT, "count": INT},
     "folders": {"path": TEXT, "library": INT},
-    "sources": {"file": TEXT, "digest": TEXT, "text": TEXT},
+    "sources": {"file": TEXT, "digest": TEXT, "text": TEXT, "path": TEXT},
     "symbols": {"name": TEXT, "file": TEXT, "line": INT, "plain_name": TEXT, "variant": TEXT}
     | {"layer": TEXT, "phase": TEXT, "subtract": INT},
     "track": _ID | {"name": TEXT},  # `name` is only in files of versions 1 and 2.

@@ -1,0 +1,160 @@
+"""Recognising libraries outside the interpreter's own folders, by what their installers recorded.
+
+A filter asks in the middle of the program, so nothing here imports a module or runs its code.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+# These are bound at import, because the program may have mocked them by the time a recorder asks.
+from io import FileIO
+from os import listdir, stat
+from os.path import isabs, normpath
+from stat import S_ISDIR
+from zipimport import ZipImportError, zipimporter
+
+from fastlsprof._model.origins import (
+    INSTALLED,
+    Folder,
+    is_below,
+    is_fileless,
+    is_library,
+    normal_path,
+)
+
+from .loaded import module_for
+
+BUNDLE_RECORD = "fastlsprof-libraries.txt"  # what our hook for PyInstaller adds to a bundle
+_VERSION = "{}{}{}".format(*sys.version_info[:2], "t" * ("t" in getattr(sys, "abiflags", "")))
+# An environment can be laid over another, so there may be more of these than `site` knows.
+_LIBRARY_FOLDERS = "site-packages", "dist-packages", "lib-dynload", f"python{_VERSION}.zip"
+
+
+def is_named_for_libraries(folder: str) -> bool:
+    """Whether a folder to import from is one of Python's, or a whole wheel or egg."""
+    name = normal_path(folder).rpartition("/")[2]
+    return name in _LIBRARY_FOLDERS or name.endswith((".whl", ".egg"))
+
+
+@lru_cache(maxsize=16384)
+def library_folders(file: str, folders: tuple[Folder, ...]) -> tuple[Folder, ...]:
+    """What *folders* lack to show that a file is a library's. Empty if they do, or if it is not."""
+    if is_fileless(file) or is_library(file, folders):
+        return ()
+    file = normal_path(file)
+    if (bundle := getattr(sys, "_MEIPASS", None)) and not isabs(file):
+        return _bundled_folders(file, bundle)
+    module = module_for(file)
+    if module is None or module.path == file:
+        return _recorded_folders(file, folders, module.depth if module else 0)
+    # The code was compiled in another place, so the place that it was loaded from decides.
+    if is_library(module.path, folders) or _recorded_folders(module.path, folders, module.depth):
+        return Folder(_parent(file, module.depth), 0), Folder(file, INSTALLED)
+    return ()
+
+
+@lru_cache(maxsize=1)
+def read_records(folders: tuple[Folder, ...]) -> None:
+    """Read ahead of a recording, in which the time would count for one of the program's lines."""
+    for folder in folders:
+        if not folder.library:
+            _records(normal_path(folder.path))
+
+
+def installed_in(folder: str) -> set[str]:
+    """The paths of the packages and modules that installers have put into a folder."""
+    records = _records(normal_path(folder))
+    return {_installed_part(path, records) for path in records if path.endswith(".py")}
+
+
+def _bundled_folders(file: str, bundle: str) -> tuple[Folder, ...]:
+    """PyInstaller names all code, the user's too, by the path that it is imported by."""
+    parts = file.split("/")
+    for path in ("/".join(parts[:end]) for end in range(1, len(parts) + 1)):
+        is_known = path.removesuffix(".py") in sys.stdlib_module_names or path == "fastlsprof"
+        if is_known or path in _bundle_record(bundle):
+            return Folder("", 0), Folder(path, INSTALLED)
+    return ()
+
+
+@cache
+def _bundle_record(bundle: str) -> frozenset[str]:
+    try:
+        return frozenset(_read_file(f"{bundle}/{BUNDLE_RECORD}").decode().splitlines())
+    except FileNotFoundError:
+        return frozenset()
+
+
+def _recorded_folders(file: str, folders: tuple[Folder, ...], depth: int) -> tuple[Folder, ...]:
+    """*depth* is that of the file's module, whose folder may no longer be on sys.path."""
+    paths = [normal_path(folder.path) for folder in folders]
+    if _is_launcher(file, paths):
+        return (Folder(file, INSTALLED),)
+    depths = [file.count("/", len(path)) for path in paths if is_below(file, path)]
+    for up in range(1, max([depth, *depths]) + 1):
+        root = _parent(file, up)
+        if (up == depth or up in depths) and is_named_for_libraries(root):
+            return (Folder(root, 1),)
+        if unit := _installed_part(file[len(root) + 1 :], _records(root)):
+            return Folder(root, 0), Folder(f"{root}/{unit}", INSTALLED)
+    return ()
+
+
+def _is_launcher(file: str, paths: list[str]) -> bool:
+    """A package's command, which `pip install --user` or `--target` puts among the user's own."""
+    script = "/".join(file.split("/")[-2:])
+    is_command = script.startswith(("bin/", "Scripts/")) and not script.endswith(".py")
+    return is_command and any(script in _records(path) for path in paths)
+
+
+def _installed_part(path: str, records: frozenset[str]) -> str:
+    """The outermost installed package around a file, or else the file if it is installed.
+
+    A folder without __init__.py is a namespace, which the user's modules may share.
+    """
+    if not {path, path.removesuffix("c")} & records:
+        return ""
+    above = (_parent(path, up) for up in range(path.count("/"), 0, -1))
+    return next((folder for folder in above if f"{folder}/__init__.py" in records), path)
+
+
+def _parent(path: str, levels: int) -> str:
+    return "/".join(path.split("/")[:-levels])
+
+
+def _records(root: str) -> frozenset[str]:
+    """The files that installers have put into a folder or a zip file, by their paths in it."""
+    try:
+        status = stat(root)
+        return _read_records(root, S_ISDIR(status.st_mode), status.st_mtime_ns)
+    except (OSError, ValueError, ZipImportError) as error:
+        if isinstance(error, OSError) and error.errno is None:
+            raise  # The system did not raise it: the program's signal handler did, as a timeout.
+        return frozenset()
+
+
+@lru_cache(maxsize=1024)
+def _read_records(root: str, is_folder: bool, _version: int) -> frozenset[str]:
+    read: Callable[[str], bytes]
+    if is_folder:
+        tops = [name for name in listdir(root) if name.endswith(".dist-info")]
+        names = {f"{top}/{name}" for top in tops for name in listdir(f"{root}/{top}")}
+        read = _read_file
+    else:
+        archive = zipimporter(root)
+        listed = archive._get_files() if sys.version_info >= (3, 13) else archive._files  # type: ignore[attr-defined]
+        names, read = set(map(normal_path, listed)), archive.get_data
+    files: list[str] = []
+    for record in (name for name in names if name.endswith(".dist-info/RECORD")):
+        # A project that was installed from a folder on this machine is the user's own.
+        origin = record.removesuffix("RECORD") + "direct_url.json"
+        if origin not in names or b'"dir_info"' not in read(normpath(f"{root}/{origin}")):
+            rows = read(normpath(f"{root}/{record}")).decode("utf-8", "replace").splitlines()
+            files += (row.rsplit(",", 2)[0].strip('"').rpartition("../")[2] for row in rows)
+    return frozenset(files)
+
+
+def _read_file(path: str) -> bytes:
+    with FileIO(path) as file:
+        return file.readall()
