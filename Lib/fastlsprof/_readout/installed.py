@@ -125,10 +125,12 @@ def _parent(path: str, levels: int) -> str:
 
 def _records(root: str) -> frozenset[str]:
     """The files that installers have put into a folder or a zip file, by their paths in it."""
+    if "\0" in root:
+        return frozenset()
     try:
         status = stat(root)
         return _read_records(root, S_ISDIR(status.st_mode), status.st_mtime_ns)
-    except (OSError, ValueError, ZipImportError) as error:
+    except (OSError, UnicodeEncodeError, ZipImportError) as error:
         if isinstance(error, OSError) and error.errno is None:
             raise  # The system did not raise it: the program's signal handler did, as a timeout.
         return frozenset()
