@@ -1,5 +1,6 @@
 """speedscope, collapsed stacks and pprof: their content, their limits, and their real readers."""
 
+import gzip
 import json
 import re
 import shutil
@@ -15,6 +16,7 @@ from fastlsprof._output.exports import collapsed, stacks
 from fastlsprof._output.wording import NO_TREE
 from support.model import recording_of
 from support.recordings_for_files import LEN, MAIN, one_tree, two_threads
+from support.sampled_recordings import sampled
 from support.tagged_recordings import shop
 from support.third_party import asked_for, need, python
 
@@ -109,6 +111,13 @@ def test_gprof2dot_reads_collapsed_stacks(tmp_path):
     two_threads().save(tmp_path / "out.folded")
     graph = python("-m", "gprof2dot", "-f", "collapse", str(tmp_path / "out.folded"))
     assert re.search(r"App\.main\\n96\.55%\\n\(13\.79%\)", graph)  # 7 and 1 of 7.25 seconds
+
+
+def test_pprof_has_no_empty_samples_and_names_the_clock():
+    stack = tuple((Symbol(name, "a.py", 1, name), 2) for name in "abc")
+    data = gzip.decompress(encode(sampled({stack: 5})._data, "pprof"))
+    assert data.count(b"\x1a\x04\x08") == 1  # the label that each sample has
+    assert b"\x32\x04wall" in data
 
 
 def test_pprof_reads_its_format(tmp_path):

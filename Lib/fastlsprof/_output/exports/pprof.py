@@ -26,7 +26,7 @@ def encode(profile: ProfileData) -> bytes:
     def value_type(field: int, kind: str, unit: str) -> bytes:
         return _nested(field, _number(1, string(kind)), _number(2, string(unit)))
 
-    time = "cpu" if info.clock == "cpu" else "time", "nanoseconds"
+    time = info.clock if info.clock in ("cpu", "wall") else "time", "nanoseconds"
     # pprof shows the last sample type by default.
     fields = [value_type(_SAMPLE_TYPE, words.counts, "count"), value_type(_SAMPLE_TYPE, *time)]
     if info.sampled:
@@ -40,7 +40,8 @@ def encode(profile: ProfileData) -> bytes:
             _nested(3, _number(1, string(clean(key))), _number(2, string(clean(value))))
             for key, value in ({"thread": track.name} | dict(track.id.tags)).items()
         ]
-        for stack in stacks:
+        # A path that only leads to others needs no sample, and stores limit the number of those.
+        for stack in (stack for stack in stacks if stack.times_seen or stack.nanoseconds):
             locations = _nested(1, *[ids[frame] for frame in reversed(stack.frames)])
             values = _nested(2, _varint(stack.times_seen), _varint(stack.nanoseconds))
             fields.append(_nested(_SAMPLE, locations, values, *labels))
