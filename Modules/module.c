@@ -141,7 +141,14 @@ core_free(void *module)
     Py_CLEAR(state->disable_label);
 }
 
+static PyObject *
+core_recursion_depth(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return PyLong_FromLong(recursion_depth());
+}
+
 static PyMethodDef core_methods[] = {
+    {"recursion_depth", core_recursion_depth, METH_NOARGS, NULL},
     {"thread_name", core_thread_name, METH_NOARGS, NULL},
     {"slow_events", core_slow_events, METH_NOARGS,
      PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},

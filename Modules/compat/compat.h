@@ -177,6 +177,18 @@ thread_state_is_tracing(const PyThreadState *tstate)
     return tstate->tracing != 0;
 }
 
+/* How many levels of the calling thread count against its recursion limit. */
+static inline int
+recursion_depth(void)
+{
+    const PyThreadState *tstate = PyThreadState_Get();
+#if PY_VERSION_HEX >= 0x030C0000
+    return tstate->py_recursion_limit - tstate->py_recursion_remaining;
+#else
+    return tstate->recursion_limit - tstate->recursion_remaining;
+#endif
+}
+
 /* Moves the calling thread's recursion limit, for a while. */
 static inline void
 allow_more_frames(int count)

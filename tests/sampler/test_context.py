@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import sys
 import threading
 import time
 import types
@@ -23,7 +24,7 @@ from support.sampled import (
     two,
 )
 from support.systems import needs_proc
-from support.third_party import need
+from support.third_party import need, python
 
 pytestmark = needs_sampling
 
@@ -305,3 +306,41 @@ def test_one_thread_serves_all_then_ends_and_survives_a_fork():
 def test_refusals(option):
     with pytest.raises(ValueError, match="context=True cannot be combined"):
         fastlsprof.Sampler(context=True, **option)
+
+
+GREENLET_ON_A_THREAD = """
+import _thread, threading, greenlet, fastlsprof
+from fastlsprof._recorders import tasks
+
+tasks._IS_FREE_THREADED, asked, getcurrent = True, [], greenlet.getcurrent
+greenlet.getcurrent = lambda: asked.append(1) or getcurrent()
+
+def record():
+    for recorder in fastlsprof.Sampler(context=True), fastlsprof.Scopes():
+        with recorder, fastlsprof.scope("work"):
+            print(bool(asked))
+        asked.clear()
+
+def body():
+    record()
+    greenlet.greenlet(record).switch()
+    done.set()
+    threading.Event().wait()  # A thread that has used greenlet may crash as it ends.
+
+done = threading.Event()
+{start}
+done.wait()
+"""
+
+
+@pytest.mark.skipif(
+    sys.version_info < (3, 13), reason="only for versions that can be free-threaded"
+)
+@pytest.mark.parametrize(
+    "start",
+    ["threading.Thread(target=body, daemon=True).start()", "_thread.start_new_thread(body, ())"],
+)
+def test_without_the_gil_only_a_thread_that_uses_greenlet_is_asked_about(start):
+    need("greenlet")
+    source = GREENLET_ON_A_THREAD.format(start=start)
+    assert python("-c", source).split() == ["False", "False", "True", "True"]

@@ -2,9 +2,14 @@
 
 import sys
 
+from fastlsprof._core import recursion_depth
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any
+
+_IS_FREE_THREADED = "free-threading" in sys.version
 
 
 class Task:
@@ -44,4 +49,33 @@ def current_task() -> Task:
 def current_greenlet() -> "Any":
     """None unless the program uses greenlets."""
     greenlet: Any = sys.modules.get("greenlet")
-    return greenlet.getcurrent() if hasattr(greenlet, "getcurrent") else None
+    return greenlet.getcurrent() if hasattr(greenlet, "getcurrent") and _may_ask() else None
+
+
+def _may_ask() -> bool:
+    """To ask greenlet anything gives the thread state there, which on a free-threaded build can
+    crash as the thread ends (greenlet 3.5). So there the thread must be the main one, or have that
+    state already.
+    """
+    return not _IS_FREE_THREADED or _is_main_thread() or _has_hub() or _is_in_child_greenlet()
+
+
+def _is_main_thread() -> bool:
+    threading: Any = sys.modules.get("threading")
+    main = getattr(threading, "_main_thread", None)
+    return main is None or bool(main.native_id == threading.get_native_id())
+
+
+def _has_hub() -> bool:
+    """gevent keeps each thread's hub in a plain thread-local."""
+    find = getattr(sys.modules.get("gevent._hub_local"), "get_hub_if_exists", None)
+    return find is not None and find() is not None
+
+
+def _is_in_child_greenlet() -> bool:
+    """A new greenlet inherits the recursion depth of the one that starts it, but not the frames."""
+    unexplained = recursion_depth()
+    frame: FrameType | None = sys._getframe()
+    while frame is not None:
+        unexplained, frame = unexplained - 1, frame.f_back
+    return unexplained > 0
