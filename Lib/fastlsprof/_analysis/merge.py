@@ -83,6 +83,7 @@ def merge(profiles: Sequence[ProfileData]) -> ProfileData:
         started=started,
         duration=max((info.started - started + info.duration for info in dated), default=0.0),
         threshold=max((i.threshold for i in infos if i.threshold is not None), default=None),
+        latency=sum(info.latency for info in infos) if all(i.latency for i in infos) else 0.0,
     )
     return ProfileData(tracks, info, timeline=timeline)
 

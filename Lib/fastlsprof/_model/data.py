@@ -97,6 +97,7 @@ class Info(NamedTuple):
     started: float = 0.0  # in seconds since the epoch, or 0 if that is not known
     duration: float = 0.0  # the seconds from then to the end of the recording
     threshold: float | None = None  # The timeline has every call longer than this; None if none.
+    latency: float = 0.0  # of the request, or of all that were added up; 0 for other profiles
 
     @property
     def sampled(self) -> bool:

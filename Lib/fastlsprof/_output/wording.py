@@ -7,7 +7,6 @@ from fastlsprof._model.data import ALL_IDLE, SCOPES, TICKS, Info, ProfileData
 from fastlsprof._model.metrics import BYTES, TIME, Metric
 from fastlsprof._model.names import clean
 from fastlsprof._model.symbols import OVERHEAD
-from fastlsprof._model.tables import FunctionTable
 
 ESTIMATE = "~"
 ESTIMATES = (
@@ -43,10 +42,20 @@ class Wording(NamedTuple):
         return f"no {'scopes' if self.row == 'scope' else self.counts} were recorded"
 
 
-def program_time(functions: FunctionTable) -> float:
-    """What every share is a share of: all self time, except for the cost of recording."""
+def overlaps(profile: ProfileData) -> bool:
+    """Whether it is of a request whose threads or tasks add up to more than its latency."""
+    return 0 < profile.info.latency < profile.total_time and len(profile.threads) > 1
+
+
+def program_time(profile: ProfileData) -> float:
+    """What every share is a share of: all self time, except for the cost of recording.
+
+    Where a request waits for its own thread, that would count twice, so its latency is the limit.
+    """
+    functions = profile.whole.functions
     rows = zip(functions.symbol, functions.self_time, strict=True)
-    return sum(time for symbol, time in rows if symbol != OVERHEAD)
+    total = sum(time for symbol, time in rows if symbol != OVERHEAD)
+    return min(total, profile.info.latency) if overlaps(profile) else total
 
 
 def why_no_tree(info: Info) -> str:

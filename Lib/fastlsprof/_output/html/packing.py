@@ -41,6 +41,7 @@ from fastlsprof._output.wording import (
     ESTIMATE,
     ESTIMATES,
     notes_of,
+    overlaps,
     program_time,
     why_no_tree,
     wording_of,
@@ -177,7 +178,7 @@ def _parts(
         fair_share(map(_line_count, tracks), rows),
     )
     return [
-        _track(part.whole, limits, symbols)
+        _track(part, limits, symbols)
         | {"layers": _layers(part, schema, min(rows // len(parts), LAYER_ROWS))}
         for part in parts
     ]
@@ -233,7 +234,9 @@ def _layers(profile: ProfileData, schema: SchemaLike, limit: int) -> dict[str, o
     }
 
 
-def _track(track: Track, limits: Limits, symbols: SymbolNumbers) -> dict[str, object]:
+def _track(part: ProfileData, limits: Limits, symbols: SymbolNumbers) -> dict[str, object]:
+    track = part.whole
+
     @cache
     def number(row: int) -> int:
         return symbols.number(track.functions.symbol[row]) if row >= 0 else row
@@ -246,7 +249,8 @@ def _track(track: Track, limits: Limits, symbols: SymbolNumbers) -> dict[str, ob
     return {
         "name": clean(track.name),
         "time": _finite(sum(functions.self_time)),
-        "programTime": _finite(program_time(functions)),
+        **({"latency": part.info.latency} if overlaps(part) else {}),
+        "programTime": _finite(program_time(part)),
         "count": count_of(track),
         "sizes": {
             "functions": len(functions.symbol),

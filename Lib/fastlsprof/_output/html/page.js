@@ -26,7 +26,8 @@ async function showTrack() {
   const rows = plural(track.sizes.functions - track.sizes.overhead, row);
   let facts = ` · ${counted(track.count)} · ${rows}`;
   if (basis && !empty) facts += ` · ${basis}`;
-  byId("totals").replaceChildren(element("b", "", formatTime(track.time)), clock + facts);
+  const time = formatTime(track.latency ?? track.time);
+  byId("totals").replaceChildren(element("b", "", time), clock + facts);
   const notes = [...DATA.notes, ...pruningNotes(track)];
   byId("notes").replaceChildren(...notes.map((note) => element("li", "", note)));
   showMessage(empty ? `This profile is empty: nothing was recorded. ${advice}`.trim() : "");

@@ -33,7 +33,8 @@ MAGIC = b"fastlsprof\r\n"
 _ID = {"thread": TEXT, "task": TEXT, "process": TEXT, "pid": INT}
 COLUMNS = {
     "info": {"kind": TEXT, "title": TEXT, "clock": TEXT, "interval": FLOAT, "by_line": INT}
-    | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT, "threshold": FLOAT},
+    | {"schema": TEXT, "unit": TEXT, "started": FLOAT, "duration": FLOAT, "threshold": FLOAT}
+    | {"latency": FLOAT},
     "notes": {"code": TEXT, "text": TEXT, "number": INT, "part": FLOAT, "whole": FLOAT},
     "note_names": {"note": INT, "name": TEXT, "count": INT},
     "folders": {"path": TEXT, "library": INT},
@@ -91,7 +92,8 @@ def append(pstats: bytes, profile: ProfileData) -> bytes:
         if id.tags:
             write_tuples("tags", id.tags)
 
-    write("info", {k: [value] for k, value in profile.info._asdict().items() if value is not None})
+    info = profile.info._asdict() | {"latency": profile.info.latency or None}
+    write("info", {key: [value] for key, value in info.items() if value is not None})
     for name, row in _OF_THE_INFO.items():
         if listed := getattr(profile.info, name):
             write_rows(name, row, listed)

@@ -26,7 +26,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     labels = labels_for(functions.symbol, profile.info.folders)
     rows, rest = shown_rows(functions, labels, order, limit)
     own, total = amounts(profile.info)
-    overhead, whole = overhead_row(functions.symbol), program_time(functions)
+    overhead, whole = overhead_row(functions.symbol), program_time(profile)
 
     def rank(column: str, otherwise: int) -> int:
         return 0 if column == order else otherwise

@@ -7,7 +7,14 @@ from fastlsprof._model.names import clean
 from fastlsprof._model.symbols import OVERHEAD
 from fastlsprof._model.tracks import count_of
 from fastlsprof._os.terminal import BOLD, PLAIN, YELLOW, Style
-from fastlsprof._output.wording import ESTIMATES, about_timeline, amounts, counted, wording_of
+from fastlsprof._output.wording import (
+    ESTIMATES,
+    about_timeline,
+    amounts,
+    counted,
+    overlaps,
+    wording_of,
+)
 
 NAMED_THREADS = 8
 
@@ -20,7 +27,8 @@ def totals(profile: ProfileData) -> str:
     rows = counted(sum(symbol != OVERHEAD for symbol in whole.functions.symbol), words.row)
     amount, _ = amounts(profile.info)
     kind = words.kind and f" of {words.kind}"
-    return f"{amount(profile.total_time)}{kind} in {count} of {rows}"
+    time = profile.info.latency if overlaps(profile) else profile.total_time
+    return f"{amount(time)}{kind} in {count} of {rows}"
 
 
 def _basis(profile: ProfileData, style: Style) -> Iterator[str]:
@@ -60,4 +68,5 @@ def _threads(profile: ProfileData) -> str:
     names = [f"{clean(name)} ({amount(times[name])})" for name in busiest]
     if len(times) > len(busiest):
         names.append(f"and {len(times) - len(busiest):,} more")
-    return f"{len(times):,} threads, added up: {', '.join(names)}"
+    how = "at once, so shares are of the latency" if overlaps(profile) else "added up"
+    return f"{len(times):,} threads, {how}: {', '.join(names)}"

@@ -48,7 +48,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         return
     modules = counted(sum(map(is_module, symbols)), "Python module")
     seen = f"{wording_of(profile.info).counts} in " if sampled else ""
-    time = with_share(tree.total_time[0], program_time(functions))
+    time = with_share(tree.total_time[0], program_time(profile))
     yield from style.prose(f"Imports took {time}, with {seen}{modules}.")
     if folded:
         yield from style.prose(FOLDED, YELLOW)

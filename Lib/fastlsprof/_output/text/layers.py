@@ -38,7 +38,7 @@ def lines(
         every.sort(key=lambda row: -getattr(row, f"{order}_time"))
     elif order == "name":
         every.sort()
-    shown, whole = every[:limit], program_time(profile.whole.functions)
+    shown, whole = every[:limit], program_time(profile)
     rows, no_share = shown + overhead, [None] * len(overhead)
     table = Layout(
         [

@@ -88,8 +88,8 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
     if not values:
         yield from style.prose("None of the functions that ran has lines.", YELLOW)
         return
-    labels, whole = labels_for(functions.symbol, profile.info.folders), program_time(functions)
-    shown, left_out = _functions_to_list(track, list(values), labels, order, limit)
+    labels, whole = labels_for(functions.symbol, profile.info.folders), program_time(profile)
+    shown, left_out = _functions_to_list(profile, list(values), labels, order, limit)
     sources = Sources(profile.info)
 
     def name_of(row: int) -> str:
@@ -150,10 +150,15 @@ def _lines_of_functions(track: Track) -> dict[int, dict[int, Line]]:
 
 
 def _functions_to_list(
-    track: Track, candidates: list[int], labels: Sequence[Label], order: str, limit: int | None
+    profile: ProfileData,
+    candidates: list[int],
+    labels: Sequence[Label],
+    order: str,
+    limit: int | None,
 ) -> tuple[list[int], str]:
     """The functions to list, and a sentence on the rest."""
-    functions, whole = track.functions, program_time(track.functions)
+    track = profile.whole
+    functions, whole = track.functions, program_time(profile)
     own_times = _self_times_with_libraries(track, candidates)
     times = functions.total_time if order == "total" else own_times
     rows = sorted(candidates, key=lambda row: (labels[row].name.casefold(), labels[row]))

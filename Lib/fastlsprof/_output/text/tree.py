@@ -11,7 +11,14 @@ from fastlsprof._model.symbols import TRUNCATED_SYMBOL, overhead_row
 from fastlsprof._model.tables import TRUNCATED, TreeTable
 from fastlsprof._model.trees import calling_lines, children_of
 from fastlsprof._os.terminal import Style
-from fastlsprof._output.wording import counted, duration, why_no_tree, wording_of
+from fastlsprof._output.wording import (
+    counted,
+    duration,
+    overlaps,
+    program_time,
+    why_no_tree,
+    wording_of,
+)
 
 from .heading import heading
 from .table import RECURSIVE, Column, Layout, percent_column
@@ -149,6 +156,8 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         return
     labels = labels_for(functions.symbol, profile.info.folders)
     outline = Outline(tree, limit, overhead_row(functions.symbol))
+    if overlaps(profile):
+        outline.whole = program_time(profile)
     key = _source_order(profile) if order == "source" else None
     words = wording_of(profile.info)
     yield from draw(outline, labels, style, words.subject, counts=words.counts, key=key)
