@@ -15,7 +15,9 @@ import pytest
 
 import fastlsprof
 from fastlsprof import Continuous, Profile, Scopes, scope
-from fastlsprof._run.periods import Pattern
+from fastlsprof._run.period_files import Pattern
+from fastlsprof._run.periods import PERIODS_OF_GRACE, Periods
+from fastlsprof._run.run import PERIOD
 from support import PATIENCE
 from support.command_line import Folder
 from support.sampled import needs_sampling
@@ -216,7 +218,7 @@ def test_a_fork_does_not_wait_for_ever_for_an_output_that_waits_for_it(folder):
 
 
 @pytest.mark.parametrize("error", ["OSError('full')", "SystemExit('full')"])
-def test_a_failing_output_is_reported_once_and_recording_goes_on(folder, error):
+def test_a_failing_output_is_reported_and_recording_goes_on(folder, error):
     source = f"""
         seen = []
         def output(period):
@@ -227,7 +229,99 @@ def test_a_failing_output_is_reported_once_and_recording_goes_on(folder, error):
     """
     status, _, errors = run(folder, source)
     assert status == 0
-    assert re.fullmatch(r"fastlsprof: a period's profile was lost: \w+: full .*\n", errors)
+    first, last = errors.splitlines()
+    assert first.endswith(": full (recording goes on; 1 to be tried again, 0 lost so far)")
+    assert re.fullmatch(
+        r"fastlsprof: the profiles of \d+ of the periods were lost: \w+: full", last
+    )
+
+
+def hand_over(count, fails):
+    """Run that many periods, each with a scope named by its number. Returns those that arrive."""
+    arrived = []
+
+    def output(period):
+        (name,) = {s.name for s in period.whole.functions.symbol if s.name.isdigit()}
+        if fails(int(name), now):
+            raise OSError("down")
+        arrived.append(int(name))
+
+    sink = Periods(output)
+    sink.open()
+    with Scopes() as recorder:
+        for now in range(count):
+            with scope(str(now)):
+                pass
+            sink.write(recorder, PERIOD if now < count - 1 else "orderly")
+    return arrived, sink.lost
+
+
+def test_an_outage_loses_only_the_periods_that_it_outlasts(capfd):
+    assert hand_over(20, lambda _, now: now < PERIODS_OF_GRACE) == ([*range(20)], 0)
+    assert "were lost" not in capfd.readouterr().err
+    assert hand_over(20, lambda _, now: now < PERIODS_OF_GRACE + 3) == ([*range(3, 20)], 3)
+    assert capfd.readouterr().err.endswith("3 of the periods were lost: OSError: down\n")
+
+
+@pytest.mark.parametrize("count", [5, 30])
+def test_a_period_that_is_always_refused_costs_no_other(count):
+    assert hand_over(count, lambda period, _: period == 1) == ([0, *range(2, count)], 1)
+
+
+def test_keep_counts_the_files_of_all_processes_and_spares_others(tmp_path):
+    others = {"p.1-notes.prof", "px1-19700101T000000.000Z.prof", "p.1-19700101T000000.000Z.prof~"}
+    for name in *others, "p.9-19700101T000001.000Z.prof", "p.1-19700101T000002.000Z.prof":
+        (tmp_path / name).touch()
+    with Continuous(Scopes(), 1000, tmp_path / "p.{pid}-{time}.prof", keep=2), scope("step"):
+        pass
+    (new,) = set(os.listdir(tmp_path)) - others - {"p.1-19700101T000002.000Z.prof"}
+    assert len(os.listdir(tmp_path)) == len(others) + 2
+    assert WINDOWS or (tmp_path / new).stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("output", "keep"), [("{time}", 0), (print, 1)])
+def test_a_bad_keep_is_refused(output, keep):
+    with pytest.raises(ValueError, match=r"^keep "):
+        Continuous(Profile(), 1, output, keep=keep)
+
+
+FILES = "-op-{pid}-{time}.prof"
+
+
+def test_a_period_in_which_the_focus_did_not_run_is_empty(folder):
+    source = """
+        def wanted(): pass
+        wanted()
+        until(files)
+        step()
+    """
+    assert run(folder, source, "--every=0.02", FILES, "--focus=wanted") == (0, "", "")
+    assert {f.name for each in periods(folder) for f in each.functions} == {"wanted"}
+
+
+def test_a_focus_that_never_ran_is_reported_at_the_end(folder):
+    warning = "fastlsprof: warning: no profile was written, as --focus 'absent' matched nothing\n"
+    assert run(folder, "step()", "--every=1000", FILES, "--focus=absent") == (0, "", warning)
+    assert not periods(folder)
+
+
+def test_the_periods_of_subprocesses_name_their_processes(folder):
+    folder.write("pass", "helper.py")
+    source = "import subprocess; subprocess.run([sys.executable, 'helper.py'])"
+    assert run(folder, source, "--every=1000", FILES, "--subprocesses") == (0, "", "")
+    whole = fastlsprof.load(*folder.path.glob("p-*"))
+    assert {track.id.process for track in whole._data.tracks} == {"MainProcess", "helper.py"}
+
+
+@pytest.mark.parametrize("workers", [[], ["-n1"]])
+def test_pytest_says_that_periods_were_written(folder, workers):
+    if workers:
+        need("xdist")
+    folder.write("def test(): pass", "test_it.py")
+    options = "--fastlsprof-options=--every=1000", "--fastlsprof=p-{pid}-{time}.prof"
+    status, output, _ = folder.python("-m", "pytest", *options, *workers, "test_it.py")
+    assert (status, len(periods(folder))) == (0, 1)
+    assert "1 profile written to " in output
 
 
 @needs_fork

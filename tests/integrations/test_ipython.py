@@ -137,6 +137,7 @@ def test_it_takes_the_options_of_the_command_line(cells, folder):
     for path in folder.path / "both.prof", *folder.path.glob("period-*.prof"):
         assert {f.name: f.calls for f in fastlsprof.load(path).functions}["square"] == 1
     assert len(list(folder.path.glob("period-*.prof"))) == 1
+    assert "1 profile written to " in cells["periods"]["text"]
     assert "in_child" in cells["children"]["text"]
     assert cells["environment"]["value"] is None
 

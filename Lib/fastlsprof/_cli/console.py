@@ -93,7 +93,7 @@ class StreamConsole(Console):
             return errno.EPIPE if error.errno == _READER_GONE else self._fail(name, error)
         return 0
 
-    def _confirm(self) -> None:
+    def confirm(self, message: str) -> None:
         """Standard output is the program's."""
 
     def _fail(self, name: str, error: OSError) -> int:

@@ -43,7 +43,7 @@ class Console:
             write_atomically(self._path, content)
         except OSError as error:
             return self._fail(self._name, error)
-        self._confirm()
+        self.confirm(f"Profile written to {self._name}.")
         return 0
 
     def warn(self, warning: str) -> None:
@@ -57,8 +57,9 @@ class Console:
         """Do work that may take long."""
         return work()
 
-    def _confirm(self) -> None:
-        self.show(f"Profile written to {self._name}.\n")
+    def confirm(self, message: str) -> None:
+        """Say what was written."""
+        self.show(f"{message}\n")
 
     def _fail(self, name: str, error: OSError) -> int:
         self.complain(f"cannot write {name}: {error.strerror}")

@@ -1,23 +1,28 @@
-"""Recording in periods: Continuous and --every, and the file that each period gets."""
+"""Recording in periods: Continuous and --every."""
 
-import itertools
+import math
 import os
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._os.files import AnyPath, check_writable
+from fastlsprof._os.files import AnyPath
 from fastlsprof._os.modules import load
 from fastlsprof._output import OUTPUTS, encode, format_for
 from fastlsprof._recording import Recording
 
-from .run import AnyRecorder, Run, Sink, profile_of
+from .period_files import Pattern
+from .run import PERIOD, SIGNAL, AnyRecorder, Run, Sink, profile_of
 
 if TYPE_CHECKING:
     from .config import Config
     from .console import Console
+
+PERIODS_OF_GRACE = 10  # for which a period whose output failed is kept, and so the most that wait
+QUIET_SECONDS = 60.0
 
 
 class Continuous:
@@ -26,24 +31,37 @@ class Continuous:
     every: the seconds in a period.
     output: a path with {time}, and maybe {pid}, in its file name, whose suffix picks the format.
         Or a function, which is called with each period's Recording, on a thread of its own.
+    keep: how many of the newest files that fit the path stay, whichever process wrote them.
     """
 
     __module__ = "fastlsprof"
 
     def __init__(
-        self, recorder: AnyRecorder, every: float, output: AnyPath | Callable[[Recording], object]
+        self,
+        recorder: AnyRecorder,
+        every: float,
+        output: AnyPath | Callable[[Recording], object],
+        *,
+        keep: int | None = None,
     ) -> None:
         if isinstance(recorder, type) or not hasattr(recorder, "recording"):
             raise TypeError(f"recorder must be a Sampler, a Profile or a Scopes, not {recorder!r}")
         if callable(output):
+            if keep is not None:
+                raise ValueError("keep needs a path as the output, not a function")
             sink = Periods(lambda period: output(Recording(period)))
         else:
-            pattern, format = Pattern(output), format_for(output)
+            pattern, format = Pattern(output, keep), format_for(output)
             load(OUTPUTS[format].module)
             sink = Periods(
                 lambda period: pattern.write(period.info.started, encode(period, format))
             )
-        self._run = Run(recorder, sink, every=float(every))
+        self._sink, self._run = sink, Run(recorder, sink, every=float(every))
+
+    @property
+    def lost(self) -> int:
+        """How many periods this process has given up on since start()."""
+        return self._sink.lost
 
     def start(self) -> None:
         """Enable the recorder, and begin the first period."""
@@ -70,98 +88,136 @@ class Continuous:
 
 
 class Periods(Sink):
-    """Empties the recorder at each trigger, and calls *output* unless nothing was recorded."""
+    """Empties the recorder at each trigger, and calls *output* unless nothing was recorded.
+
+    A period whose output fails is tried again at later triggers, and the newer ones wait behind it.
+    """
 
     def __init__(self, output: Callable[[ProfileData], object]) -> None:
-        self._output, self._has_failed = output, False
+        self._output, self.lost = output, 0
 
     def open(self) -> None:
-        self._since, self._has_failed = time.time(), False
+        self._since, self._triggers = time.time(), 0
+        self._waiting = deque[tuple[int, ProfileData]]()  # each with the trigger that is its last
+        self.lost, self._problem, self._reported_at = 0, "", -math.inf
 
     def write(self, recorder: AnyRecorder, trigger: str) -> int:
+        is_last, lost_before = trigger not in (PERIOD, SIGNAL), self.lost
+        self._triggers += 1
         try:
             since, self._since = self._since, time.time()
             profile = profile_of(recorder, clear=True)
-            if profile.tracks:
-                self._output(profile.replace(started=since, duration=max(self._since - since, 0.0)))
-        except BaseException as error:  # not even sys.exit() in the output may end the thread
-            self.failed(error)
+            profile = profile.replace(started=since, duration=max(self._since - since, 0.0))
+            if profile.tracks and (period := self._prepare(profile)):
+                self._waiting.append((self._triggers + PERIODS_OF_GRACE, period))
+        except BaseException as error:
+            self.lost += 1
+            self._problem = _described(error)
+        self._hand_over(is_last)
+        if is_last and self.lost:
+            _say(f"the profiles of {self.lost:,} of the periods were lost: {self._problem}")
+        elif self._waiting or self.lost > lost_before:
+            self._report_now_and_then()
         return 0
 
     def failed(self, error: BaseException) -> None:
-        if not self._has_failed:
-            self._has_failed = True
-            with suppress(Exception):  # Not sys.stderr, whose lock a fork might copy while held.
-                text = (
-                    f"fastlsprof: a period's profile was lost: {type(error).__name__}: {error}"
-                    " (recording goes on, and this is reported only once)\n"
-                )
-                os.write(2, text.encode(errors="backslashreplace"))
+        _say(f"a forked process is not recorded: {_described(error)}")
 
     def for_fork(self) -> Self:
         return self
 
+    def _prepare(self, period: ProfileData) -> ProfileData | None:
+        """What the output gets, if anything."""
+        return period
 
-def in_files(config: "Config", title: str, console: "Console | None" = None) -> Periods:
-    """The sink for --every. Only this process prints a view, and only if it has a *console*."""
-    pattern, pid = Pattern(config.path or ""), os.getpid()
+    def _hand_over(self, is_last: bool) -> None:
+        """Until the end, one failure is enough for a trigger, as each may be a long timeout."""
+        while self._waiting:
+            last_chance, period = self._waiting[0]
+            try:
+                self._output(period)
+            except BaseException as error:  # not even sys.exit() in the output may end the thread
+                self._problem = _described(error)
+                if not is_last and self._triggers < last_chance:
+                    return
+                self.lost += 1
+                self._waiting.popleft()
+                if not is_last:
+                    return
+            else:
+                self._waiting.popleft()
 
-    def output(period: ProfileData) -> None:
-        profile = config.trim(period).replace(title=title)
-        pattern.write(period.info.started, config.encode(profile))
-        if console and config.view and os.getpid() == pid:
-            console.show(config.render(profile, console.stream))
-
-    return Periods(output)
-
-
-class Pattern:
-    """A path whose file name holds {time}, and maybe {pid}. Raises ValueError for a bad one."""
-
-    def __init__(self, pattern: AnyPath) -> None:
-        text = os.fsdecode(pattern)
-        folder, self._name = os.path.split(text)
-        if "{time}" not in self._name:
-            raise ValueError(
-                f"the file name in {text!r} needs {{time}}, or each period would overwrite the last"
+    def _report_now_and_then(self) -> None:
+        if time.monotonic() - self._reported_at >= QUIET_SECONDS:
+            self._reported_at = time.monotonic()
+            _say(
+                f"a period's profile could not be written: {self._problem} (recording goes on;"
+                f" {len(self._waiting)} to be tried again, {self.lost:,} lost so far)"
             )
-        if {"{", "}"} & set(folder + self._name.replace("{time}", "").replace("{pid}", "")):
-            raise ValueError(f"{text!r} may hold only {{time}} and {{pid}}, in the file name")
-        try:
-            self._folder = os.path.realpath(folder)  # The program may change directory.
-            check_writable(self._paths(0)[1])
-        except OSError as error:
-            raise ValueError(f"cannot write {text!r}: {error.strerror}") from None
-
-    def write(self, started: float, content: bytes) -> None:
-        """Make a whole new file. If its name is taken, it gets the next millisecond's."""
-        for milliseconds in itertools.count(int(started * 1000)):
-            if _create(*self._paths(milliseconds), content):
-                return
-
-    def _paths(self, milliseconds: int) -> tuple[str, str]:
-        """The file, and its hidden draft."""
-        seconds, fraction = divmod(milliseconds, 1000)
-        stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(seconds))}.{fraction:03}Z"
-        name = self._name.format(time=stamp, pid=os.getpid())
-        return os.path.join(self._folder, name), os.path.join(self._folder, f".{name}.tmp")
 
 
-def _create(path: str, draft: str, content: bytes) -> bool:
-    """Only one process can make the draft, and so only one can claim the name."""
+class PeriodsInFiles(Periods):
+    """The sink for --every. Only this process uses the *console*, and not its forks.
+
+    in_process: names the process of a profile's tracks.
+    """
+
+    def __init__(
+        self,
+        config: "Config",
+        title: str,
+        console: "Console | None" = None,
+        in_process: Callable[[ProfileData], ProfileData] | None = None,
+    ) -> None:
+        super().__init__(self._save)
+        self._config, self._title, self._in_process = config, title, in_process
+        self._console, self._pid = console, os.getpid()
+        self._pattern, self._began = Pattern(config.path or ""), time.time()
+        self._has_missed_focus = False
+
+    def write(self, recorder: AnyRecorder, trigger: str) -> int:
+        super().write(recorder, trigger)
+        if trigger not in (PERIOD, SIGNAL):
+            with suppress(Exception):  # The program may have done anything to the streams.
+                self.conclude()
+        return 0
+
+    def conclude(self) -> None:
+        """Say what came of the run. The folder tells, as other processes may have written too."""
+        if self._console is None or os.getpid() != self._pid:
+            return
+        if count := self._pattern.count_since(self._began):
+            files = "1 profile" if count == 1 else f"{count:,} profiles"
+            self._console.confirm(f"{files} written to {self._config.path!r}.")
+        elif self._has_missed_focus and not self.lost:
+            focus = self._config.values["focus"]
+            self._console.warn(f"no profile was written, as --focus {focus!r} matched nothing")
+        else:
+            self._console.confirm("No profile was written.")
+
+    def _prepare(self, period: ProfileData) -> ProfileData | None:
+        period = self._config.trim(period).replace(title=self._title)
+        if any(note.code == "unfocused" for note in period.info.notes):
+            self._has_missed_focus = True
+            return None
+        return self._in_process(period) if self._in_process else period
+
+    def _save(self, period: ProfileData) -> None:
+        self._pattern.write(period.info.started, self._config.encode(period))
+        if self._console and self._config.view and os.getpid() == self._pid:
+            try:
+                self._console.show(self._config.render(period, self._console.stream))
+            except Exception as error:  # A second try would write a second file.
+                _say(f"a period's view could not be shown: {_described(error)}")
+
+
+def _described(error: BaseException) -> str:
     try:
-        file = open(draft, "xb")  # noqa: SIM115
-    except FileExistsError:
-        return False
-    try:
-        with file:
-            file.write(content)
-        if not os.path.lexists(path):
-            os.rename(draft, path)
-            return True
-    except BaseException:
-        with suppress(OSError):
-            os.unlink(draft)
-        raise
-    os.unlink(draft)
-    return False
+        return f"{type(error).__name__}: {error}"
+    except Exception:
+        return type(error).__name__
+
+
+def _say(text: str) -> None:
+    with suppress(Exception):  # Not sys.stderr, whose lock a fork might copy while held.
+        os.write(2, f"fastlsprof: {text}\n".encode(errors="backslashreplace"))

@@ -31,9 +31,10 @@ class Report(Sink):
     def __init__(self, config: Config, console: Console, title: str) -> None:
         self.config, self.console, self._title = config, console, title
         self._children = children.Children(config) if config.subprocesses else None
-        self._periods = (
-            periods.in_files(config, title, console) if config.every is not None else None
-        )
+        self._periods = None
+        if config.every is not None:
+            in_process = self._children.in_this_process if self._children else None
+            self._periods = periods.PeriodsInFiles(config, title, console, in_process)
 
     def new_run(self, recorder: AnyRecorder, *, is_guarded: bool = True) -> Run:
         config = self.config

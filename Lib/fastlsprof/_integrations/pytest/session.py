@@ -108,7 +108,9 @@ class ProfiledSession(Report):
         elif self._from_workers:
             profile = merge([trailer.decode(data) for data in self._from_workers])
             self.publish(self.config.trim(profile), ORDERLY)
-        elif not self.config.every:
+        elif self._periods:  # xdist's workers wrote the files
+            self._periods.conclude()
+        else:
             self.console.show("No test was profiled.\n")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:

@@ -18,6 +18,7 @@ from .spool import Spool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from fastlsprof._model.data import ProfileData
     from fastlsprof._os.modules import PrivateImports
     from fastlsprof._run import periods
     from fastlsprof._run.run import AnyRecorder
@@ -44,7 +45,7 @@ def prepare(folder: str, imports: PrivateImports) -> Run | None:
     warn_children_before_kills(spool)
     if config.every is None:
         return Run(config.new_recorder(), ChildSink(spool, imports))
-    sink = periods.in_files(config.prepare(), _program_name())
+    sink = periods.PeriodsInFiles(config.prepare(), _program_name(), in_process=in_child_process)
     return Run(config.new_recorder(), sink, every=config.every)
 
 
@@ -59,6 +60,10 @@ def start(run: Run) -> None:
         run.recorder.enable()
     except Exception:
         run.finish()  # Most likely the first process has ended. The child runs on.
+
+
+def in_child_process(profile: ProfileData) -> ProfileData:
+    return profile.in_process(_worker_name() or _program_name(), os.getpid())
 
 
 class ChildSink(Sink):
@@ -79,8 +84,7 @@ class ChildSink(Sink):
             profile = (
                 self._imports.call(profile_of, recorder) if self._imports else profile_of(recorder)
             )
-            name = _worker_name() or _program_name()
-            self._spool.hand_in(self._ticket, profile.in_process(name, os.getpid()))
+            self._spool.hand_in(self._ticket, in_child_process(profile))
         except Exception as error:  # The child's output is not ours to write to.
             self._spool.excuse(self._ticket, getattr(error, "strerror", "") or type(error).__name__)
             return 1

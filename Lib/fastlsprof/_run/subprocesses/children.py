@@ -9,7 +9,7 @@ from fastlsprof._os.modules import PrivateImports
 from fastlsprof._run.config import Config
 from fastlsprof._run.run import Sink
 
-from .child import FIRST_PROCESS, ChildSink, warn_children_before_kills
+from .child import FIRST_PROCESS, ChildSink, in_child_process, warn_children_before_kills
 from .spool import Missing, Spool
 
 SPOOL_VARIABLE = "FASTLSPROF_SPOOL"  # read by sitecustomize.py
@@ -26,6 +26,7 @@ class Children:
     def __init__(self, config: Config) -> None:
         self._options = config.for_another_process(), config.front_end
         self._environment: dict[str, str | None] = {}
+        self._pid = os.getpid()
 
     def open(self) -> None:
         """Raises ValueError if there is no folder for the spool."""
@@ -42,6 +43,10 @@ class Children:
 
     def new_sink(self) -> Sink:
         return ChildSink(self._spool, self.imports)
+
+    def in_this_process(self, profile: ProfileData) -> ProfileData:
+        is_first = os.getpid() == self._pid
+        return profile.in_process(FIRST_PROCESS) if is_first else in_child_process(profile)
 
     def added_to(self, own: ProfileData, *, has_ended: bool) -> ProfileData:
         """This process's profile, and those of all the children that have ended."""
