@@ -17,8 +17,14 @@ from fastlsprof._integrations.web import middleware, saver
 from fastlsprof._integrations.web.middleware import ASGI, WSGI
 from fastlsprof._integrations.web.saver import ProfileFolder
 from fastlsprof._model.data import Info, ProfileData
+from fastlsprof._model.symbols import Symbol
+from fastlsprof._model.tracks import TrackId
+from fastlsprof._output.text import views
+from fastlsprof._output.wording import duration
 from support import PATIENCE, Clock
+from support.command_line import Folder
 from support.sampled import needs_sampling
+from support.sampled_recordings import sampled
 from support.systems import needs_fork
 from support.third_party import need, python
 
@@ -54,6 +60,7 @@ def rig(monkeypatch):
     rig = Rig()
     monkeypatch.setattr(middleware, "time", SimpleNamespace(perf_counter=rig.clock, time=Clock(1)))
     monkeypatch.setattr(saver, "_savers", {})
+    monkeypatch.setattr(saver, "GUARD", SimpleNamespace(watch=id, unwatch=id))  # no patches here
     yield rig
     saver.drain()
 
@@ -112,8 +119,19 @@ class TestBoth:
         assert rig.read_on != threading.get_ident()
 
     def test_a_path_is_shown_short_and_printable(self, rig, client):
-        client()("/\x1b\n" + "x" * 1000)
-        assert rig.titles() == [rf"GET /\x1b\n{'x' * 197}... 200 in 0.0 ms"]
+        client()("/\x1b\n" + "/x" * 1000)
+        assert rig.titles() == [f"GET /{{id}}{'/x' * 97}/... 200 in 0.0 ms"]
+
+    @pytest.mark.parametrize(
+        "secret",
+        [
+            *("42", "MQ", "c5k1-9f2e", "ann@example.org", "deadbeefcafe", "xKqPzRwTbN", "a;key=b"),
+            *("qwhzkvnboe", "averylonglowercasetoken", "123e4567-e89b-12d3-a456-426614174000"),
+        ],
+    )
+    def test_without_a_route_all_but_plain_words_are_masked(self, rig, client, secret):
+        client()(f"/api/v2/password-reset/{secret}/getUser/index.html")
+        assert rig.titles() == ["GET /api/v2/password-reset/{id}/getUser/index.html 200 in 0.0 ms"]
 
     def test_a_quick_request_is_never_read_out(self, rig, client):
         get = client(slower_than=0.5)
@@ -174,12 +192,30 @@ class TestFolder:
             (tmp_path / name).touch()
         workers = client(tmp_path, keep=3), client(os.fsencode(tmp_path), keep=3)
         for n in range(7):
-            workers[n % 2](f"/{n}")
+            workers[n % 2](f"/v{n}")
         saver.drain()
         files = set(os.listdir(tmp_path))
         rig.saved = [fastlsprof.load(tmp_path / name) for name in sorted(files - others)]
-        assert rig.titles() == [f"GET /{n} 200 in 0.0 ms" for n in (4, 5, 6)]
+        assert rig.titles() == [f"GET /v{n} 200 in 0.0 ms" for n in (4, 5, 6)]
         assert others < files
+
+    def test_half_of_the_places_are_for_the_slowest(self, tmp_path):
+        for ended, milliseconds in enumerate([20, 900, 10, 800, 30, 12, 11, 13]):
+            ProfileFolder(tmp_path, keep=4).add(EMPTY, ended, milliseconds / 1e3)
+        kept = [name.split("-")[2] for name in sorted(os.listdir(tmp_path))]
+        assert kept == ["900ms", "800ms", "11ms", "13ms"]
+
+    @needs_fork
+    def test_what_it_makes_is_for_the_owner_alone_from_the_start(self, tmp_path, monkeypatch):
+        drafts, replace = [], os.replace
+        monkeypatch.setattr(os, "replace", lambda a, b: (drafts.append(os.stat(a)), replace(a, b)))
+        umask = os.umask(0)
+        try:
+            ProfileFolder(tmp_path / "new" / "profiles", keep=1).add(EMPTY, 0, 0)
+        finally:
+            os.umask(umask)
+        made = [*map(os.stat, sorted(tmp_path.rglob("*"))), *drafts]
+        assert [status.st_mode & 0o777 for status in made] == [0o700, 0o700, 0o600, 0o600]
 
     def test_an_old_file_that_someone_has_open_is_no_trouble(self, client, tmp_path):
         client(tmp_path, keep=1)("/0")
@@ -241,6 +277,20 @@ class TestWSGI:
             body.close()
         assert rig.events == ["enable", "disable"]
 
+    @pytest.mark.parametrize(
+        ("chunks", "outcome"), [([], "OSError"), ([b""], "OSError"), ([b"a"], "200 OSError")]
+    )
+    def test_a_stream_that_raises_has_a_status_only_if_that_was_sent(self, rig, chunks, outcome):
+        def stream():
+            yield from chunks
+            fail()
+
+        body = start(rig.wrap(WSGI, returning(stream())))
+        with pytest.raises(OSError, match="No space"):
+            list(body)
+        body.close()
+        assert rig.titles() == [f"GET / {outcome} in 0.0 ms"]
+
     def test_a_body_that_is_dropped_ends_the_recording(self, rig):
         start(rig.wrap(WSGI, lambda environ, start_response: iter([])))
         assert rig.titles() == ["GET / unanswered in 0.0 ms"]
@@ -281,6 +331,21 @@ class TestASGI:
             asyncio.run(call(rig.wrap(ASGI, fail)))
         assert rig.titles() == ["GET / OSError in 0.0 ms"]
 
+    @pytest.mark.parametrize(("status", "outcome"), [(200, "200"), (500, "500 OSError")])
+    def test_a_request_ends_with_its_body(self, rig, status, outcome):
+        async def app(scope, receive, send):
+            await send({"type": "http.response.start", "status": status})
+            for rig.clock.now, more in (1, True), (2, False):
+                await send({"type": "http.response.body", "more_body": more})
+            rig.clock.now = 60
+            rig.events.append("background")
+            fail()
+
+        with pytest.raises(OSError, match="No space"):
+            asyncio.run(call(rig.wrap(ASGI, app)))
+        assert rig.events == ["enable", "disable", "background"]
+        assert rig.titles() == [f"GET / {outcome} in 2000.0 ms"]
+
     def test_cancellation_passes_through(self, rig):
         async def app(scope, receive, send):
             await send({"type": "http.response.start", "status": 200})
@@ -318,13 +383,15 @@ class TestSaving:
         yield app, free
         free.set()
 
-    def test_the_oldest_give_way_and_are_counted(self, rig, stuck, caplog):
+    def test_the_older_quick_ones_give_way_and_are_counted(self, rig, stuck, caplog):
         app, free = stuck
-        for n in range(saver.BACKLOG + 5):
-            start(app, f"/{n}")
+        latencies = [1, 1000, *range(2, saver.BACKLOG + 5)]
+        latencies[-1] = 0
+        for rig.clock.step in latencies:
+            start(app)
         free.set()
-        paths = [title.split()[1] for title in rig.titles()]
-        assert paths == ["/first", *(f"/{n + 5}" for n in range(saver.BACKLOG))]
+        saved = [float(title.split()[-2]) / 1e3 for title in rig.titles()[1:]]
+        assert sorted(saved) == [0, *range(6, saver.BACKLOG + 4), 1000]
         assert caplog.messages == [f"fastlsprof: {saver.DROPPED} ({n} so far)" for n in (1, 5)]
 
     def test_a_stuck_output_does_not_hold_up_the_exit(self, stuck, caplog, monkeypatch):
@@ -345,7 +412,7 @@ class TestSaving:
 
         paced = saver.Saver()
         for _ in range(6):
-            paced.submit(job)
+            paced.submit(lambda: job(), 0, 1)
         while (due := paced._work()) < float("inf"):
             wall.now = max(wall.now, due)
         rest = saver.BURST_SECONDS / 2 / saver.CPU_SHARE
@@ -381,22 +448,59 @@ def test_exact_profiles_of_50_requests_at_once_have_only_their_own_calls(rig):
         pass
 
     async def app(scope, receive, send):
-        for _ in range(int(scope["path"][1:])):
+        for _ in range(int(scope["path"][2:])):
             query()
             await asyncio.sleep(0)
 
     async def main():
         profiled = rig.wrap(ASGI, app, recorder=lambda: fastlsprof.Profile(context=True, tree=True))
-        await asyncio.gather(*(call(profiled, f"/{n}") for n in range(1, 51)))
+        await asyncio.gather(*(call(profiled, f"/v{n}") for n in range(1, 51)))
 
     asyncio.run(main())
     paths = [title.split()[1] for title in rig.titles()]
     calls = [f.calls for each in rig.saved for f in each.functions if f.name.endswith(".query")]
-    assert dict(zip(paths, calls, strict=True)) == {f"/{n}": n for n in range(1, 51)}
+    assert dict(zip(paths, calls, strict=True)) == {f"/v{n}": n for n in range(1, 51)}
+
+
+def test_a_wait_for_the_requests_own_thread_does_not_halve_the_shares(rig, tmp_path):
+    waiting, working = (
+        sampled({((Symbol(f, "a.py", 1, f), 2),): 300}) for f in ("wait", "culprit")
+    )
+    tracks = [
+        each._data.whole._replace(id=TrackId(thread))
+        for thread, each in [("loop", waiting), ("worker", working)]
+    ]
+    both = waiting._data.replace(tracks)
+    rig.recording = lambda: fastlsprof.Recording(both)
+    rig.clock.step = both.total_time / 2
+    for _ in range(2):
+        start(rig.wrap(WSGI, hello, tmp_path))
+    saver.drain()
+    files = sorted(tmp_path.iterdir())
+    for chosen in files[:1], files:
+        profile = fastlsprof.load(*chosen)._data
+        for view in "flat", "tree":
+            text = views.render(profile, view, width=200, color=False, sort=None, limit=None)
+            assert f" ms: {duration(rig.clock.step * len(chosen))} in " in text
+            assert re.search(r"100%.*culprit", text)
 
 
 @needs_sampling
 class TestInAProcess:
+    @needs_fork
+    @pytest.mark.parametrize(("ending", "status"), [("os._exit(3)", 3), ("os.kill(me, 15)", -15)])
+    def test_what_waits_is_saved_without_exit_handlers(self, ending, status, tmp_path):
+        source = f"""
+import threading
+from fastlsprof._integrations.web import saver
+saver.BURST_SECONDS, me = -1e9, os.getpid()  # so that nothing is saved before the end
+(thread := threading.Thread(target=get, args=["/a"])).start()
+thread.join()
+{ending}
+time.sleep(60)
+"""
+        assert Folder(tmp_path).python("-c", PROGRAM + source) == (status, "/a ", "")
+
     @needs_fork
     def test_each_side_of_a_fork_saves_its_own_by_the_exit(self):
         source = """

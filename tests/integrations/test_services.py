@@ -39,14 +39,14 @@ def wait():
 
 def wsgi(environ, start_response):
     start_response("200 OK", [])
-    yield globals()["view_" + environ["PATH_INFO"][1:]]()
+    yield globals()["view_" + environ["PATH_INFO"][2:]]()
 
 async def asgi(scope, receive, send):
     if scope["type"] == "lifespan":
         for _ in range(2):
             await send({"type": (await receive())["type"] + ".complete"})
         return
-    body = await globals()["async_view_" + scope["path"][1:]]()
+    body = await globals()["async_view_" + scope["path"][2:]]()
     await send({"type": "http.response.start", "status": 200})
     await send({"type": "http.response.body", "body": body})
 """
@@ -125,6 +125,92 @@ def test_a_framework(framework, command, tmp_path):
     assert "orders" in names(profile)
 
 
+# Nothing is saved until the server ends.
+ROUTED = """
+from fastlsprof._integrations.web import saver
+from fastlsprof.middleware import ASGI, WSGI
+saver.BURST_SECONDS = -1e9
+"""
+DJANGO = """
+from django.conf import settings
+from django.core import asgi, wsgi
+from django.http import HttpResponse
+from django.urls import include, path, re_path
+
+def view(request, **values):
+    sample_now()
+    return HttpResponse()
+
+inner = [re_path(r"^files/(?P<name>[^/(]+(x|y)?)/?$", view)]
+urlpatterns = [path("reset/<slug:token>", view), path("shops/<shop>/", include(inner))]
+settings.configure(ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"])
+app = WSGI(wsgi.get_wsgi_application(), "profiles")
+async_app = ASGI(asgi.get_asgi_application(), "profiles")
+"""
+FLASK = """
+from flask import Flask
+app = Flask(__name__)
+app.wsgi_app = WSGI(app.wsgi_app, "profiles")
+
+@app.get("/reset/<string(minlength=2):token>")
+@app.get("/shops/<shop>/files/<path:name>/")
+def view(**values):
+    sample_now()
+    return ""
+"""
+FASTAPI = """
+from fastapi import APIRouter, FastAPI
+app, inner = FastAPI(), APIRouter()
+app.add_middleware(ASGI, output="profiles")
+
+@app.get("/reset/{token}")
+@inner.get("/files/{name}/")
+def view():
+    sample_now()
+
+app.include_router(inner, prefix="/shops/{shop}")
+"""
+STARLETTE = """
+from starlette.applications import Starlette
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+
+def view(request):
+    sample_now()
+    return Response()
+
+inner = Mount("/shops/{shop}", routes=[Route("/files/{name:path}/", view)])
+app = ASGI(Starlette(routes=[Route("/reset/{token}", view), inner]), "profiles")
+"""
+
+
+@pytest.mark.parametrize(
+    ("framework", "source", "command"),
+    [
+        ("django", DJANGO, [*GUNICORN, "--preload", "routed:app"]),
+        ("django", DJANGO, [*UVICORN, "routed:async_app"]),
+        ("flask", FLASK, [*GUNICORN, "routed:app"]),
+        ("fastapi", FASTAPI, [*UVICORN, "--lifespan=off", "routed:app"]),
+        ("starlette", STARLETTE, [*UVICORN, "routed:app"]),
+    ],
+    ids=["django-wsgi", "django-asgi", "flask", "fastapi", "starlette"],
+)
+def test_requests_are_saved_at_sigterm_under_their_routes(framework, source, command, tmp_path):
+    installed(framework, command[0])
+    (tmp_path / "routed.py").write_text("from rounds import sample_now" + ROUTED + source)
+    with serving(command, tmp_path, script=True) as port:
+        for path in "/reset/hush", "/shops/hush/files/hushed/", "/missing/hush1":
+            get(port, path)
+    assert "fastlsprof" not in log_of(tmp_path)
+    titles = [each._data.info.title.partition(" in ")[0] for each in profiles_in(tmp_path)]
+    assert sorted(titles) == [
+        "GET /missing/{id} 404",
+        "GET /reset/{token} 200",
+        "GET /shops/{shop}/files/{name}/ 200",
+    ]
+    assert not [file for file in tmp_path.glob("profiles/*") if b"hush" in file.read_bytes()]
+
+
 CONFIGURED = [*GUNICORN, f"--config={RECIPES / 'gunicorn_config.py'}", "shop:wsgi"]
 FACTORY = [*UVICORN, "--factory", "uvicorn_factory:profiled"]
 
@@ -158,12 +244,12 @@ def test_concurrent_requests_hold_nothing_of_each_other(
         serving(command, tmp_path, APP="shop:asgi", AT_ONCE=str(at_once)) as port,
         ThreadPoolExecutor(REQUESTS) as clients,
     ):
-        answers = list(clients.map(lambda n: get(port, f"/{n}"), range(REQUESTS)))
+        answers = list(clients.map(lambda n: get(port, f"/v{n}"), range(REQUESTS)))
     assert answers == [(200, str(n)) for n in range(REQUESTS)]
     assert log_of(tmp_path) == ""
     seen = []
     for profile in profiles_in(tmp_path):
-        path = re.fullmatch(r"GET /(\d) 200 in [\d.]+ ms", profile._data.info.title)[1]
+        path = re.fullmatch(r"GET /v(\d) 200 in [\d.]+ ms", profile._data.info.title)[1]
         seen.append((path, [name[-1] for name in names(profile) if "view_" in name]))
         assert "work" in names(profile)
         assert ("<await>" in names(profile)) == suspends

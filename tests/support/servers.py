@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 
@@ -15,11 +16,16 @@ UVICORN = ["uvicorn", "--log-level=warning", "--fd={fd}"]
 
 
 @contextmanager
-def running(arguments, folder, pass_fds=(), grace=PATIENCE, **environment):
-    """Run a module, and end it as a supervisor would. What it prints goes to server.log."""
+def running(arguments, folder, pass_fds=(), grace=PATIENCE, script=False, **environment):
+    """Run a module, and end it as a supervisor would. What it prints goes to server.log.
+
+    script: start it by the command that pip installed, whose name has no ".py".
+    """
+    name, *rest = arguments
+    program = [os.path.join(sysconfig.get_path("scripts"), name)] if script else ["-m", name]
     with open(os.path.join(folder, "server.log"), "w") as log:
         process = subprocess.Popen(
-            [sys.executable, "-m", *arguments],
+            [sys.executable, *program, *rest],
             cwd=folder,
             env={**os.environ, **environment},
             stdout=log,

@@ -13,7 +13,7 @@ class ProfiledTask(Task):
         with Sampler(context=True) as sampler:
             result = super().__call__(*args, **kwargs)
         if time.perf_counter() - start > 0.05:
-            Path("profiles").mkdir(exist_ok=True)
+            Path("profiles").mkdir(0o700, exist_ok=True)
             sampler.recording().save(f"profiles/{self.name}-{uuid.uuid4().hex}.prof")
         return result
 

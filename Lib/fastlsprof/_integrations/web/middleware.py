@@ -3,7 +3,8 @@
 import operator
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
-from typing import Any, Generic, TypeVar, cast
+from functools import partial
+from typing import Any, Generic, TypeVar
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from fastlsprof._model.names import clean
@@ -12,12 +13,16 @@ from fastlsprof._recorders.sampler import Sampler
 from fastlsprof._recording import Recording
 from fastlsprof._run.run import AnyRecorder
 
+from . import routes
 from .saver import NOT_SAVED, ProfileFolder, drain, saver
 
 LONGEST_TEXT = 200
 
 SELECT_FAILED = "a request was not profiled, as select() raised"
 RECORDER_FAILED = "a request was not profiled, as its recorder failed"
+NO_ROUTE = "the route of a request could not be read"
+
+_BODY_MESSAGES = "http.response.body", "http.response.pathsend", "http.response.zerocopysend"
 
 App = TypeVar("App")
 # Frameworks disagree on the types of ASGI's scopes and messages.
@@ -48,8 +53,9 @@ class Middleware(Generic[App]):
             raise ValueError(f"keep must be at least 1, not {keep!r}")
         self.app = app
         self._output = output if callable(output) else ProfileFolder(output, keep)
-        self._select, self._slower_than = select, slower_than
+        self._select, self._slower_than, self._keep = select, slower_than, keep
         self._new_recorder = recorder or (lambda: Sampler(context=True))
+        saver().guard()  # here already, as requests may never come to the main thread
 
     def _begin(
         self, description: Any, method_and_path: Callable[[Any], tuple[str, str]]
@@ -67,35 +73,51 @@ class Middleware(Generic[App]):
 
 
 class Request:
-    """A request that is being recorded, from the creation of this object until end()."""
+    """A request that is being recorded, from the creation of this object until stop()."""
 
     status: object = None
+    raised: type[BaseException] | None = None
 
     def __init__(self, middleware: Middleware[Any], method: str, path: str) -> None:
-        self._middleware, self._method, self._path = middleware, method, path
-        self._open = True
+        self._middleware, self._method = middleware, method
+        self._route: routes.Route = partial(routes.masked, path)
+        self._is_recording, self._is_to_be_saved = True, False
         self._recorder = middleware._new_recorder()
         self._recorder.enable()
         self._start = time.perf_counter()
 
-    def end(self, raised: type[BaseException] | None = None) -> None:
-        """Stop recording, and have a slow request saved. Later calls do nothing."""
-        if not self._open:
-            return
-        self._open = False
-        self._latency = time.perf_counter() - self._start
-        problem = RECORDER_FAILED
+    def note_route(self, find: Callable[[Any], routes.Route | None], description: Any) -> None:
         try:
-            self._recorder.disable()
-            if self._latency >= self._middleware._slower_than:
-                problem = NOT_SAVED
-                self._ended, self._raised = time.time(), raised
-                saver().submit(self._save)
-        except Exception as error:
-            saver().log.report(problem, error)
+            self._route = routes.of_django() or find(description) or self._route
+        except Exception as error:  # The objects are a framework's, of any version.
+            saver().log.report(NO_ROUTE, error)
+
+    def stop(self) -> None:
+        """The client has all that it will get. Later calls do nothing."""
+        if self._is_recording:
+            self._is_recording = False
+            self._latency, self._ended = time.perf_counter() - self._start, time.time()
+            try:
+                self._recorder.disable()
+                self._is_to_be_saved = self._latency >= self._middleware._slower_than
+            except Exception as error:
+                saver().log.report(RECORDER_FAILED, error)
+
+    def end(self) -> None:
+        """Stop, and have a slow request saved. Later calls do nothing."""
+        self.stop()
+        if self._is_to_be_saved:
+            self._is_to_be_saved = False
+            self._outcome = self.status, self.raised
+            try:
+                saver().submit(self._save, self._latency, self._middleware._keep)
+            except Exception as error:
+                saver().log.report(NOT_SAVED, error)
 
     def _save(self) -> None:
-        recording = Recording(self._recorder.recording()._data.replace(title=self._title()))
+        profile = self._recorder.recording()._data
+        latency = self._latency if profile.info.clock == "wall" else 0.0
+        recording = Recording(profile.replace(title=self._title(), latency=latency))
         output = self._middleware._output
         if isinstance(output, ProfileFolder):
             output.add(recording, self._ended, self._latency)
@@ -103,9 +125,9 @@ class Request:
             output(recording)
 
     def _title(self) -> str:
-        status = self.status and str(self.status).partition(" ")[0]
-        outcome = [status, self._raised and self._raised.__name__]
-        words = [self._method, self._path, *(outcome if any(outcome) else ["unanswered"])]
+        status, raised = self._outcome
+        outcome = [status and str(status).partition(" ")[0], raised and raised.__name__]
+        words = [self._method, self._route(), *(outcome if any(outcome) else ["unanswered"])]
         return " ".join(_shown(str(w)) for w in words if w) + f" in {self._latency * 1e3:.1f} ms"
 
 
@@ -126,20 +148,32 @@ class ASGI(Middleware[Callable[[Any, Receive, Send], Awaitable[None]]]):
         if request is None:
             await self.app(scope, receive, send)
             if scope["type"] == "lifespan":
-                drain()  # uvicorn goes on to die of its SIGTERM, which runs no exit handler
+                drain()  # The server has shut down, though its process may go on.
             return
 
-        async def note_status(message: Any) -> None:
+        async def note_response(message: Any) -> None:
             if message.get("type") == "http.response.start":
                 request.status = message.get("status")
+                request.note_route(routes.of_starlette, scope)
             await send(message)
+            if _ends_the_body(message):  # No client waits for the background tasks that follow.
+                request.stop()
+                if request.status != 500:  # Starlette sends that first, and then raises the cause.
+                    request.end()
 
         try:
-            await self.app(scope, receive, note_status)
+            await self.app(scope, receive, note_response)
         except BaseException as error:
-            request.end(type(error))
+            request.raised = type(error)
             raise
-        request.end()
+        finally:
+            if request.status is None:
+                request.note_route(routes.of_starlette, scope)
+            request.end()
+
+
+def _ends_the_body(message: Any) -> bool:
+    return message.get("type") in _BODY_MESSAGES and not message.get("more_body")
 
 
 def _asgi_method_and_path(scope: Any) -> tuple[str, str]:
@@ -152,7 +186,7 @@ class WSGI(Middleware[WSGIApplication]):
     output: a folder, or a callable that is given each Recording, on a thread of ours.
     select: is given the environ, and says whether to record the request. By default all are.
     slower_than: the seconds that a request must take to be saved.
-    keep: how many of the newest profiles stay in the folder.
+    keep: how many profiles stay in the folder. Half are the newest, and the others the slowest.
     recorder: makes the recorder of one request. The default is `lambda: Sampler(context=True)`.
     """
 
@@ -165,13 +199,15 @@ class WSGI(Middleware[WSGIApplication]):
 
         def note_status(status: str, *args: Any, **kwargs: Any) -> Any:
             request.status = status
+            request.note_route(routes.of_flask, environ)
             return start_response(status, *args, **kwargs)
 
         try:
             files = _FileBodies(environ)
             body = self.app(environ, note_status)
         except BaseException as error:
-            request.end(type(error))
+            request.status, request.raised = None, type(error)  # The server sends its own status.
+            request.end()
             raise
         if type(body) in (list, tuple) or body in files:  # all that is left is the server's work
             request.end()
@@ -181,9 +217,7 @@ class WSGI(Middleware[WSGIApplication]):
 
 def _wsgi_method_and_path(environ: WSGIEnvironment) -> tuple[str, str]:
     path = environ.get("SCRIPT_NAME", "") + environ.get("PATH_INFO", "")
-    # WSGI spells the bytes of a path as Latin-1.
-    text = path.encode("latin-1", "backslashreplace").decode("utf-8", "backslashreplace")
-    return environ.get("REQUEST_METHOD", ""), text
+    return environ.get("REQUEST_METHOD", ""), routes.wsgi_text(path)
 
 
 class _FileBodies:
@@ -212,7 +246,18 @@ class _Body:
         self._body, self._profiled = body, request
 
     def __iter__(self) -> Iterator[bytes]:
-        return iter(cast("Iterable[bytes]", self._body))
+        has_begun = False
+        try:
+            for chunk in self._body:
+                has_begun = has_begun or bool(chunk)
+                yield chunk
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            self._profiled.raised = type(error)
+            if not has_begun:  # The server sends no status before the first bytes.
+                self._profiled.status = None
+            raise
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._body, name)
@@ -221,6 +266,9 @@ class _Body:
         try:
             if hasattr(self._body, "close"):
                 self._body.close()
+        except BaseException as error:
+            self._profiled.raised = self._profiled.raised or type(error)
+            raise
         finally:
             self._profiled.end()
 
