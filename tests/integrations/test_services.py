@@ -125,11 +125,13 @@ def test_a_framework(framework, command, tmp_path):
     assert "orders" in names(profile)
 
 
-# Nothing is saved until the server ends.
+# Nothing is saved until the server ends, and a search of the heap would be an error in the log.
 ROUTED = """
+import gc
 from fastlsprof._integrations.web import saver
 from fastlsprof.middleware import ASGI, WSGI
 saver.BURST_SECONDS = -1e9
+del gc.get_objects, gc.get_referrers
 """
 DJANGO = """
 from django.conf import settings
