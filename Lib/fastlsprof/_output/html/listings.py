@@ -28,7 +28,7 @@ def listings(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
     for function, line, time in hits.rows("function", "line", "total_time"):
         if line > 0:
             times[function][line] = time
-    listed, least = {source.file for source in info.sources}, LEAST_SHARE * program_time(functions)
+    listed, least = {source.file for source in info.sources}, LEAST_SHARE * program_time(profile)
     sources, problems = Sources(info), dict[str, str]()
     held = defaultdict[str, dict[int, str]](dict)
     for function in heaviest(times, functions.total_time, sys.maxsize):
