@@ -2,9 +2,8 @@
 
 import linecache
 import os
-import sys
+import runpy
 import time
-from types import ModuleType
 
 import pytest
 from hypothesis import given
@@ -141,16 +140,9 @@ def sources_of(file, since=None, line=1):
     return with_sources(recording._data, since or time.time() + 1).info.sources
 
 
-def imported(path, monkeypatch):
-    monkeypatch.setitem(sys.modules, path.stem, module := ModuleType(path.stem))
-    module.__file__ = str(path)
-    exec(compile(path.read_text(), path, "exec"), vars(module))
-    return vars(module)
-
-
-def test_a_file_has_a_digest_and_no_text(tmp_path, monkeypatch):
+def test_a_file_has_a_digest_and_no_text(tmp_path):
     (path := tmp_path / "a.py").write_text(CODE)
-    module = imported(path, monkeypatch)
+    module = runpy.run_path(str(path))
     assert sources_of(path) == (SourceFile(str(path), digest_of(CODE)),)
     assert module["f"]() == 1
 
@@ -161,11 +153,9 @@ def test_a_file_that_was_written_while_recording_is_not_vouched_for(tmp_path):
 
 
 @pytest.mark.parametrize("edited", [CODE.replace("1", "2"), "\n" + CODE, "def f():\n\n return 1"])
-def test_nor_is_one_that_changed_between_its_import_and_the_recording(
-    tmp_path, monkeypatch, edited
-):
+def test_nor_is_one_that_changed_between_its_import_and_the_recording(tmp_path, edited):
     (path := tmp_path / "a.py").write_text(CODE)
-    module = imported(path, monkeypatch)
+    module = runpy.run_path(str(path))
     path.write_text(edited)
     if not WINDOWS:  # where st_ctime does not give the change away
         os.utime(path, (0, 0))  # as by cp -p

@@ -135,11 +135,10 @@ def test_a_file_is_read_as_python_reads_it(path, text, encoding, ending):
 
 
 @pytest.mark.skipif(not hasattr(fastlsprof._core, "Sampler"), reason="needs the sampler")
-def test_a_sampler_vouches_for_what_it_saw(path, monkeypatch):
+def test_a_sampler_vouches_for_what_it_saw(path):
     path.write_text("import time\nclass A:\n    def work(sampler):\n        sampler.sample_now()\n")
     os.utime(path, (time.time() - 5,) * 2)
     work = runpy.run_path(str(path))["A"].work
-    monkeypatch.setitem(globals(), "held_by_running_code", work)
     with new_sampler(threads="current") as sampler:
         work(sampler)
     assert "4      sampler.sample_now()" in sampler.recording().report("source")

@@ -9,11 +9,12 @@ from functools import cached_property
 from gc import get_referents
 from types import CodeType, FrameType, FunctionType, ModuleType
 
-from fastlsprof._model.origins import normal_path
+from fastlsprof._model.origins import is_profiler, normal_path
 from fastlsprof._model.types import Any, NamedTuple
 
 # How far the search for a module's functions goes: through a class, a descriptor and decorators.
 MAX_DEPTH, MAX_OBJECTS, MAX_ITEMS = 8, 10_000, 1_000
+CO_OPTIMIZED = 1  # the flag of a function's code
 
 
 class Module(NamedTuple):
@@ -67,7 +68,11 @@ class LiveCode:
     def find(self, file: str, places: set[tuple[str, int]]) -> list[CodeType]:
         found = [code for outer in self._near_stacks.get(file, ()) for code in nested(outer)]
         module, missing = module_for(file), set(places)
-        for function in _functions_near([module.namespace] if module else []):
+        if module is not None:
+            namespaces = [module.namespace]
+        else:
+            namespaces = [] if missing <= set(map(place_of, found)) else _own_locals()
+        for function in _functions_near(namespaces):
             if function.__code__.co_filename == file:
                 found += (codes := nested(function.__code__))
                 missing.difference_update(map(place_of, codes))
@@ -92,6 +97,19 @@ def _frames() -> Iterator[FrameType]:
         while frame is not None:
             yield frame
             frame = frame.f_back
+
+
+def _own_locals() -> list[dict[str, Any]]:
+    """The caller may hold code that belongs to no module, as after runpy.run_path().
+
+    This is a last resort: up to Python 3.12, a frame keeps the copy of its locals until it ends.
+    """
+    namespaces = []
+    frame: FrameType | None = sys._getframe()
+    while frame := frame and frame.f_back:
+        if not is_profiler(frame.f_code.co_filename, ()) and frame.f_code.co_flags & CO_OPTIMIZED:
+            namespaces.append(dict(frame.f_locals))
+    return namespaces
 
 
 def _functions_near(namespaces: list[dict[str, Any]]) -> Iterator[FunctionType]:

@@ -20,12 +20,11 @@ from fastlsprof._os.process import program_start
 from fastlsprof._os.source_files import digest_of, read_source
 
 from .bytecode import Compiled
-from .loaded import LiveCode, module_for, place_of
+from .loaded import CO_OPTIMIZED, LiveCode, module_for, place_of
 from .program import working_folder
 
 _SHARED_NAMES = ("<string>", "<stdin>")  # any number of texts go by each
 _IMPORTED = time.time()
-_CO_OPTIMIZED = 1  # the flag of a function's code
 
 # For a function that has moved within its file: its symbol there, and the new number of each line.
 Moves = dict[Symbol, tuple[Symbol, Mapping[int, int]]]
@@ -160,7 +159,7 @@ class _SourceCheck:
 
 
 def _is_named_function(code: CodeType) -> bool:
-    return bool(code.co_flags & _CO_OPTIMIZED) and code.co_name.isidentifier()
+    return bool(code.co_flags & CO_OPTIMIZED) and code.co_name.isidentifier()
 
 
 @lru_cache(maxsize=64)
