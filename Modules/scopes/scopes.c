@@ -29,6 +29,12 @@ credit_time(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
     tree_credit(scope->node, parent, 0, now - scope->start);
 }
 
+static void
+take_time_back(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
+{
+    tree_credit(scope->node, parent, 0, scope->start - now);
+}
+
 /* Counts an open scope as if it ended now. */
 static void
 credit_call(Log *Py_UNUSED(log), OpenScope *scope, Node *parent, Ticks now)
@@ -58,9 +64,8 @@ copy_logs(Copy *copy, const Frozen *session, Sequel sequel)
         memcpy(next->name, log->thread_name, THREAD_NAME_SIZE);
         log_visit_open_scopes(log, sequel == THEN_GO_ON ? credit_call : credit_time, session->now);
         copied = tree_read(&log->tree, &next->tree, registry_index);
-        if (sequel == THEN_GO_ON) {
-            log_visit_open_scopes(log, take_call_back, session->now);
-        }
+        log_visit_open_scopes(log, sequel == THEN_GO_ON ? take_call_back : take_time_back,
+                              session->now);
     }
     return copied;
 }
@@ -101,7 +106,7 @@ read_session(Sequel sequel)
     if (sequel == THEN_STOP) {
         session_end();
     }
-    else if (sequel == THEN_START_OVER) {
+    else if (sequel == THEN_START_OVER && copied) {
         session_start_over(session.now);
     }
     session_thaw();
