@@ -16,7 +16,8 @@ def inside_a_trace_function(action, install=sys.settrace):
 
     def trace(frame, event, argument):
         seen.append(frame.f_code.co_name)
-        if seen == ["<lambda>"]:
+        # While any other thread has a profile function, the return of `install` comes first.
+        if event == "call" and frame.f_code is stop.__code__:
             action()
 
     stop, get = (lambda: None), sys.gettrace if install is sys.settrace else sys.getprofile
