@@ -35,6 +35,13 @@ paused_add(PausedSet *set, Paused item)
     return true;
 }
 
+void *
+paused_find(const PausedSet *set, const void *key)
+{
+    const Paused *slot = set->count ? find_slot(set, key) : NULL;
+    return slot != NULL && slot->key != NULL ? slot->what : NULL;
+}
+
 Paused
 paused_take(PausedSet *set, const void *key)
 {

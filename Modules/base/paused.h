@@ -1,5 +1,6 @@
 /* A hash set of things that are paused, each known by an address: suspended coroutines, or the
- * stacks of greenlets that are switched out. Unlike in a Table, items can be removed. */
+ * stacks of greenlets that are switched out. Unlike in a Table, items can be removed, so it also
+ * serves as an index of things that come and go. */
 #pragma once
 
 #include "base/heap.h"
@@ -21,6 +22,9 @@ typedef struct {
 
 /* The key must be new. Returns false for lack of memory. */
 bool paused_add(PausedSet *set, Paused item);
+
+/* The `what` of an item, or NULL if there is none. */
+void *paused_find(const PausedSet *set, const void *key);
 
 /* Removes an item and returns it. Its key is NULL if there was none. */
 Paused paused_take(PausedSet *set, const void *key);

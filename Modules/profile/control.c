@@ -3,6 +3,7 @@
 #include "profile/filter/filter.h"
 #include "profile/context/contexts.h"
 #include "profile/invariants.h"
+#include "profile/engine/running.h"
 #include "profile/engine/tracks.h"
 
 const HookOperations *const ALL_HOOKS[] = {
@@ -149,17 +150,10 @@ stop_running(Profiler *profiler)
         thread->enabled = NULL;
     }
     if (profiler->phase == PROFILER_IN_CONTEXTS) {
-        state->in_contexts--;
         context_caches_expire(state);
         track_caches_expire(state);
     }
-    Profiler **link = &state->running;
-    while (*link != profiler) {
-        link = &(*link)->newer;
-    }
-    *link = profiler->newer;
-    profiler->newer = NULL;
-    profiler->phase = PROFILER_STOPPED;
+    running_remove(profiler);
     counter_rate_stop(&profiler->rate, &state->counter_measured);
     hooks_follow(state);
 }
@@ -214,23 +208,16 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
         *previous = (Profiler *)Py_NewRef(thread->recording);
         thread_detach(thread);
     }
+    running_set_hook(profiler, options.hook, options.builtins);
     if (!was_running) {
-        Profiler **link = &profiler->state->running;
-        while (*link != NULL) {
-            link = &(*link)->newer;
-        }
-        *link = (Profiler *)Py_NewRef(profiler);
+        running_add(profiler, in_context            ? PROFILER_IN_CONTEXTS
+                              : options.all_threads ? PROFILER_ON_ALL_THREADS
+                                                    : PROFILER_ON_OWN_THREADS);
         counter_rate_start(&profiler->rate, &profiler->state->counter_measured);
-        profiler->state->in_contexts += in_context;
     }
     if (profiler->timeline != NULL) {
         timeline_start(profiler->timeline, source_read(profiler->source));
     }
-    profiler->phase = in_context            ? PROFILER_IN_CONTEXTS
-                      : options.all_threads ? PROFILER_ON_ALL_THREADS
-                                            : PROFILER_ON_OWN_THREADS;
-    profiler->hook = options.hook;
-    profiler->receives_builtins = options.builtins;
     thread->enabled = in_context ? thread->enabled : profiler;
     apply_flags(profiler, subcalls, builtins);
     world_start();
@@ -327,8 +314,7 @@ control_clear(Profiler *profiler)
     if (status == 0) {
         world_stop();
         threads_detach_from(profiler); /* each thread gets a new track at its next event */
-        Track *tracks = profiler->tracks;
-        profiler->tracks = NULL;
+        Track *tracks = tracks_take_all(profiler);
         tracks_forget_shared(profiler);
         profiler->unseen = false;
         profiler->hid_builtins = profiler_is_running(profiler) && !profiler->options.builtins;
@@ -353,7 +339,7 @@ start_builtin_events(Profiler *profiler)
             status = status ? status : hook->add_builtins(profiler);
         }
         world_stop();
-        profiler->receives_builtins |= status == 0;
+        running_set_hook(profiler, profiler->hook, profiler->receives_builtins || status == 0);
         world_start();
         hooks_unlock(thread);
     }

@@ -1,6 +1,7 @@
 /* The Profiler type. It checks arguments, and leaves the work to control.c and readout.c. */
 #include "base/callbacks.h"
 #include "profile/control.h"
+#include "profile/engine/tracks.h"
 #include "profile/filter/filter.h"
 #include "profile/context/contexts.h"
 #include "profile/readout.h"
@@ -379,7 +380,7 @@ profiler_dealloc(PyObject *op)
     if (self->handle != NULL || self->context_threads != NULL) {
         contexts_release(self);
     }
-    track_free(self->tracks);
+    track_free(tracks_take_all(self));
     timeline_free(self->timeline);
     filter_cache_free(&self->filter_cache);
     Py_XDECREF(self->filter);

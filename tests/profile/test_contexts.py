@@ -395,3 +395,58 @@ def test_garbage_collection_has_its_row(new_profile):
 def test_options_that_make_no_sense_for_a_context_are_refused(option):
     with pytest.raises(ValueError, match="context=True cannot go with"):
         fastlsprof.Profile(context=True, **option)
+
+
+def test_a_thousand_live_children_and_their_successors_all_count(new_profile):
+    async def child():
+        leaf()
+        await asyncio.sleep(0)
+        leaf()
+
+    async def request():
+        with profile:
+            await asyncio.gather(*[child() for _ in range(1000)])
+            profile.recording(clear=True)
+            await asyncio.gather(*[child() for _ in range(1000)])
+            for _ in range(1000):
+                await asyncio.create_task(child())
+
+    profile = new_profile(context=True)
+    asyncio.run(request())
+    recording = profile.recording()
+    assert calls_of(recording, "leaf") == 4000
+    assert len(recording.threads) < 300
+    assert sum(calls_of(track, "leaf") not in (0, 2) for track in recording.threads) == 1
+
+
+def test_requests_may_stop_in_any_order_and_take_their_hooks_along(new_profile):
+    options = [{}, {"builtins": False}, {"gc": True}, {"timeline": True}, {"only": "support"}] * 4
+    running = [(contextvars.Context(), new_profile(context=True, **each)) for each in options]
+    callbacks = list(gc.callbacks)
+    for context, profile in running:
+        context.run(profile.enable)
+    with new_profile(threads="all") as whole:
+        for turn in range(1, len(options) + 1):
+            for context, _ in running:
+                context.run(leaf)
+            context, profile = running.pop(7 * turn % len(running))
+            context.run(profile.disable)
+            assert counts(profile)["leaf"] == turn
+    assert counts(whole)["leaf"] == sum(range(len(options) + 1))
+    assert gc.callbacks == callbacks
+
+
+def test_a_callbacks_context_has_its_own_track_on_another_thread(new_profile):
+    async def request():
+        with profile:
+            context = contextvars.copy_context()
+            asyncio.get_running_loop().call_soon(leaf, context=context)
+            await asyncio.sleep(0)
+            thread = threading.Thread(target=context.run, args=[leaf])
+            thread.start()
+            thread.join()
+
+    profile = new_profile(context=True)
+    asyncio.run(request())
+    tracks = {track.name: calls_of(track, "leaf") for track in profile.recording().threads}
+    assert (tracks["callbacks"], sum(tracks.values())) == (1, 2)

@@ -19,7 +19,8 @@ typedef enum {
 typedef struct {
     Thread base;       /* `next` leads to the profiler's other context threads */
     PyObject *context; /* owned: a weak reference */
-    bool is_enabler, is_for_callbacks;
+    const void *key;   /* the context's address, under which the profiler finds this thread */
+    bool is_enabler;
     bool name_is_final; /* see rename_thread in contexts.c */
 
     TaskPhase phase;

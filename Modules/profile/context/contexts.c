@@ -13,9 +13,6 @@ static _Thread_local struct {
 
 static const char HANDLE[] = "fastlsprof.Profile";
 
-#define next_thread(thread) ((ContextThread *)(thread)->base.next)
-#define first_thread(profiler) ((ContextThread *)(profiler)->context_threads)
-
 int
 contexts_init(State *state, const Upcalls *upcalls)
 {
@@ -39,35 +36,73 @@ contexts_free(State *state)
     }
 }
 
+static bool
+is_on_enabling_thread(const Profiler *profiler)
+{
+    return PyThreadState_GetID(PyThreadState_Get()) == profiler->enabling_thread;
+}
+
 static ContextThread *
 find_thread(const Profiler *profiler, const PyObject *context)
 {
-    ContextThread *thread = first_thread(profiler);
-    while (thread && (weak_referent(thread->context) != context || !thread->base.enabled)) {
-        thread = next_thread(thread);
+    ContextThread *thread = paused_find(&profiler->threads_by_context, context);
+    if (thread == NULL || weak_referent(thread->context) != context || !thread->base.enabled) {
+        return NULL;
     }
-    return thread;
+    /* A callback's context may move to another thread, while the loop goes on to its next. */
+    bool has_moved = &thread->base == profiler->callback_thread && !is_on_enabling_thread(profiler);
+    return has_moved ? NULL : thread;
 }
 
-/* Frees the context threads whose context has gone, or whose profiler has stopped. */
+/* The next two functions need the world stopped. */
+
+static void
+unindex_thread(Profiler *profiler, const ContextThread *thread)
+{
+    if (paused_find(&profiler->threads_by_context, thread->key) == thread) {
+        paused_take(&profiler->threads_by_context, thread->key);
+    }
+}
+
+static bool
+index_thread(Profiler *profiler, ContextThread *thread)
+{
+    unindex_thread(profiler, thread);
+    thread->key = current_context(PyThreadState_Get());
+    paused_take(&profiler->threads_by_context, thread->key); /* a dead context's, at this address */
+    return paused_add(&profiler->threads_by_context, (Paused){.key = thread->key, .what = thread});
+}
+
+/* Frees the context threads whose context has gone, or whose profiler has stopped. The more of them
+ * a sweep has to leave, the later the next comes, so each new context costs the same. */
 static void
 sweep(Profiler *profiler)
 {
     Thread *garbage = NULL;
+    size_t left = 0;
     world_stop();
+    if (profiler->callback_thread != NULL && !profiler->callback_thread->enabled) {
+        profiler->callback_thread = NULL;
+    }
     for (Thread **link = &profiler->context_threads, *base; (base = *link) != NULL;) {
         const ContextThread *thread = (ContextThread *)base;
-        bool over = !base->enabled ||
-                    (weak_referent(thread->context) == Py_None && !thread->is_for_callbacks);
+        bool over = !base->enabled || (weak_referent(thread->context) == Py_None &&
+                                       base != profiler->callback_thread);
         if (over && base->uses == 0) {
             thread_detach(base);
+            unindex_thread(profiler, thread);
             *link = base->next;
             base->next = garbage;
             garbage = base;
         }
         else {
             link = &base->next;
+            left++;
         }
+    }
+    profiler->sweeps_to_skip = left / 8;
+    if (left == 0) {
+        paused_clear(&profiler->threads_by_context);
     }
     if (garbage != NULL) {
         context_caches_expire(profiler->state);
@@ -79,13 +114,6 @@ sweep(Profiler *profiler)
     }
 }
 
-static PyObject *
-context_name(const Profiler *profiler)
-{
-    uint64_t thread_id = PyThreadState_GetID(PyThreadState_Get());
-    return tracks_ask_context_name(thread_id == profiler->enabling_thread);
-}
-
 /* trio and anyio first enter a child's context in the parent task, to prepare it. That would give
  * the context the parent's name, so it is named again when it is next met. */
 static void
@@ -94,7 +122,7 @@ rename_thread(Profiler *profiler, ContextThread *thread)
     Thread *base = &thread->base;
     thread->name_is_final = true;
     base->uses++;
-    PyObject *name = context_name(profiler);
+    PyObject *name = tracks_ask_context_name(is_on_enabling_thread(profiler));
     if (name != NULL && name != Py_None) {
         Py_XSETREF(base->name, Py_NewRef(name));
         if (base->track != NULL) {
@@ -112,8 +140,11 @@ add_thread(Profiler *profiler, bool is_enabler)
 {
     static _Atomic uint64_t last_id = UINT32_MAX; /* above those of threads */
     PyThreadState *tstate = PyThreadState_Get();
-    sweep(profiler);
-    PyObject *name = is_enabler ? thread_name(&profiler->state->namer) : context_name(profiler);
+    if (profiler->sweeps_to_skip == 0) {
+        sweep(profiler);
+    }
+    PyObject *name = is_enabler ? thread_name(&profiler->state->namer)
+                                : tracks_ask_context_name(is_on_enabling_thread(profiler));
     ContextThread *thread = PyMem_Calloc(1, sizeof(ContextThread));
     PyObject *context = thread ? PyWeakref_NewRef(current_context(tstate), NULL) : NULL;
     if (context == NULL) {
@@ -124,9 +155,9 @@ add_thread(Profiler *profiler, bool is_enabler)
         return NULL;
     }
     *thread = (ContextThread){.context = context, .is_enabler = is_enabler};
-    thread->is_for_callbacks = name == Py_None;
-    thread->name_is_final = is_enabler || thread->is_for_callbacks;
-    if (thread->is_for_callbacks) {
+    bool is_callback = name == Py_None;
+    thread->name_is_final = is_enabler || is_callback;
+    if (is_callback) {
         Py_SETREF(name, PyUnicode_FromString("callbacks"));
         PyErr_Clear();
     }
@@ -135,11 +166,8 @@ add_thread(Profiler *profiler, bool is_enabler)
     world_stop();
     /* Each event loop callback has its own context, but all share one context thread, as they run
      * one at a time. */
-    ContextThread *kept = thread->is_for_callbacks ? first_thread(profiler) : NULL;
-    while (kept != NULL && !(kept->is_for_callbacks && kept->base.enabled)) {
-        kept = next_thread(kept);
-    }
-    if (kept != NULL) {
+    ContextThread *kept = is_callback ? (ContextThread *)profiler->callback_thread : NULL;
+    if (kept != NULL && kept->base.enabled) {
         thread->context = kept->context;
         kept->context = context;
     }
@@ -149,7 +177,15 @@ add_thread(Profiler *profiler, bool is_enabler)
         thread->base.id = first ? profiler->enabling_thread : ++last_id;
         thread->base.next = profiler->context_threads;
         profiler->context_threads = &thread->base;
+        profiler->callback_thread = is_callback ? &thread->base : profiler->callback_thread;
+        profiler->sweeps_to_skip -= profiler->sweeps_to_skip > 0;
         kept = thread;
+    }
+    else {
+        kept = NULL;
+    }
+    if (kept != NULL && !index_thread(profiler, kept)) {
+        profiler->lost_calls = true;
     }
     context_caches_expire(profiler->state);
     if (kept != NULL) {

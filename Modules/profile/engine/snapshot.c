@@ -73,19 +73,17 @@ snapshot_begin(Profiler *profiler, size_t track_count)
 void
 snapshot_end(Snapshot *snapshot, bool drop_values)
 {
-    Track **link = &snapshot->profiler->tracks;
+    Track *previous = NULL;
     if (drop_values) {
         tracks_forget_shared(snapshot->profiler);
     }
     for (const Part *part = snapshot->parts; part < snapshot->parts + snapshot->count; part++) {
         Track *track = part->track;
         if (drop_values && part->aside == NULL) {
-            *link = track->next;
-            track->next = snapshot->garbage;
-            snapshot->garbage = track;
+            tracks_remove(snapshot->profiler, previous, &snapshot->garbage);
             continue;
         }
-        link = &track->next;
+        previous = track;
         if (drop_values) {
             track_swap_values(track, part->empty);
         }

@@ -65,13 +65,19 @@ typedef struct Profiler {
     ProfilerPhase phase;
     Hook hook;              /* valid while it is running, as are the next two */
     bool receives_builtins; /* builtins were wanted at some time, so their events keep coming */
-    struct Profiler *newer; /* in State.running */
+    struct Profiler *newer, **link; /* in State.running: the next, and what points to this one */
 
-    struct Thread *context_threads; /* owned; for this and the next three, see contexts.h */
+    /* See contexts.h. */
+    struct Thread *context_threads; /* owned */
+    struct Thread *callback_thread; /* the one of them that an event loop's callbacks share */
+    PausedSet threads_by_context;
+    size_t sweeps_to_skip;
     PyObject *handle, *token; /* owned: the context variable's value, and what undoes setting it */
     uint64_t enabling_thread;
 
-    Track *tracks;      /* oldest first */
+    Track *tracks, *last_track; /* oldest first; only tracks.c changes the list */
+    PausedSet tracks_by_thread; /* each thread's newest track */
+    size_t folds_to_skip;
     Timeline *timeline; /* owned, or NULL */
     NodeBudget node_budget;
     atomic_bool lost_calls; /* for lack of memory, and not reported yet */
@@ -82,6 +88,13 @@ static inline bool
 profiler_is_running(const Profiler *profiler)
 {
     return profiler->phase != PROFILER_STOPPED;
+}
+
+/* False from the end of the profilers of threads in State.running. */
+static inline bool
+profiler_records_threads(const Profiler *profiler)
+{
+    return profiler != NULL && profiler->phase != PROFILER_IN_CONTEXTS;
 }
 
 /* The time on a track. An external timer is not called: its last reading is used. */
@@ -152,10 +165,11 @@ struct State {
 #endif
     State *main_state, *context_state; /* see contexts.h; only the main state has the second */
     PyObject *module;                  /* borrowed */
-    Profiler *running;                 /* owned, oldest first */
+    Profiler *running;                 /* owned: those of threads, oldest first, then of contexts */
     Thread *threads;
     PyObject *thread_key;         /* under which a thread's dict holds its record */
     PyObject *name_key;           /* "__name__" */
+    PyObject *wrapped_key;        /* "__wrapped__" */
     bool has_filters_or_contexts; /* a profiler has had `only` or `context`, at any time */
     bool has_timelines;           /* a profiler has had `timeline`, at any time */
     const PyObject *no_argument;  /* sys.monitoring.MISSING, at hand for the plain path */
@@ -165,8 +179,10 @@ struct State {
     ClockPair counter_measured;
 
     PyObject *context_variable, *await_label; /* only the context state has the label */
-    size_t in_contexts;                       /* how many running profilers follow contexts */
     uint64_t context_epoch;
+
+    /* How many running profilers need each thing. See running.h. */
+    int in_contexts, with_hook[HOOK_COUNT], with_builtins[HOOK_COUNT], with_gc, with_timeline;
 
     ThreadNamer namer;
     atomic_bool entries_loaded; /* see profiler_new */
@@ -179,11 +195,7 @@ struct State {
 static inline bool
 timeline_is_on(const State *state)
 {
-    const Profiler *profiler = state->has_timelines ? state->running : NULL;
-    while (profiler != NULL && profiler->timeline == NULL) {
-        profiler = profiler->newer;
-    }
-    return profiler != NULL;
+    return state->with_timeline > 0;
 }
 
 extern PyModuleDef core_module;

@@ -36,7 +36,8 @@ threads_init(State *state)
     track_caches_expire(state);
     state->thread_key = PyUnicode_FromFormat("fastlsprof.%p", (void *)state);
     state->name_key = state->thread_key ? PyUnicode_InternFromString("__name__") : NULL;
-    return state->name_key ? 0 : -1;
+    state->wrapped_key = state->name_key ? PyUnicode_InternFromString("__wrapped__") : NULL;
+    return state->wrapped_key ? 0 : -1;
 }
 
 void
@@ -136,6 +137,7 @@ threads_free(State *state)
     }
     Py_CLEAR(state->thread_key);
     Py_CLEAR(state->name_key);
+    Py_CLEAR(state->wrapped_key);
 #ifndef Py_GIL_DISABLED
     if (state->track_cache == &fixed_track_cache) {
         state->track_cache = &state->own_track_cache;
@@ -260,11 +262,13 @@ thread_profiler(const Thread *thread)
     if (thread->enabled != NULL) {
         return thread->enabled;
     }
-    Profiler *profiler = thread->state->running;
-    while (profiler != NULL && profiler->phase != PROFILER_ON_ALL_THREADS) {
-        profiler = profiler->newer;
+    for (Profiler *each = thread->state->running; profiler_records_threads(each);
+         each = each->newer) {
+        if (each->phase == PROFILER_ON_ALL_THREADS) {
+            return each;
+        }
     }
-    return profiler;
+    return NULL;
 }
 
 static void

@@ -29,29 +29,80 @@ is_current(const Track *track, const Profiler *profiler)
            (track->lines != NULL) == profiler->options.lines;
 }
 
+/* The key is never NULL. Two ids can have the same key where pointers have 32 bits. */
+static const void *
+index_key(uint64_t thread_id)
+{
+    return (const void *)(uintptr_t)(2 * thread_id + 1); /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void
+unindex(Profiler *profiler, const Track *track)
+{
+    if (paused_find(&profiler->tracks_by_thread, index_key(track->thread_id)) == track) {
+        paused_take(&profiler->tracks_by_thread, index_key(track->thread_id));
+    }
+}
+
+static Track **
+link_after(Profiler *profiler, Track *track)
+{
+    return track ? &track->next : &profiler->tracks;
+}
+
+void
+tracks_remove(Profiler *profiler, Track *previous, Track **garbage)
+{
+    Track **link = link_after(profiler, previous), *track = *link;
+    unindex(profiler, track);
+    *link = track->next;
+    if (profiler->last_track == track) {
+        profiler->last_track = previous;
+    }
+    track->next = *garbage;
+    *garbage = track;
+}
+
+Track *
+tracks_take_all(Profiler *profiler)
+{
+    Track *tracks = profiler->tracks;
+    profiler->tracks = profiler->last_track = NULL;
+    profiler->folds_to_skip = 0;
+    paused_clear(&profiler->tracks_by_thread);
+    return tracks;
+}
+
+/* The more tracks a fold has to leave, the later the next comes, so each new track costs the same.
+ */
 static void
 fold_surplus(Profiler *profiler, Track **garbage)
 {
-    Track **link = &profiler->tracks;
-    for (int kept = 0; *link != NULL && kept < SEPARATE_TRACKS; kept++) {
-        link = &(*link)->next;
+    if (profiler->folds_to_skip > 0) {
+        profiler->folds_to_skip--;
+        return;
     }
-    Track *folded = NULL;
-    for (Track *track; (track = *link) != NULL;) {
+    Track *previous = profiler->tracks, *folded = NULL;
+    for (int kept = 1; previous->next != NULL && kept < SEPARATE_TRACKS; kept++) {
+        previous = previous->next;
+    }
+    size_t left = 0;
+    for (Track *track; (track = previous->next) != NULL;) {
         bool foldable = track_phase(track) == TRACK_IDLE && is_current(track, profiler);
         if (foldable && folded == NULL) {
             folded = track;
+            unindex(profiler, folded);
             folded->thread_id = OTHER_TRACKS;
         }
         else if (foldable && track_merge(folded, track, 1.0)) {
             awaits_move(profiler, folded, track);
-            *link = track->next;
-            track->next = *garbage;
-            *garbage = track;
+            tracks_remove(profiler, previous, garbage);
             continue;
         }
-        link = &track->next;
+        previous = track;
+        left++;
     }
+    profiler->folds_to_skip = left / 8;
 }
 
 static bool
@@ -69,27 +120,47 @@ add_optional_parts(Track *track, Profiler *profiler, const Thread *thread)
     return track->lines != NULL || !profiler->options.lines;
 }
 
+static bool
+suits(const Track *track, const Profiler *profiler, const Thread *thread)
+{
+    return track->thread_id == thread->id && is_current(track, profiler);
+}
+
+static Track *
+find_track(const Profiler *profiler, const Thread *thread)
+{
+    Track *track = paused_find(&profiler->tracks_by_thread, index_key(thread->id));
+    if (track != NULL && !suits(track, profiler, thread)) { /* __init__ has changed the options */
+        track = profiler->tracks;
+        while (track != NULL && !suits(track, profiler, thread)) {
+            track = track->next;
+        }
+    }
+    return track;
+}
+
 Track *
 tracks_for_thread(Profiler *profiler, const Thread *thread, Track **garbage)
 {
-    Track **link = &profiler->tracks;
-    for (; *link != NULL; link = &(*link)->next) {
-        if ((*link)->thread_id == thread->id && is_current(*link, profiler)) {
-            assert(!(*link)->attached);
-            return *link;
-        }
+    Track *track = find_track(profiler, thread);
+    if (track != NULL) {
+        assert(!track->attached);
+        return track;
     }
     NodeBudget *budget = options_need_tree(&profiler->options) ? &profiler->node_budget : NULL;
-    Track *track = *link = track_new(unit_for_new_track(profiler), budget);
-    if (track != NULL && !add_optional_parts(track, profiler, thread)) {
+    track = track_new(unit_for_new_track(profiler), budget);
+    const void *key = index_key(thread->id);
+    paused_take(&profiler->tracks_by_thread, key);
+    if (track == NULL || !add_optional_parts(track, profiler, thread) ||
+        !paused_add(&profiler->tracks_by_thread, (Paused){.key = key, .what = track})) {
         track_free(track); /* it is empty, so no code runs */
-        track = *link = NULL;
+        return NULL;
     }
-    if (track != NULL) {
-        track->thread_id = thread->id;
-        track->attached = true;
-        fold_surplus(profiler, garbage);
-    }
+    track->thread_id = thread->id;
+    track->attached = true;
+    *link_after(profiler, profiler->last_track) = track;
+    profiler->last_track = track;
+    fold_surplus(profiler, garbage);
     return track;
 }
 

@@ -20,3 +20,9 @@ double tracks_unit(const Profiler *profiler, double counter_unit);
 
 /* Resets what the tracks share, the node budget and the timeline, when their values are dropped. */
 void tracks_forget_shared(Profiler *profiler);
+
+/* Moves the track after `previous`, or with NULL the first, to the list at `garbage`. */
+void tracks_remove(Profiler *profiler, Track *previous, Track **garbage);
+
+/* Leaves the profiler without tracks, and returns them for track_free. */
+Track *tracks_take_all(Profiler *profiler);

@@ -87,11 +87,8 @@ static int
 trim(Thread *thread)
 {
     const CollectorState *own = own_state(thread->state);
-    const Profiler *profiler = thread->state->running;
-    while (profiler != NULL && !profiler->options.gc) {
-        profiler = profiler->newer;
-    }
-    Py_ssize_t place = profiler == NULL && own->callbacks != NULL ? place_of_callback(own) : -1;
+    bool unwanted = thread->state->with_gc == 0 && own->callbacks != NULL;
+    Py_ssize_t place = unwanted ? place_of_callback(own) : -1;
     return place < 0 ? 0 : PyList_SetSlice(own->callbacks, place, place + 1, NULL);
 }
 

@@ -5,6 +5,7 @@
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
+#include "profile/engine/running.h"
 
 #if HAVE_FRAME_HOOK
 /* A timer may go this many bytes deeper, as a hand-over inside it wastes its reading. */
@@ -58,10 +59,11 @@ hand_over(State *state)
             }
         }
     }
-    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+    for (Profiler *profiler = state->running; profiler_records_threads(profiler);
+         profiler = profiler->newer) {
         if (uses_frames(profiler)) {
             profiler->displaced = profiler->displaced || *slot != evaluate;
-            profiler->hook = HOOK_SETPROFILE;
+            running_set_hook(profiler, HOOK_SETPROFILE, profiler->receives_builtins);
         }
     }
     track_caches_expire(state);
@@ -180,7 +182,8 @@ static void
 follow(State *state)
 {
     bool needed = false, suits = true;
-    for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+    for (const Profiler *profiler = state->running; profiler_records_threads(profiler);
+         profiler = profiler->newer) {
         if (uses_frames(profiler)) {
             needed = true;
             suits &= !profiler->options.builtins && !profiler->options.awaits;

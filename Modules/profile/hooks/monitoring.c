@@ -329,13 +329,9 @@ free_tool_id(const State *state)
 static int
 events_needed(const State *state)
 {
-    int events = 0;
-    for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
-        if (profiler->hook == HOOK_MONITORING) {
-            events |= profiler->receives_builtins ? ALL_EVENTS : PYTHON_EVENTS;
-        }
-    }
-    return events;
+    return state->with_builtins[HOOK_MONITORING] > 0 ? ALL_EVENTS
+           : state->with_hook[HOOK_MONITORING] > 0   ? PYTHON_EVENTS
+                                                     : 0;
 }
 
 IdStatus

@@ -7,7 +7,7 @@
 #define own_state(state) (&module_state(state)->setprofile)
 
 static Profiler *
-oldest_on_all_threads(const State *state)
+first_on_all_threads(const State *state)
 {
     Profiler *profiler = state->running;
     while (profiler &&
@@ -23,7 +23,7 @@ refresh_hook(const Thread *thread)
 {
     Profiler *own = thread->enabled;
     bool use_own = own != NULL && own->hook == HOOK_SETPROFILE;
-    PyObject *wanted = Py_XNewRef(use_own ? own : oldest_on_all_threads(thread->state));
+    PyObject *wanted = Py_XNewRef(use_own ? own : first_on_all_threads(thread->state));
     Py_tracefunc function = own_state(thread->state)->function;
     bool in_place = current_profile_function() == function && current_profile_object() == wanted;
     int status = in_place ? 0 : set_profile(wanted ? function : NULL, wanted);
@@ -285,7 +285,7 @@ trim(Thread *thread)
         return -1;
     }
     if (own->for_new_threads != NULL && !profiler_is_running((Profiler *)own->for_new_threads)) {
-        return hook_new_threads(own, oldest_on_all_threads(thread->state));
+        return hook_new_threads(own, first_on_all_threads(thread->state));
     }
     return 0;
 }
