@@ -243,6 +243,26 @@ dict_item(PyObject *dict, PyObject *key)
 #endif
 }
 
+/* A new reference to an attribute in an object's dict, slots or C fields, or NULL, with no
+ * exception set. Neither a property nor __getattr__ is asked. */
+static inline PyObject *
+stored_attribute(PyObject *object, PyObject *name)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    PyObject *member = _PyType_LookupRef(Py_TYPE(object), name);
+#else
+    PyObject *member = Py_XNewRef(_PyType_Lookup(Py_TYPE(object), name));
+#endif
+    bool is_stored = member == NULL || Py_IS_TYPE(member, &PyMemberDescr_Type) ||
+                     Py_IS_TYPE(member, &PyGetSetDescr_Type);
+    Py_XDECREF(member);
+    PyObject *value = is_stored ? _PyObject_GenericGetAttrWithDict(object, name, NULL, true) : NULL;
+    if (value == NULL && member != NULL) {
+        PyErr_Clear();
+    }
+    return value;
+}
+
 /* A new reference to what the class itself defines, or NULL. */
 static inline PyObject *
 type_dict(PyTypeObject *type)

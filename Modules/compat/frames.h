@@ -111,6 +111,12 @@ frame_object_code(PyFrameObject *frame)
 #endif
 }
 
+/* The function that a running frame is a call of, borrowed, or NULL. */
+PyObject *frame_function(PyFrameObject *frame);
+
+/* A new reference to the present value of a running frame's first parameter, or NULL. */
+PyObject *frame_first_argument(PyFrameObject *frame);
+
 /* A new reference to the frame below, or NULL. No exception may be set, and none is left. */
 static inline PyFrameObject *
 frame_caller(PyFrameObject *frame)
@@ -151,6 +157,12 @@ frame_is_calling(PyFrameObject *frame)
 #else
     return opcode == CALL || opcode == CALL_FUNCTION_EX;
 #endif
+}
+
+static inline bool
+code_can_be_resumed(PyObject *code)
+{
+    return ((PyCodeObject *)code)->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
 }
 
 /* A new reference to the code of a generator or a coroutine, or NULL, with no exception set. */

@@ -7,8 +7,20 @@ from __future__ import annotations
 
 import sys
 import time
+from _operator import attrgetter, itemgetter
+from _weakref import CallableProxyType, ref
 from functools import _lru_cache_wrapper, partial
-from types import FunctionType, GetSetDescriptorType, ModuleType
+from types import (
+    CodeType,
+    FunctionType,
+    GenericAlias,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodWrapperType,
+    ModuleType,
+    NoneType,
+    WrapperDescriptorType,
+)
 
 from fastlsprof._analysis.filter import MINE, Filter
 from fastlsprof._model.origins import is_generated
@@ -21,6 +33,19 @@ if TYPE_CHECKING:
     from fastlsprof._analysis.filter import What
 
 _TYPE_DESCRIPTORS: Any = vars(type)  # They read a class without running its metaclass's code.
+
+# By a type's __call__: the attribute that holds what the call goes on to.
+_FORWARDED_TO: dict[object, str] = {
+    partial.__call__: "func",
+    _lru_cache_wrapper.__call__: "__wrapped__",
+    staticmethod.__call__: "__func__",
+    GenericAlias.__call__: "__origin__",
+}
+# These calls are operators by another spelling, so their time stays with the caller.
+_OPERATORS = {
+    kind.__call__
+    for kind in (MethodWrapperType, WrapperDescriptorType, attrgetter, itemgetter, ref)
+}
 
 
 class CodeFilter(dict[str, bool]):
@@ -48,36 +73,50 @@ class CodeFilter(dict[str, bool]):
 
     def what_it_runs(self, kind: type) -> str | bool | None:
         """The attribute to follow from such a callable, True for a row of its own, or None."""
-        if type(_look_up(kind, "__call__")) is FunctionType:
+        call = _look_up(kind, "__call__")
+        if type(call) is WrapperDescriptorType:
+            return None if call in _OPERATORS else _FORWARDED_TO.get(call, True)
+        if type(call) is FunctionType:
             return "__call__"
-        if kind is partial or kind is _lru_cache_wrapper:
-            return "func" if kind is partial else "__wrapped__"
-        # What has a name of its own and is written in C: a Cython function, or a NumPy ufunc.
-        named = type(_look_up(kind, "__name__")) is GetSetDescriptorType
-        return True if named and _get(kind, "__module__") != "builtins" else None
+        return None if call is None else True
 
-    def label(self, callee: object) -> str | None:
-        """The recorder tells rows apart by the identity of their labels."""
-        if issubclass(type(callee), type):
-            module, name = (_get(callee, key) for key in ("__module__", "__qualname__"))
-            if module == "builtins" or self._has_included_constructor(callee):
+    def label(self, callee: Any) -> CodeType | str | None:
+        """What a callee's row is named after. The recorder tells rows apart by its identity."""
+        if type(callee) is FunctionType:
+            if self._may_include(callee):
                 return None
-        else:
-            module = _get(callee, "__module__") or _get(type(callee), "__module__")
-            name = _get(callee, "__qualname__") or _get(callee, "__name__")
-        label = name and f"<{module}.{name}>"
-        return label and self._labels.setdefault(label, label)
+            code = callee.__code__
+            if _get(callee, "__name__") == code.co_name or is_generated(code.co_filename):
+                return code
+        elif issubclass(type(callee), type) and (
+            _get(callee, "__module__") == "builtins" or self._has_included_constructor(callee)
+        ):
+            return None
+        label = f"<{_full_name(callee)}>"
+        return self._labels.setdefault(label, label)
 
     def _has_included_constructor(self, kind: object) -> bool:
         for name in ("__init__", "__new__"):
             method = _look_up(kind, name)
             method = method.__func__ if type(method) is staticmethod else method
-            if type(method) is FunctionType:
-                module = dict.get(method.__globals__, "__name__")
-                file = method.__code__.co_filename
-                if self.includes(file, module if type(module) is str else None) is not False:
-                    return True
+            if type(method) is FunctionType and self._may_include(method):
+                return True
         return False
+
+    def _may_include(self, function: FunctionType) -> bool:
+        module = dict.get(function.__globals__, "__name__")
+        file = function.__code__.co_filename
+        return self.includes(file, module if type(module) is str else None) is not False
+
+
+def _full_name(callee: object) -> str:
+    name, qualified = _get(callee, "__name__"), _get(callee, "__qualname__")
+    if name is None:
+        return f"{_full_name(type(callee))} object"
+    if qualified and qualified.endswith(name):  # A factory may have set the name alone.
+        name = qualified
+    module = _get(callee, "__module__") or _get(type(callee), "__module__")
+    return name if module in (None, "builtins") else f"{module}.{name}"
 
 
 def _look_up(kind: object, name: str) -> Any:
@@ -87,12 +126,23 @@ def _look_up(kind: object, name: str) -> Any:
     return None
 
 
+def _attribute_reader(kind: type) -> Any:
+    """A C type may have its own, as nanobind's functions do. A proxy's would run Python code."""
+    reader = _look_up(kind, "__getattribute__")
+    is_proxy = kind is CallableProxyType or _look_up(kind, "__wrapped__") is not None
+    is_safe = type(reader) is WrapperDescriptorType and not is_proxy
+    return reader if is_safe else object.__getattribute__
+
+
 def _get(subject: object, name: str) -> str | None:
+    member = None if issubclass(type(subject), type) else _look_up(type(subject), name)
+    if type(member) not in (NoneType, str, GetSetDescriptorType, MemberDescriptorType):
+        return None  # A property would run the program's code.
     try:
         if issubclass(type(subject), type):
             value = _TYPE_DESCRIPTORS[name].__get__(subject)
         else:
-            value = object.__getattribute__(subject, name)
+            value = _attribute_reader(type(subject))(subject, name)
     except (AttributeError, TypeError):
         return None
     return value if type(value) is str else None

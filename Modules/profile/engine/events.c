@@ -116,6 +116,12 @@ static Step
 step_of(const Event *event, CalleeKind kind, PyObject *callee, bool entering)
 {
     bool wanted = kind != CALLEE_BUILTIN && event->profiler->options.awaits;
+    if (wanted && kind == CALLEE_OPAQUE && PyCode_Check(callee)) {
+        /* What runs may be a wrapper of that code. One in C has no frame but its caller's. */
+        PyFrameObject *frame = PyEval_GetFrame();
+        wanted = frame != NULL && !frame_is_calling(frame);
+        callee = wanted ? frame_object_code(frame) : callee;
+    }
     return wanted ? awaits_step(event->profiler, callee, entering) : (Step){0};
 }
 

@@ -10,7 +10,8 @@ typedef enum {
     IS_INCLUDED,  /* of a code object: True or False */
     WHAT_IT_RUNS, /* of a callable's type: the name of the attribute that a call goes on to, or
                      True if the callable may have a label, or None */
-    LABEL,        /* of a class or another callable: the name of its row, or None */
+    LABEL,        /* of a class or another callable: the label or the code that its row is named
+                     after, or None */
     QUESTIONS
 } Question;
 

@@ -1,6 +1,7 @@
 #include "profile/filter/filtered_events.h"
 
 #include "compat/frames.h"
+#include "profile/filter/callees.h"
 #include "profile/filter/filter.h"
 
 /* The calling thread's record, if this hook records it. It is valid until other code runs. */
@@ -66,17 +67,11 @@ filtered_includes(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
     return likely(answer) ? answer == Py_True : ask_about_new_code(thread, code, frame);
 }
 
-static bool
-can_be_resumed(PyObject *code)
-{
-    return ((PyCodeObject *)code)->co_flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR);
-}
-
 static void
 enter_included(State *state, Hook hook, PyObject *code, PyFrameObject *frame)
 {
     event_enter_otherwise(state, hook, CALLEE_CODE, code);
-    const Thread *thread = can_be_resumed(code) ? recorded_thread(state, hook) : NULL;
+    const Thread *thread = code_can_be_resumed(code) ? recorded_thread(state, hook) : NULL;
     if (thread == NULL || thread->track->lines == NULL) {
         return;
     }
@@ -96,7 +91,8 @@ is_called_by_included_code(State *state, Hook hook, PyFrameObject *frame)
     bool special = PyUnicode_GET_LENGTH(name) > 2 && PyUnicode_READ_CHAR(name, 0) == '_' &&
                    PyUnicode_READ_CHAR(name, 1) == '_';
     PyFrameObject *caller = frame_caller(frame);
-    bool called = caller != NULL && (can_be_resumed(code) ? !special : frame_is_calling(caller)) &&
+    bool called = caller != NULL &&
+                  (code_can_be_resumed(code) ? !special : frame_is_calling(caller)) &&
                   filtered_includes(state, hook, frame_object_code(caller), caller);
     Py_XDECREF(caller);
     return called;
@@ -124,11 +120,30 @@ filtered_enter(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bo
         (track_has_open_calls(thread->track) && !entry_is_code(thread->track->top->function))) {
         return;
     }
+    Profiler *profiler = (Profiler *)Py_NewRef(thread->recording);
     frame = frame ? frame : PyEval_GetFrame();
     if (frame && frame_object_code(frame) == code &&
         is_called_by_included_code(state, hook, frame)) {
-        filtered_enter_opaque(state, hook, code, frame);
+        PyObject *name = callee_name_of_frame(profiler, frame);
+        if (!PyErr_Occurred()) {
+            filtered_enter_opaque(state, hook, name, frame);
+        }
+        Py_DECREF(name);
     }
+    Py_DECREF(profiler);
+}
+
+static bool
+leave_opaque(State *state, Hook hook, const void *token, bool raised)
+{
+    const Track *track = track_in_opaque_call(state, hook, NULL);
+    if (track == NULL || track->top->builtin != token) {
+        return false;
+    }
+    PyObject *name = Py_NewRef(track->top->function->name);
+    event_leave_otherwise(state, hook, CALLEE_OPAQUE, name, raised);
+    Py_DECREF(name);
+    return true;
 }
 
 bool
@@ -138,19 +153,15 @@ filtered_leave(State *state, Hook hook, PyObject *code, PyFrameObject *frame, bo
     if (thread == NULL) {
         return false;
     }
-    if (!track_top_is(thread->track, callee_key(CALLEE_OPAQUE, code))) {
-        if (track_top_is(thread->track, code) ||
-            filter_recall(thread->recording, IS_INCLUDED, code) == Py_True) {
-            event_leave_otherwise(state, hook, CALLEE_CODE, code, raised);
-        }
+    if (track_top_is(thread->track, code) ||
+        filter_recall(thread->recording, IS_INCLUDED, code) == Py_True) {
+        event_leave_otherwise(state, hook, CALLEE_CODE, code, raised);
         return false;
     }
-    const void *token = thread->track->top->builtin; /* another frame's, if the callee recursed */
-    if (token != (frame ? frame : PyEval_GetFrame())) {
-        return false;
+    if (frame == NULL && track_in_opaque_call(state, hook, NULL) != NULL) {
+        frame = PyEval_GetFrame();
     }
-    event_leave_otherwise(state, hook, CALLEE_OPAQUE, code, raised);
-    return true;
+    return frame && frame_object_code(frame) == code && leave_opaque(state, hook, frame, raised);
 }
 
 void
@@ -167,10 +178,5 @@ filtered_catch_up(State *state, Hook hook, PyObject *code)
 void
 filtered_leave_opaque(State *state, Hook hook, PyObject *callable)
 {
-    const Track *track = track_in_opaque_call(state, hook, NULL);
-    if (track != NULL && track->top->builtin == callable) {
-        PyObject *label = Py_NewRef(track->top->function->name);
-        event_leave_otherwise(state, hook, CALLEE_OPAQUE, label, false);
-        Py_DECREF(label);
-    }
+    leave_opaque(state, hook, callable, false);
 }

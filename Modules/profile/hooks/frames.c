@@ -86,6 +86,14 @@ recorded_thread(State *state, PyThreadState *tstate)
                                                     : find_recorded_thread(state, tstate);
 }
 
+/* Numba's functions have no frames to evaluate, and report their calls to a profile function only.
+ */
+static bool
+numba_is_loaded(const State *state)
+{
+    return PyDict_GetItemString(state->namer.sys_modules, "numba") != NULL;
+}
+
 static inline Py_ALWAYS_INLINE bool
 has_room(const PyThreadState *tstate, const Thread *thread)
 {
@@ -117,6 +125,11 @@ evaluate(PyThreadState *tstate, Frame *frame, int throwing)
     }
     if (!event_try_on_any_clock(event_try_enter, state, HOOK_FRAMES, CALLEE_CODE,
                                 frame_code(frame))) {
+        bool may_be_import = !(((PyCodeObject *)frame_code(frame))->co_flags & CO_NEWLOCALS);
+        if (may_be_import && numba_is_loaded(state)) {
+            hand_over(state);
+            return evaluate_by_default(tstate, frame, throwing);
+        }
         event_enter_otherwise(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame));
     }
     PyObject *result = evaluate_by_default(tstate, frame, throwing);
@@ -147,7 +160,7 @@ frames_can_serve(const State *state, const Options *options)
     return evaluator_sees_every_call() && interpreter == PyInterpreterState_Main() &&
            (owner ? owner == state && held == evaluate : held == NULL || held == evaluate) &&
            !has_profile_function(tstate) && !has_trace_function(tstate) &&
-           c_stack_is_within(c_stack_allowance(), 0);
+           c_stack_is_within(c_stack_allowance(), 0) && !numba_is_loaded(state);
 }
 
 static int

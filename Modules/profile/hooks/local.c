@@ -3,12 +3,12 @@
 
 #if HAVE_MONITORING
 #include "compat/frames.h"
+#include "profile/filter/callees.h"
 #include "profile/filter/filter.h"
 #include "profile/filter/filtered_events.h"
 
 enum {
     FRAME_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | PYTHON_LEAVE_EVENTS,
-    MAX_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
 };
 
 #define state_of(callback) (((Callback *)(callback))->state)
@@ -62,6 +62,40 @@ discover(State *state, PyObject *code)
     return !PyErr_Occurred();
 }
 
+/* Has the event tool get the end of every call, until it stops. Returns whether it did already. */
+static bool
+monitor_all_ends(const State *state)
+{
+    int tool = local_state(state)->event_tool;
+    PyObject *current =
+        PyObject_CallMethod(module_state(state)->monitoring.module, "get_events", "i", tool);
+    int events = current ? (int)PyLong_AsLong(current) : 0;
+    Py_XDECREF(current);
+    if (events > 0 && !(events & EVENT_PY_RETURN)) {
+        monitoring_call(state, "set_events", "ii", tool, events | PYTHON_LEAVE_EVENTS);
+    }
+    PyErr_Clear();
+    return events > 0 && events & EVENT_PY_RETURN;
+}
+
+/* Numba and Cython can report their functions' calls, with a code object but no frame. They send
+ * only global events, so each start comes to the discovery tool. */
+static void
+enter_compiled(State *state, PyObject *code)
+{
+    Profiler *profiler = (Profiler *)Py_XNewRef(filtered_profiler(state, HOOK_LOCAL));
+    if (profiler != NULL && filter_includes_code(profiler, code, Py_None)) {
+        /* Cython, whose code objects have no instructions, has chosen this call's events already.
+         */
+        bool gets_end = monitor_all_ends(state) || opcode_at(code, 0) != CACHE;
+        event_enter_otherwise(state, HOOK_LOCAL, CALLEE_CODE, code);
+        if (!gets_end) {
+            event_leave_otherwise(state, HOOK_LOCAL, CALLEE_CODE, code, false);
+        }
+    }
+    Py_XDECREF(profiler);
+}
+
 /* The code that the event tool last entered, if that was not on the plain path. */
 static _Thread_local const PyObject *last_entered;
 
@@ -71,6 +105,11 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
     State *state = state_of(self);
     if (!has_code(args, nargsf, 1)) {
         Py_RETURN_NONE;
+    }
+    PyFrameObject *frame = PyEval_GetFrame();
+    if (frame != NULL && frame_object_code(frame) != args[ARG_CODE]) {
+        enter_compiled(state, args[ARG_CODE]);
+        return none_unless_interrupted();
     }
     /* A call that the event tool has entered must not count again, even if it was closed since. */
     if (!code_reports_start_to(args[ARG_CODE], local_state(state)->event_tool)) {
@@ -156,8 +195,11 @@ follow_call(Profiler *profiler, PyObject *callable, int wrappers)
     }
     PyObject *runs = filter_ask(profiler, WHAT_IT_RUNS, (PyObject *)Py_TYPE(callable));
     PyObject *label = NULL;
-    if (runs == Py_True && profiler->options.builtins) {
-        label = filter_ask(profiler, LABEL, callable);
+    if (runs == Py_True) {
+        label = callee_name_of_object(profiler, callable);
+        if (label != NULL && PyCode_Check(label) && code_can_be_resumed(label)) {
+            monitor_frames(profiler->state, label); /* the call only makes the generator */
+        }
     }
     else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MAX_WRAPPERS) {
         PyObject *inner = PyObject_GenericGetAttr(callable, runs);
@@ -188,6 +230,9 @@ on_any_call(State *state, PyObject *const *args)
             event_enter_otherwise(state, HOOK_LOCAL, CALLEE_BUILTIN, callable);
         }
         Py_RETURN_NONE;
+    }
+    if (Py_IS_TYPE(callable, &PyMethodDescr_Type)) {
+        Py_RETURN_NONE; /* it is applied to the wrong type, and will not run */
     }
     Profiler *profiler = (Profiler *)Py_XNewRef(filtered_profiler(state, HOOK_LOCAL));
     PyObject *label = profiler ? follow_call(profiler, callable, 0) : NULL;
@@ -429,11 +474,9 @@ on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
 static int
 trim(Thread *thread)
 {
-    const Profiler *profiler = thread->state->running;
-    while (profiler != NULL && profiler->hook != HOOK_LOCAL) {
-        profiler = profiler->newer;
-    }
-    return profiler || !local_state(thread->state)->holds_ids ? 0 : local_tools_stop(thread->state);
+    State *state = thread->state;
+    bool is_needed = state->with_hook[HOOK_LOCAL] > 0;
+    return is_needed || !local_state(state)->holds_ids ? 0 : local_tools_stop(state);
 }
 
 const HookOperations local_hook = {
