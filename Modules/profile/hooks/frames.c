@@ -5,6 +5,7 @@
 #include "profile/hooks/hooks.h"
 
 #include "compat/frames.h"
+#include "profile/engine/running.h"
 
 #if HAVE_FRAME_HOOK
 /* A timer may go this many bytes deeper, as a hand-over inside it wastes its reading. */
@@ -58,10 +59,11 @@ hand_over(State *state)
             }
         }
     }
-    for (Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+    for (Profiler *profiler = state->running; profiler_records_threads(profiler);
+         profiler = profiler->newer) {
         if (uses_frames(profiler)) {
             profiler->displaced = profiler->displaced || *slot != evaluate;
-            profiler->hook = HOOK_SETPROFILE;
+            running_set_hook(profiler, HOOK_SETPROFILE, profiler->receives_builtins);
         }
     }
     track_caches_expire(state);
@@ -82,6 +84,14 @@ recorded_thread(State *state, PyThreadState *tstate)
 {
     return likely(cached_track(state, HOOK_FRAMES)) ? track_cache_of(state)->thread
                                                     : find_recorded_thread(state, tstate);
+}
+
+/* Numba's functions have no frames to evaluate, and report their calls to a profile function only.
+ */
+static bool
+numba_is_loaded(const State *state)
+{
+    return PyDict_GetItemString(state->namer.sys_modules, "numba") != NULL;
 }
 
 static inline Py_ALWAYS_INLINE bool
@@ -115,6 +125,11 @@ evaluate(PyThreadState *tstate, Frame *frame, int throwing)
     }
     if (!event_try_on_any_clock(event_try_enter, state, HOOK_FRAMES, CALLEE_CODE,
                                 frame_code(frame))) {
+        bool may_be_import = !(((PyCodeObject *)frame_code(frame))->co_flags & CO_NEWLOCALS);
+        if (may_be_import && numba_is_loaded(state)) {
+            hand_over(state);
+            return evaluate_by_default(tstate, frame, throwing);
+        }
         event_enter_otherwise(state, HOOK_FRAMES, CALLEE_CODE, frame_code(frame));
     }
     PyObject *result = evaluate_by_default(tstate, frame, throwing);
@@ -145,7 +160,7 @@ frames_can_serve(const State *state, const Options *options)
     return evaluator_sees_every_call() && interpreter == PyInterpreterState_Main() &&
            (owner ? owner == state && held == evaluate : held == NULL || held == evaluate) &&
            !has_profile_function(tstate) && !has_trace_function(tstate) &&
-           c_stack_is_within(c_stack_allowance(), 0);
+           c_stack_is_within(c_stack_allowance(), 0) && !numba_is_loaded(state);
 }
 
 static int
@@ -180,7 +195,8 @@ static void
 follow(State *state)
 {
     bool needed = false, suits = true;
-    for (const Profiler *profiler = state->running; profiler != NULL; profiler = profiler->newer) {
+    for (const Profiler *profiler = state->running; profiler_records_threads(profiler);
+         profiler = profiler->newer) {
         if (uses_frames(profiler)) {
             needed = true;
             suits &= !profiler->options.builtins && !profiler->options.awaits;
