@@ -129,3 +129,23 @@ def test_daemon_threads_are_not_waited_for(folder):
     """)
     assert folder.profile("-o", "out.prof", "app.py") == (0, "", "")
     assert "_shutdown" not in folder.calls()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "options"),
+    [
+        ("-m fastlsprof", ""),
+        ("-Bumfastlsprof", "-Bu"),
+        ("-X utf8 -Wignore::DeprecationWarning -Bm fastlsprof", None),
+        ("--check-hash-based-pycs never -BW module launcher.py", None),
+    ],
+)
+@pytest.mark.parametrize("program", ["app.py", "-m app", "-c __import__('app')"])
+def test_the_original_arguments_are_those_of_a_plain_run(folder, launcher, options, program):
+    if options is None:
+        options = launcher.removesuffix("m fastlsprof").removesuffix("launcher.py")
+    folder.write("import sys; print(sys.orig_argv)")
+    folder.write("import fastlsprof; fastlsprof.main()", "launcher.py")
+    words = *program.split(), "-m", "x"
+    plain = folder.python(*options.split(), *words)
+    assert folder.python(*launcher.split(), "-o", "out.prof", *words) == plain

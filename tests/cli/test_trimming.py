@@ -25,7 +25,7 @@ SERVER = """
         top = sys._current_frames()[threading.main_thread().ident]
         return [frame.f_code.co_name for frame, _ in traceback.walk_stack(top)]
 
-    SAMPLED = "--sample" in sys.orig_argv
+    SAMPLED = "fastlsprof._recorders.sampler" in sys.modules
     with ThreadPoolExecutor(1) as executor, ThreadPool(1) as pool:
         executor.submit(nap, "result").result()
         pool.apply(nap)

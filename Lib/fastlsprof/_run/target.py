@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     Target = tuple[Callable[..., object], tuple[object, ...]]  # the one call that runs a program
 
 _PYC_HEADER_SIZE = 16
+_PYTHON_SWITCHES = "bBdEiIOPqRsStuvx"  # the options that take no value
 
 
 class TargetNotFoundError(Exception):
@@ -118,7 +119,7 @@ def hide_our_frames(error: BaseException) -> None:
 
 
 def load_target(command: list[str], *, is_module: bool, code: str | None = None) -> Target:
-    """Set up ``sys.argv``, ``sys.path`` and a fresh ``__main__`` for *command*, or for *code*."""
+    """Set up the arguments, ``sys.path`` and a fresh ``__main__`` for *command*, or for *code*."""
     main = sys.modules["__main__"] = type(sys)("__main__")
     vars(main)["__builtins__"] = builtins
     if sys.version_info < (3, 14):
@@ -126,12 +127,14 @@ def load_target(command: list[str], *, is_module: bool, code: str | None = None)
     if is_module:
         target = _through_runpy(command[0], alter_argv=True)
         sys.argv[:] = ["-m", *command[1:]]  # runpy puts the module's file first once it is found.
+        _set_orig_argv("-m", command[0])
         if not sys.flags.safe_path:
             sys.path.insert(0, os.getcwd())
         return target
 
     sys.argv[:] = command
     if code is not None:
+        _set_orig_argv("-c", code)
         target = _load_code(code, vars(main))
         if not sys.flags.safe_path:
             sys.path.insert(0, "")
@@ -140,7 +143,9 @@ def load_target(command: list[str], *, is_module: bool, code: str | None = None)
     if installed := _installed(command):
         sys.argv[0] = installed.path
         if installed.launcher:
+            _set_orig_argv("-c", installed.launcher)
             return exec, (compile(installed.launcher, "<string>", "exec"), vars(main))
+    _set_orig_argv(*["--"] * sys.argv[0].startswith("-"), sys.argv[0])
     path = absolute(sys.argv[0])
     if _is_importable_location(path):
         target = _through_runpy("__main__", alter_argv=False)
@@ -151,6 +156,29 @@ def load_target(command: list[str], *, is_module: bool, code: str | None = None)
     if not sys.flags.safe_path:
         sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
     return target
+
+
+def _set_orig_argv(*program: str) -> None:
+    """Take the profiler out of the command line from which a program may start itself again."""
+    sys.orig_argv[1:] = [*_python_options(sys.orig_argv[1:]), *program, *sys.argv[1:]]
+
+
+def _python_options(arguments: list[str]) -> list[str]:
+    """The interpreter's own options, which end at the script, the -m or the -c."""
+    options: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        if not word.startswith("-") or word in ("-", "--"):
+            break
+        rest = word[1:].lstrip(_PYTHON_SWITCHES)
+        if rest.startswith(("c", "m")):
+            if (switches := word.removesuffix(rest)) != "-":  # as in -um
+                options.append(switches)
+            break
+        options.append(word)
+        if rest in ("W", "X", "-check-hash-based-pycs"):
+            options.append(next(words, ""))
+    return options
 
 
 def _installed(command: list[str]) -> Command | None:
