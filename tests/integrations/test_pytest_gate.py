@@ -249,3 +249,80 @@ def test_only_options_that_change_counts_must_agree():
     assert Options("--tree --clock cpu --threads current").affecting_counts() == ""
     options = Options("--threads all --only b --only a --mine")
     assert options.affecting_counts() == "--mine --only=a --only=b --threads=all"
+
+
+CACHED = """
+    import functools, os, unittest, pytest
+    def step(): pass
+    def work(times):
+        for _ in range(times): step()
+    @functools.cache
+    def table(name): work(50 + int(os.environ.get("ONE_OFF", 0)))
+    def use(*names):
+        for name in names: table(name)
+        work(100 + int(os.environ.get("MORE", 0)))
+    def log(text):
+        with open("log", "a") as file: file.write(text)
+    @pytest.fixture(scope="module")
+    def wide(): log("W")
+    @pytest.fixture
+    def fresh(wide, tmp_path):
+        log("(")
+        yield []
+        log(")")
+    def test_first(): use("shared")
+    def test_function(fresh):
+        assert not fresh
+        fresh.append(use("shared", "own"))
+    class TestClass:
+        def test_method(self):
+            assert not vars(self)
+            self.used = use("shared")
+    class TestUnit(unittest.TestCase):
+        def test_unit(self): use("shared")
+    def test_only_once(seen=[]):
+        assert not seen
+        seen.append(use("shared"))
+"""
+
+
+def test_one_off_work_is_no_growth_in_a_test_that_runs_alone(project, monkeypatch):
+    project.write(CACHED, "test_x.py")
+    project.run("--fastlsprof-save=base")
+    for name in "function", "method", "test_unit":
+        status, output = project.run("--fastlsprof-compare=base", "-k", name)
+        assert (status, "1 passed" in output, "Ran 1 test twice" in output) == (0, True, True)
+    assert (project.path / "log").read_text() == "W()" + "W()()"
+    project.run("--fastlsprof-compare=base", "-k", "only_once")
+    assert project.results()["test_only_once"][1].startswith("Broken")
+
+    monkeypatch.setenv("MORE", "9")  # less than the one-off work that is in the baseline
+    assert project.run("--fastlsprof-compare=base", "-k", "function")[0] == 1
+    assert "+9" in project.results()["test_function"][1]
+
+
+def test_one_off_work_counts_in_the_order_of_the_baseline(project, monkeypatch):
+    project.write(CACHED, "test_x.py")
+    project.run("--fastlsprof-save=base")
+    monkeypatch.setenv("ONE_OFF", "9")
+    output = project.run("--fastlsprof-compare=base")[1]
+    assert ("2 failed, 3 passed" in output, "twice" in output) == (True, False)
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs pytest's subtests")
+def test_the_reports_of_subtests_do_not_count(project):
+    source = """
+        import unittest
+        def query(): pass
+        def test_it(subtests):
+            for number in range(3):
+                with subtests.test(number=number): query()
+        class Unit(unittest.TestCase):
+            def test_unit(self):
+                with self.subTest(): query()
+    """
+    project.write(source, "test_x.py")
+    assert project.run("--fastlsprof-save=base")[0] == 0
+    assert project.calls(f"base/{file_name('test_x.py::test_it')}") == {"test_it": 1, "query": 3}
+    unit = project.calls(f"base/{file_name('test_x.py::Unit::test_unit')}")
+    assert not [name for name in unit if name.startswith("pytest_")]

@@ -155,3 +155,12 @@ def test_it_writes_periods(folder):
     assert (status, errors) == (1, "")
     saved = fastlsprof.load(*folder.path.glob("p-*.prof"))
     assert [f.calls for f in saved.functions if f.name == "work"] == [2]
+
+
+@pytest.mark.parametrize("flag", ["--fastlsprof", "--fastlsprof=out.prof"])
+@pytest.mark.parametrize("last", ["", "def test_later(): pass"])
+def test_a_crashed_worker_is_announced(folder, flag, last):
+    need("xdist")
+    folder.write(f"import os\ndef test_a(): pass\ndef test_b(): os._exit(1)\n{last}", "test_x.py")
+    output = run(folder, "-pxdist.plugin", "-n1", flag)[1]
+    assert output.count("Worker gw0 crashed, and the profile lacks its 2 tests.") == 1

@@ -12,7 +12,7 @@ import pytest
 
 from fastlsprof._analysis.patterns import NoSuchFunctionError
 from fastlsprof._analysis.rules import check, compare, parse_rule
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import ProfileData, literal
 from fastlsprof._os.files import check_writable, write_atomically
 from fastlsprof._output.diff.explanation import explain
 from fastlsprof._output.native import writer
@@ -26,6 +26,7 @@ DEFAULT_RULE = "calls:+2%"
 _MAX_READABLE = 100  # characters of a test's name in its file's; file systems allow 255 bytes
 _MAX_LISTED = 10
 _OPTIONS = "test-options"  # the code of the note that says how a baseline was recorded
+_ORDER = "test-order"  # and of the one that says what ran before it
 
 
 def file_name(test: str) -> str:
@@ -45,6 +46,10 @@ class Baselines:
         self._note = (
             f"Recorded by pytest with {options.affecting_counts() or 'the default options'}."
         )
+        # Collecting other paths imports other modules, which may fill caches too.
+        paths = " ".join(config.getoption("file_or_dir") or ["all tests"])
+        self._position = f"It ran first, in a run of {paths}."
+        self._reached = {self._position}  # the positions whose every earlier test has run here too
         if config.getoption(FAIL_ON) and not self.old:
             raise ValueError(f"{FAIL_ON} needs {COMPARE}")
         if self.in_use and not options.exact:
@@ -71,8 +76,7 @@ class Baselines:
             raise ValueError(f"cannot load {str(path)!r}: {error.strerror}") from None
         if damage:
             raise ValueError(damage[0])
-        note = next((n.text for n in profile.info.notes if n.code == _OPTIONS), "")
-        if note != self._note:
+        if (note := _note_of(profile, _OPTIONS)) != self._note:
             raise ValueError(f"the baseline {str(path)!r} has other options than this run. {note}")
         return profile
 
@@ -80,11 +84,19 @@ class Baselines:
         if not self.new:
             return {}
         path = _path(self.new, item)
+        profile = profile.noted(_OPTIONS, self._note).noted(_ORDER, literal(self._position))
+        self._position = _after(item)
         try:
-            write_atomically(path, writer.encode(profile.noted(_OPTIONS, self._note)))
+            write_atomically(path, writer.encode(profile))
         except OSError as error:
             raise ValueError(f"cannot write {str(path)!r}: {error.strerror}") from None
         return {"saved": True}
+
+    def note_run(self, item: pytest.Item, old: ProfileData) -> bool:
+        """Return whether all the tests that ran before it in the baseline have done so here."""
+        if follows := _note_of(old, _ORDER) in self._reached:
+            self._reached.add(_after(item))
+        return follows
 
     def compare(
         self, old: ProfileData | None, new: ProfileData
@@ -108,7 +120,7 @@ class Baselines:
 class Summary:
     def __init__(self, baselines: Baselines) -> None:
         self._baselines = baselines
-        self._tests: dict[str, set[str]] = {"saved": set(), "missing": set(), "checked": set()}
+        self._tests = {fact: set[str]() for fact in ("saved", "missing", "checked", "repeated")}
         self._rules: set[str] = set()
 
     def add(self, test: str, facts: dict[str, Any]) -> None:
@@ -123,6 +135,11 @@ class Summary:
         if baselines.old:
             rules = " and ".join(rule.text for rule in baselines.rules)
             yield f"Compared {counted(len(tests['checked']), 'test')} by {rules}."
+        if repeated := len(tests["repeated"]):
+            yield (
+                f"Ran {counted(repeated, 'test')} twice, to leave out one-off work"
+                " that other tests may have done in the baseline."
+            )
         if missing := sorted(tests["missing"]):
             yield f"{counted(len(missing), 'test')} {'have' if missing[1:] else 'has'} no baseline:"
             yield from (f"  {test}" for test in missing[: None if verbose else _MAX_LISTED])
@@ -148,9 +165,21 @@ def _folder(config: pytest.Config, flag: str) -> Path | None:
     return name and Path(config.invocation_params.dir, Path(name).expanduser()).resolve()
 
 
+def _note_of(profile: ProfileData, code: str) -> str:
+    return next((note.text for note in profile.info.notes if note.code == code), "")
+
+
+def _after(item: pytest.Item) -> str:
+    return f"It ran after {_id_of(item)!r}."
+
+
 def _path(folder: Path, item: pytest.Item) -> Path:
+    return folder / file_name(_id_of(item))
+
+
+def _id_of(item: pytest.Item) -> str:
     test = item.nodeid
     # With --dist loadgroup, some versions of xdist add the group to the id.
     if item.config.getoption("loadgroup", False) and item.get_closest_marker("xdist_group"):
         test = re.sub(r"@[^]@]*$", "", test)
-    return folder / file_name(test)
+    return test

@@ -15,6 +15,7 @@ from .baselines import Baselines, Summary
 from .limits import breaches, limits_of
 from .options import Options
 from .own_calls import own_calls
+from .second_run import run_again, without_one_off_work
 
 _UNCOUNTED = (
     "fastlsprof: cannot count this test's calls: {}."
@@ -38,11 +39,15 @@ class Gate:
         self._to_save: ProfileData | None = None
         self._old: ProfileData | ValueError | None = None
         self._facts: dict[str, Any] = {}
+        self._is_repeating = self._is_in_order = False
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        if self._is_repeating:
+            return
         try:
-            self._old = self._baselines.load(item)
+            self._old = old = self._baselines.load(item)
+            self._is_in_order = old is not None and self._baselines.note_run(item, old)
         except ValueError as error:
             self._old = error
 
@@ -67,8 +72,9 @@ class Gate:
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         """This runs once unittest's outcome is known, and before xfail looks at it."""
-        recorded = None if self._recorder is None else profile_of(self._recorder)
-        self._recorder = None
+        if self._is_repeating:
+            return
+        recorded = self._take_profile()
         if recorded and self._session:
             self._session.add(recorded)
         obstacle, self._obstacle = self._obstacle, ""
@@ -86,22 +92,45 @@ class Gate:
                 pytest.fail("\n".join(lines), pytrace=False)
             call.excinfo = failure
 
-    def _check(self, item: pytest.Item, recorded: ProfileData) -> Iterator[str]:
+    def _take_profile(self) -> ProfileData | None:
+        recorder, self._recorder = self._recorder, None
+        return None if recorder is None else profile_of(recorder)
+
+    def _own_calls(self, item: pytest.Item, recorded: ProfileData) -> ProfileData:
         if any(track.tree and TRUNCATED in track.tree.function for track in recorded.tracks):
             raise ValueError(
                 "the test outgrew its call tree, so its calls cannot be counted:"
                 " raise --max-nodes in --fastlsprof-options, or mark it no_fastlsprof"
             )
-        profile = own_calls(recorded, has_filter=self._options.has_filter).replace(
-            title=item.nodeid
-        )
-        self._to_save = profile
+        return own_calls(recorded, has_filter=self._options.has_filter).replace(title=item.nodeid)
+
+    def _check(self, item: pytest.Item, recorded: ProfileData) -> Iterator[str]:
+        self._to_save = profile = self._own_calls(item, recorded)
         if mark := item.get_closest_marker("fastlsprof"):
             yield from breaches(limits_of(mark), profile)
         if isinstance(self._old, ValueError):
             raise self._old
-        lines, self._facts = self._baselines.compare(self._old, profile)
+        lines, facts = self._baselines.compare(self._old, profile)
+        if lines and self._old is not None and not self._is_in_order:
+            if (second := self._second_run(item)) is not None:
+                profile = without_one_off_work(profile, second, self._old)
+                lines, facts = self._baselines.compare(self._old, profile)
+            facts["repeated"] = True
+        self._facts = facts
         yield from lines
+
+    def _second_run(self, item: pytest.Item) -> ProfileData | None:
+        """None if the test cannot be repeated, and so the first run stands."""
+        self._is_repeating = True
+        try:
+            has_passed = run_again(item)
+        finally:
+            self._is_repeating, self._obstacle = False, ""
+        recorded = self._take_profile()
+        if recorded is None or not has_passed:
+            return None
+        profile = self._own_calls(item, recorded)
+        return profile if profile.tracks else None
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -14,6 +14,8 @@ from fastlsprof._model.tables import TreeTable
 Folders = tuple[Folder, ...]
 
 _RUNNERS = {"_pytest", "pytest", "pluggy", "py", "xdist", "execnet"}
+# These report a subtest from inside the test, through the hooks of every plugin and conftest.
+_SUBTESTS = "_pytest.subtests", "pytest_subtests"
 _EVENT_LOOPS = "anyio", "trio", "outcome", "sniffio", "sortedcontainers"  # and what they need
 _SHARED = {*sys.stdlib_module_names, *_EVENT_LOOPS}
 _CACHES = {
@@ -26,6 +28,8 @@ _CACHES = {
     ("logging", "Logger.isEnabledFor"),
     ("typing", "_tp_cache.<locals>.decorator.<locals>.inner"),
 }
+# Weak references call these wherever an object is freed, as pytest's log handlers are in a test.
+_CLEANUPS = {("logging", "_removeHandlerRef"), ("_weakrefset", "WeakSet.__init__.<locals>._remove")}
 
 
 class _Role(Enum):
@@ -33,7 +37,7 @@ class _Role(Enum):
     SHARED = auto()  # counts if its caller does: a runner uses it too, as for an event loop
     RUNNER = auto()  # does not count
     CACHE = auto()  # as SHARED, but nothing below it counts, since only a miss runs that
-    INCIDENTAL = auto()  # an import or a collection, which any test may set off: never counts
+    INCIDENTAL = auto()  # an import, a cleanup or a subtest's report: nothing in it counts
 
 
 def own_calls(profile: ProfileData, *, has_filter: bool) -> ProfileData:
@@ -59,6 +63,10 @@ def _role(symbol: Symbol, folders: Folders) -> _Role:
     package = module.partition(".")[0]
     if not library:
         return _Role.WORK
+    if module.startswith(_SUBTESTS) or symbol.name == "TestCaseFunction.addSubTest":
+        return _Role.INCIDENTAL
+    if (module, symbol.name) in _CLEANUPS:
+        return _Role.INCIDENTAL
     if package in _RUNNERS or package.startswith("pytest_"):
         return _Role.RUNNER
     if (module, symbol.name) in _CACHES:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import pytest
 
 from fastlsprof._analysis.merge import merge
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import ProfileData, literal
 from fastlsprof._os.exits import ORDERLY
 from fastlsprof._os.worker import NEVER, Worker
 from fastlsprof._output.native import trailer
+from fastlsprof._output.wording import counted
 from fastlsprof._run.config import EMBEDDED, Config
 from fastlsprof._run.console import Console
 from fastlsprof._run.report import Report
@@ -46,6 +48,8 @@ class ProfiledSession(Report):
     def __init__(self, pytest_config: pytest.Config, file: str | None, options: Options) -> None:
         self._to_controller = getattr(pytest_config, "workeroutput", None)
         self._from_workers: list[bytes] = []
+        self._tests_by_worker = Counter[str]()
+        self._losses: list[str] = []
         self._of_tests: list[ProfileData] = []
         values = options.values | ({"outfile": file} if file else {})
         if "outfile" in values:
@@ -96,20 +100,33 @@ class ProfiledSession(Report):
         hookwrapper=True, trylast=True
     )(_record)
 
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.when == "setup" and (node := getattr(report, "node", None)):
+            self._tests_by_worker[node.gateway.id] += 1
+
     def _collect(self, node: Any) -> None:
-        if data := getattr(node, "workeroutput", {}).pop(WORKER_KEY, None):  # none after a crash
+        tests = self._tests_by_worker.pop(node.gateway.id, 0)
+        if not hasattr(node, "workeroutput"):
+            lost = "its last period" if self.config.every else f"its {counted(tests, 'test')}"
+            self._losses.append(f"Worker {node.gateway.id} crashed, and the profile lacks {lost}.")
+        elif data := node.workeroutput.pop(WORKER_KEY, None):
             self._from_workers.append(data)
 
     pytest_testnodedown = pytest.hookimpl(optionalhook=True)(_collect)
 
     def pytest_sessionfinish(self) -> None:
+        losses = " ".join(self._losses)
         if self._has_started:
             self._run.finish()
         elif self._from_workers:
             profile = merge([trailer.decode(data) for data in self._from_workers])
+            if losses:
+                profile = profile.noted("workers-missing", literal(losses))
             self.publish(self.config.trim(profile), ORDERLY)
-        elif not self.config.every:
+        elif not (self.config.every or losses):
             self.console.show("No test was profiled.\n")
+        if not (self._from_workers and self.config.view):  # A view has shown the note.
+            self.console.warn(losses)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         terminalreporter.section("fastlsprof")
