@@ -54,7 +54,7 @@ def test_report_counts_its_files(screen, monkeypatch, capfd):
         return sampled()._data, []
 
     monkeypatch.setattr(report, "read_files", read_files)
-    monkeypatch.setattr(os, "isatty", lambda number: number == 2)
+    monkeypatch.setattr("fastlsprof._os.unpatched.os.isatty", lambda number: number == 2)
     monkeypatch.setattr(StreamConsole, "_write_aside", lambda _, text: screen.put(text))
     assert subcommand("report", ["a", "b", "c", "--format", "csv"]) == 0
     assert capfd.readouterr().out.startswith("name,")

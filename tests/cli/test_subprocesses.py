@@ -252,7 +252,7 @@ def test_a_child_that_the_program_terminates_saves_first(project, monkeypatch, p
 
 
 def test_a_missing_child_is_named_without_its_arguments(project):
-    death = f"signal.raise_signal(signal.{'SIGBREAK' if WINDOWS else 'SIGKILL'})"
+    death = f"signal.raise_signal(signal.{'SIGABRT' if WINDOWS else 'SIGKILL'})"
     project.write(f"import os, signal; print(os.getpid(), end='', flush=True); {death}", "job.py")
     pid = project.follow("""
         subprocess.run([sys.executable, "-m", "job", "secret"])
@@ -408,8 +408,39 @@ def test_a_childs_profile_is_not_opened_until_its_renaming_is_over(tmp_path, mon
     folder.begin_saving(ticket)
     last_step = []
     with monkeypatch.context() as patch:
-        patch.setattr(os, "unlink", last_step.append)
+        patch.setattr(spool.os, "unlink", last_step.append)
         folder.hand_in(ticket, profile.recording()._data)
     monkeypatch.setattr(spool.time, "sleep", lambda _: waits.append(os.unlink(*last_step)))
     profiles, missing = folder.collect()
     assert (len(waits), len(profiles), missing) == (1, 1, [])
+
+
+def test_a_worker_that_is_started_from_the_original_arguments(project):
+    project.follow("""
+        if os.environ.get("WORKER"):
+            work(5)
+        else:
+            subprocess.run([sys.executable, *sys.orig_argv[1:]], env={**os.environ, "WORKER": "1"})
+    """)
+    assert (project.steps(), project.notes()) == ([("app.py", 5)], [])
+
+
+@needs_fork
+def test_a_kill_waits_for_a_child_that_is_saving(project):
+    project.follow("""
+        Spool = sys.modules["fastlsprof._run.subprocesses.spool"].Spool
+        reader, writer = os.pipe()
+        if not (pid := os.fork()):
+            def once_killed(spool, *arguments, hand_in=Spool.hand_in):
+                os.write(writer, b"!")
+                while not os.path.exists(f"{spool.folder}/{os.getpid()}.killed"):
+                    time.sleep(0.01)
+                hand_in(spool, *arguments)
+            Spool.hand_in = once_killed
+            work(5)
+            os._exit(0)
+        os.read(reader, 1)
+        os.kill(pid, signal.SIGKILL)
+        os.wait()
+    """)
+    assert (project.steps(), project.notes()) == ([("app.py", 5)], [])

@@ -50,7 +50,7 @@ def test_a_file_that_a_program_keeps_to_itself(old, attempt):
 
 
 def test_a_failure_keeps_the_old_file_and_names_it(old, monkeypatch):
-    monkeypatch.setattr(os, "replace", failing_with(errno.ENOSPC))
+    monkeypatch.setattr(_files.os, "replace", failing_with(errno.ENOSPC))
     with pytest.raises(OSError) as caught:
         write_atomically(old, b"new")
     assert (caught.value.errno, caught.value.filename) == (errno.ENOSPC, str(old))
@@ -66,7 +66,9 @@ def test_a_file_that_cannot_be_replaced_is_overwritten(old, monkeypatch, code):
 
 
 def test_a_read_only_file_is_refused(old, monkeypatch):
-    monkeypatch.setattr(os, "access", lambda *args, **kwargs: False)  # chmod does not stop root
+    monkeypatch.setattr(
+        _files.os, "access", lambda *args, **kwargs: False
+    )  # chmod does not stop root
     with pytest.raises(PermissionError):
         write_atomically(old, b"new")
     assert old.read_bytes() == b"old content"

@@ -140,7 +140,7 @@ class TestBoth:
         setattr(rig, part, fail)
         if part == "disk":
             options["output"] = tmp_path
-            monkeypatch.setattr(os, "replace", fail)
+            monkeypatch.setattr("fastlsprof._os.unpatched.os.replace", fail)
         if part == "thread":
             monkeypatch.setattr(saver.real_threads, "start_new_thread", fail)
         get = client(**options)

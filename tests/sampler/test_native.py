@@ -383,7 +383,8 @@ def test_fork_exec_and_small_stacks(path):
 
 @pytest.mark.parametrize(("release", "machine"), [("5.4.0-1", "x86_64"), ("6.8.0", "aarch64")])
 def test_other_systems_are_refused(monkeypatch, release, machine):
-    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(release=release, machine=machine))
+    system = SimpleNamespace(release=release, machine=machine)
+    monkeypatch.setattr("fastlsprof._os.unpatched.os.uname", lambda: system)
     with pytest.raises(NotImplementedError, match=f"not {release} on {machine}"):
         fastlsprof.Sampler(native=True)
 

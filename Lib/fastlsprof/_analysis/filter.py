@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 
 # These are bound at import, because the program may have mocked them by the time a recorder asks.
-from os.path import abspath, expanduser, isabs, isdir, realpath
-
 from fastlsprof._model.data import UNMATCHED, Note, literal
 from fastlsprof._model.origins import (
     Folder,
@@ -19,6 +16,7 @@ from fastlsprof._model.origins import (
     module_of,
     normal_path,
 )
+from fastlsprof._os.unpatched import os
 
 _NONE_OF_MINE = (
     "None of your own code ran, only the standard library and installed packages."
@@ -70,7 +68,7 @@ class Filter:
         if isinstance(term, str) and is_module_name(text):
             self._names.append(text)
         else:
-            self._paths[text] = _spellings(expanduser(text))
+            self._paths[text] = _spellings(os.path.expanduser(text))
         self._unmatched[text] = None
 
     def includes(self, file: str, module: str | None = None) -> bool:
@@ -119,15 +117,15 @@ class Filter:
                 texts.append(f"No code that ran is in the file or folder {text!r}.")
                 continue
             texts.append(f"No code that ran is in a package or module named {text!r}.")
-            if isdir(text):
+            if os.path.isdir(text):
                 texts.append(f"For the folder of that name, write {'./' + text!r}.")
         return tuple(Note(UNMATCHED, literal(text)) for text in texts)
 
 
 def _spellings(path: str) -> set[str]:
-    if is_of_windows(path) and not isabs(path):  # from a profile that was recorded there
+    if is_of_windows(path) and not os.path.isabs(path):  # from a profile that was recorded there
         return {normal_path(path)}
     try:
-        return {normal_path(abspath(path)), normal_path(realpath(path))}
+        return {normal_path(os.path.abspath(path)), normal_path(os.path.realpath(path))}
     except (OSError, ValueError):  # The working folder is gone, or no file can have that name.
         return {normal_path(path)}

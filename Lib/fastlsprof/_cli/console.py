@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import errno
-import os
 import stat
 import sys
 
 from fastlsprof._core import garbles_escapes
+from fastlsprof._os.descriptors import status_of
+from fastlsprof._os.unpatched import open, os
 from fastlsprof._run.console import Console
 
 from .progress import ProgressLine, SlowWork
@@ -107,7 +108,7 @@ class _Outlet:
 
     def __init__(self, number: int, stream: TextIO | None) -> None:
         self._number, self._stream = number, stream
-        self._status = _status_of(number)
+        self._status = status_of(number)
         self._copy: int | None = None
 
     def is_awaited(self) -> bool:
@@ -118,7 +119,7 @@ class _Outlet:
     def keep(self) -> None:
         limit = os.sysconf("SC_OPEN_MAX") if hasattr(os, "sysconf") else 0
         numbers = range(limit - 1 if 0 < limit <= _HIGHEST_COPY else _HIGHEST_COPY, STDERR, -1)
-        free = next((number for number in numbers if not _status_of(number)), None)
+        free = next((number for number in numbers if not status_of(number)), None)
         if self._status and free:
             self._copy = os.dup2(self._number, free, inheritable=False)
 
@@ -164,15 +165,8 @@ class _Outlet:
         )
 
     def _seems_at(self, number: int) -> bool:
-        status = _status_of(number)
+        status = status_of(number)
         return bool(status and self._status and os.path.samestat(status, self._status))
-
-
-def _status_of(descriptor: int) -> os.stat_result | None:
-    try:
-        return os.fstat(descriptor)
-    except OSError:
-        return None
 
 
 def _descriptor_named(path: str) -> int | None:

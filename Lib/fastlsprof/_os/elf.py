@@ -3,7 +3,6 @@
 Only 64-bit little-endian files are read. Any other, or one missing or damaged, has no names.
 """
 
-import os
 import stat
 import struct
 from bisect import bisect_right
@@ -13,6 +12,7 @@ from functools import cache
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from .modules import deferred
+from .unpatched import open, os
 
 Stamp = tuple[int, int, int]  # inode, size, nanoseconds of the last modification
 

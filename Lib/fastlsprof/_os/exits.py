@@ -1,20 +1,24 @@
-"""Writing the profile when a process ends without its exit handlers: SIGTERM, os._exit, exec."""
+"""Writing the profile when a process ends without its exit handlers: a signal, os._exit, exec."""
 
 from __future__ import annotations
 
 # The signal module would turn our handler into a plain 0, and it imports enum.
 import _signal  # type: ignore[import-not-found]
 import os
+import stat
 import sys
 
 from fastlsprof._core import (
+    accept_fatal_signal,
     delay_death_with_parent,
+    die_of_signal,
     dies_with_parent,
+    guard_signal,
     intercept,
-    limit_sigterm_delay,
-    restart_sigterm_countdown,
+    signal_action,
 )
 
+from . import unpatched
 from .lifecycle import own_work, unseen
 from .worker import real_threads
 
@@ -28,7 +32,15 @@ if TYPE_CHECKING:
         def exec_failed(self) -> None: ...
 
 
-# How long SIGTERM waits for the main thread to leave a C call, and then for the write.
+# The signals by which a user, a terminal, a supervisor or a limit ends a process. Those of a crash
+# leave no safe moment to write in, and a handler for SIGPIPE would let the program run on.
+_ENDING_SIGNALS = [
+    getattr(_signal, f"SIG{name}")
+    for name in ("TERM", "HUP", "INT", "QUIT", "BREAK", "USR1", "USR2", "ALRM", "XCPU")
+    if hasattr(_signal, f"SIG{name}")
+]
+
+# How long such a signal waits for the main thread to leave a C call, and then for the write.
 GRACE_SECONDS = 5
 WRITE_SECONDS = 60
 
@@ -53,12 +65,12 @@ def before_each_call(module: object, name: str, before: Callable[..., object]) -
 
 
 class _Guard:
-    """Lets runs write their profiles before SIGTERM, os._exit or an exec ends the process."""
+    """Lets runs write their profiles before a signal, os._exit or an exec ends the process."""
 
     def __init__(self) -> None:
         self._runs: list[Guarded] = []
         self._pid: int | None = None  # of the process that the runs belong to
-        self._is_installed = False
+        self._is_installed = self._is_taking = False
         self._handler = _disguised_as_default(self._on_fatal_signal)
 
     def watch(self, run: Guarded) -> None:
@@ -69,18 +81,20 @@ class _Guard:
             before_each_call(os, "_exit", self._before_exit)
             before_each_call(os, "execv", self._before_exec)  # The other os.exec* call these two.
             before_each_call(os, "execve", self._before_exec)
-        if self._pid != os.getpid():
+        if self._pid != unpatched.os.getpid():
             self._exit_lock = real_threads.RLock()  # held by the thread that is ending the process
             self._is_writing = False
             self._fatal_signal = 0  # the one to die of, once it has come
-            self._runs, self._pid = [], os.getpid()
+            self._runs, self._pid = [], unpatched.os.getpid()
         self._runs.append(run)
-        self._take_sigterm()
+        for number in _ENDING_SIGNALS:
+            if signal_action(number) != "other":
+                self._take(number)
 
     def unwatch(self, run: Guarded) -> None:
         self._runs = [other for other in self._runs if other is not run]
         if not self._is_watching():
-            self._give_back_sigterm()
+            self._give_back_signals()
 
     def finish(self, run: Guarded) -> None:
         """End one run in an orderly way, with a signal that comes meanwhile put off until after."""
@@ -99,7 +113,7 @@ class _Guard:
                 self._write(self._runs, ABRUPT)
 
     def _is_watching(self) -> bool:
-        return bool(self._runs) and self._pid == os.getpid()
+        return bool(self._runs) and self._pid == unpatched.os.getpid()
 
     def _write(self, runs: list[Guarded], kind: str) -> None:
         was_writing, self._is_writing = self._is_writing, True
@@ -130,11 +144,6 @@ class _Guard:
             self._after_failed_exec()
             raise
         self._die_if_terminated()
-        if self._fatal_signal:  # The main thread is to die of it, which an exec would prevent.
-            self._exit_lock.release()
-            never = real_threads.allocate_lock()
-            while True:
-                never.acquire()
         return self._after_failed_exec
 
     def _after_failed_exec(self) -> None:
@@ -146,41 +155,53 @@ class _Guard:
 
     def _before_signal(self, number: object = None, *_: object, **__: object) -> object:
         """A server restores the default in order to die of the signal that it has handled."""
-        return self._take_sigterm if number == _signal.SIGTERM else None
-
-    def _take_sigterm(self) -> None:
-        # Process 1 is immune to SIGTERM unless it has a handler.
-        if self._is_watching() and self._pid != 1 and self._take(_signal.SIGTERM):
-            limit_sigterm_delay(GRACE_SECONDS)
+        return (lambda: self._take(number)) if number in _ENDING_SIGNALS else None
 
     def take_death_with_parent(self) -> None:
         """If SIGKILL is to come when the forking thread ends, get a signal to write on first."""
         if self._is_watching() and dies_with_parent():
             spare = _signal.SIGRTMAX - 3  # Programs count up from SIGRTMIN.
             if spare not in _signal.pthread_sigmask(_signal.SIG_BLOCK, ()) and self._take(spare):
-                delay_death_with_parent(spare, GRACE_SECONDS)
+                delay_death_with_parent(spare)
 
-    def _take(self, number: int) -> bool:
-        if _signal.getsignal(number) != _signal.SIG_DFL:
+    def _take(self, number: Any) -> bool:
+        """Handle a signal that would end the process. None would end process 1."""
+        if (
+            not self._is_watching()
+            or self._pid == 1
+            or _signal.getsignal(number) != _signal.SIG_DFL
+        ):
             return False
+        self._is_taking = True
         try:
             _set_handler(number, self._handler)
+            guard_signal(number, GRACE_SECONDS, unseen(self._on_console_event))
         except ValueError:
             return False  # Only the main thread can handle signals.
+        finally:
+            self._is_taking = False
         return True
 
-    def _give_back_sigterm(self) -> None:
-        if _signal.getsignal(_signal.SIGTERM) is self._handler:
-            try:  # noqa: SIM105 (contextlib is slow to import)
-                _set_handler(_signal.SIGTERM, _signal.SIG_DFL)
-            except ValueError:
-                pass  # The main thread runs the handler, and comes here in its turn.
+    def _give_back_signals(self) -> None:
+        for number in _ENDING_SIGNALS:
+            if _signal.getsignal(number) is self._handler and signal_action(number) == "guarded":
+                try:
+                    _set_handler(number, _signal.SIG_DFL)
+                except ValueError:
+                    return  # Only the main thread can. The handler still ends the process.
+
+    def _on_console_event(self) -> None:
+        accept_fatal_signal(WRITE_SECONDS)
+        self.write_all()
 
     def _on_fatal_signal(self, number: int, frame: object) -> None:
-        self._fatal_signal = number if number == _signal.SIGTERM else _signal.SIGKILL
-        restart_sigterm_countdown(WRITE_SECONDS)
-        if self._pid != os.getpid():  # a fork from C, whose copy of the lock may be held
-            self._die()
+        # C sees each real signal, except for one that comes just as the handlers are installed.
+        fatal = accept_fatal_signal(WRITE_SECONDS) or (number if self._is_taking else 0)
+        if not fatal:
+            return  # simulated, as by _thread.interrupt_main, which the default action ignores
+        self._fatal_signal = fatal
+        if self._pid != unpatched.os.getpid():  # a fork from C, whose copy of the lock may be held
+            die_of_signal(fatal)
         with self._exit_lock:
             if not self._is_writing:  # or else that write goes on, and death follows it
                 self._die_if_terminated()
@@ -191,14 +212,7 @@ class _Guard:
                 try:
                     self.write_all()
                 finally:
-                    self._die()
-
-    def _die(self) -> None:
-        self._runs = []
-        self._give_back_sigterm()
-        if os.name == "nt":  # where os.kill sends no signal, and gives another exit status
-            _signal.raise_signal(self._fatal_signal)
-        os.kill(os.getpid(), self._fatal_signal)
+                    die_of_signal(self._fatal_signal)
 
 
 class _HeldSignals:
@@ -231,9 +245,10 @@ def _is_c_int(value: Any) -> bool:
 def _may_run(path: Any) -> bool:
     """False if an exec is bound to fail, as most do on the way through PATH."""
     try:
-        return os.path.isfile(path) and bool(os.name == "nt" or os.stat(path).st_mode & 0o111)
-    except (TypeError, OSError):
+        mode = unpatched.os.stat(path).st_mode
+    except (TypeError, ValueError, OSError):
         return False
+    return stat.S_ISREG(mode) and bool(os.name == "nt" or mode & 0o111)
 
 
 def _disguised_as_default(handler: Callable[..., None]) -> int:

@@ -1,8 +1,9 @@
 """Writing a file so that readers find the old content or the new, never a part."""
 
 import errno
-import os
 import stat
+
+from .unpatched import open, os
 
 # The folder takes no new file, or the file cannot be swapped (a sticky folder, a bind mount).
 _CANNOT_REPLACE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EBUSY)

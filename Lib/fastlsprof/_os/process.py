@@ -1,10 +1,10 @@
 """Another process, as /proc shows it. Nothing here stops it or writes to it."""
 
-import os
 import struct
-import time
 from collections.abc import Iterator
 from contextlib import suppress
+
+from .unpatched import open, os, time
 
 HEADER = struct.Struct("<6s26xQ16xH")  # magic, where the segments are, how many
 SEGMENT = struct.Struct("<I12xQ16xQ8x")  # kind, address, size

@@ -2,9 +2,10 @@
 
 import hashlib
 import io
-import os
 import stat
 import tokenize
+
+from .unpatched import open, os
 
 LARGEST = 16_000_000  # bytes
 

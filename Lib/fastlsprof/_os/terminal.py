@@ -1,11 +1,12 @@
 """What a terminal can show: its width, its colours, and how many columns a text takes."""
 
-import os
 import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 from fastlsprof._core import garbles_escapes
+
+from .unpatched import os
 
 PLAIN, BOLD, DIM, RED, GREEN, YELLOW = "", "1", "2", "31", "32", "33"
 

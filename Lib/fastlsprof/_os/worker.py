@@ -1,12 +1,12 @@
 """Worker: the one kind of thread that the profiler starts, which the program does not notice."""
 
 import _signal  # type: ignore[import-not-found]
-import os
 from time import monotonic
 
 from fastlsprof._core import thread_lingers
 
 from . import lifecycle
+from .unpatched import os
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

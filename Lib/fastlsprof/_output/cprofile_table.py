@@ -1,6 +1,6 @@
 """The table that ``python -m cProfile`` prints, without the time that importing pstats takes."""
 
-import os
+from fastlsprof._os.unpatched import os
 
 Label = tuple[str, int, str]  # file, line, name
 Row = tuple[int, int, float, float, dict[Label, tuple[int, int, float, float]]]

@@ -1,13 +1,12 @@
 """The recorded program: its name, the folders it imports from, and which of them hold libraries."""
 
-import os
-import site
 import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from fastlsprof._model.data import Info
 from fastlsprof._model.origins import OUR_PACKAGE, PACKAGE, STANDARD_LIBRARY, Folder
+from fastlsprof._os.unpatched import os, site
 
 _VERSION = "{}{}{}".format(*sys.version_info[:2], "t" * ("t" in getattr(sys, "abiflags", "")))
 # An environment can be laid over another, so sys.path may have more of these than `site` knows.

@@ -1,7 +1,6 @@
 """Recording a digest of each source file, so that a view shows only the text that really ran."""
 
 import gc
-import os
 import sys
 import time
 import warnings
@@ -15,6 +14,7 @@ from fastlsprof._model.lines import files_with_lines
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._os.process import program_start
 from fastlsprof._os.source_files import digest_of, read_source
+from fastlsprof._os.unpatched import os
 
 _SHARED_NAMES = ("<string>", "<stdin>")  # any number of texts go by each
 _IMPORTED = time.time()

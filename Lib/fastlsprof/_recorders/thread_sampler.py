@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gc
 import math
-import os
 import sys
 from _thread import RLock
 from collections.abc import Callable, Container
@@ -17,6 +16,7 @@ from fastlsprof import _core
 from fastlsprof._model.data import Info, Note, ProfileData
 from fastlsprof._model.tracks import TrackId
 from fastlsprof._os import lifecycle
+from fastlsprof._os.unpatched import os
 from fastlsprof._readout.interactive import with_interactive_names
 from fastlsprof._readout.program import about_program
 from fastlsprof._readout.samples import read

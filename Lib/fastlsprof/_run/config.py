@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
-import os
 import sys
 
 from fastlsprof._model.origins import is_module_name
 from fastlsprof._os.files import absolute
 from fastlsprof._os.modules import deferred, load
+from fastlsprof._os.unpatched import os
 from fastlsprof._output import DATA, OUTPUTS, encode, format_for
 from fastlsprof._output.cprofile_table import ORDERS
 

@@ -1,8 +1,6 @@
 """Recording in periods: Continuous and --every, and the file that each period gets."""
 
 import itertools
-import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from fastlsprof._model.data import ProfileData
 from fastlsprof._os.files import AnyPath, check_writable
 from fastlsprof._os.modules import load
+from fastlsprof._os.unpatched import open, os, time
 from fastlsprof._output import OUTPUTS, encode, format_for
 from fastlsprof._recording import Recording
 
@@ -150,7 +149,7 @@ class Pattern:
 def _create(path: str, draft: str, content: bytes) -> bool:
     """Only one process can make the draft, and so only one can claim the name."""
     try:
-        file = open(draft, "xb")  # noqa: SIM115
+        file = open(draft, "xb")
     except FileExistsError:
         return False
     try:

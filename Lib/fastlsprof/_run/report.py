@@ -57,7 +57,8 @@ class Report(Sink):
                 self._children.suspend()
 
     def cannot_report(self, error: Exception) -> int:
-        self.console.complain(f"cannot make the report: {str(error) or 'out of memory'}")
+        kind = "out of memory" if isinstance(error, MemoryError) else type(error).__name__
+        self.console.complain(f"cannot make the report: {str(error) or kind}")
         return 1
 
     def profile(self, recorder: AnyRecorder, trigger: str) -> ProfileData:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from time import monotonic
 
 from fastlsprof._core import flag_signal, take_signal_flag
 from fastlsprof._os import lifecycle
-from fastlsprof._os.exits import BEFORE_EXEC, GUARD, ORDERLY
+from fastlsprof._os.descriptors import FreeDescriptor
+from fastlsprof._os.exits import ABRUPT, BEFORE_EXEC, GUARD, ORDERLY
+from fastlsprof._os.unpatched import os
 from fastlsprof._os.worker import NEVER, Worker, real_threads
 
 TYPE_CHECKING = False
@@ -69,8 +70,8 @@ class Run:
     """Reads the recorder into the sink at the end, after each period, and at a signal.
 
     every: the seconds in a period. signal: one that triggers a write, or 0.
-    is_guarded: whether SIGTERM, os._exit and an exec are ends too. That takes patches to builtins,
-        which a host such as IPython is spared.
+    is_guarded: whether a fatal signal, os._exit and an exec are ends too. That takes patches to
+        builtins, which a host such as IPython is spared.
     """
 
     def __init__(
@@ -153,6 +154,12 @@ class Run:
         """Write the last profile. After an exec that fails, another one follows."""
         if kind != BEFORE_EXEC:
             self.recorder.disable()
+        # A program may go on after its last period, as may a host after a run that is not guarded.
+        is_last = kind == ORDERLY and self._is_guarded and not self._every
+        with FreeDescriptor(has_ended=is_last or kind == ABRUPT):
+            self._write_last(kind)
+
+    def _write_last(self, kind: str) -> None:
         if self._every:
             self._stop_worker(lambda: self._sink.write(self.recorder, kind))
             return

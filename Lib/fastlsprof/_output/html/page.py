@@ -4,12 +4,12 @@ import base64
 import hashlib
 import html
 import json
-from importlib.resources import files
 from string import Template
 
 from fastlsprof._analysis.layers.schema import SchemaLike, resolve_schema
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.names import clean
+from fastlsprof._os.unpatched import open, os
 from fastlsprof._output.wording import wording_of
 
 from .packing import pack
@@ -19,7 +19,11 @@ MAX_ROWS = 60_000  # of each table; the threads and tags share as many again
 
 
 def read_assets(*names: str) -> str:
-    return "\n".join(files(__package__).joinpath(name).read_text("utf-8") for name in names)
+    texts = []
+    for name in names:
+        with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+            texts.append(file.read())
+    return "\n".join(texts)
 
 
 TEMPLATE = Template(read_assets("page.html"))

@@ -7,6 +7,7 @@ import os
 import sys
 from time import monotonic
 
+from fastlsprof._os import unpatched
 from fastlsprof._os.exits import GUARD, before_each_call
 from fastlsprof._os.modules import deferred
 from fastlsprof._os.worker import NEVER, Worker
@@ -80,7 +81,7 @@ class ChildSink(Sink):
                 self._imports.call(profile_of, recorder) if self._imports else profile_of(recorder)
             )
             name = _worker_name() or _program_name()
-            self._spool.hand_in(self._ticket, profile.in_process(name, os.getpid()))
+            self._spool.hand_in(self._ticket, profile.in_process(name, unpatched.os.getpid()))
         except Exception as error:  # The child's output is not ours to write to.
             self._spool.excuse(self._ticket, getattr(error, "strerror", "") or type(error).__name__)
             return 1
@@ -121,6 +122,7 @@ def _before_kill(pid: object = None, number: object = None, *_: object, **__: ob
             _spool.ask_to_save(pid)
     elif number == _signal.SIGKILL:
         _spool.note_kill(pid)
+        _spool.wait_while_saving(pid)  # subprocess.run sends it a quarter second after Ctrl-C.
 
 
 def _before_terminate(*_: object) -> None:
@@ -146,5 +148,5 @@ def _program_name() -> str:
         return str(spec.name).removesuffix(".__main__")
     if sys.argv[:1] == ["-m"]:  # which Python has yet to find
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
-    script = os.path.basename(sys.argv[0]) if sys.argv else ""
+    script = unpatched.os.path.basename(sys.argv[0]) if sys.argv else ""
     return "python" if script in ("", "-", "-c") else script.removesuffix(".exe")

@@ -1,11 +1,11 @@
 """The first process's side: having the children record, and adding their profiles to its own."""
 
-import os
 import tempfile
 
 from fastlsprof._analysis.merge import merge
 from fastlsprof._model.data import ProfileData, literal
 from fastlsprof._os.modules import PrivateImports
+from fastlsprof._os.unpatched import os
 from fastlsprof._run.config import Config
 from fastlsprof._run.run import Sink
 

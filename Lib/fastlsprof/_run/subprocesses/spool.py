@@ -5,13 +5,12 @@ stands for a child that is missing, and its name and suffix say which one and wh
 """
 
 import marshal
-import os
 import sys
-import time
 from typing import Any, NamedTuple
 
 from fastlsprof._model.data import ProfileData
 from fastlsprof._os.exits import GRACE_SECONDS, WRITE_SECONDS
+from fastlsprof._os.unpatched import open, os, time
 from fastlsprof._output.native import trailer
 from fastlsprof._output.native.checks import BadFile
 
@@ -96,6 +95,13 @@ class Spool:
     def note_kill(self, pid: int) -> None:
         try:  # noqa: SIM105 (contextlib is slow to import)
             _write(os.path.join(self.folder, f"{pid}{_KILLED}"), b"")
+        except OSError:
+            pass  # The first process has ended.
+
+    def wait_while_saving(self, pid: int) -> None:
+        """A child that is saving its profile would have ended by now, were it not recorded."""
+        try:  # noqa: SIM105
+            self._settled_states(0, pid)
         except OSError:
             pass  # The first process has ended.
 
