@@ -141,8 +141,7 @@ stand_in_front(int signal_number)
 #else
 static pid_t owner;
 static bool timers_may_kill;
-static volatile Ticks deadline;                   /* 0 until the countdown has begun */
-static volatile sig_atomic_t parent_death_signal; /* which stands for SIGKILL */
+static volatile Ticks deadline; /* 0 until the countdown has begun */
 
 /* A signal that arrives just before the main thread blocks interrupts nothing, and Python's
  * handler would never run. Each tick of the countdown interrupts the wait again. */
@@ -162,7 +161,12 @@ on_fatal_signal(int signal_number)
     if (signal_number != SIGTERM && PyOS_getsig(signal_number) != on_fatal_signal) {
         return;
     }
-    int cause = signal_number == parent_death_signal ? SIGKILL : signal_number, none = 0;
+    int cause = signal_number, none = 0;
+#ifdef __linux__
+    if (signal_number >= SIGRTMIN) { /* A run guards one such signal, which announces SIGKILL. */
+        cause = SIGKILL;
+    }
+#endif
     if (getpid() != owner) {
         die(cause);
         return;
@@ -294,7 +298,6 @@ delay_death_with_parent(PyObject *Py_UNUSED(module), PyObject *number)
     if (!PyArg_Parse(number, "i", &signal_number)) {
         return NULL;
     }
-    parent_death_signal = signal_number;
     (void)prctl(PR_SET_PDEATHSIG, (unsigned long)signal_number); /* or SIGKILL it remains */
 #endif
     Py_RETURN_NONE;

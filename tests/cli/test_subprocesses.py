@@ -12,7 +12,7 @@ import pytest
 import fastlsprof
 from fastlsprof._run.subprocesses import spool
 from support.command_line import Folder
-from support.systems import TERMINATED, WINDOWS, marked, needs_fork, needs_windows
+from support.systems import TERMINATED, WINDOWS, marked, needs_fork, needs_proc, needs_windows
 
 WORK = """
 def work(times):
@@ -230,6 +230,7 @@ def test_without_the_flag_a_late_fork_leaves_the_output_alone(project):
     [
         ("sys.executable", "child.terminate()"),
         ("sys.executable", "os.kill(child.pid, signal.SIGTERM)"),
+        *marked(needs_proc, ("sys.executable", "child.kill(); assert child.wait() == -9")),
         *marked(
             needs_windows,
             ("'env/Scripts/python.exe'", "child.kill()"),
@@ -241,7 +242,8 @@ def test_a_child_that_the_program_terminates_saves_first(project, monkeypatch, p
         monkeypatch.setattr(shutil, "copy2", shutil.copy)  # Wine 8 lacks CopyFile2.
         venv.create(project.path / "env")
     project.follow(f"""
-        sys.modules["fastlsprof._run.subprocesses.spool"].GRACE_SECONDS = 50
+        spool = sys.modules["fastlsprof._run.subprocesses.spool"]
+        spool.GRACE_SECONDS = spool.PATIENCE_SECONDS = 50
         code = "import sys, work; work.work(5); print(flush=True); sys.stdin.read()"
         child = subprocess.Popen([{python}, "-c", code], stdin=-1, stdout=-1)
         child.stdout.readline()

@@ -40,6 +40,9 @@ _ENDING_SIGNALS = [
     if hasattr(_signal, f"SIG{name}")
 ]
 
+# Sent ahead of SIGKILL to a child that can save its profile first. Programs count up from SIGRTMIN.
+KILL_WARNING = _signal.SIGRTMAX - 3 if sys.platform == "linux" else 0
+
 # How long such a signal waits for the main thread to leave a C call, and then for the write.
 GRACE_SECONDS = 5
 WRITE_SECONDS = 60
@@ -84,6 +87,7 @@ class _Guard:
         if self._pid != unpatched.os.getpid():
             self._exit_lock = real_threads.RLock()  # held by the thread that is ending the process
             self._is_writing = False
+            self._awaits_kill = True  # whether SIGKILL will follow a KILL_WARNING
             self._fatal_signal = 0  # the one to die of, once it has come
             self._runs, self._pid = [], unpatched.os.getpid()
         self._runs.append(run)
@@ -157,12 +161,16 @@ class _Guard:
         """A server restores the default in order to die of the signal that it has handled."""
         return (lambda: self._take(number)) if number in _ENDING_SIGNALS else None
 
+    def take_kill_warning(self) -> bool:
+        return bool(KILL_WARNING) and self._take(KILL_WARNING)
+
     def take_death_with_parent(self) -> None:
         """If SIGKILL is to come when the forking thread ends, get a signal to write on first."""
         if self._is_watching() and dies_with_parent():
-            spare = _signal.SIGRTMAX - 3  # Programs count up from SIGRTMIN.
-            if spare not in _signal.pthread_sigmask(_signal.SIG_BLOCK, ()) and self._take(spare):
-                delay_death_with_parent(spare)
+            is_blocked = KILL_WARNING in _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+            if not is_blocked and self.take_kill_warning():
+                self._awaits_kill = False
+                delay_death_with_parent(KILL_WARNING)
 
     def _take(self, number: Any) -> bool:
         """Handle a signal that would end the process. None would end process 1."""
@@ -211,6 +219,8 @@ class _Guard:
             with _HeldSignals():
                 try:
                     self.write_all()
+                    if KILL_WARNING and self._fatal_signal == _signal.SIGKILL and self._awaits_kill:
+                        unpatched.time.sleep(GRACE_SECONDS)  # or the killer might find no process
                 finally:
                     die_of_signal(self._fatal_signal)
 

@@ -178,7 +178,7 @@ def _path(folder: Path, item: pytest.Item) -> Path:
 
 
 def _id_of(item: pytest.Item) -> str:
-    test = item.nodeid
+    test: str = item.nodeid
     # With --dist loadgroup, some versions of xdist add the group to the id.
     if item.config.getoption("loadgroup", False) and item.get_closest_marker("xdist_group"):
         test = re.sub(r"@[^]@]*$", "", test)

@@ -69,6 +69,7 @@ class ChildSink(Sink):
         self._spool, self._imports = spool, imports
 
     def open(self) -> None:
+        GUARD.take_kill_warning()
         self._ticket = self._spool.new_ticket()
         self._spool.announce(self._ticket, _program_name())
         if os.name == "nt":
@@ -121,8 +122,7 @@ def _before_kill(pid: object = None, number: object = None, *_: object, **__: ob
         if number not in (_signal.CTRL_C_EVENT, _signal.CTRL_BREAK_EVENT):
             _spool.ask_to_save(pid)
     elif number == _signal.SIGKILL:
-        _spool.note_kill(pid)
-        _spool.wait_while_saving(pid)  # subprocess.run sends it a quarter second after Ctrl-C.
+        _spool.prepare_kill(pid)
 
 
 def _before_terminate(*_: object) -> None:

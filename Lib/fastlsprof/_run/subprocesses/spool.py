@@ -9,7 +9,7 @@ import sys
 from typing import Any, NamedTuple
 
 from fastlsprof._model.data import ProfileData
-from fastlsprof._os.exits import GRACE_SECONDS, WRITE_SECONDS
+from fastlsprof._os.exits import GRACE_SECONDS, KILL_WARNING, WRITE_SECONDS
 from fastlsprof._os.unpatched import open, os, time
 from fastlsprof._output.native import trailer
 from fastlsprof._output.native.checks import BadFile
@@ -92,18 +92,16 @@ class Spool:
         except OSError:
             pass  # The first process has ended.
 
-    def note_kill(self, pid: int) -> None:
-        try:  # noqa: SIM105 (contextlib is slow to import)
+    def prepare_kill(self, pid: int) -> None:
+        """Return once that child has saved its profile, or has let its chance to begin go by."""
+        try:
             _write(os.path.join(self.folder, f"{pid}{_KILLED}"), b"")
+            if pid == os.getpid():
+                return
+            is_warned = _PENDING in self._states(pid).values() and _warn_of_kill(pid)
+            self._settled_states(PATIENCE_SECONDS if is_warned else 0, pid)
         except OSError:
-            pass  # The first process has ended.
-
-    def wait_while_saving(self, pid: int) -> None:
-        """A child that is saving its profile would have ended by now, were it not recorded."""
-        try:  # noqa: SIM105
-            self._settled_states(0, pid)
-        except OSError:
-            pass  # The first process has ended.
+            pass  # The first process has ended, or the child has.
 
     def ask_to_save(self, pid: int) -> None:
         """Return once that child has done so, or has had as long as SIGTERM would give it."""
@@ -182,6 +180,17 @@ class Spool:
 
 def _pid(ticket: str) -> int:
     return int(ticket.rpartition("-")[2])
+
+
+def _warn_of_kill(pid: int) -> bool:
+    """Only a process that handles the warning gets it. Another would die of the wrong signal."""
+    if not KILL_WARNING:
+        return False
+    handled = _read(f"/proc/{pid}/status").partition(b"\nSigCgt:")[2].partition(b"\n")[0]
+    if not int(handled or b"0", 16) >> (KILL_WARNING - 1) & 1:
+        return False
+    os.kill(pid, KILL_WARNING)
+    return True
 
 
 def _has_launcher() -> bool:
