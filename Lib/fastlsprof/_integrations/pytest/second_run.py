@@ -19,8 +19,9 @@ def run_again(item: pytest.Item) -> bool:
     # With its parent as the next item, the fixtures of wider scopes stay.
     if not call_and_report(item, "teardown", log=False, nextitem=item.parent).passed:
         return False
-    if getattr(item, "cls", None) and vars(item).pop("_instance", None) is not None:
-        test._obj = None  # the method, bound to that instance
+    if getattr(item, "cls", None):  # A method gets a new instance too.
+        vars(item).pop("_instance", None)
+        test._obj = None
     if hasattr(item, "_initrequest"):
         test._initrequest()
     return all(call_and_report(item, when, log=False).passed for when in ("setup", "call"))
