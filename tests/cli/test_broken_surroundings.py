@@ -17,8 +17,8 @@ for module in os, os.path, time:
             setattr(module, name, refuse)
 builtins.open = io.open = refuse
 """
-# The standard library needs these for paths, times and the environment.
-SPARED = ("fspath", "time", "strftime", "localtime", "gmtime", "putenv", "unsetenv")
+# The standard library needs these for dates and the environment.
+SPARED = ("strftime", "localtime", "gmtime", "putenv", "unsetenv")
 LEAK = """
 import atexit, os, resource, sys
 def work(): pass

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
-# These are bound at import, because the program may have mocked them by the time a recorder asks.
-from os.path import abspath, dirname, splitext
-from posixpath import normpath
-
 from fastlsprof._os.modules import deferred
+from fastlsprof._os.unpatched import os, posixpath
 
 from .types import NamedTuple
 
@@ -38,8 +34,8 @@ class Folder(NamedTuple):
 
 
 PACKAGE = 2  # the folder is itself a library's package, wherever it may be installed
-OUR_PACKAGE = Folder(dirname(dirname(abspath(__file__))), PACKAGE)
-STANDARD_LIBRARY = dirname(getattr(os, "__file__", ""))
+OUR_PACKAGE = Folder(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), PACKAGE)
+STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", ""))
 
 
 def is_module_name(text: str) -> bool:
@@ -76,7 +72,7 @@ def module_of(file: str, folders: Sequence[Folder]) -> str | None:
     """The dotted name by which a file is imported from the nearest folder."""
     if file.startswith(_FROZEN):
         return file[len(_FROZEN) : -1]
-    stem, suffix = splitext(import_path(file, folders))
+    stem, suffix = os.path.splitext(import_path(file, folders))
     *packages, name = stem.split("/")
     if suffix not in (".py", ".pyw", ".pyc") or not all(map(is_module_name, packages)):
         return None
@@ -120,4 +116,4 @@ def is_below(file: str, folder: str) -> bool:
 
 def normal_path(path: str) -> str:
     """Normalise a path in the same way on every system, as a profile may come from another."""
-    return normpath(path.replace("\\", "/")).rstrip("/")
+    return posixpath.normpath(path.replace("\\", "/")).rstrip("/")

@@ -1,4 +1,4 @@
-"""`open`, `os`, `site` and `time` as they were when fastlsprof was imported.
+"""`open`, `os` and their kin, as they were when fastlsprof was imported.
 
 A program may end with any of their functions mocked, or with a fake file system in place. The code
 that reads out and writes a profile imports them from here, and so still reaches the real system.
@@ -7,15 +7,17 @@ that reads out and writes a profile imports them from here, and so still reaches
 import builtins
 import genericpath
 import os as _os
+import posixpath as _posixpath
 import site as _site
 import sys
 import time as _time
 
-__all__ = ["open", "os", "site", "time"]
+__all__ = ["open", "os", "posixpath", "site", "time"]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
+    import posixpath
     import site
     import time
     from builtins import open  # noqa: UP029
@@ -32,10 +34,8 @@ def _copies(*modules: "ModuleType") -> "list[Any]":
     function: Any = type(_copies)
     copies = {id(module): namespace() for module in modules}
     for module in modules:
-        names = vars(copies[id(module)])
-        for name in [*vars(module)]:
-            value = getattr(module, name)
-            names[name] = copies.get(id(value), value)
+        for name, value in vars(module).copy().items():
+            vars(copies[id(module)])[name] = copies.get(id(value), value)
     homes = {id(vars(module)): vars(copies[id(module)]) for module in modules}
     for names in homes.values():
         for name, old in [*names.items()]:
@@ -46,5 +46,5 @@ def _copies(*modules: "ModuleType") -> "list[Any]":
 
 
 if not TYPE_CHECKING:
-    os, site, time, *_ = _copies(_os, _site, _time, _os.path, genericpath)
+    os, posixpath, site, time, *_ = _copies(_os, _posixpath, _site, _time, _os.path, genericpath)
     open = staticmethod(builtins.open)  # pyfakefs would replace the bare function here too.

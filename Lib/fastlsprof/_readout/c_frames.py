@@ -5,13 +5,13 @@ kernel's tick: more rarely, and not at random. So samples alone decide how much 
 stack gets, and the captures of that stack decide how its time is shared among C functions.
 """
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from fastlsprof._model.symbols import BUILTIN_FILE, Symbol, kept_apart
 from fastlsprof._model.tables import LineTable
 from fastlsprof._os.elf import ElfFunctions, Stamp
+from fastlsprof._os.unpatched import os
 
 UNKNOWN_CODE = "<unknown machine code>"
 FIRST_C_FUNCTION = 2**32  # beyond the sampler's own numbers

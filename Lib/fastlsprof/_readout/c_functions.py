@@ -3,12 +3,12 @@
 C hands over each function's "place", as Modules/profile/engine/c_names.h describes it.
 """
 
-import os
 import struct
 from functools import cache, lru_cache
 from types import CodeType
 
 from fastlsprof._os.elf import ElfFunctions
+from fastlsprof._os.unpatched import os
 
 PLACE = struct.Struct("=QQqq")  # the address, and the file's stamp; then comes its path
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 
 from fastlsprof._model.columns import add_up
@@ -21,6 +20,7 @@ from fastlsprof._model.timeline import TrackTimeline
 from fastlsprof._model.tracks import TABLES, Track, TrackId, add_tracks, with_one_row_each
 from fastlsprof._model.types import Any
 from fastlsprof._os.modules import deferred
+from fastlsprof._os.unpatched import time
 
 from .duplicates import name_generated_methods, originals
 from .entries import with_c_names

@@ -1,7 +1,6 @@
 """Turning the sampler's columns into a ProfileData, with notes on lost and late samples."""
 
 import math
-import os
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from fastlsprof._model.tables import LineTable
 from fastlsprof._model.tracks import Tags, TrackId, add_alike, count_of
 from fastlsprof._model.trees import track_from_samples
 from fastlsprof._os.modules import deferred
+from fastlsprof._os.unpatched import os
 
 from .track_names import told_apart
 

@@ -2,7 +2,6 @@
 
 import gc
 import sys
-import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from fastlsprof._model.lines import files_with_lines
 from fastlsprof._model.symbols import Symbol
 from fastlsprof._os.process import program_start
 from fastlsprof._os.source_files import digest_of, read_source
-from fastlsprof._os.unpatched import os
+from fastlsprof._os.unpatched import os, time
 
 _SHARED_NAMES = ("<string>", "<stdin>")  # any number of texts go by each
 _IMPORTED = time.time()

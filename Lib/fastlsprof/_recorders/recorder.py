@@ -2,7 +2,6 @@
 
 import marshal
 import sys
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 from fastlsprof._model.data import Info
 from fastlsprof._os.files import AnyPath
 from fastlsprof._os.modules import deferred
+from fastlsprof._os.unpatched import time
 from fastlsprof._output.native.writer import pstats_table
 from fastlsprof._recording import Recording
 
