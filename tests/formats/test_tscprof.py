@@ -1,7 +1,6 @@
 """tscprof dumps, and the text that all readers of lines share."""
 
 import io
-import os
 import random
 import shutil
 import subprocess
@@ -159,7 +158,7 @@ def test_names_come_from_a_compiled_program(tmp_path, monkeypatch):
     subprocess.run(command, input=PROGRAM.encode(), check=True)
     path.write_bytes(subprocess.check_output([*EMULATOR, program]))
     with monkeypatch.context() as patch:
-        patch.delattr(os, "O_NONBLOCK")  # as on Windows
+        patch.delattr("fastlsprof._os.unpatched.os.O_NONBLOCK")  # as on Windows
         recording = load(path, symbols=program)
     assert values_of(recording) == {
         "main": (1, 10, 70),

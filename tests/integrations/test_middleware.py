@@ -158,7 +158,7 @@ class TestBoth:
         setattr(rig, part, fail)
         if part == "disk":
             options["output"] = tmp_path
-            monkeypatch.setattr(os, "replace", fail)
+            monkeypatch.setattr("fastlsprof._os.unpatched.os.replace", fail)
         if part == "thread":
             monkeypatch.setattr(saver.real_threads, "start_new_thread", fail)
         get = client(**options)
@@ -208,7 +208,10 @@ class TestFolder:
     @needs_fork
     def test_what_it_makes_is_for_the_owner_alone_from_the_start(self, tmp_path, monkeypatch):
         drafts, replace = [], os.replace
-        monkeypatch.setattr(os, "replace", lambda a, b: (drafts.append(os.stat(a)), replace(a, b)))
+        monkeypatch.setattr(
+            "fastlsprof._os.unpatched.os.replace",
+            lambda a, b: (drafts.append(os.stat(a)), replace(a, b)),
+        )
         umask = os.umask(0)
         try:
             ProfileFolder(tmp_path / "new" / "profiles", keep=1).add(EMPTY, 0, 0)

@@ -3,7 +3,6 @@
 Only 64-bit little-endian files are read. Any other, or one missing or damaged, has no names.
 """
 
-import os
 import stat
 import struct
 from bisect import bisect_right
@@ -12,6 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 
 from .demangle import demangle
+from .unpatched import open, os
 
 Stamp = tuple[int, int, int]  # inode, size, nanoseconds of the last modification
 

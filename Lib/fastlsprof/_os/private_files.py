@@ -1,7 +1,8 @@
 """Files and folders that are made unattended, and so are for their owner alone from the start."""
 
-import os
 from contextlib import suppress
+
+from .unpatched import open, os
 
 
 def make_private_folders(path: str) -> None:
@@ -25,7 +26,7 @@ def create_private_file(path: str, content: bytes) -> bool:
     """
     draft = draft_of(path)
     try:
-        file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))  # noqa: SIM115
+        file = open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600))
     except FileExistsError:
         return False
     try:

@@ -6,11 +6,6 @@ A filter asks in the middle of the program, so nothing here imports a module or 
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
-
-# These are bound at import, because the program may have mocked them by the time a recorder asks.
-from io import FileIO
-from os import listdir, stat
-from os.path import isabs, normpath
 from stat import S_ISDIR
 from zipimport import ZipImportError, zipimporter
 
@@ -22,6 +17,7 @@ from fastlsprof._model.origins import (
     is_library,
     normal_path,
 )
+from fastlsprof._os.unpatched import open, os
 
 from .loaded import module_for
 
@@ -43,7 +39,7 @@ def library_folders(file: str, folders: tuple[Folder, ...]) -> tuple[Folder, ...
     if is_fileless(file) or is_library(file, folders):
         return ()
     file = normal_path(file)
-    if (bundle := getattr(sys, "_MEIPASS", None)) and not isabs(file):
+    if (bundle := getattr(sys, "_MEIPASS", None)) and not os.path.isabs(file):
         return _bundled_folders(file, bundle)
     module = module_for(file)
     if module is None or module.path == file:
@@ -128,7 +124,7 @@ def _records(root: str) -> frozenset[str]:
     if "\0" in root:
         return frozenset()
     try:
-        status = stat(root)
+        status = os.stat(root)
         return _read_records(root, S_ISDIR(status.st_mode), status.st_mtime_ns)
     except (OSError, UnicodeEncodeError, ZipImportError) as error:
         if isinstance(error, OSError) and error.errno is None:
@@ -140,8 +136,8 @@ def _records(root: str) -> frozenset[str]:
 def _read_records(root: str, is_folder: bool, _version: int) -> frozenset[str]:
     read: Callable[[str], bytes]
     if is_folder:
-        tops = [name for name in listdir(root) if name.endswith(".dist-info")]
-        names = {f"{top}/{name}" for top in tops for name in listdir(f"{root}/{top}")}
+        tops = [name for name in os.listdir(root) if name.endswith(".dist-info")]
+        names = {f"{top}/{name}" for top in tops for name in os.listdir(f"{root}/{top}")}
         read = _read_file
     else:
         archive = zipimporter(root)
@@ -151,12 +147,14 @@ def _read_records(root: str, is_folder: bool, _version: int) -> frozenset[str]:
     for record in (name for name in names if name.endswith(".dist-info/RECORD")):
         # A project that was installed from a folder on this machine is the user's own.
         origin = record.removesuffix("RECORD") + "direct_url.json"
-        if origin not in names or b'"dir_info"' not in read(normpath(f"{root}/{origin}")):
-            rows = read(normpath(f"{root}/{record}")).decode("utf-8", "replace").splitlines()
+        if origin not in names or b'"dir_info"' not in read(os.path.normpath(f"{root}/{origin}")):
+            rows = (
+                read(os.path.normpath(f"{root}/{record}")).decode("utf-8", "replace").splitlines()
+            )
             files += (row.rsplit(",", 2)[0].strip('"').rpartition("../")[2] for row in rows)
     return frozenset(files)
 
 
 def _read_file(path: str) -> bytes:
-    with FileIO(path) as file:
-        return file.readall()
+    with open(path, "rb") as file:
+        return file.read()

@@ -1,7 +1,5 @@
 """The recorded program: its name, the folders it imports from, and which of them hold libraries."""
 
-import os
-import site
 import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -9,6 +7,7 @@ from functools import cache, lru_cache
 from fastlsprof._model.data import Info, ProfileData
 from fastlsprof._model.origins import OUR_PACKAGE, PACKAGE, STANDARD_LIBRARY, Folder
 from fastlsprof._model.symbols import is_python
+from fastlsprof._os.unpatched import os, site
 
 from .installed import is_named_for_libraries, library_folders
 

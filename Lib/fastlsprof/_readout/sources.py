@@ -1,9 +1,7 @@
 """Recording a digest of each source file, so that a view shows only the text that really ran."""
 
 import math
-import os
 import sys
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -18,6 +16,7 @@ from fastlsprof._model.tracks import Track, with_one_row_each
 from fastlsprof._model.types import Any
 from fastlsprof._os.process import program_start
 from fastlsprof._os.source_files import digest_of, read_source
+from fastlsprof._os.unpatched import os, time
 
 from .bytecode import Compiled
 from .loaded import CO_OPTIMIZED, LiveCode, module_for, place_of

@@ -2,13 +2,12 @@
 
 import itertools
 import operator
-import os
 import re
-import time
 from contextlib import suppress
 
 from fastlsprof._os.files import AnyPath, check_writable
 from fastlsprof._os.private_files import create_private_file, draft_of
+from fastlsprof._os.unpatched import os, time
 
 _FIELDS = {"{time}": r"(\d{8}T\d{6}\.\d{3}Z)", "{pid}": r"\d+"}
 _FIELD = re.compile(r"(\{time\}|\{pid\})")

@@ -1,8 +1,6 @@
 """Recording in periods: Continuous and --every."""
 
 import math
-import os
-import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 from fastlsprof._model.data import ProfileData
 from fastlsprof._os.files import AnyPath
 from fastlsprof._os.modules import load
+from fastlsprof._os.unpatched import os, time
 from fastlsprof._output import OUTPUTS, encode, format_for
 from fastlsprof._recording import Recording
 

@@ -2,10 +2,8 @@
 
 import logging
 import math
-import os
 import re
 import sys
-import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,6 +14,7 @@ from fastlsprof._os import lifecycle
 from fastlsprof._os.exits import GUARD
 from fastlsprof._os.files import AnyPath
 from fastlsprof._os.private_files import create_private_file, make_private_folders
+from fastlsprof._os.unpatched import os, time
 from fastlsprof._os.worker import NEVER, Worker, real_threads
 from fastlsprof._output import encode
 from fastlsprof._recording import Recording

@@ -7,6 +7,7 @@ import os
 import sys
 from time import monotonic
 
+from fastlsprof._os import unpatched
 from fastlsprof._os.exits import GUARD, before_each_call
 from fastlsprof._os.modules import deferred
 from fastlsprof._os.worker import NEVER, Worker
@@ -63,7 +64,7 @@ def start(run: Run) -> None:
 
 
 def in_child_process(profile: ProfileData) -> ProfileData:
-    return profile.in_process(_worker_name() or _program_name(), os.getpid())
+    return profile.in_process(_worker_name() or _program_name(), unpatched.os.getpid())
 
 
 class ChildSink(Sink):
@@ -73,6 +74,7 @@ class ChildSink(Sink):
         self._spool, self._imports = spool, imports
 
     def open(self) -> None:
+        GUARD.take_kill_warning()
         self._ticket = self._spool.new_ticket()
         self._spool.announce(self._ticket, _program_name())
         if os.name == "nt":
@@ -124,7 +126,7 @@ def _before_kill(pid: object = None, number: object = None, *_: object, **__: ob
         if number not in (_signal.CTRL_C_EVENT, _signal.CTRL_BREAK_EVENT):
             _spool.ask_to_save(pid)
     elif number == _signal.SIGKILL:
-        _spool.note_kill(pid)
+        _spool.prepare_kill(pid)
 
 
 def _before_terminate(*_: object) -> None:
@@ -150,5 +152,5 @@ def _program_name() -> str:
         return str(spec.name).removesuffix(".__main__")
     if sys.argv[:1] == ["-m"]:  # which Python has yet to find
         return sys.orig_argv[-len(sys.argv)].removeprefix("-m")
-    script = os.path.basename(sys.argv[0]) if sys.argv else ""
+    script = unpatched.os.path.basename(sys.argv[0]) if sys.argv else ""
     return "python" if script in ("", "-", "-c") else script.removesuffix(".exe")
