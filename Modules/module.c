@@ -2,6 +2,7 @@
 #include "base/callbacks.h"
 #include "base/columns.h"
 #include "capsule.h"
+#include "compat/frames.h"
 #include "os/queries.h"
 #include "os/signals.h"
 #include "profile/control.h"
@@ -141,7 +142,14 @@ core_free(void *module)
     Py_CLEAR(state->disable_label);
 }
 
+static PyObject *
+core_thread_frames(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return thread_frames();
+}
+
 static PyMethodDef core_methods[] = {
+    {"thread_frames", core_thread_frames, METH_NOARGS, NULL},
     {"thread_name", core_thread_name, METH_NOARGS, NULL},
     {"slow_events", core_slow_events, METH_NOARGS,
      PyDoc_STR("slow_events()\n--\n\nCount this thread's events that missed the fast path.")},

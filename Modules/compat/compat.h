@@ -206,6 +206,19 @@ weak_referent(PyObject *reference)
     return PyWeakref_CheckRefExact(reference) ? ((PyWeakReference *)reference)->wr_object : NULL;
 }
 
+/* An immortal object may be shared with other interpreters, as 3.12's frozen code is, and then so
+ * is its list of weak references. */
+static inline bool
+can_hold_weakly(PyObject *object)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    if (_Py_IsImmortal(object)) {
+        return false;
+    }
+#endif
+    return PyType_SUPPORTS_WEAKREFS(Py_TYPE(object));
+}
+
 /* Changes whenever the thread enters or leaves a contextvars context, or switches greenlet. */
 static inline uint64_t
 context_version(const PyThreadState *tstate)

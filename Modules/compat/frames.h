@@ -111,6 +111,57 @@ frame_object_code(PyFrameObject *frame)
 #endif
 }
 
+#if HAVE_MONITORING
+/* The offset of the instruction that raised the current event. It makes no frame object. */
+static inline int
+current_offset(void)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    struct _PyInterpreterFrame *frame = PyThreadState_Get()->current_frame;
+#else
+    struct _PyInterpreterFrame *frame = PyThreadState_Get()->cframe->current_frame;
+#endif
+    return likely(frame != NULL) ? PyUnstable_InterpreterFrame_GetLasti(frame) : -1;
+}
+
+/* Changes whenever any tool's global events do, and running code is always up to date with it.
+ * UINT64_MAX if no Python code is running. */
+static inline uint64_t
+monitoring_version(void)
+{
+    PyFrameObject *frame = PyEval_GetFrame();
+    return frame ? ((PyCodeObject *)frame_object_code(frame))->_co_instrumentation_version
+                 : UINT64_MAX;
+}
+#endif
+
+/* A new list with the newest frame of each thread of this interpreter, or NULL with an exception.
+ * sys._current_frames() also makes frame objects for other interpreters, with this one's allocator,
+ * and so corrupts the heap when they are freed. */
+static inline PyObject *
+thread_frames(void)
+{
+    PyObject *frames = PyList_New(0);
+    int collects = HAVE_MONITORING ? 0 : PyGC_Disable(); /* a finalizer could let a thread end */
+    world_stop();
+    PyThreadState *tstate = PyInterpreterState_ThreadHead(PyInterpreterState_Get());
+    for (; tstate != NULL && !PyErr_Occurred(); tstate = PyThreadState_Next(tstate)) {
+        PyObject *frame = (PyObject *)PyThreadState_GetFrame(tstate);
+        if (frame != NULL) {
+            PyList_Append(frames, frame);
+            Py_DECREF(frame); /* its thread holds it too */
+        }
+    }
+    world_start();
+    if (collects) {
+        PyGC_Enable();
+    }
+    if (PyErr_Occurred()) {
+        Py_CLEAR(frames);
+    }
+    return frames;
+}
+
 /* A new reference to the frame below, or NULL. No exception may be set, and none is left. */
 static inline PyFrameObject *
 frame_caller(PyFrameObject *frame)

@@ -1,6 +1,5 @@
 #include "profile/control.h"
 
-#include "profile/filter/filter.h"
 #include "profile/context/contexts.h"
 #include "profile/invariants.h"
 #include "profile/engine/tracks.h"
@@ -235,9 +234,11 @@ enable(Profiler *profiler, Thread *thread, bool subcalls, bool builtins, Profile
     apply_flags(profiler, subcalls, builtins);
     world_start();
     FOR_HOOKS_WITH (on_enabled) {
-        hook->on_enabled(profiler, thread, was_running);
+        if (!PyErr_Occurred()) {
+            hook->on_enabled(profiler, thread, was_running);
+        }
     }
-    if (in_context) {
+    if (in_context && !PyErr_Occurred()) {
         contexts_start(profiler);
     }
     return PyErr_Occurred() ? -1 : 0;
@@ -253,8 +254,14 @@ control_enable(Profiler *profiler, bool subcalls, bool builtins)
     Profiler *previous = NULL;
     int status = hooks_lock_or_refuse(thread);
     if (status == 0) {
+        bool was_running = profiler_is_running(profiler);
         status = enable(profiler, thread, subcalls, builtins, &previous);
         hooks_unlock(thread);
+        if (status < 0 && !was_running) { /* a signal handler may raise after the start */
+            SavedError pending = error_save();
+            control_disable(profiler);
+            error_restore(pending);
+        }
     }
     if (previous != NULL) {
         events_close_abandoned(previous, thread);
@@ -396,7 +403,8 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     Timeline *old_timeline = profiler->timeline;
     profiler->timeline = timeline;
     PyObject *old_filter = profiler->filter;
-    Table old_cache = filter_cache_take(profiler);
+    WeakMap old_cache = profiler->filter_cache;
+    weak_map_init(&profiler->filter_cache);
     profiler->filter = Py_XNewRef(filter);
     profiler->state->has_timelines |= timeline != NULL;
     profiler->state->has_filters_or_contexts |= options.filtered || options.context;
@@ -428,7 +436,7 @@ control_configure(Profiler *profiler, Options options, PyObject *timer, double t
     Py_XDECREF(old_timer);
     Py_XDECREF(old_costs);
     Py_XDECREF(old_filter);
-    filter_cache_free(&old_cache);
+    weak_map_free(&old_cache);
     timeline_free(old_timeline);
     return needs_events ? start_builtin_events(profiler) : 0;
 }

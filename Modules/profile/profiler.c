@@ -1,7 +1,6 @@
 /* The Profiler type. It checks arguments, and leaves the work to control.c and readout.c. */
 #include "base/callbacks.h"
 #include "profile/control.h"
-#include "profile/filter/filter.h"
 #include "profile/context/contexts.h"
 #include "profile/readout.h"
 
@@ -38,7 +37,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
         self->state = state;
         self->options = DEFAULT_OPTIONS;
         self->source = state->default_source;
-        table_init(&self->filter_cache, sizeof(CachedAnswer), HEAP_PYTHON);
+        weak_map_init(&self->filter_cache);
     }
     return (PyObject *)self;
 }
@@ -381,7 +380,7 @@ profiler_dealloc(PyObject *op)
     }
     track_free(self->tracks);
     timeline_free(self->timeline);
-    filter_cache_free(&self->filter_cache);
+    weak_map_free(&self->filter_cache);
     Py_XDECREF(self->filter);
     Py_XDECREF(self->costs);
     Py_XDECREF(self->module);

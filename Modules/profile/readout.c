@@ -8,7 +8,7 @@
 #define CALLS_AND_TIMES "calls:q primitive_calls:q self_time:d total_time:d"
 static const char FUNCTIONS[] = CALLS_AND_TIMES " invocations:q suspended_time:d";
 static const char EDGES[] = "caller:q callee:q " CALLS_AND_TIMES;
-static const char HITS[] = "function:q line:q hits:q self_time:d total_time:d";
+static const char HITS[] = "function:q line:q hits:q events:q self_time:d total_time:d";
 static const char LINE_CALLS[] = "function:q line:q callee:q calls:q total_time:d";
 
 /* A track's tables. They are copied with the world stopped, when no Python object may be made. */
@@ -70,10 +70,12 @@ copy_lines(Copy *copy, const Lines *lines)
     }
     Cursor cursor = table_cursor(&lines->lines);
     for (const Line *line; (line = cursor_next(&cursor));) {
-        if (line->hits || line->self_time || line->recursion.total_time) { /* the line really ran */
-            columns_append(&copy->hits, (int64_t[]){row_of(line->record.parent), line->number,
-                                                    line->hits, (int64_t)line->self_time,
-                                                    (int64_t)line->recursion.total_time});
+        if (line->events || line->self_time ||
+            line->recursion.total_time) { /* the line really ran */
+            columns_append(&copy->hits,
+                           (int64_t[]){row_of(line->record.parent), line->number, line->hits,
+                                       line->events, (int64_t)line->self_time,
+                                       (int64_t)line->recursion.total_time});
         }
     }
     cursor = table_cursor(&lines->calls);

@@ -124,3 +124,20 @@ def test_focus_on_a_class_of_a_library(folder):
     folder.write("import json\njson.JSONDecoder()", "make.py")
     report = output_of(folder, "--mine", "--focus", "JSONDecoder", "make.py")
     assert "Only what ran in JSONDecoder is shown" in report
+
+
+@pytest.mark.parametrize("options", [(), ("--lines",)], ids=["calls", "lines"])
+def test_dropped_code_does_not_outlive_the_programs_modules(tmp_path, options):
+    folder = Folder(tmp_path)
+    source = """
+        import os, weakref
+        code = compile("", "dropped.py", "exec")
+        exec(code)
+        code = weakref.ref(code)
+        class Late:
+            def __del__(self, code=code, write=os.write):
+                write(1, b"kept" if code() else b"freed")
+        late = Late()
+    """
+    folder.write(source)
+    assert folder.profile(*options, "-o", "out.prof", "app.py")[:2] == (0, "freed")

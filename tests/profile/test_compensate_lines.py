@@ -23,6 +23,15 @@ PROGRAMS = {
                 len("")
             for _ in range(5): pass
     """,
+    "wrapped": """
+        def main():
+            for _ in range(5):
+                step = (
+                    3 +
+                    len("")
+                )
+                clock.now += step
+    """,
     "calls": """
         def step(time):
             time += 0

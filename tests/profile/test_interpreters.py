@@ -35,6 +35,25 @@ def test_the_gil_stays_off_and_parallel_counts_are_exact(hook):
     assert run_isolated(source, hook).splitlines() == ["False 200000", str([50_000] * 4)]
 
 
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_threads_that_first_enter_a_function_together_lose_no_lines():
+    source = """
+        import threading
+        TEXT, meet = "lambda: len('')", threading.Barrier(4)
+        functions = [eval(compile(TEXT, "/project/new.py", "eval")) for _ in range(3000)]
+        def work():
+            for index, function in enumerate(functions):
+                if index % 8 == 0: meet.wait()
+                function()
+        with Profile(threads="all", lines=True, only=["__main__", "/project"]) as profile:
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            for thread in threads: thread.start()
+            for thread in threads: thread.join()
+        print(sum(f.calls for f in profile.recording().lines.functions if f.name == "<lambda>"))
+    """
+    assert run_isolated(source) == "12000"
+
+
 def test_a_second_instance_of_the_module_counts_alike(hook):
     source = f"""
         import importlib.util
@@ -68,6 +87,19 @@ def test_each_interpreter_profiles_itself(with_interpreters):
         print(counts(profile)["leaf"])
     """
     assert with_interpreters(source).split() == ["1", "2", "6"]
+
+
+def test_a_filter_leaves_the_frames_of_other_interpreters_alone(with_interpreters):
+    source = """
+        interpreter = create()
+        def visit():
+            run(interpreter, "p = Profile(threads='all', only='__main__'); p.runcall(leaf)")
+            run(interpreter, "p = fastlsprof.Profile(lines=True); p.runcall(leaf); p.recording()")
+        visit()
+        interpreters.destroy(interpreter)
+        print("done")
+    """
+    assert with_interpreters(source) == "done"
 
 
 def test_interpreters_profile_at_once_on_threads_of_their_own(with_interpreters):

@@ -1,7 +1,12 @@
-"""Profile(lines=True): sys.settrace is the second implementation for hits."""
+"""Profile(lines=True): hits are checked against sys.settrace, and against counting statements."""
 
+import ast
+import inspect
 import sys
+import textwrap
 from collections import Counter
+from itertools import chain
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -13,7 +18,7 @@ from support.filtered import APP, by_name, lines_of, load, record
 from support.programs import programs, run_program, seeded
 from support.third_party import need
 
-LOOPS = """
+LOOPS = textwrap.dedent("""\
     def main():
         total = 0
         for i in range(3): total += i
@@ -32,7 +37,7 @@ LOOPS = """
                     sum(n for n in range(3)),
                 )
         class Local: size = (lambda: 1)()
-"""
+""")
 
 
 def traced(run, file):
@@ -61,6 +66,30 @@ def hits_of(recording, file=APP):
     return hits
 
 
+def revisited_lines(source):
+    """Where one run may raise several events: in a `with`, in what is wrapped or decorated, and
+    after a call that ends at a jump's target or in a hidden clean-up."""
+    lines = set()
+    for node in ast.walk(ast.parse(source)):
+        in_comprehension = isinstance(node, ast.ListComp) and isinstance(node.elt, ast.Call)
+        if in_comprehension or isinstance(node, (ast.BoolOp, ast.IfExp, ast.Await, ast.YieldFrom)):
+            lines.add(node.lineno)
+        elif isinstance(node, (ast.stmt, ast.ExceptHandler)):
+            first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+            body = getattr(node, "body", None)
+            last = max(body[0].lineno - 1, node.lineno) if body else node.end_lineno
+            if first < last or isinstance(node, (ast.With, ast.AsyncWith)):
+                lines.update(range(first, last + 1))
+    return lines
+
+
+def assert_hits_fit_events(hits, events, source):
+    revisited = revisited_lines(source)
+    assert hits.keys() == events.keys()
+    for place, count in events.items():
+        assert hits[place] <= count if place[1] in revisited else hits[place] == count, place
+
+
 def assert_lines_add_up(recording):
     track = recording._data.whole
     own = Counter()
@@ -76,12 +105,12 @@ OPTIONS = [{}, {"tree": True}, {"builtins": False}, {"awaits": True}, {"clock": 
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
-def test_hits_are_the_line_events_of_settrace(options):
+def test_hits_fit_the_line_events_of_settrace(options):
     main = load(LOOPS)["main"]
     for _ in range(2):  # the second time, jumps that were disabled must be heard again
         profile = fastlsprof.Profile(only=APP, lines=True, **options)
         profile.runcall(main)
-        assert hits_of(profile.recording()) == traced(main, APP)
+        assert_hits_fit_events(hits_of(profile.recording()), traced(main, APP), LOOPS)
         assert_lines_add_up(profile.recording())
 
 
@@ -92,13 +121,32 @@ class NoProfile:
     disable = clear = enable
 
 
+def statement_runs(source):
+    """How often each line ran that begins one statement, and has no loop or function of its own."""
+    tree, runs, starts = ast.parse(source), Counter(), Counter()
+    loops = ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.GeneratorExp
+    others = ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler
+    for node in list(ast.walk(tree)):
+        if isinstance(node, (ast.stmt, *loops, *others)):
+            starts[node.lineno] += 2 if isinstance(node, (*loops, *others, ast.Global)) else 1
+        for name in "body", "orelse", "finalbody":
+            if isinstance(block := getattr(node, name, None), list):
+                marks = [ast.parse(f"_ran([{each.lineno}])").body[0] for each in block]
+                block[:] = chain.from_iterable(zip(marks, block, strict=True))
+    with mock.patch("builtins._ran", runs.update, create=True):
+        run_program(compile(tree, APP, "exec"), NoProfile(), Clock())
+    return {line: count for line, count in runs.items() if starts[line] == 1}
+
+
 def assert_same_hits(source):
-    code = compile(source, APP, "exec")
+    code, runs = compile(source, APP, "exec"), statement_runs(source)
     expected = traced(lambda: run_program(code, NoProfile(), Clock()), APP)
     for timer in (), (Clock(1), 1.0):
         profile = fastlsprof.Profile(*timer, only=APP, lines=True)
         profile.runcall(run_program, code, NoProfile(), Clock())
-        assert hits_of(profile.recording()) == expected
+        assert_hits_fit_events(hits_of(profile.recording()), expected, source)
+        hits = {line: count for (_, line), count in hits_of(profile.recording()).items()}
+        assert {line: hits.get(line) for line in runs} == runs
         assert_lines_add_up(profile.recording())
 
 
@@ -120,7 +168,102 @@ def test_real_modules(module):
     profile = fastlsprof.Profile(only=module, lines=True)
     profile.runcall(WORKLOADS[module])
     file = sys.modules[module].__file__
-    assert hits_of(profile.recording(), file) == traced(WORKLOADS[module], file) != {}
+    hits, source = hits_of(profile.recording(), file), inspect.getsource(sys.modules[module])
+    assert hits
+    assert_hits_fit_events(hits, traced(WORKLOADS[module], file), source)
+
+
+# Each line that matters says how often it runs.
+RUNS = {
+    "wrapped": """
+        def main():
+            for i in range(3):  # 4
+                total = (i +  # 3
+                         1)  # 3
+                pair = max(  # 3
+                    i,  # 3
+                    min(total,  # 3
+                        2),  # 3
+                )
+                if (i and  # 3
+                        total):  # 2
+                    pair = {  # 2
+                        "a": i if i > 1  # 2
+                        else total,  # 1
+                    }
+            @functools.cache  # 1
+            def decorated(): pass  # 1
+    """,
+    "with": """
+        from contextlib import nullcontext, suppress
+        def main():
+            for i in range(4):  # 4
+                with suppress(KeyError), nullcontext():  # 4
+                    for _ in range(2):  # 12
+                        try: fail()  # 8
+                        except KeyError: pass  # 8
+                    if i == 0: continue  # 4
+                    if i == 1: fail()  # 3
+                    if i == 3: return  # 2
+    """,
+    "suspended": """
+        from contextlib import nullcontext
+        async def numbers():
+            for i in range(3):  # 4
+                with nullcontext():  # 3
+                    yield i  # 3
+        async def task():
+            async for i in numbers():  # 4
+                async with nullcontext():  # 3
+                    max(  # 3
+                        await fetch() or 0,  # 3
+                        i)  # 3
+        def main():
+            for _ in task().__await__(): pass  # 4
+    """,
+    "loops": """
+        def main():
+            n = 0
+            while (n < 3 and  # 4
+                   n >= 0):  # 3
+                n += 1  # 3
+            while n:  # 4
+                n -= 1  # 3
+            for _ in range(2):  # 3
+                for i in range(  # 8
+                        3):  # 2
+                    n += i  # 6
+                for i in range(3): n += i  # 8
+            try:
+                fail()  # 1
+            except KeyError:  # 1
+                pass
+            finally:
+                max(n,  # 1
+                    0)  # 1
+    """,
+    "short circuit": """
+        def even(n): return n == 0 or odd(n - 1)  # 3
+        def odd(n): return n != 0 and even(n - 1)  # 2
+        def main(): even(4)  # 1
+    """,
+    "long": "def main():\n    for i in range(2):  # 3\n        max(  # 2\n"
+    + "            i + 1,  # 2\n" * 300
+    + "        )",
+}
+
+
+@pytest.mark.parametrize("case", RUNS)
+@pytest.mark.parametrize(
+    "options", [{}, {"context": True}, {"timer": Clock(1)}], ids=["plain", "context", "timer"]
+)
+def test_a_hit_is_one_run_of_a_line(case, options):
+    lines = enumerate(RUNS[case].lstrip("\n").splitlines(), 1)
+    expected = {number: int(text.split("#")[1]) for number, text in lines if "#" in text}
+    profile = fastlsprof.Profile(only=APP, lines=True, **options)
+    profile.runcall(load(RUNS[case])["main"])
+    hits = {line: count for (_, line), count in hits_of(profile.recording()).items()}
+    assert {line: hits.get(line) for line in expected} == expected
 
 
 def test_self_time_leaves_out_calls_that_have_a_row():
@@ -224,7 +367,7 @@ def test_a_trace_function_beside_it_misses_nothing(tracer_first):
         }
     else:
         assert profile.runcall(traced, main, APP) == expected
-    assert hits_of(profile.recording()) == expected
+    assert_hits_fit_events(hits_of(profile.recording()), expected, LOOPS)
     assert sys.gettrace() is None
 
 
@@ -246,7 +389,7 @@ def test_no_line_is_missed_when_a_trace_function_loses_interest(how):
         profile.runcall(main)
     finally:
         sys.settrace(None)
-    assert hits_of(profile.recording()) == traced(main, APP)
+    assert_hits_fit_events(hits_of(profile.recording()), traced(main, APP), LOOPS)
     assert ("line" in heard) == (how == "leaves")
 
 

@@ -1,11 +1,15 @@
 """Profile(only=...): chosen code as in a full profile, and one row for each thing that it calls."""
 
+import contextvars
 import cProfile
 import gc
+import itertools
 import signal
 import sys
 import threading
 import weakref
+from dis import opmap
+from inspect import CO_GENERATOR
 
 import pytest
 from hypothesis import given
@@ -312,6 +316,41 @@ def test_the_profilers_id_stays_free_for_a_full_profile():
 
 
 @needs_monitoring
+def test_reserved_ids_are_left_alone():
+    with fastlsprof.Profile(lines=True):
+        assert [sys.monitoring.get_tool(tool) for tool in (0, 1, 5)] == [None] * 3
+
+
+@needs_monitoring
+@pytest.mark.parametrize("tool", [2, 3, 4])
+@pytest.mark.parametrize("only", [None, APP])
+def test_what_an_ids_last_owner_disabled_is_recorded(tool, only):
+    monitoring, main = sys.monitoring, load("def main(): helper()")["main"]
+    monitoring.use_tool_id(tool, "earlier")
+    monitoring.register_callback(tool, monitoring.events.PY_START, lambda *_: monitoring.DISABLE)
+    monitoring.set_events(tool, monitoring.events.PY_START)
+    main()
+    monitoring.set_events(tool, 0)
+    monitoring.register_callback(tool, monitoring.events.PY_START, None)
+    monitoring.free_tool_id(tool)
+    fastlsprof.Profile(only=None if only else APP).runcall(int)
+    profile = fastlsprof.Profile(only=only)
+    profile.runcall(main)
+    assert [counts(profile).get(name) for name in ("main", "helper")] == [1, 1]
+
+
+@needs_monitoring
+def test_code_that_has_no_events_is_no_loss(unraisable):
+    names = load("def silent(): pass\ndef main(): silent()")
+    code = names["silent"].__code__
+    names["silent"].__code__ = code.replace(co_code=bytes([opmap["NOP"]]) + code.co_code[1:])
+    profile = fastlsprof.Profile(only=APP)
+    profile.runcall(names["main"])
+    assert counts(profile) == {"main": 1}
+    assert not unraisable
+
+
+@needs_monitoring
 def test_with_too_few_ids_only_still_works_and_lines_say_why_not():
     for tool in (3, 4, 5):
         sys.monitoring.use_tool_id(tool, "other")
@@ -360,6 +399,56 @@ def test_classes_that_were_called_can_die(new_profile):
     assert kind() is None
 
 
+@pytest.mark.parametrize("only", [APP, "elsewhere"])
+def test_code_that_has_run_can_die_while_recording(new_profile, only):
+    with new_profile(only=only) as profile:
+        codes = [compile("for _ in 'ab': len('')", APP, "exec") for _ in range(1000)]
+        for code in codes:
+            exec(code, {})
+        references = [weakref.ref(code) for code in codes]
+        del codes, code
+        profile.recording(clear=True)
+        gc.collect()
+        assert not any(reference() for reference in references)
+
+
+def test_new_code_at_the_address_of_dead_code_is_filtered_afresh(new_profile):
+    calls = 0
+    with new_profile(only=APP) as profile:
+        for file in [APP, "/installed/other.py"] * 400:
+            exec(compile("", file, "exec"), {})
+            calls += counts(profile).get("<module>", 0)
+            profile.clear()
+    assert calls == 400
+
+
+@needs_monitoring
+def test_overlapping_profilers_of_one_kind_go_through_known_code_once(monkeypatch):
+    from fastlsprof._recorders.filter import CodeFilter
+
+    main, asked, includes = load("def main(): pass")["main"], [], CodeFilter.includes
+    monkeypatch.setattr(CodeFilter, "includes", lambda *a: asked.append(a[1]) or includes(*a))
+
+    def request(work, only=APP):
+        profile = fastlsprof.Profile(only=only, context=True)
+        contextvars.Context().run(profile.runcall, work)
+        return profile
+
+    with fastlsprof.Profile(only="elsewhere", threads="current"):
+        main()
+        request(int)
+        asked.clear()
+        request(int)
+        assert APP not in asked
+        assert counts(request(main)) == {"main": 1}
+        late = load("def late(): pass")["late"]
+        late()
+        assert counts(request(late)) == {"late": 1}
+        helper = main.__globals__["helper"]
+        helper()
+        assert counts(request(helper, only="/installed"))["inner"] == 1
+
+
 def test_a_callable_without_weak_references_keeps_nothing_alive(new_profile):
     numpy = need("numpy")
     main = load("def main(make): f = lambda x: x; make(f, 1, 1)(0); return f")["main"]
@@ -381,10 +470,10 @@ def test_new_code_is_filtered_at_the_recursion_limit(new_profile, unraisable):
     assert not unraisable
 
 
-def fail_to_filter(monkeypatch, times):
+def fail_to_filter(monkeypatch, times, kind=TimeoutError):
     from fastlsprof._analysis.filter import Filter
 
-    includes, errors = Filter.includes, [TimeoutError] * times
+    includes, errors = Filter.includes, [kind] * times
 
     def failing(self, file, module=None):
         if file == "/project/late.py" and errors:
@@ -398,6 +487,64 @@ def fail_to_filter(monkeypatch, times):
 def test_an_error_that_interrupts_the_filter_reaches_the_program(new_profile, monkeypatch):
     with pytest.raises(TimeoutError):
         new_profile(only=APP).runcall(*fail_to_filter(monkeypatch, times=1))
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, ValueError, AttributeError])
+def test_no_answer_of_the_filter_swallows_an_interruption(tmp_path, kind):
+    from fastlsprof._recorders.filter import CodeFilter
+
+    file = str(tmp_path / "missing" / "file.py")
+
+    def interrupt(frame, event, argument):
+        nonlocal steps_left
+        # A signal handler does not run in a generator that is being dropped.
+        if event in ("call", "line") and not frame.f_code.co_flags & CO_GENERATOR:
+            steps_left -= 1
+            if steps_left < 0:
+                raise kind
+        return interrupt
+
+    for steps in itertools.count():
+        code_filter, steps_left = CodeFilter([MINE, "name", tmp_path]), steps
+        sys.settrace(interrupt)
+        try:
+            code_filter.includes(file, None)
+            code_filter.label(Clock)
+        except kind:
+            continue
+        finally:
+            sys.settrace(None)
+        assert steps_left >= 0
+        break
+
+
+def test_a_path_is_matched_through_links_even_if_its_file_is_missing(tmp_path):
+    (tmp_path / "real").mkdir()
+    try:
+        (tmp_path / "link").symlink_to(tmp_path / "real")
+    except OSError:
+        pytest.skip("needs symbolic links")
+    with fastlsprof.Profile(only=tmp_path / "real") as profile:
+        for name in "app.zip/main.py", "\ud800.py", "\0.py":
+            exec(compile("", "", "exec").replace(co_filename=str(tmp_path / "link" / name)))
+    assert len([e for e in profile.getstats() if getattr(e.code, "co_name", "") == "<module>"]) == 3
+
+
+@pytest.mark.parametrize("kind", [MemoryError, RecursionError])
+def test_a_watchdogs_error_is_not_taken_for_the_filters(new_profile, monkeypatch, kind):
+    with pytest.raises(kind):
+        new_profile(only=APP).runcall(*fail_to_filter(monkeypatch, times=1, kind=kind))
+
+
+@needs_monitoring
+def test_an_error_that_interrupts_the_start_reaches_the_program(monkeypatch):
+    with fastlsprof.Profile(only=APP, threads="current"):
+        main, code = fail_to_filter(monkeypatch, times=0)
+        main(code)
+        fail_to_filter(monkeypatch, times=1)
+        with pytest.raises(TimeoutError):
+            fastlsprof.Profile(only=APP, context=True).enable()
+    assert [sys.monitoring.get_tool(tool) for tool in range(2, 6)] == [None] * 4
 
 
 def test_the_filters_own_error_is_reported_and_not_raised(new_profile, monkeypatch, unraisable):

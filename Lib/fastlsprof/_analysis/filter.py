@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 
 # These are bound at import, because the program may have mocked them by the time a recorder asks.
-from os.path import abspath, expanduser, isabs, isdir, realpath
+from os.path import abspath, dirname, expanduser, isabs, isdir, join, realpath, split
 
 from fastlsprof._model.data import UNMATCHED, Note, literal
 from fastlsprof._model.origins import (
@@ -128,6 +128,26 @@ def _spellings(path: str) -> set[str]:
     if is_of_windows(path) and not isabs(path):  # from a profile that was recorded there
         return {normal_path(path)}
     try:
-        return {normal_path(abspath(path)), normal_path(realpath(path))}
-    except (OSError, ValueError):  # The working folder is gone, or no file can have that name.
-        return {normal_path(path)}
+        return {normal_path(abspath(path)), normal_path(_resolve(path))}
+    except (FileNotFoundError, PermissionError) as error:
+        if error.errno is None:  # from a signal handler
+            raise
+        return {normal_path(path)}  # The working folder is gone.
+
+
+def _resolve(path: str) -> str:
+    """realpath(), which would take a signal handler's TimeoutError for a file that is missing."""
+    head, tail = path, ""
+    while True:
+        try:
+            if "\0" not in head:
+                return join(realpath(head, strict=True), tail)
+        except UnicodeEncodeError:
+            pass  # No file can have that name.
+        except OSError as error:
+            if error.filename is None:
+                raise
+        head, name = split(head)
+        if not name and head == dirname(head):
+            return abspath(path)
+        tail = join(name, tail)

@@ -105,9 +105,10 @@ def _track(id: TrackId, raw: Any, symbols: list[Symbol], settings: _Settings) ->
         symbol=symbols, **dict.fromkeys(unused), **longest
     )
     track = Track(id, **tables)
-    if settings["costs"] is None:
-        return track
-    return compensate.compensate(track, raw["codes"], settings)
+    if settings["costs"] is not None:
+        track = compensate.compensate(track, raw["codes"], settings)
+    # Only compensation needs to know how many events a line has raised.
+    return track._replace(hits=track.hits.replace(events=None)) if track.hits else track
 
 
 def _was_running(tracks: Sequence[Track], info: Info) -> bool:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import CodeType, FrameType, FunctionType
 
+from fastlsprof._core import thread_frames
 from fastlsprof._model.data import CHANGED, ProfileData, SourceFile
 from fastlsprof._model.lines import files_with_lines
 from fastlsprof._model.symbols import Symbol
@@ -136,7 +137,7 @@ class _Process:
         """All code that can still run, by its file."""
         outer = [each.__code__ for each in gc.get_objects() if type(each) is FunctionType]
         frame: FrameType | None
-        for frame in sys._current_frames().values():
+        for frame in thread_frames():
             while frame is not None:
                 outer.append(frame.f_code)
                 frame = frame.f_back

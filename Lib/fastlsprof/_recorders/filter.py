@@ -1,6 +1,7 @@
 """Profile(only=...): telling the C recorder which files to record, and how to name their callees.
 
 C asks in the middle of the program, so no answer may import a module or run the program's code.
+The program's signal handlers may run at any point, so no answer may swallow their exceptions.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ class CodeFilter(dict[str, bool]):
 
     def __init__(self, only: What | None) -> None:
         self.filter = Filter(MINE if only is None else only, folders_now())
+        self.key = repr(vars(self.filter))  # Filters with the same key give the same answers.
         self.since = time.time()
         self._labels: dict[str, str] = {}
 
@@ -93,6 +95,8 @@ def _get(subject: object, name: str) -> str | None:
             value = _TYPE_DESCRIPTORS[name].__get__(subject)
         else:
             value = object.__getattribute__(subject, name)
-    except (AttributeError, TypeError):
+    except (AttributeError, TypeError) as error:
+        if error.__traceback__ and error.__traceback__.tb_next:  # from a signal handler
+            raise
         return None
     return value if type(value) is str else None

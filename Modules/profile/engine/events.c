@@ -328,30 +328,52 @@ has_lines_of(const Track *track, PyObject *code)
     return likely(track->lines != NULL) && likely(track_top_is(track, code));
 }
 
+/* Returns whether the event is still current, with the code's call on top and its starts known. */
+static bool
+prepare_line(const Event *event, PyObject *code)
+{
+    if (!has_lines_of(event->track, code) || lines_have_starts(event->track->top)) {
+        return has_lines_of(event->track, code);
+    }
+    uint8_t *starts = line_starts_of(code);
+    if (!event_is_current(event) || !has_lines_of(event->track, code)) {
+        PyMem_Free(starts);
+        return false;
+    }
+    bool is_ready = lines_set_starts(event->track->lines, event->track->top, starts);
+    if (!is_ready) {
+        event->profiler->lost_calls = true;
+    }
+    return is_ready;
+}
+
 static Py_NO_INLINE void
-line_generally(State *state, Hook hook, PyObject *code, int number)
+line_generally(State *state, Hook hook, PyObject *code, int number, int offset)
 {
     Event event;
     if (!thread_is_idle(state) && event_begin(&event, state, hook)) {
         if (has_lines_of(event.track, code) && event_read_timer(&event) &&
-            has_lines_of(event.track, code)) {
-            lines_hit(event.track->lines, event.track->top, number,
-                      tracks_now(event.profiler, event.track));
+            prepare_line(&event, code)) {
+            lines_reach(event.track->lines, event.track->top, number, offset,
+                        tracks_now(event.profiler, event.track));
         }
         event_end(&event);
     }
 }
 
 void
-event_line(State *state, Hook hook, PyObject *code, int number)
+event_line(State *state, Hook hook, PyObject *code, int number, int offset)
 {
     Track *track = cached_track(state, hook);
-    if (unlikely(track == NULL)) {
-        line_generally(state, hook, code, number);
+    if (likely(track != NULL) && !has_lines_of(track, code)) {
+        return;
     }
-    else if (has_lines_of(track, code)) {
-        lines_hit(track->lines, track->top, number,
-                  tracks_now(track_cache_of(state)->thread->recording, track));
+    if (likely(track != NULL) && likely(lines_have_starts(track->top))) {
+        lines_reach(track->lines, track->top, number, offset,
+                    tracks_now(track_cache_of(state)->thread->recording, track));
+    }
+    else {
+        line_generally(state, hook, code, number, offset);
     }
 }
 

@@ -84,7 +84,7 @@ void event_leave_otherwise(State *state, Hook hook, CalleeKind kind, PyObject *c
                attempt(state, hook, SOURCE_MONOTONIC, kind, callee))
 
 /* The code has reached a line, which is recorded if its call is on top and the track has lines. */
-void event_line(State *state, Hook hook, PyObject *code, int number);
+void event_line(State *state, Hook hook, PyObject *code, int number, int offset);
 
 /* The calling thread has switched from one greenlet to another. */
 void event_switch(State *state, const void *from, const void *to);

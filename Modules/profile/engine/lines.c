@@ -16,6 +16,10 @@ void
 lines_free(Lines *lines)
 {
     if (lines != NULL) {
+        Cursor cursor = table_cursor(&lines->lines);
+        for (const Line *line; (line = cursor_next(&cursor));) {
+            PyMem_Free(line->starts);
+        }
         table_free(&lines->lines);
         table_free(&lines->calls);
         PyMem_Free(lines);
@@ -45,6 +49,12 @@ ensure_line(Lines *lines, Entry *function, int number)
         line->number = number;
     }
     return line;
+}
+
+static inline Line *
+ensure_first_line(Lines *lines, Entry *function)
+{
+    return ensure_line(lines, function, ((PyCodeObject *)function->name)->co_firstlineno);
 }
 
 static LineCall *
@@ -78,10 +88,9 @@ lines_enter(Lines *lines, ProfilerContext *top)
         context->from = ensure_call(lines, caller->line, function);
     }
     lines_change_levels(top->below, +1);
-    context->line =
-        entry_is_code(function)
-            ? ensure_line(lines, function, ((PyCodeObject *)function->name)->co_firstlineno)
-            : NULL;
+    context->line = entry_is_code(function) ? ensure_first_line(lines, function) : NULL;
+    context->starts = context->line ? context->line->starts : NULL;
+    context->last_offset = INT_MAX;
     context->line_is_assumed = true;
     context->line_start = context->line_children = 0;
 }
@@ -114,10 +123,39 @@ lines_leave(const ProfilerContext *top, Ticks now)
     lines_change_levels(top->below, -1);
 }
 
+bool
+lines_set_starts(Lines *lines, ProfilerContext *top, uint8_t *starts)
+{
+    Line *first = ensure_first_line(lines, top->function);
+    if (first != NULL && first->starts == NULL) {
+        first->starts = starts;
+    }
+    else {
+        PyMem_Free(starts);
+    }
+    ((LineContext *)top)->starts = first ? first->starts : NULL;
+    return lines_have_starts(top);
+}
+
+static inline bool
+starts_run(const LineContext *context, int number, int offset)
+{
+    size_t unit = (size_t)offset / 2;
+    bool within = unit < (size_t)Py_SIZE(context->call.function->name);
+    LineStart start = likely(within) ? context->starts[unit] : LINE_STARTS;
+    if (start != LINE_LOOPS) {
+        return start == LINE_STARTS;
+    }
+    /* Only a jump back raises an event for the line that is running already. */
+    return offset <= context->last_offset || (context->line && context->line->number == number);
+}
+
 void
-lines_hit(Lines *lines, ProfilerContext *top, int number, Ticks now)
+lines_reach(Lines *lines, ProfilerContext *top, int number, int offset, Ticks now)
 {
     LineContext *context = (LineContext *)top;
+    bool is_hit = starts_run(context, number, offset);
+    context->last_offset = offset;
     /* Time before the first line event goes to that line, so lines add up to their function. */
     if (likely(!context->line_is_assumed)) {
         credit_line(context, now - context->call.start, context->call.children_time, +1);
@@ -127,7 +165,8 @@ lines_hit(Lines *lines, ProfilerContext *top, int number, Ticks now)
     context->line_is_assumed = false;
     context->line = ensure_line(lines, context->call.function, number);
     if (likely(context->line)) {
-        context->line->hits++;
+        context->line->hits += is_hit;
+        context->line->events++;
     }
 }
 
@@ -179,6 +218,7 @@ lines_add(Lines *target, const Lines *other, Entry *const *entries)
         Line *sum = counterpart_of_line(target, line, entries);
         assert(sum != NULL);
         sum->hits += line->hits;
+        sum->events += line->events;
         sum->self_time += line->self_time;
         sum->recursion.total_time += line->recursion.total_time;
     }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/tracks.h"
+#include "base/weak_map.h"
 #include "os/c_stack.h"
 #include "profile/engine/track.h"
 
@@ -56,7 +57,7 @@ typedef struct Profiler {
     PyObject *costs; /* owned; what the calibration found, once enabled with `compensate` */
 
     PyObject *filter; /* owned; set with `only`. See filter/filter.h */
-    Table filter_cache;
+    WeakMap filter_cache;
 
     bool hid_builtins; /* builtins were off at some time since the last clear */
     /* A trace function gets no events. The profiler was enabled in one; and disabled in one too. */

@@ -14,16 +14,32 @@ modules_are_going(void)
     return PySys_GetObject("meta_path") == Py_None;
 }
 
+/* Whether the pending exception comes from a `raise` statement, as a signal handler's does. */
+static bool
+was_raised_by_statement(void)
+{
+    SavedError error = error_save();
+    const PyTracebackObject *last = (PyTracebackObject *)error.traceback;
+    while (last != NULL && last->tb_next != NULL) {
+        last = last->tb_next;
+    }
+    int opcode = last ? opcode_at(frame_object_code(last->tb_frame), last->tb_lasti) : -1;
+    error_restore(error);
+    return opcode == RAISE_VARARGS;
+}
+
 static bool
 ran_out(void)
 {
-    return PyErr_ExceptionMatches(PyExc_MemoryError) ||
-           PyErr_ExceptionMatches(PyExc_RecursionError);
+    return (PyErr_ExceptionMatches(PyExc_MemoryError) ||
+            PyErr_ExceptionMatches(PyExc_RecursionError)) &&
+           !was_raised_by_statement();
 }
 
-/* Calls a method of the filter. An exception from a signal handler belongs to the program, and is
- * left set. The filter's own, as when a test has mocked os.lstat, is reported and gives None. A
- * second call tells the two apart, because only the filter's own exception comes again. */
+/* Calls a method of the filter. An exception from a signal handler, or one that another thread has
+ * sent, belongs to the program, and is left set. The filter's own, as when a test has mocked
+ * os.lstat, is reported and gives None. A second call tells the two apart, because only the
+ * filter's own exception comes again. */
 static PyObject *
 answer_of(PyObject *filter, const char *method, PyObject *first, PyObject *second)
 {
@@ -34,6 +50,7 @@ answer_of(PyObject *filter, const char *method, PyObject *first, PyObject *secon
     }
     SavedError raised = error_save();
     answer = PyObject_CallMethod(filter, method, format, first, second);
+    bool came_again = PyErr_Occurred() == raised.type;
     SavedError again = error_save();
     error_restore(raised);
     if (answer != NULL) {
@@ -41,7 +58,7 @@ answer_of(PyObject *filter, const char *method, PyObject *first, PyObject *secon
         return NULL;
     }
     error_restore(again);
-    if (ran_out() || !PyErr_ExceptionMatches(PyExc_Exception)) {
+    if (!came_again) {
         return NULL;
     }
     PyErr_WriteUnraisable((PyObject *)Py_TYPE(filter));
@@ -69,41 +86,18 @@ call_filter(Profiler *profiler, const char *method, PyObject *first, PyObject *s
     return answer;
 }
 
-/* Caches an answer. Code is held strongly, as an entry would hold it. Other subjects must be free
- * to die, so they are held weakly, or else not cached if they could keep other objects alive. */
+/* Caches an answer, unless the cache would then keep other objects alive through its subject. */
 static void
 remember(Profiler *profiler, Question question, PyObject *subject, PyObject *answer)
 {
-    PyObject *filter = profiler->filter;
-    bool weakly = question != IS_INCLUDED && PyType_SUPPORTS_WEAKREFS(Py_TYPE(subject));
-    if (question != IS_INCLUDED && !weakly && PyObject_GC_IsTracked(subject)) {
+    if (!PyType_SUPPORTS_WEAKREFS(Py_TYPE(subject)) && PyObject_GC_IsTracked(subject)) {
         return;
     }
-    CachedAnswer swap = {.held = weakly ? PyWeakref_NewRef(subject, NULL) : Py_NewRef(subject)};
-    if (swap.held == NULL) {
-        PyErr_Clear();
-        return;
-    }
-    swap.answer = Py_NewRef(answer);
-    world_stop();
-    Table *table = &profiler->filter_cache;
-    CachedAnswer *cached = NULL;
-    if (filter == profiler->filter) {
-        cached = table_find(table, &question_tags[question], subject);
-        cached = cached ? cached : table_add(table, &question_tags[question], subject);
-    }
-    if (cached != NULL) {
-        CachedAnswer old = *cached;
-        cached->held = swap.held;
-        cached->answer = swap.answer;
-        swap = old;
-    }
-    else if (question == IS_INCLUDED && filter == profiler->filter) {
+    bool has_room = weak_map_add(&profiler->filter_cache, &question_tags[question], subject, answer,
+                                 0, &profiler->filter, profiler->filter);
+    if (!has_room && question == IS_INCLUDED) {
         profiler->lost_calls = true;
     }
-    world_start();
-    Py_XDECREF(swap.held);
-    Py_XDECREF(swap.answer);
 }
 
 PyObject *
@@ -176,23 +170,4 @@ filter_includes_frame(Profiler *profiler, PyFrameObject *frame)
         remember(profiler, IS_INCLUDED, code, answer == Py_True ? Py_True : Py_False);
     }
     return answer == Py_True;
-}
-
-Table
-filter_cache_take(Profiler *profiler)
-{
-    Table filter_cache = profiler->filter_cache;
-    table_init(&profiler->filter_cache, sizeof(CachedAnswer), HEAP_PYTHON);
-    return filter_cache;
-}
-
-void
-filter_cache_free(Table *filter_cache)
-{
-    Cursor cursor = table_cursor(filter_cache);
-    for (const CachedAnswer *cached; (cached = cursor_next(&cursor));) {
-        Py_DECREF(cached->held);
-        Py_DECREF(cached->answer);
-    }
-    table_free(filter_cache);
 }

@@ -14,22 +14,15 @@ typedef enum {
     QUESTIONS
 } Question;
 
-typedef struct {
-    Record record;
-    PyObject *held;   /* owned: the subject, or a weak reference to it */
-    PyObject *answer; /* owned */
-} CachedAnswer;
-
 extern char question_tags[QUESTIONS];
 
 /* The cached answer, borrowed, or NULL. */
 static inline PyObject *
 filter_recall(const Profiler *profiler, Question question, PyObject *subject)
 {
-    const CachedAnswer *cached =
-        table_find(&profiler->filter_cache, &question_tags[question], subject);
-    bool holds = cached && (cached->held == subject || weak_referent(cached->held) == subject);
-    return holds ? cached->answer : NULL;
+    const WeakItem *item =
+        weak_map_find(&profiler->filter_cache, &question_tags[question], subject);
+    return item ? item->value : NULL;
 }
 
 /* A new reference to the answer about a callable or its type, or NULL. */
@@ -43,7 +36,3 @@ bool filter_includes_code(Profiler *profiler, PyObject *code, PyObject *module);
 
 /* A new reference to the `__name__` of a frame's globals, or to None. */
 PyObject *module_name_of(const State *state, PyFrameObject *frame);
-
-/* Takes the profiler's cache, and leaves it an empty one. Needs the world stopped. */
-Table filter_cache_take(Profiler *profiler);
-void filter_cache_free(Table *filter_cache); /* may run arbitrary code */

@@ -8,14 +8,19 @@ typedef struct {
     PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
     PyObject *tool_name, *callbacks, *callback_type, *register_name;
     bool took_tool_id, callbacks_registered;
+    uint64_t own_version; /* monitoring_version after our latest change of events */
+    bool others_have_run; /* they have changed events since the last restart_events() of ours */
 } MonitoringState;
 
 typedef struct {
     PyObject *tool_name, *callbacks, *disable, *set_local_events;
-    bool is_monitoring;
-    bool holds_ids; /* outlasts is_monitoring if a fork or an error interrupts the stop */
+    PyObject *scanned; /* while monitoring, a dict; see scan_discovered in local.c. Or else NULL */
+    bool holds_ids;    /* outlasts `scanned` if a fork or an error interrupts the stop */
+    atomic_bool reported_refusal;
     int discovery_tool, event_tool; /* tool ids; see local_tools.h */
-    Table monitored;
+    WeakMap codes;
+    atomic_size_t discoveries;
+    atomic_int sender; /* a lock; see local_tools.c */
 } LocalState;
 
 typedef struct {

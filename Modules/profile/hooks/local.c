@@ -9,6 +9,7 @@
 enum {
     FRAME_EVENTS = EVENT_PY_START | EVENT_PY_RESUME | PYTHON_LEAVE_EVENTS,
     MAX_WRAPPERS = 16, /* around a function, such as partial(); they can form a ring */
+    MAX_KINDS = 64,    /* of profilers that scan_discovered remembers */
 };
 
 #define state_of(callback) (((Callback *)(callback))->state)
@@ -34,7 +35,7 @@ monitor_if_included(Profiler *profiler, PyFrameObject *frame)
     PyObject *code = frame_object_code(frame);
     int events = events_of_included_code(profiler);
     if (!monitored_has(profiler->state, code, events) && filter_includes_frame(profiler, frame)) {
-        monitor_code(profiler->state, code, events, NULL);
+        monitor_code(profiler->state, code, events);
     }
 }
 
@@ -47,7 +48,10 @@ discover(State *state, PyObject *code)
         return false;
     }
     PyObject *module = module_name_of(state->main_state, frame);
-    monitor_code(state, code, 0, module); /* first, for a profiler that starts in the meantime */
+    if (code_item(state, CODE_DISCOVERED, code) ==
+        NULL) { /* first, for a profiler that starts now */
+        code_item_add(state, CODE_DISCOVERED, code, module, local_state(state)->discoveries++);
+    }
     Py_DECREF(module);
     for (Profiler *profiler = state->running; profiler != NULL && !PyErr_Occurred();) {
         Profiler *held = (Profiler *)Py_NewRef(profiler);
@@ -85,7 +89,7 @@ on_first_start(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *n
     if (!entered) {
         filtered_catch_up(state, HOOK_LOCAL, args[ARG_CODE]);
     }
-    bool can_be_undone = !PyErr_Occurred() && monitored_find(state, args[ARG_CODE]) != NULL;
+    bool can_be_undone = !PyErr_Occurred() && code_item(state, CODE_DISCOVERED, args[ARG_CODE]);
     return can_be_undone ? Py_NewRef(local_state(state)->disable) : none_unless_interrupted();
 }
 
@@ -105,8 +109,7 @@ on_throw(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     State *state = state_of(self);
     if (has_code(args, nargsf, 1)) {
-        const MonitoredCode *monitored = monitored_find(state, args[ARG_CODE]);
-        if ((monitored != NULL && monitored->module != NULL) || discover(state, args[ARG_CODE])) {
+        if (code_item(state, CODE_DISCOVERED, args[ARG_CODE]) || discover(state, args[ARG_CODE])) {
             bool gets_end = monitored_has(state, args[ARG_CODE], FRAME_EVENTS);
             filtered_enter(state, HOOK_LOCAL, args[ARG_CODE], NULL, gets_end);
         }
@@ -119,7 +122,7 @@ monitor_frames(State *state, PyObject *code)
 {
     if (unlikely(!monitored_has(state, code, FRAME_EVENTS))) {
         Py_INCREF(code);
-        monitor_code(state, code, FRAME_EVENTS, NULL);
+        monitor_code(state, code, FRAME_EVENTS);
         Py_DECREF(code);
     }
 }
@@ -291,13 +294,13 @@ static PyObject *
 on_line(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
     if (likely(PyVectorcall_NARGS(nargsf) == 2) && likely(is_small_number(args[1]))) {
-        event_line(state_of(self), HOOK_LOCAL, args[ARG_CODE], small_number(args[1]));
+        event_line(state_of(self), HOOK_LOCAL, args[ARG_CODE], small_number(args[1]),
+                   current_offset());
     }
     Py_RETURN_NONE;
 }
 
-/* A loop within one line hits that line at each turn, as with sys.settrace, but raises no LINE
- * event. Such a jump is kept in `monitored` by its code and offset, with its line as `wanted`. */
+/* A loop within one line runs that line at each turn, but raises no LINE event. */
 static PyObject *
 on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -308,25 +311,17 @@ on_jump(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
     }
     PyCodeObject *code = (PyCodeObject *)args[ARG_CODE];
     int from = small_number(args[1]), to = small_number(args[2]);
-    const void *key = (const void *)(intptr_t)from; /* NOLINT(performance-no-int-to-ptr) */
-    MonitoredCode *loop = table_find(&own->monitored, code, key);
-    int line = loop ? loop->wanted : -1;
+    const WeakItem *loop = from >= 0 ? code_item(state, CODE_LOOP + from, args[ARG_CODE]) : NULL;
+    int line = loop ? (int)loop->number : -1;
     if (unlikely(loop == NULL)) {
         bool backward = to >= 0 && to <= from && from < Py_SIZE(code) * 2;
         line = backward ? PyCode_Addr2Line(code, to) : -1;
         if (line < 0 || line != PyCode_Addr2Line(code, from)) {
             return Py_NewRef(own->disable);
         }
-        world_stop();
-        bool is_new =
-            monitored_find(state, args[ARG_CODE]) && !table_find(&own->monitored, code, key);
-        loop = is_new ? table_add(&own->monitored, code, key) : NULL;
-        if (loop != NULL) {
-            loop->wanted = line;
-        }
-        world_start();
+        code_item_add(state, CODE_LOOP + from, args[ARG_CODE], Py_None, (size_t)line);
     }
-    event_line(state, HOOK_LOCAL, args[ARG_CODE], line);
+    event_line(state, HOOK_LOCAL, args[ARG_CODE], line, to);
     Py_RETURN_NONE;
 }
 
@@ -349,7 +344,7 @@ prepare(State *state)
 {
     LocalState *own = local_state(state);
     PyObject *monitoring = module_state(state)->monitoring.module;
-    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
+    weak_map_init(&own->codes);
     Py_XSETREF(own->tool_name, PyUnicode_FromString("fastlsprof"));
     Py_XSETREF(own->disable, own->tool_name ? PyObject_GetAttrString(monitoring, "DISABLE") : NULL);
     Py_XSETREF(own->set_local_events,
@@ -396,33 +391,54 @@ install(Profiler *profiler, Thread *Py_UNUSED(thread), Options *options)
     return PyErr_Occurred() ? -1 : result;
 }
 
+/* Asks about the code that was discovered for other profilers, which raises no discovery again.
+ * `scanned` says how many discoveries each kind of profiler has been through, so a server that
+ * makes a profiler for each request asks about each code once. */
+static void
+scan_discovered(Profiler *profiler)
+{
+    LocalState *own = local_state(profiler->state);
+    int events = events_of_included_code(profiler);
+    size_t discoveries = own->discoveries;
+    PyObject *kind = Py_BuildValue("Ni", PyObject_GetAttrString(profiler->filter, "key"), events);
+    PyObject *done = kind ? dict_item(own->scanned, kind) : NULL;
+    size_t first = done ? PyLong_AsSize_t(done) : 0;
+    PyObject *codes = PyErr_Occurred() || first == discoveries
+                          ? NULL
+                          : weak_map_list(&own->codes, code_tag(CODE_DISCOVERED), first);
+    for (Py_ssize_t i = 0; codes && i < PyList_GET_SIZE(codes) && !PyErr_Occurred(); i++) {
+        PyObject *pair = PyList_GET_ITEM(codes, i), *code = PyTuple_GET_ITEM(pair, 0);
+        if (!monitored_has(profiler->state, code, events) &&
+            filter_includes_code(profiler, code, PyTuple_GET_ITEM(pair, 1))) {
+            monitor_code(profiler->state, code, events);
+        }
+    }
+    Py_XSETREF(done, codes && !PyErr_Occurred() ? PyLong_FromSize_t(discoveries) : NULL);
+    if (done != NULL && !profiler->lost_calls) {
+        if (PyDict_GET_SIZE(own->scanned) > MAX_KINDS) {
+            PyDict_Clear(own->scanned);
+        }
+        PyDict_SetItem(own->scanned, kind, done);
+    }
+    Py_XDECREF(done);
+    Py_XDECREF(codes);
+    Py_XDECREF(kind);
+}
+
 static void
 on_enabled(Profiler *profiler, Thread *Py_UNUSED(thread), bool was_running)
 {
     if (profiler->hook != HOOK_LOCAL || was_running) {
         return;
     }
-    /* Ask about the code that was discovered for other profilers: it raises no discovery again. */
-    Cursor cursor = table_cursor(&local_state(profiler->state)->monitored);
-    for (const MonitoredCode *each; (each = cursor_next(&cursor));) {
-        PyObject *code = (PyObject *)each->record.key;
-        if (each->module != NULL && !PyErr_Occurred() &&
-            filter_includes_code(profiler, code, each->module)) {
-            monitor_code(profiler->state, code, events_of_included_code(profiler), NULL);
-        }
-    }
+    scan_discovered(profiler);
     /* Without a GIL, the frames of a thread that runs cannot be walked. */
     if (profiler->phase == PROFILER_ON_ALL_THREADS && !FREE_THREADED && !PyErr_Occurred()) {
-        PyObject *function = PySys_GetObject("_current_frames"), *frame;
-        PyObject *frames = function ? PyObject_CallNoArgs(function) : NULL;
-        for (Py_ssize_t i = 0;
-             frames && !PyErr_Occurred() && PyDict_Next(frames, &i, NULL, &frame);) {
-            monitor_stack(profiler, PyFrame_Check(frame) ? (PyFrameObject *)frame : NULL);
+        PyObject *frames = thread_frames();
+        for (Py_ssize_t i = 0; !PyErr_Occurred() && i < PyList_GET_SIZE(frames); i++) {
+            monitor_stack(profiler, (PyFrameObject *)PyList_GET_ITEM(frames, i));
         }
         Py_XDECREF(frames);
-    }
-    if (PyErr_Occurred()) {
-        PyErr_WriteUnraisable((PyObject *)profiler);
     }
 }
 
@@ -438,7 +454,7 @@ trim(Thread *thread)
 
 const HookOperations local_hook = {
     .objects = {offsetof(ModuleState, local.callbacks), offsetof(ModuleState, local.tool_name),
-                offsetof(ModuleState, local.disable),
+                offsetof(ModuleState, local.disable), offsetof(ModuleState, local.scanned),
                 offsetof(ModuleState, local.set_local_events)},
     .install = install,
     .on_enabled = on_enabled,

@@ -1,8 +1,11 @@
 #include "profile/hooks/local_tools.h"
 
 #if HAVE_MONITORING
-/* Tool ids, from the least to the most used by others. Hypothesis takes 3, and a full profile 2. */
-static const int IDS[] = {4, 5, 3, 2};
+#include "os/process_id.h"
+
+/* Tool ids, from the least to the most used by others. Hypothesis takes 3, and a full profile 2.
+ * The rest are reserved for debuggers, coverage and optimizers. */
+static const int IDS[] = {4, 3, 2};
 
 static int
 set_local_events(const State *state, int tool, PyObject *code, int events)
@@ -23,38 +26,71 @@ note_loss(const State *state)
 }
 
 void
-monitor_code(State *state, PyObject *code, int events, PyObject *module)
+code_item_add(State *state, size_t tag, PyObject *code, PyObject *value, size_t number)
 {
     LocalState *own = local_state(state);
-    world_stop();
-    MonitoredCode *monitored = monitored_find(state, code);
-    if (monitored == NULL && own->is_monitoring) {
-        monitored = table_add(&own->monitored, NULL, code);
-        monitored ? (void)Py_INCREF(code) : note_loss(state);
+    if (own->scanned != NULL && code_item(state, tag, code) == NULL &&
+        !weak_map_add(&own->codes, code_tag(tag), code, value, number, &own->scanned,
+                      own->scanned)) {
+        note_loss(state);
     }
-    if (monitored != NULL) {
-        monitored->wanted |= events;
-        monitored->module = monitored->module ? monitored->module : Py_XNewRef(module);
+}
+
+/* set_local_events() replaces a code's events, and without a GIL it first waits for other threads.
+ * Unless they take turns, one with an outdated wish would take events from code that is running.
+ * The lock names its holder's process, because a holder does not survive a fork. */
+static void
+sender_lock(LocalState *own)
+{
+    while (FREE_THREADED &&
+           atomic_exchange(&own->sender, current_process_id()) == current_process_id() &&
+           !runtime_is_finalizing()) {
+        PyThreadState *tstate = PyEval_SaveThread();
+        clock_pause();
+        PyEval_RestoreThread(tstate);
     }
-    int tool = own->event_tool;
-    world_start();
-    /* Without a GIL, another thread may meanwhile want more events, or stop the tools. */
-    for (int sent = monitored ? monitored->events : 0;
-         monitored != NULL && sent != monitored->wanted;) {
-        sent = monitored->wanted;
-        if (set_local_events(state, tool, code, sent) < 0) {
-            PyErr_Clear();
-            note_loss(state);
-            return;
+}
+
+static void
+sender_unlock(LocalState *own)
+{
+    atomic_store(&own->sender, 0);
+}
+
+/* The interpreter refuses code without a RESUME instruction, which has no events for any tool. */
+static void
+forgive_code_without_events(void)
+{
+    if (PyErr_ExceptionMatches(PyExc_SystemError)) {
+        PyErr_Clear();
+    }
+}
+
+void
+monitor_code(State *state, PyObject *code, int events)
+{
+    LocalState *own = local_state(state);
+    code_item_add(state, CODE_MONITORED, code, Py_None, 0);
+    sender_lock(own);
+    WeakItem *item = code_item(state, CODE_MONITORED, code);
+    int wanted = item ? (int)item->number | events : 0;
+    if (item != NULL && wanted != (int)item->number) {
+        if (set_local_events(state, own->event_tool, code, wanted) < 0) {
+            forgive_code_without_events();
         }
-        monitored = monitored_find(state, code);
-        if (monitored != NULL) {
-            monitored->events = sent;
-        }
-        else if (set_local_events(state, tool, code, 0) < 0) {
-            PyErr_Clear(); /* the id is free again */
+        item = PyErr_Occurred() ? NULL : code_item(state, CODE_MONITORED, code);
+        if (item != NULL) {
+            atomic_store(&item->number, (size_t)wanted);
         }
     }
+    sender_unlock(own);
+    if (PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        note_loss(state);
+    }
+    else if (PyErr_Occurred() && !atomic_exchange(&own->reported_refusal, true)) {
+        PyErr_WriteUnraisable(state->module); /* other code has freed our id */
+    }
+    PyErr_Clear();
 }
 
 static int
@@ -74,11 +110,11 @@ int
 local_tools_start(State *state)
 {
     LocalState *own = local_state(state);
-    if (own->holds_ids && !own->is_monitoring && local_tools_stop(state) < 0) {
+    if (own->holds_ids && own->scanned == NULL && local_tools_stop(state) < 0) {
         return -1;
     }
     int ids[2], count = 0;
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(IDS) && count < 2 && !own->is_monitoring; i++) {
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(IDS) && count < 2 && own->scanned == NULL; i++) {
         IdStatus status = monitoring_id_status(state, IDS[i], own->tool_name);
         if (status == ID_ERROR) {
             return -1;
@@ -87,24 +123,28 @@ local_tools_start(State *state)
         count += status != ID_TAKEN;
     }
     if (count < 2) {
-        return own->is_monitoring;
+        return own->scanned != NULL;
+    }
+    PyObject *scanned = PyDict_New();
+    if (scanned == NULL) {
+        return -1;
     }
     /* The higher id is called first, so discovery can see whether the event tool had the event. */
     world_stop();
     own->discovery_tool = Py_MIN(ids[0], ids[1]);
     own->event_tool = Py_MAX(ids[0], ids[1]);
-    own->is_monitoring = own->holds_ids = true;
+    own->scanned = scanned;
+    own->holds_ids = true;
+    own->reported_refusal = false;
     world_start();
     bool started =
-        monitoring_call(state, "use_tool_id", "iO", own->discovery_tool, own->tool_name) == 0 &&
-        monitoring_call(state, "use_tool_id", "iO", own->event_tool, own->tool_name) == 0 &&
+        monitoring_take_id(state, own->discovery_tool, own->tool_name) == 0 &&
+        monitoring_take_id(state, own->event_tool, own->tool_name) == 0 &&
         register_callbacks(state, own->discovery_tool, true) == 0 &&
         register_callbacks(state, own->event_tool, true) == 0 &&
         /* PY_UNWIND and PY_THROW cannot be local events. */
-        monitoring_call(state, "set_events", "ii", own->event_tool,
-                        EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
-        monitoring_call(state, "set_events", "ii", own->discovery_tool,
-                        EVENT_PY_START | EVENT_PY_RESUME) == 0;
+        monitoring_set_events(state, own->event_tool, EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
+        monitoring_set_events(state, own->discovery_tool, EVENT_PY_START | EVENT_PY_RESUME) == 0;
     if (!started) {
         SavedError pending = error_save();
         local_tools_stop(state);
@@ -123,15 +163,42 @@ keep_first(SavedError *first, int status)
     PyErr_Clear();
 }
 
+/* Takes the tool's local events from each live code of the tag. */
+static void
+reset_codes(const State *state, const WeakMap *codes, CodeTag tag, int tool, SavedError *error)
+{
+    PyObject *list = weak_map_list(codes, code_tag(tag), 0);
+    keep_first(error, list ? 0 : -1);
+    for (Py_ssize_t i = 0; list != NULL && i < PyList_GET_SIZE(list); i++) {
+        PyObject *code = PyTuple_GET_ITEM(PyList_GET_ITEM(list, i), 0);
+        const WeakItem *monitored = weak_map_find(codes, code_tag(CODE_MONITORED), code);
+        if (tag == CODE_DISCOVERED && monitored != NULL) {
+            continue;
+        }
+        /* A place stays disabled for the id's next owner, unless the code is instrumented afresh
+         * while the id has no events. restart_events() would do that to other tools' places too. */
+        if ((monitored == NULL && set_local_events(state, tool, code, EVENT_PY_START) < 0) ||
+            set_local_events(state, tool, code, 0) < 0) {
+            forgive_code_without_events();
+            keep_first(error, PyErr_Occurred() ? -1 : 0);
+        }
+    }
+    Py_XDECREF(list);
+}
+
 int
 local_tools_stop(State *state)
 {
     LocalState *own = local_state(state);
+    sender_lock(own);
     world_stop();
-    Table monitored = own->monitored;
-    table_init(&own->monitored, sizeof(MonitoredCode), HEAP_PYTHON);
-    own->is_monitoring = false;
+    WeakMap codes = own->codes;
+    weak_map_init(&own->codes);
+    PyObject *scanned = own->scanned;
+    own->scanned = NULL;
     world_start();
+    sender_unlock(own);
+    Py_XDECREF(scanned);
 
     SavedError error = {0};
     int tools[2], count = 0;
@@ -140,27 +207,14 @@ local_tools_stop(State *state)
         IdStatus status = monitoring_id_status(state, tools[count], own->tool_name);
         keep_first(&error, status);
         if (status == ID_OURS || status == ID_ERROR) {
-            keep_first(&error, monitoring_call(state, "set_events", "ii", tools[count++], 0));
+            keep_first(&error, monitoring_set_events(state, tools[count++], 0));
         }
     }
-    Cursor cursor = table_cursor(&monitored);
-    for (const MonitoredCode *each; (each = cursor_next(&cursor));) {
-        PyObject *code = (PyObject *)each->record.key;
-        if (each->record.parent != NULL) {
-            continue; /* see on_jump in local.c */
-        }
-        /* A place stays disabled for the id's next owner, unless the code is instrumented afresh
-         * while the id has no events. restart_events() would do that to other tools' places too. */
-        if (count > 0 && each->wanted == 0) {
-            keep_first(&error, set_local_events(state, tools[count - 1], code, EVENT_PY_START));
-        }
-        if (count > 0) {
-            keep_first(&error, set_local_events(state, tools[count - 1], code, 0));
-        }
-        Py_XDECREF(each->module);
-        Py_DECREF(code);
+    if (count > 0) {
+        reset_codes(state, &codes, CODE_MONITORED, tools[count - 1], &error);
+        reset_codes(state, &codes, CODE_DISCOVERED, tools[count - 1], &error);
     }
-    table_free(&monitored);
+    weak_map_free(&codes);
     for (int i = 0; i < count; i++) {
         keep_first(&error, register_callbacks(state, tools[i], false));
         keep_first(&error, monitoring_call(state, "free_tool_id", "i", tools[i]));

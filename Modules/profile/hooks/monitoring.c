@@ -350,6 +350,33 @@ monitoring_id_status(const State *state, int tool, const PyObject *our_name)
     return status;
 }
 
+int
+monitoring_set_events(const State *state, int tool, int events)
+{
+    MonitoringState *own = own_state(state);
+    own->others_have_run |= monitoring_version() != own->own_version;
+    int status = monitoring_call(state, "set_events", "ii", tool, events);
+    own->own_version = status == 0 ? monitoring_version() : own->own_version;
+    return status;
+}
+
+/* A place that a tool has disabled stays so for the id's next owner, if the code has not run in
+ * between. Only restart_events() cures that. It also makes other tools hear of their disabled
+ * places once more, so it is left out unless some other tool may have had the id. */
+int
+monitoring_take_id(const State *state, int tool, PyObject *name)
+{
+    MonitoringState *own = own_state(state);
+    if (own->others_have_run || monitoring_version() != own->own_version) {
+        if (monitoring_call(state, "restart_events", NULL) < 0) {
+            return -1;
+        }
+        own->others_have_run = false;
+        own->own_version = monitoring_version();
+    }
+    return monitoring_call(state, "use_tool_id", "iO", tool, name);
+}
+
 /* Takes the tool id and asks for events. Returns 1, or 0 if another tool holds the id, or -1. */
 static int
 subscribe(State *state, bool builtins)
@@ -362,7 +389,7 @@ subscribe(State *state, bool builtins)
         return status == ID_ERROR ? -1 : 0;
     }
     if (status == ID_FREE) {
-        if (monitoring_call(state, "use_tool_id", "iO", TOOL_ID, own->tool_name) < 0) {
+        if (monitoring_take_id(state, TOOL_ID, own->tool_name) < 0) {
             return -1;
         }
         own->took_tool_id = true;
@@ -373,7 +400,7 @@ subscribe(State *state, bool builtins)
         return -1;
     }
     int events = events_needed(state) | (builtins ? ALL_EVENTS : PYTHON_EVENTS);
-    return monitoring_call(state, "set_events", "ii", TOOL_ID, events) < 0 ? -1 : 1;
+    return monitoring_set_events(state, TOOL_ID, events) < 0 ? -1 : 1;
 }
 
 static int
@@ -409,7 +436,7 @@ trim(Thread *thread)
         return status == ID_ERROR ? -1 : 0;
     }
     int events = events_needed(state);
-    if (monitoring_call(state, "set_events", "ii", TOOL_ID, events) < 0) {
+    if (monitoring_set_events(state, TOOL_ID, events) < 0) {
         return -1;
     }
     if (events != 0) {

@@ -110,6 +110,12 @@ int monitoring_register(int tool, PyObject *callback, bool install);
 #define monitoring_call(state, ...) \
     status_of(PyObject_CallMethod(module_state(state)->monitoring.module, __VA_ARGS__))
 
+/* Sets the global events of a tool id that we hold. */
+int monitoring_set_events(const State *state, int tool, int events);
+
+/* Takes an id, with none of the places disabled that its earlier owners may have disabled. */
+int monitoring_take_id(const State *state, int tool, PyObject *name);
+
 typedef enum {
     ID_ERROR = -1,
     ID_FREE,

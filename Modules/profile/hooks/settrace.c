@@ -21,7 +21,7 @@ record_line(PyFrameObject *frame, int what)
     if (state != NULL) {
         DELIVER(to, state, HOOK_SETPROFILE,
                 event_line(to, HOOK_SETPROFILE, frame_object_code(frame),
-                           PyFrame_GetLineNumber(frame)));
+                           PyFrame_GetLineNumber(frame), PyFrame_GetLasti(frame)));
     }
 }
 

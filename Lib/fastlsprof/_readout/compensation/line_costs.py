@@ -36,7 +36,7 @@ class LineCosts:
         # One hit of a line is put down to each call, and further hits to loops.
         self.per_call, self.in_loops = [0.0] * len(codes), [0.0] * len(codes)
         for function, hits, of_a_hit in zip(
-            self.hits.function, self.hits.count, self.of_a_hit, strict=True
+            self.hits.function, self.hits.events, self.of_a_hit, strict=True
         ):
             calls = max(1, raw.functions.count[function])
             self.per_call[function] += of_a_hit * min(hits, calls) / calls
@@ -85,7 +85,7 @@ class LineCosts:
         times = list(hits.self_time)
         for function, rows in _rows_by(hits.function).items():
             wanted = [
-                hits.count[row] * self.of_a_hit[row]
+                hits.events[row] * self.of_a_hit[row]
                 + sum(outside[call] for call in calls[row])
                 + inside[function] * share
                 for row, share in zip(rows, self._entry_shares(function, rows), strict=True)

@@ -1,0 +1,17 @@
+/* Tells the line events that start a run of their line from those that only return to it.
+ *
+ * The interpreter raises an event whenever the line changes. So it raises a second one for the
+ * first line of a wrapped statement, which finishes there, and for a `with`, which exits there. */
+#pragma once
+
+#include "compat/compat.h"
+
+typedef enum {
+    LINE_STARTS,
+    LINE_CONTINUES,
+    LINE_LOOPS /* the head of a loop: a jump back starts a run, but entering the loop does not */
+} LineStart;
+
+/* A LineStart for each code unit, to be freed with PyMem_Free, or NULL for lack of memory. It may
+ * run other code, and leaves no exception set. */
+uint8_t *line_starts_of(PyObject *code);
