@@ -2,6 +2,7 @@
 #include "base/callbacks.h"
 #include "base/columns.h"
 #include "capsule.h"
+#include "compat/frames.h"
 #include "os/queries.h"
 #include "os/signals.h"
 #include "profile/control.h"
@@ -147,7 +148,14 @@ core_recursion_depth(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
     return PyLong_FromLong(recursion_depth());
 }
 
+static PyObject *
+core_thread_frames(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(ignored))
+{
+    return thread_frames();
+}
+
 static PyMethodDef core_methods[] = {
+    {"thread_frames", core_thread_frames, METH_NOARGS, NULL},
     {"recursion_depth", core_recursion_depth, METH_NOARGS, NULL},
     {"thread_name", core_thread_name, METH_NOARGS, NULL},
     {"slow_events", core_slow_events, METH_NOARGS,

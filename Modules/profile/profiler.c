@@ -2,7 +2,6 @@
 #include "base/callbacks.h"
 #include "profile/control.h"
 #include "profile/engine/tracks.h"
-#include "profile/filter/filter.h"
 #include "profile/context/contexts.h"
 #include "profile/readout.h"
 
@@ -39,7 +38,7 @@ profiler_new(PyTypeObject *type, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(
         self->state = state;
         self->options = DEFAULT_OPTIONS;
         self->source = state->default_source;
-        table_init(&self->filter_cache, sizeof(CachedAnswer), HEAP_PYTHON);
+        weak_map_init(&self->filter_cache);
     }
     return (PyObject *)self;
 }
@@ -382,7 +381,7 @@ profiler_dealloc(PyObject *op)
     }
     track_free(tracks_take_all(self));
     timeline_free(self->timeline);
-    filter_cache_free(&self->filter_cache);
+    weak_map_free(&self->filter_cache);
     Py_XDECREF(self->filter);
     Py_XDECREF(self->costs);
     Py_XDECREF(self->module);

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-# These are bound at import, because the program may have mocked them by the time a recorder asks.
 from fastlsprof._model.data import UNMATCHED, Note, literal
 from fastlsprof._model.origins import (
     Folder,
@@ -130,6 +129,26 @@ def _spellings(path: str) -> set[str]:
     if is_of_windows(path) and not os.path.isabs(path):  # from a profile that was recorded there
         return {normal_path(path)}
     try:
-        return {normal_path(os.path.abspath(path)), normal_path(os.path.realpath(path))}
-    except (OSError, ValueError):  # The working folder is gone, or no file can have that name.
-        return {normal_path(path)}
+        return {normal_path(os.path.abspath(path)), normal_path(_resolve(path))}
+    except (FileNotFoundError, PermissionError) as error:
+        if error.errno is None:  # from a signal handler
+            raise
+        return {normal_path(path)}  # The working folder is gone.
+
+
+def _resolve(path: str) -> str:
+    """realpath(), which would take a signal handler's TimeoutError for a file that is missing."""
+    head, tail = path, ""
+    while True:
+        try:
+            if "\0" not in head:
+                return os.path.join(os.path.realpath(head, strict=True), tail)
+        except UnicodeEncodeError:
+            pass  # No file can have that name.
+        except OSError as error:
+            if error.filename is None:
+                raise
+        head, name = os.path.split(head)
+        if not name and head == os.path.dirname(head):
+            return os.path.abspath(path)
+        tail = os.path.join(name, tail)

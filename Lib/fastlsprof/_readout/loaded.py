@@ -9,6 +9,7 @@ from functools import cached_property
 from gc import get_referents
 from types import CodeType, FrameType, FunctionType, ModuleType
 
+from fastlsprof._core import thread_frames
 from fastlsprof._model.origins import is_profiler, normal_path
 from fastlsprof._model.types import Any, NamedTuple
 
@@ -93,7 +94,7 @@ class LiveCode:
 
 def _frames() -> Iterator[FrameType]:
     frame: FrameType | None
-    for frame in sys._current_frames().values():
+    for frame in thread_frames():
         while frame is not None:
             yield frame
             frame = frame.f_back
