@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import weakref
-from dis import opmap
+from dis import get_instructions, opmap
 from inspect import CO_GENERATOR
 
 import pytest
@@ -343,7 +343,9 @@ def test_what_an_ids_last_owner_disabled_is_recorded(tool, only):
 def test_code_that_has_no_events_is_no_loss(unraisable):
     names = load("def silent(): pass\ndef main(): silent()")
     code = names["silent"].__code__
-    names["silent"].__code__ = code.replace(co_code=bytes([opmap["NOP"]]) + code.co_code[1:])
+    start = list(get_instructions(code))[1].offset  # after RESUME and its cache
+    without_resume = bytes([opmap["NOP"], 0]) * (start // 2) + code.co_code[start:]
+    names["silent"].__code__ = code.replace(co_code=without_resume)
     profile = fastlsprof.Profile(only=APP)
     profile.runcall(names["main"])
     assert counts(profile) == {"main": 1}

@@ -8,7 +8,7 @@ typedef struct {
     PyObject *module, *missing; /* sys.monitoring, as a look-up can fail, and its MISSING */
     PyObject *tool_name, *callbacks, *callback_type, *register_name;
     bool took_tool_id, callbacks_registered;
-    uint64_t own_version; /* monitoring_version after our latest change of events */
+    uint64_t own_version; /* monitoring_version after our latest call */
     bool others_have_run; /* they have changed events since the last restart_events() of ours */
 } MonitoringState;
 

@@ -137,14 +137,15 @@ local_tools_start(State *state)
     own->holds_ids = true;
     own->reported_refusal = false;
     world_start();
-    bool started =
-        monitoring_take_id(state, own->discovery_tool, own->tool_name) == 0 &&
-        monitoring_take_id(state, own->event_tool, own->tool_name) == 0 &&
-        register_callbacks(state, own->discovery_tool, true) == 0 &&
-        register_callbacks(state, own->event_tool, true) == 0 &&
-        /* PY_UNWIND and PY_THROW cannot be local events. */
-        monitoring_set_events(state, own->event_tool, EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
-        monitoring_set_events(state, own->discovery_tool, EVENT_PY_START | EVENT_PY_RESUME) == 0;
+    bool started = monitoring_take_id(state, own->discovery_tool, own->tool_name) == 0 &&
+                   monitoring_take_id(state, own->event_tool, own->tool_name) == 0 &&
+                   register_callbacks(state, own->discovery_tool, true) == 0 &&
+                   register_callbacks(state, own->event_tool, true) == 0 &&
+                   /* PY_UNWIND and PY_THROW cannot be local events. */
+                   monitoring_call(state, "set_events", "ii", own->event_tool,
+                                   EVENT_PY_UNWIND | EVENT_PY_THROW) == 0 &&
+                   monitoring_call(state, "set_events", "ii", own->discovery_tool,
+                                   EVENT_PY_START | EVENT_PY_RESUME) == 0;
     if (!started) {
         SavedError pending = error_save();
         local_tools_stop(state);
@@ -207,7 +208,7 @@ local_tools_stop(State *state)
         IdStatus status = monitoring_id_status(state, tools[count], own->tool_name);
         keep_first(&error, status);
         if (status == ID_OURS || status == ID_ERROR) {
-            keep_first(&error, monitoring_set_events(state, tools[count++], 0));
+            keep_first(&error, monitoring_call(state, "set_events", "ii", tools[count++], 0));
         }
     }
     if (count > 0) {
@@ -217,7 +218,7 @@ local_tools_stop(State *state)
     weak_map_free(&codes);
     for (int i = 0; i < count; i++) {
         keep_first(&error, register_callbacks(state, tools[i], false));
-        keep_first(&error, monitoring_call(state, "free_tool_id", "i", tools[i]));
+        keep_first(&error, monitoring_call(state, "free_tool_id", "(i)", tools[i]));
     }
     own->holds_ids = error.type != NULL;
     error_restore(error);

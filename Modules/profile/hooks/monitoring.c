@@ -292,6 +292,22 @@ init(State *state)
 }
 
 int
+monitoring_call(const State *state, const char *function, const char *format, ...)
+{
+    MonitoringState *own = own_state(state);
+    own->others_have_run |= monitoring_version() != own->own_version;
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = Py_VaBuildValue(format, values);
+    va_end(values);
+    int status =
+        arguments ? status_of(PyObject_CallMethod(own->module, function, "O", arguments)) : -1;
+    Py_XDECREF(arguments);
+    own->own_version = status == 0 ? monitoring_version() : own->own_version;
+    return status;
+}
+
+int
 monitoring_register(int tool, PyObject *callback, bool install)
 {
     const MonitoringState *own = own_state(((Callback *)callback)->state);
@@ -322,7 +338,7 @@ static void
 free_tool_id(const State *state)
 {
     SavedError pending = error_save();
-    own_state(state)->took_tool_id = monitoring_call(state, "free_tool_id", "i", TOOL_ID) < 0;
+    own_state(state)->took_tool_id = monitoring_call(state, "free_tool_id", "(i)", TOOL_ID) < 0;
     error_restore(pending);
 }
 
@@ -350,16 +366,6 @@ monitoring_id_status(const State *state, int tool, const PyObject *our_name)
     return status;
 }
 
-int
-monitoring_set_events(const State *state, int tool, int events)
-{
-    MonitoringState *own = own_state(state);
-    own->others_have_run |= monitoring_version() != own->own_version;
-    int status = monitoring_call(state, "set_events", "ii", tool, events);
-    own->own_version = status == 0 ? monitoring_version() : own->own_version;
-    return status;
-}
-
 /* A place that a tool has disabled stays so for the id's next owner, if the code has not run in
  * between. Only restart_events() cures that. It also makes other tools hear of their disabled
  * places once more, so it is left out unless some other tool may have had the id. */
@@ -368,11 +374,10 @@ monitoring_take_id(const State *state, int tool, PyObject *name)
 {
     MonitoringState *own = own_state(state);
     if (own->others_have_run || monitoring_version() != own->own_version) {
-        if (monitoring_call(state, "restart_events", NULL) < 0) {
+        if (monitoring_call(state, "restart_events", "()") < 0) {
             return -1;
         }
         own->others_have_run = false;
-        own->own_version = monitoring_version();
     }
     return monitoring_call(state, "use_tool_id", "iO", tool, name);
 }
@@ -400,7 +405,7 @@ subscribe(State *state, bool builtins)
         return -1;
     }
     int events = events_needed(state) | (builtins ? ALL_EVENTS : PYTHON_EVENTS);
-    return monitoring_set_events(state, TOOL_ID, events) < 0 ? -1 : 1;
+    return monitoring_call(state, "set_events", "ii", TOOL_ID, events) < 0 ? -1 : 1;
 }
 
 static int
@@ -436,7 +441,7 @@ trim(Thread *thread)
         return status == ID_ERROR ? -1 : 0;
     }
     int events = events_needed(state);
-    if (monitoring_set_events(state, TOOL_ID, events) < 0) {
+    if (monitoring_call(state, "set_events", "ii", TOOL_ID, events) < 0) {
         return -1;
     }
     if (events != 0) {

@@ -106,12 +106,9 @@ PyObject *monitoring_callbacks(State *state, Hook hook, const CallbackSpec *spec
 /* Registers a Callback for each of its events, or unregisters it. */
 int monitoring_register(int tool, PyObject *callback, bool install);
 
-/* Calls a function of sys.monitoring, and gives 0, or -1 with an exception. */
-#define monitoring_call(state, ...) \
-    status_of(PyObject_CallMethod(module_state(state)->monitoring.module, __VA_ARGS__))
-
-/* Sets the global events of a tool id that we hold. */
-int monitoring_set_events(const State *state, int tool, int events);
+/* Calls a function of sys.monitoring, and gives 0, or -1 with an exception. `format` is for
+ * Py_BuildValue, and must make a tuple. */
+int monitoring_call(const State *state, const char *function, const char *format, ...);
 
 /* Takes an id, with none of the places disabled that its earlier owners may have disabled. */
 int monitoring_take_id(const State *state, int tool, PyObject *name);
