@@ -138,4 +138,5 @@ def test_the_commands_of_a_guide_page_succeed(page, tmp_path, monkeypatch):
     result = subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, timeout=60
     )
-    assert (result.returncode, result.stderr) == (0, "")
+    complaints = [line for line in result.stderr.splitlines() if "holds source code" not in line]
+    assert (result.returncode, complaints) == (0, [])

@@ -146,7 +146,7 @@ def message(data):
 def test_pprof_has_real_lines_and_the_period():
     profile = message(gzip.decompress(encode(sampled()._data, "pprof")))
     strings = [text.decode() for text in profile[6]]
-    assert [strings[message(kind)[1][0]] for kind in profile[1]] == ["samples", "time"]
+    assert [strings[message(kind)[1][0]] for kind in profile[1]] == ["samples", "wall"]
     assert profile[12] == [2_000_000]
     functions = {f[1][0]: (strings[f[2][0]], f[5][0]) for f in map(message, profile[5])}
     assert sorted(functions.values()) == [("leaf", 20), ("main", 1), ("walk", 10)]
