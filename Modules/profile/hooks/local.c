@@ -76,7 +76,7 @@ monitor_all_ends(const State *state)
     int events = current ? (int)PyLong_AsLong(current) : 0;
     Py_XDECREF(current);
     if (events > 0 && !(events & EVENT_PY_RETURN)) {
-        monitoring_set_events(state, tool, events | PYTHON_LEAVE_EVENTS);
+        monitoring_call(state, "set_events", "ii", tool, events | PYTHON_LEAVE_EVENTS);
     }
     PyErr_Clear();
     return events > 0 && events & EVENT_PY_RETURN;
