@@ -131,13 +131,16 @@ def _spellings(path: str) -> set[str]:
     try:
         return {normal_path(os.path.abspath(path)), normal_path(_resolve(path))}
     except (FileNotFoundError, PermissionError) as error:
-        if error.errno is None:  # from a signal handler
+        if error.errno is None:  # A signal handler raised it, not the system.
             raise
         return {normal_path(path)}  # The working folder is gone.
 
 
 def _resolve(path: str) -> str:
-    """realpath(), which would take a signal handler's TimeoutError for a file that is missing."""
+    """As realpath(), except that a signal handler's TimeoutError is not taken for a missing file.
+
+    The longest start of the path that exists is resolved, and the rest is joined to it.
+    """
     head, tail = path, ""
     while True:
         try:
@@ -146,7 +149,7 @@ def _resolve(path: str) -> str:
         except UnicodeEncodeError:
             pass  # No file can have that name.
         except OSError as error:
-            if error.filename is None:
+            if error.filename is None:  # A signal handler raised it, not the system.
                 raise
         head, name = os.path.split(head)
         if not name and head == os.path.dirname(head):

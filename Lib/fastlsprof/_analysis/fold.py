@@ -72,7 +72,10 @@ def _moves(wanted: Filter, symbols: Sequence[Symbol], tree: TreeTable) -> Moves:
 
 
 def _package(symbol: Symbol, wanted: Filter) -> str:
-    """The standard library is one package. Empty for a function that counts as its caller's."""
+    """A function's top-level package, or "" if it counts as part of its caller's.
+
+    The standard library is one package. Only a filter with MINE tells packages apart.
+    """
     if not wanted.has_mine or not is_python(symbol) or is_fileless(symbol.file):
         return ""
     top = import_path(symbol.file, wanted.folders).partition("/")[0].removesuffix(".py")

@@ -96,7 +96,7 @@ def _give_to_owner(folder: Path, pid: int) -> None:
 
 def _request(pid: int, script: str) -> None:
     try:
-        with _seen_here_too(Path(script)):
+        with _placeholder_for(Path(script)):
             sys.remote_exec(pid, script)  # type: ignore[attr-defined]
     except (RuntimeError, OSError) as error:
         if has_ended(pid):
@@ -116,8 +116,8 @@ def _request(pid: int, script: str) -> None:
 
 
 @contextmanager
-def _seen_here_too(script: Path) -> Iterator[None]:
-    """sys.remote_exec looks for the script in this process's /tmp, which may be another one."""
+def _placeholder_for(script: Path) -> Iterator[None]:
+    """sys.remote_exec wants the script to exist here too, but the target may have its own /tmp."""
     if script.exists():
         yield
         return

@@ -7,7 +7,7 @@ import stat
 import sys
 
 from fastlsprof._core import garbles_escapes
-from fastlsprof._os.descriptors import status_of
+from fastlsprof._os.descriptors import refers_to, status_of
 from fastlsprof._os.unpatched import open, os
 from fastlsprof._run.console import Console
 
@@ -125,7 +125,7 @@ class _Outlet:
 
     def release(self) -> None:
         copy, self._copy = self._copy, None
-        if copy is not None and self._seems_at(copy):
+        if copy is not None and refers_to(copy, self._status):
             os.close(copy)
 
     def write(self, content: str | bytes, may_flush: bool) -> None:
@@ -152,7 +152,7 @@ class _Outlet:
 
     def discard(self, may_flush: bool) -> None:
         """After a failed write, or Python's last flush would fail as well."""
-        if may_flush and self._seems_at(self._number):
+        if may_flush and refers_to(self._number, self._status):
             null = os.open(os.devnull, os.O_WRONLY)
             os.dup2(null, self._number)
             os.close(null)
@@ -160,13 +160,9 @@ class _Outlet:
     def _is_at(self, number: int) -> bool:
         """On Windows all pipes and consoles look alike, and so only our copy is certain."""
         has_identity = self._status and self._status.st_ino
-        return self._seems_at(number) and bool(
+        return refers_to(number, self._status) and bool(
             has_identity or number == (self._copy or self._number)
         )
-
-    def _seems_at(self, number: int) -> bool:
-        status = status_of(number)
-        return bool(status and self._status and os.path.samestat(status, self._status))
 
 
 def _descriptor_named(path: str) -> int | None:

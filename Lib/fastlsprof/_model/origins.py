@@ -31,7 +31,7 @@ class Folder(NamedTuple):
     """A place from which the recorded interpreter imported modules."""
 
     path: str
-    library: int  # whether it holds the standard library or installed packages, or as below
+    library: int  # 1 if it holds the standard library or packages, else 0, PACKAGE or INSTALLED
 
 
 PACKAGE = 2  # the folder is itself a library's package, wherever it may be installed

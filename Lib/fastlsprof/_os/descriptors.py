@@ -19,11 +19,17 @@ def status_of(descriptor: int) -> os.stat_result | None:
         return None
 
 
+def refers_to(descriptor: int, file: os.stat_result | None) -> bool:
+    """Whether a descriptor is open on the file that an earlier `status_of` described."""
+    status = status_of(descriptor)
+    return bool(status and file and os.path.samestat(status, file))
+
+
 _original_stdin = status_of(_STDIN)
 
 
 class FreeDescriptor:
-    """A file can be opened in this block, if need be by raising the limit until its end.
+    """A block in which a file can be opened. If need be, the limit on descriptors is raised in it.
 
     If the hard limit is reached and the program *has_ended*, standard input gives up its place,
     and is empty afterwards. A descriptor kept in reserve would not do: the program may lower the
@@ -38,7 +44,8 @@ class FreeDescriptor:
         if not _are_used_up():
             return
         self._raise_limit()
-        if self._has_ended and _are_used_up() and _is_stdin_original():
+        # A file that the program has put on that descriptor is not ours to close.
+        if self._has_ended and _are_used_up() and refers_to(_STDIN, _original_stdin):
             os.close(_STDIN)
             self._took_stdin = True
 
@@ -70,9 +77,3 @@ def _are_used_up() -> bool:
     except OSError as error:
         return error.errno == errno.EMFILE
     return False
-
-
-def _is_stdin_original() -> bool:
-    """A file that the program has put on that descriptor is not ours to close."""
-    status = status_of(_STDIN)
-    return bool(status and _original_stdin and os.path.samestat(status, _original_stdin))

@@ -71,7 +71,7 @@ class ElfFunctions:
 
 @contextmanager
 def _open_elf(path: str, stamp: Stamp | None = None) -> Iterator["_Elf"]:
-    no_wait = getattr(os, "O_NONBLOCK", 0)  # for a named pipe, which Windows has in no folder
+    no_wait = getattr(os, "O_NONBLOCK", 0)  # A named pipe would block. Windows lacks the flag.
     with open(path, "rb", opener=lambda name, flags: os.open(name, flags | no_wait)) as file:
         status = os.fstat(file.fileno())
         if not stat.S_ISREG(status.st_mode) or stamp not in (None, stamp_of(status)):

@@ -73,7 +73,7 @@ class _Guard:
     def __init__(self) -> None:
         self._runs: list[Guarded] = []
         self._pid: int | None = None  # of the process that the runs belong to
-        self._is_installed = self._is_taking = False
+        self._is_installed = self._is_setting_handler = False
         self._handler = _disguised_as_default(self._on_fatal_signal)
 
     def watch(self, run: Guarded) -> None:
@@ -162,6 +162,7 @@ class _Guard:
         return (lambda: self._take(number)) if number in _ENDING_SIGNALS else None
 
     def take_kill_warning(self) -> bool:
+        """Handle KILL_WARNING where there is one, and return whether that was done."""
         return bool(KILL_WARNING) and self._take(KILL_WARNING)
 
     def take_death_with_parent(self) -> None:
@@ -173,21 +174,21 @@ class _Guard:
                 delay_death_with_parent(KILL_WARNING)
 
     def _take(self, number: Any) -> bool:
-        """Handle a signal that would end the process. None would end process 1."""
+        """Handle a signal if it would end the process. Process 1 is immune without a handler."""
         if (
             not self._is_watching()
             or self._pid == 1
             or _signal.getsignal(number) != _signal.SIG_DFL
         ):
             return False
-        self._is_taking = True
+        self._is_setting_handler = True
         try:
             _set_handler(number, self._handler)
             guard_signal(number, GRACE_SECONDS, unseen(self._on_console_event))
         except ValueError:
             return False  # Only the main thread can handle signals.
         finally:
-            self._is_taking = False
+            self._is_setting_handler = False
         return True
 
     def _give_back_signals(self) -> None:
@@ -199,12 +200,13 @@ class _Guard:
                     return  # Only the main thread can. The handler still ends the process.
 
     def _on_console_event(self) -> None:
+        """C calls this on Windows, for an event of the console that ends the process."""
         accept_fatal_signal(WRITE_SECONDS)
         self.write_all()
 
     def _on_fatal_signal(self, number: int, frame: object) -> None:
         # C sees each real signal, except for one that comes just as the handlers are installed.
-        fatal = accept_fatal_signal(WRITE_SECONDS) or (number if self._is_taking else 0)
+        fatal = accept_fatal_signal(WRITE_SECONDS) or (number if self._is_setting_handler else 0)
         if not fatal:
             return  # simulated, as by _thread.interrupt_main, which the default action ignores
         self._fatal_signal = fatal

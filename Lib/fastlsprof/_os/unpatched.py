@@ -26,9 +26,9 @@ if TYPE_CHECKING:
 
 
 def _copies(*modules: "ModuleType") -> "list[Any]":
-    """The functions of these copies call each other, as os.path.exists calls os.stat.
+    """Copy modules so that their functions call the copies, as os.path.exists calls os.stat.
 
-    They are no modules, since pyfakefs replaces those wherever they were imported.
+    The copies are plain namespaces, since pyfakefs replaces modules wherever they were imported.
     """
     namespace: Any = type(sys.implementation)
     function: Any = type(_copies)

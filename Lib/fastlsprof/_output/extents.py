@@ -11,7 +11,10 @@ _DEFINITION = re.compile(r"\s*(async\s+def|def|class)\s")
 
 
 def extent_of(symbol: Symbol, ran: Sequence[int], text: Text) -> tuple[range, int]:
-    """The lines of a function, and the one with its `def`, which may come after decorators."""
+    """The lines of a function, and the one with its `def` or `class`, which is 0 for a module.
+
+    *ran* has the numbers of the lines that ran, in order. Decorators may come before the `def`.
+    """
     first, last = max(1, min(symbol.line, ran[0])), ran[-1]
     if symbol.plain_name == "<module>":
         return range(1, len(text.lines) + 1), 0

@@ -44,20 +44,20 @@ class Wording(NamedTuple):
         return f"no {'scopes' if self.row == 'scope' else self.counts} were recorded"
 
 
-def overlaps(profile: ProfileData) -> bool:
-    """Whether it is of a request whose threads or tasks add up to more than its latency."""
+def exceeds_latency(profile: ProfileData) -> bool:
+    """Whether the profile is of a request whose threads or tasks add up to more than it took."""
     return 0 < profile.info.latency < profile.total_time and len(profile.threads) > 1
 
 
 def program_time(profile: ProfileData) -> float:
     """What every share is a share of: all self time, except for the cost of recording.
 
-    Where a request waits for its own thread, that would count twice, so its latency is the limit.
+    A request's wait for a thread that works for it would count twice, so its latency is the limit.
     """
     functions = profile.whole.functions
     rows = zip(functions.symbol, functions.self_time, strict=True)
     total = sum(time for symbol, time in rows if symbol != OVERHEAD)
-    return min(total, profile.info.latency) if overlaps(profile) else total
+    return min(total, profile.info.latency) if exceeds_latency(profile) else total
 
 
 def why_no_tree(info: Info) -> str:

@@ -25,10 +25,10 @@ _AUTORELOAD_CLASS = "__autoreload_class__."  # IPython compiles an edited method
 class Step(NamedTuple):
     """An instruction, in a form that does not depend on how the compiler packed it."""
 
-    action: tuple[str, str]
-    position: Any
+    action: tuple[str, str]  # the operation and its argument
+    position: Any  # line, end line, column, end column
     offset: int
-    target: int | None
+    target: int | None  # the offset that it jumps to
 
 
 class Compiled:
@@ -70,8 +70,8 @@ class Compiled:
     def _is_instrumented(self, written: CodeType, ran: CodeType) -> bool:
         """Whether *ran* is *written* with checks put in, as by a type checker's import hook.
 
-        All that is written must have run in its place, and all else must be placed on text that is
-        still there. Code that an edit has removed is not.
+        Each step of *written* must be in *ran*, in order and at the same position. Each other step
+        must have a position that the text still has, which code that an edit removed does not.
         """
         ours, theirs = _steps(written), _steps(ran)
         if len(theirs) <= len(ours):  # Only the code that it defines can have been instrumented.

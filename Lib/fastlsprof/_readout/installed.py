@@ -35,7 +35,10 @@ def is_named_for_libraries(folder: str) -> bool:
 
 @lru_cache(maxsize=16384)
 def library_folders(file: str, folders: tuple[Folder, ...]) -> tuple[Folder, ...]:
-    """What *folders* lack to show that a file is a library's. Empty if they do, or if it is not."""
+    """The entries to add to *folders* so that they show a file to be a library's.
+
+    There are none if it is not a library's, or if *folders* already show that it is.
+    """
     if is_fileless(file) or is_library(file, folders):
         return ()
     file = normal_path(file)
@@ -52,7 +55,7 @@ def library_folders(file: str, folders: tuple[Folder, ...]) -> tuple[Folder, ...
 
 @lru_cache(maxsize=1)
 def read_records(folders: tuple[Folder, ...]) -> None:
-    """Read ahead of a recording, in which the time would count for one of the program's lines."""
+    """Fill the cache before recording, when the time would count for a line of the program."""
     for folder in folders:
         if not folder.library:
             _records(normal_path(folder.path))
@@ -83,7 +86,10 @@ def _bundle_record(bundle: str) -> frozenset[str]:
 
 
 def _recorded_folders(file: str, folders: tuple[Folder, ...], depth: int) -> tuple[Folder, ...]:
-    """*depth* is that of the file's module, whose folder may no longer be on sys.path."""
+    """As library_folders, from the installers' records in the folders above a file.
+
+    *depth* is its Module.depth, or 0. That finds a folder that is no longer on sys.path.
+    """
     paths = [normal_path(folder.path) for folder in folders]
     if _is_launcher(file, paths):
         return (Folder(file, INSTALLED),)
@@ -133,7 +139,8 @@ def _records(root: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=1024)
-def _read_records(root: str, is_folder: bool, _version: int) -> frozenset[str]:
+def _read_records(root: str, is_folder: bool, _modified: int) -> frozenset[str]:
+    """*_modified* is only for the cache, so that a root that has changed is read again."""
     read: Callable[[str], bytes]
     if is_folder:
         tops = [name for name in os.listdir(root) if name.endswith(".dist-info")]

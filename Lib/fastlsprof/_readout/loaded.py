@@ -13,7 +13,8 @@ from fastlsprof._core import thread_frames
 from fastlsprof._model.origins import is_profiler, normal_path
 from fastlsprof._model.types import Any, NamedTuple
 
-# How far the search for a module's functions goes: through a class, a descriptor and decorators.
+# How far the search for a module's functions goes. The depth is enough for a class, a descriptor
+# and decorators. A container with more than MAX_ITEMS is taken for data, and skipped.
 MAX_DEPTH, MAX_OBJECTS, MAX_ITEMS = 8, 10_000, 1_000
 CO_OPTIMIZED = 1  # the flag of a function's code
 
@@ -25,7 +26,7 @@ class Module(NamedTuple):
 
 
 def module_for(file: str) -> Module | None:
-    """The imported module whose code has this file name. Each end of the path may be its name."""
+    """The imported module whose code has this file name. Each tail of the path is tried for it."""
     file = normal_path(file)
     if _path_in(main := _namespace("__main__")) == file:
         return Module(main, file, 1)
@@ -127,7 +128,7 @@ def _functions_near(namespaces: list[dict[str, Any]]) -> Iterator[FunctionType]:
             seen[id(each)] = each
             if type(each) is FunctionType:
                 yield each
-                skipped = id(each.__globals__), id(each.__builtins__)  # type: ignore[attr-defined]
+                skipped = id(each.__globals__), id(each.__builtins__)  # type: ignore[attr-defined, unused-ignore]
                 below += (part for part in get_referents(each) if id(part) not in skipped)
             elif len(below) < MAX_OBJECTS:
                 below += get_referents(each)

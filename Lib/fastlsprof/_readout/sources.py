@@ -112,8 +112,9 @@ class _SourceCheck:
             written = status.st_mtime if status.st_mtime <= touched else touched
             if self._since <= written <= time.time():
                 return SourceFile(file, CHANGED)
-            # Any other name may be a template's, or have been meant in another working folder.
             is_old = touched < _process_start()
+            # Only an absolute name in .py is trusted. Any other may be a template's, or have been
+            # meant in another working folder.
             if is_old and path == file and file.endswith(".py"):
                 return SourceFile(file, _digest(file, touched, status.st_size))
             text = read_source(path)

@@ -99,10 +99,10 @@ class CodeFilter(dict[str, bool]):
             if self._may_include(callee):
                 return None
             code = callee.__code__
-            if _get(callee, "__name__") == code.co_name or is_generated(code.co_filename):
+            if _text_of(callee, "__name__") == code.co_name or is_generated(code.co_filename):
                 return code
         elif issubclass(type(callee), type) and (
-            _get(callee, "__module__") == "builtins" or self._has_included_constructor(callee)
+            _text_of(callee, "__module__") == "builtins" or self._has_included_constructor(callee)
         ):
             return None
         label = f"<{_full_name(callee)}>"
@@ -123,12 +123,12 @@ class CodeFilter(dict[str, bool]):
 
 
 def _full_name(callee: object) -> str:
-    name, qualified = _get(callee, "__name__"), _get(callee, "__qualname__")
+    name, qualified = _text_of(callee, "__name__"), _text_of(callee, "__qualname__")
     if name is None:
         return f"{_full_name(type(callee))} object"
     if qualified and qualified.endswith(name):  # A factory may have set the name alone.
         name = qualified
-    module = _get(callee, "__module__") or _get(type(callee), "__module__")
+    module = _text_of(callee, "__module__") or _text_of(type(callee), "__module__")
     return name if module in (None, "builtins") else f"{module}.{name}"
 
 
@@ -140,14 +140,17 @@ def _look_up(kind: object, name: str) -> Any:
 
 
 def _attribute_reader(kind: type) -> Any:
-    """A C type may have its own, as nanobind's functions do. A proxy's would run Python code."""
+    """The __getattribute__ that reads such an object without running Python code.
+
+    A C type may need its own, as nanobind's functions do. A proxy's own would run Python code.
+    """
     reader = _look_up(kind, "__getattribute__")
     is_proxy = kind is CallableProxyType or _look_up(kind, "__wrapped__") is not None
     is_safe = type(reader) is WrapperDescriptorType and not is_proxy
     return reader if is_safe else object.__getattribute__
 
 
-def _get(subject: object, name: str) -> str | None:
+def _text_of(subject: object, name: str) -> str | None:
     member = None if issubclass(type(subject), type) else _look_up(type(subject), name)
     if type(member) not in (NoneType, str, GetSetDescriptorType, MemberDescriptorType):
         return None  # A property would run the program's code.

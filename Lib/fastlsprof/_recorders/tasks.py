@@ -49,13 +49,15 @@ def current_task() -> Task:
 def current_greenlet() -> "Any":
     """None unless the program uses greenlets."""
     greenlet: Any = sys.modules.get("greenlet")
-    return greenlet.getcurrent() if hasattr(greenlet, "getcurrent") and _may_ask() else None
+    is_usable = hasattr(greenlet, "getcurrent") and _may_ask_greenlet()
+    return greenlet.getcurrent() if is_usable else None
 
 
-def _may_ask() -> bool:
-    """To ask greenlet anything gives the thread state there, which on a free-threaded build can
-    crash as the thread ends (greenlet 3.5). So there the thread must be the main one, or have that
-    state already.
+def _may_ask_greenlet() -> bool:
+    """Whether it is safe to call greenlet on this thread.
+
+    The first call makes greenlet keep state for the thread, and on a free-threaded build greenlet
+    3.5 can then crash as the thread ends. So there it must be the main one, or have that state.
     """
     return not _IS_FREE_THREADED or _is_main_thread() or _has_hub() or _is_in_child_greenlet()
 

@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from .config import Config
     from .console import Console
 
-PERIODS_OF_GRACE = 10  # for which a period whose output failed is kept, and so the most that wait
-QUIET_SECONDS = 60.0
+# A period whose output failed is kept for this many more, so no more than that many wait.
+PERIODS_OF_GRACE = 10
+QUIET_SECONDS = 60.0  # between two reports of a failure
 
 
 class Continuous:
@@ -97,11 +98,11 @@ class Periods(Sink):
 
     def open(self) -> None:
         self._since, self._triggers = time.time(), 0
-        self._waiting = deque[tuple[int, ProfileData]]()  # each with the trigger that is its last
+        self._waiting = deque[tuple[int, ProfileData]]()  # each with the trigger of its last try
         self.lost, self._problem, self._reported_at = 0, "", -math.inf
 
     def write(self, recorder: AnyRecorder, trigger: str) -> int:
-        is_last, lost_before = trigger not in (PERIOD, SIGNAL), self.lost
+        is_last, lost_before = _is_exit(trigger), self.lost
         self._triggers += 1
         try:
             since, self._since = self._since, time.time()
@@ -130,7 +131,7 @@ class Periods(Sink):
         return period
 
     def _hand_over(self, is_last: bool) -> None:
-        """Until the end, one failure is enough for a trigger, as each may be a long timeout."""
+        """Output the waiting periods. Unless *is_last*, stop at a failure: each may take long."""
         while self._waiting:
             last_chance, period = self._waiting[0]
             try:
@@ -158,7 +159,7 @@ class Periods(Sink):
 class PeriodsInFiles(Periods):
     """The sink for --every. Only this process uses the *console*, and not its forks.
 
-    in_process: names the process of a profile's tracks.
+    in_process: returns a profile with this process's name on its tracks.
     """
 
     def __init__(
@@ -176,7 +177,7 @@ class PeriodsInFiles(Periods):
 
     def write(self, recorder: AnyRecorder, trigger: str) -> int:
         super().write(recorder, trigger)
-        if trigger not in (PERIOD, SIGNAL):
+        if _is_exit(trigger):
             with suppress(Exception):  # The program may have done anything to the streams.
                 self.conclude()
         return 0
@@ -208,6 +209,10 @@ class PeriodsInFiles(Periods):
                 self._console.show(self._config.render(period, self._console.stream))
             except Exception as error:  # A second try would write a second file.
                 _say(f"a period's view could not be shown: {_described(error)}")
+
+
+def _is_exit(trigger: str) -> bool:
+    return trigger not in (PERIOD, SIGNAL)
 
 
 def _described(error: BaseException) -> str:

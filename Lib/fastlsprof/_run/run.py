@@ -132,7 +132,7 @@ class Run:
             # A program goes on after the last period, so its signal handlers must stay as they are.
             if self._is_guarded and not self._every:
                 GUARD.finish(self)
-                self.recorder.clear()  # or the program's code would outlive the program's modules
+                self.recorder.clear()  # It would keep code objects alive beyond their modules.
             else:
                 self.at_exit(ORDERLY)
         finally:

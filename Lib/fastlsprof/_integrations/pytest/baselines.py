@@ -26,7 +26,7 @@ DEFAULT_RULE = "calls:+2%"
 _MAX_READABLE = 100  # characters of a test's name in its file's; file systems allow 255 bytes
 _MAX_LISTED = 10
 _OPTIONS = "test-options"  # the code of the note that says how a baseline was recorded
-_ORDER = "test-order"  # and of the one that says what ran before it
+_ORDER = "test-order"  # the code of the note that says which test ran before a baseline's
 
 
 def file_name(test: str) -> str:
@@ -46,7 +46,8 @@ class Baselines:
         self._note = (
             f"Recorded by pytest with {options.affecting_counts() or 'the default options'}."
         )
-        # Collecting other paths imports other modules, which may fill caches too.
+        # A test's position is the text of its _ORDER note. The first one names the paths, since
+        # collecting other paths imports other modules, which may fill caches too.
         paths = " ".join(config.getoption("file_or_dir") or ["all tests"])
         self._position = f"It ran first, in a run of {paths}."
         self._reached = {self._position}  # the positions whose every earlier test has run here too
@@ -92,8 +93,8 @@ class Baselines:
             raise ValueError(f"cannot write {str(path)!r}: {error.strerror}") from None
         return {"saved": True}
 
-    def note_run(self, item: pytest.Item, old: ProfileData) -> bool:
-        """Return whether all the tests that ran before it in the baseline have done so here."""
+    def follow_order(self, item: pytest.Item, old: ProfileData) -> bool:
+        """Note that a test starts. Return whether all that preceded it in the baseline have run."""
         if follows := _note_of(old, _ORDER) in self._reached:
             self._reached.add(_after(item))
         return follows

@@ -47,7 +47,7 @@ class Gate:
             return
         try:
             self._old = old = self._baselines.load(item)
-            self._is_in_order = old is not None and self._baselines.note_run(item, old)
+            self._is_in_order = old is not None and self._baselines.follow_order(item, old)
         except ValueError as error:
             self._old = error
 

@@ -1,4 +1,4 @@
-"""Running a test again, to tell growth from the one-off work that falls to whichever is first."""
+"""Running a test again, to tell growth from one-off work, such as filling a shared cache."""
 
 from __future__ import annotations
 
@@ -32,7 +32,8 @@ def without_one_off_work(
 ) -> ProfileData:
     """The *first* run, less the work that is neither in the *second* nor in the baseline.
 
-    The second run alone would not do: a baseline that has one-off work would hide as much growth.
+    To compare the second run itself would not do: any one-off work in the baseline would then
+    hide that much growth.
     """
     whole = first.whole
     assert whole.tree is not None

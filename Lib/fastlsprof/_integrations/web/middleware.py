@@ -55,7 +55,7 @@ class Middleware(Generic[App]):
         self._output = output if callable(output) else ProfileFolder(output, keep)
         self._select, self._slower_than, self._keep = select, slower_than, keep
         self._new_recorder = recorder or (lambda: Sampler(context=True))
-        saver().guard()  # here already, as requests may never come to the main thread
+        saver().guard()  # Only the main thread can take signals, and it may serve no request.
 
     def _begin(
         self, description: Any, method_and_path: Callable[[Any], tuple[str, str]]
@@ -93,7 +93,7 @@ class Request:
             saver().log.report(NO_ROUTE, error)
 
     def stop(self) -> None:
-        """The client has all that it will get. Later calls do nothing."""
+        """Stop recording, as the client has all that it will get. Later calls do nothing."""
         if self._is_recording:
             self._is_recording = False
             self._latency, self._ended = time.perf_counter() - self._start, time.time()
@@ -186,7 +186,7 @@ class WSGI(Middleware[WSGIApplication]):
     output: a folder, or a callable that is given each Recording, on a thread of ours.
     select: is given the environ, and says whether to record the request. By default all are.
     slower_than: the seconds that a request must take to be saved.
-    keep: how many profiles stay in the folder. Half are the newest, and the others the slowest.
+    keep: how many profiles stay in the folder: half the newest, and half the slowest of the rest.
     recorder: makes the recorder of one request. The default is `lambda: Sampler(context=True)`.
     """
 

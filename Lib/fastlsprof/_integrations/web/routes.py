@@ -9,7 +9,8 @@ from typing import Any
 
 MASK = "{id}"
 
-# Makes the text. A route must be found while the request lasts, but only a slow one is spelled.
+# Returns a route's text. The route must be found while the request lasts, but only a request that
+# is saved needs the text.
 Route = Callable[[], str]
 
 _MAX_SEGMENT, _MAX_WORD = 40, 15
@@ -21,7 +22,7 @@ _REGEX_TOKEN = re.compile(r"\\.|\[(?:\\.|[^\]])*\]|\(\?P<(\w+)>|.", re.DOTALL)
 
 
 def masked(path: str, values: Mapping[str, object] | None = None) -> str:
-    """Keep only the segments that are plain words, and hold none of a router's *values*."""
+    """Replace each segment that is not plain words, or that holds one of a router's *values*."""
     names = {part: name for name, v in (values or {}).items() for part in str(v).split("/") if part}
 
     def shown(segment: str) -> str:
@@ -74,7 +75,7 @@ def of_django() -> Route | None:
 
 
 def _django_text(prefix: str, route: str) -> str:
-    """A route joins those of path() and the regular expressions of re_path()."""
+    """Django's route may mix the patterns of path() with the regular expressions of re_path()."""
     text, depth = "", 0
     for found in _REGEX_TOKEN.finditer(route):
         token = found[0]
@@ -96,7 +97,7 @@ def of_starlette(scope: Mapping[str, Any]) -> Route | None:
 
 
 def _starlette_text(route: Any, path: str, values: Mapping[str, object]) -> str:
-    """Below a mount or an included router, the route is only that of the end of the path."""
+    """Below a mount or an included router, the route covers only the end of the path."""
     starts = (slash.start() for slash in re.finditer(r"/|\Z", path))
     start = next((at for at in starts if route.path_regex.match(path[at:])), 0)
     outer = {name: v for name, v in values.items() if name not in route.path_regex.groupindex}

@@ -19,7 +19,7 @@ from fastlsprof._os.worker import NEVER, Worker, real_threads
 from fastlsprof._output import encode
 from fastlsprof._recording import Recording
 
-BACKLOG, MAX_BACKLOG = 100, 1000  # Between the two, as many may wait as the folder keeps.
+BACKLOG, MAX_BACKLOG = 100, 1000  # As many profiles as `keep` may wait, within these bounds.
 CPU_SHARE = 0.01  # Low, as the server also pays for handing over the GIL at each system call.
 BURST_SECONDS = 0.25  # of CPU time, which may be spent at once after a quiet spell
 DRAIN_SECONDS = 10.0
@@ -110,8 +110,8 @@ class Saver:
     def guard(self) -> None:
         """Drain also at the ends that run no exit handler, as when uvicorn dies of its SIGTERM.
 
-        A server that embeds Python, and so gave it no command line, has handlers in C that Python
-        does not know of, and that ours would replace.
+        Nothing is done in a server that embeds Python, which shows in an empty sys.orig_argv. It
+        has signal handlers in C that Python does not know of, and that ours would replace.
         """
         with self._lock:
             if sys.orig_argv and not self._is_guarded:

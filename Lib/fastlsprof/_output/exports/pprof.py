@@ -40,7 +40,7 @@ def encode(profile: ProfileData) -> bytes:
             _nested(3, _number(1, string(clean(key))), _number(2, string(clean(value))))
             for key, value in ({"thread": track.name} | dict(track.id.tags)).items()
         ]
-        # A path that only leads to others needs no sample, and stores limit the number of those.
+        # A path that only leads to others needs no sample, and profile stores limit their number.
         for stack in (stack for stack in stacks if stack.times_seen or stack.nanoseconds):
             locations = _nested(1, *[ids[frame] for frame in reversed(stack.frames)])
             values = _nested(2, _varint(stack.times_seen), _varint(stack.nanoseconds))

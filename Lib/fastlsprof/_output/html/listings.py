@@ -1,4 +1,4 @@
-"""The source code that a page holds. Pages get passed around, so it is only what has values."""
+"""The source code that a page holds. Pages get passed around, so it is only code that ran."""
 
 import sys
 from collections import defaultdict
@@ -16,7 +16,7 @@ LEAST_SHARE = 0.01
 
 
 def listings(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
-    """For each own file with lines, some of them by number, or why none can be shown.
+    """For each own file, the text of the lines that the page holds, by number, or why it has none.
 
     The heaviest functions come first, until there are *room* characters.
     """

@@ -40,8 +40,8 @@ from fastlsprof._output.layer_rows import layer_rows
 from fastlsprof._output.wording import (
     ESTIMATE,
     ESTIMATES,
+    exceeds_latency,
     notes_of,
-    overlaps,
     program_time,
     why_no_tree,
     wording_of,
@@ -254,7 +254,7 @@ def _track(part: ProfileData, limits: Limits, symbols: SymbolNumbers) -> dict[st
     return {
         "name": clean(track.name),
         "time": _finite(sum(functions.self_time)),
-        **({"latency": part.info.latency} if overlaps(part) else {}),
+        **({"latency": part.info.latency} if exceeds_latency(part) else {}),
         "programTime": _finite(program_time(part)),
         "count": count_of(track),
         "sizes": {

@@ -12,7 +12,7 @@ from fastlsprof._output.wording import (
     about_timeline,
     amounts,
     counted,
-    overlaps,
+    exceeds_latency,
     wording_of,
 )
 
@@ -27,7 +27,7 @@ def totals(profile: ProfileData) -> str:
     rows = counted(sum(symbol != OVERHEAD for symbol in whole.functions.symbol), words.row)
     amount, _ = amounts(profile.info)
     kind = words.kind and f" of {words.kind}"
-    time = profile.info.latency if overlaps(profile) else profile.total_time
+    time = profile.info.latency if exceeds_latency(profile) else profile.total_time
     return f"{amount(time)}{kind} in {count} of {rows}"
 
 
@@ -68,5 +68,5 @@ def _threads(profile: ProfileData) -> str:
     names = [f"{clean(name)} ({amount(times[name])})" for name in busiest]
     if len(times) > len(busiest):
         names.append(f"and {len(times) - len(busiest):,} more")
-    how = "at once, so shares are of the latency" if overlaps(profile) else "added up"
+    how = "at once, so shares are of the latency" if exceeds_latency(profile) else "added up"
     return f"{len(times):,} threads, {how}: {', '.join(names)}"

@@ -24,7 +24,7 @@ RECURSIVE = "↻"
 
 _CONTINUED = str.maketrans("├└←→+0123456789", "│".ljust(15))  # what goes under an indentation
 
-_TOKEN = re.compile(r"operator(?:\(\)|[<>=-]+)|->|.")  # so that these count as no brackets
+_TOKEN = re.compile(r"operator(?:\(\)|[<>=-]+)|->|.")  # The < of operator< is no bracket.
 
 
 class Column(NamedTuple):

@@ -14,7 +14,7 @@ from fastlsprof._os.terminal import Style
 from fastlsprof._output.wording import (
     counted,
     duration,
-    overlaps,
+    exceeds_latency,
     program_time,
     why_no_tree,
     wording_of,
@@ -156,7 +156,7 @@ def lines(profile: ProfileData, order: str, limit: int | None, style: Style) -> 
         return
     labels = labels_for(functions.symbol, profile.info.folders)
     outline = Outline(tree, limit, overhead_row(functions.symbol))
-    if overlaps(profile):
+    if exceeds_latency(profile):
         outline.whole = program_time(profile)
     key = _source_order(profile) if order == "source" else None
     words = wording_of(profile.info)

@@ -32,15 +32,17 @@ class LineCosts:
     ) -> None:
         self.raw, self.codes, self.cost_of = raw, codes, cost_of
         self.hits, self.line_calls = line_tables(raw)
-        self.of_a_hit = [costs.line + sum(costs.calls["far"]) * (n > NEAR) for n in self.hits.line]
-        # One hit of a line is put down to each call, and further hits to loops.
+        self.of_an_event = [
+            costs.line + sum(costs.calls["far"]) * (n > NEAR) for n in self.hits.line
+        ]
+        # A hit may raise several events. One is put down to each call, and the others to loops.
         self.per_call, self.in_loops = [0.0] * len(codes), [0.0] * len(codes)
-        for function, hits, of_a_hit in zip(
-            self.hits.function, self.hits.events, self.of_a_hit, strict=True
+        for function, events, of_an_event in zip(
+            self.hits.function, self.hits.events, self.of_an_event, strict=True
         ):
             calls = max(1, raw.functions.count[function])
-            self.per_call[function] += of_a_hit * min(hits, calls) / calls
-            self.in_loops[function] += of_a_hit * max(0, hits - calls)
+            self.per_call[function] += of_an_event * min(events, calls) / calls
+            self.in_loops[function] += of_an_event * max(0, events - calls)
 
     def in_node(self, function: int, calls: int, self_time: float) -> float:
         """A node is taken to have looped in proportion to its time."""
@@ -85,7 +87,7 @@ class LineCosts:
         times = list(hits.self_time)
         for function, rows in _rows_by(hits.function).items():
             wanted = [
-                hits.events[row] * self.of_a_hit[row]
+                hits.events[row] * self.of_an_event[row]
                 + sum(outside[call] for call in calls[row])
                 + inside[function] * share
                 for row, share in zip(rows, self._entry_shares(function, rows), strict=True)
