@@ -21,6 +21,8 @@ def install(folder, target, record=True):
         folder.write(LIBRARY, f"{target}/{name}")
     folder.write(OWN, f"{target}/shared/ours.py")
     if record:
+        folder.write("", f"{target}/no-folder.dist-info")
+        folder.write("", f"{target}/no-record.dist-info/METADATA")
         rows = (f"{name},sha256=x,1\n" for name in (*INSTALLED, "../../bin/serve"))
         folder.write("".join(rows), f"{target}/lib-1.dist-info/RECORD")
 

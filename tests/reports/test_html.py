@@ -109,6 +109,7 @@ def used(flag):
     else:
         return "a branch"
 used(True)
+KEYS = tuple(key for key in ["of a generator"])
 """
 
 

@@ -34,6 +34,6 @@ def indentation(line: str) -> int:
     return len(line) - len(line.lstrip(" "))
 
 
-def runs_at_import(definition: int, text: Text) -> bool:
-    """Whether what `extent_of` found is the body of a module or of a class."""
-    return not definition or text.line(definition).split()[:1] == ["class"]
+def is_class(definition: int, text: Text) -> bool:
+    """Whether what `extent_of` found is the body of a class."""
+    return text.line(definition).split()[:1] == ["class"]

@@ -127,15 +127,11 @@ def _parent(path: str, levels: int) -> str:
 
 def _records(root: str) -> frozenset[str]:
     """The files that installers have put into a folder or a zip file, by their paths in it."""
-    if "\0" in root:
-        return frozenset()
-    try:
-        status = os.stat(root)
-        return _read_records(root, S_ISDIR(status.st_mode), status.st_mtime_ns)
-    except (OSError, UnicodeEncodeError, ZipImportError) as error:
-        if isinstance(error, OSError) and error.errno is None:
-            raise  # The system did not raise it: the program's signal handler did, as a timeout.
-        return frozenset()
+    with _if_readable():
+        if "\0" not in root:
+            status = os.stat(root)
+            return _read_records(root, S_ISDIR(status.st_mode), status.st_mtime_ns)
+    return frozenset()
 
 
 @lru_cache(maxsize=1024)
@@ -143,23 +139,36 @@ def _read_records(root: str, is_folder: bool, _modified: int) -> frozenset[str]:
     """*_modified* is only for the cache, so that a root that has changed is read again."""
     read: Callable[[str], bytes]
     if is_folder:
-        tops = [name for name in os.listdir(root) if name.endswith(".dist-info")]
-        names = {f"{top}/{name}" for top in tops for name in os.listdir(f"{root}/{top}")}
-        read = _read_file
+        tops, read = set(os.listdir(root)), _read_file
     else:
         archive = zipimporter(root)
         listed = archive._get_files() if sys.version_info >= (3, 13) else archive._files  # type: ignore[attr-defined]
-        names, read = set(map(normal_path, listed)), archive.get_data
+        tops, read = {_parent(normal_path(name), 1) for name in listed}, archive.get_data
+
+    def content_of(top: str, name: str) -> str:
+        with _if_readable():  # One package's record must not cost those of the others.
+            return read(os.path.normpath(f"{root}/{top}/{name}")).decode("utf-8", "replace")
+        return ""
+
     files: list[str] = []
-    for record in (name for name in names if name.endswith(".dist-info/RECORD")):
+    for top in (name for name in tops if name.endswith(".dist-info")):
         # A project that was installed from a folder on this machine is the user's own.
-        origin = record.removesuffix("RECORD") + "direct_url.json"
-        if origin not in names or b'"dir_info"' not in read(os.path.normpath(f"{root}/{origin}")):
-            rows = (
-                read(os.path.normpath(f"{root}/{record}")).decode("utf-8", "replace").splitlines()
-            )
+        if '"dir_info"' not in content_of(top, "direct_url.json"):
+            rows = content_of(top, "RECORD").splitlines()
             files += (row.rsplit(",", 2)[0].strip('"').rpartition("../")[2] for row in rows)
     return frozenset(files)
+
+
+class _if_readable:
+    """Like suppress(OSError), but lets through the timeouts of the program's signal handlers."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, OSError):
+            return error.errno is not None  # The system raised it.
+        return isinstance(error, UnicodeEncodeError | ZipImportError)
 
 
 def _read_file(path: str) -> bytes:

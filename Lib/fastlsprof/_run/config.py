@@ -252,6 +252,10 @@ class Config:
             profile = profile.replace(sources=())
         return encode(profile, self.format, **self._settings(self.format))
 
+    def holds_source(self, encoded: bytes) -> bool:
+        is_page = self.format == "html"
+        return is_page and load("fastlsprof._output.wording").SOURCE_NOTICE.encode() in encoded
+
     def render(self, profile: ProfileData, stream: Any) -> str:
         """The view, styled for *stream*."""
         view, values = self.view or "flat", self.values

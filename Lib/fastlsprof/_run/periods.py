@@ -13,6 +13,7 @@ from fastlsprof._os.unpatched import os, time
 from fastlsprof._output import OUTPUTS, encode, format_for
 from fastlsprof._recording import Recording
 
+from .hints import HOLDS_SOURCE
 from .period_files import Pattern
 from .run import PERIOD, SIGNAL, AnyRecorder, Run, Sink, profile_of
 
@@ -173,7 +174,7 @@ class PeriodsInFiles(Periods):
         self._config, self._title, self._in_process = config, title, in_process
         self._console, self._pid = console, os.getpid()
         self._pattern, self._began = Pattern(config.path or ""), time.time()
-        self._has_missed_focus = False
+        self._has_missed_focus = self._has_held_source = False
 
     def write(self, recorder: AnyRecorder, trigger: str) -> int:
         super().write(recorder, trigger)
@@ -189,6 +190,8 @@ class PeriodsInFiles(Periods):
         if count := self._pattern.count_since(self._began):
             files = "1 profile" if count == 1 else f"{count:,} profiles"
             self._console.confirm(f"{files} written to {self._config.path!r}.")
+            if self._has_held_source:
+                self._console.complain(HOLDS_SOURCE)
         elif self._has_missed_focus and not self.lost:
             focus = self._config.values["focus"]
             self._console.warn(f"no profile was written, as --focus {focus!r} matched nothing")
@@ -203,7 +206,8 @@ class PeriodsInFiles(Periods):
         return self._in_process(period) if self._in_process else period
 
     def _save(self, period: ProfileData) -> None:
-        self._pattern.write(period.info.started, self._config.encode(period))
+        self._pattern.write(period.info.started, content := self._config.encode(period))
+        self._has_held_source |= self._config.holds_source(content)
         if self._console and self._config.view and os.getpid() == self._pid:
             try:
                 self._console.show(self._config.render(period, self._console.stream))

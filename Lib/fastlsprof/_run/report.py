@@ -5,6 +5,7 @@ from __future__ import annotations
 from fastlsprof._os.exits import BEFORE_EXEC
 from fastlsprof._os.modules import deferred
 
+from .hints import HOLDS_SOURCE
 from .run import SIGNAL, Run, Sink, profile_of
 
 TYPE_CHECKING = False
@@ -92,8 +93,8 @@ def publish(profile: ProfileData, config: Config, console: Console) -> int:
     if config.format:
         content = console.wait_for(lambda: config.encode(profile))
         status = console.save(content)
-        if not status and config.format == "html" and wording.SOURCE_NOTICE.encode() in content:
-            console.complain("the page holds source code of yours; --no-source leaves it out")
+        if not status and config.holds_source(content):
+            console.complain(HOLDS_SOURCE)
     if config.view:
         text = console.wait_for(lambda: config.render(profile, console.stream))
         status = console.show(text) or status

@@ -6,12 +6,12 @@ from collections import defaultdict
 from fastlsprof._analysis.prune import heaviest
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.lines import has_lines, line_tables
-from fastlsprof._output.extents import extent_of, runs_at_import
+from fastlsprof._output.extents import extent_of, is_class
 from fastlsprof._output.sources import Sources, is_own
 from fastlsprof._output.wording import program_time
 
 # Keys and passwords are set in the bodies of modules and classes, and setting one takes no time.
-# So a line there is held only if it has this share of the program's time.
+# So a line there, or of a lambda or comprehension, is held only if it has this share of the time.
 LEAST_SHARE = 0.01
 
 
@@ -40,7 +40,7 @@ def listings(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
             problems[symbol.file] = text.problem
             continue
         extent, definition = extent_of(symbol, sorted(ran), text)
-        if runs_at_import(definition, text):
+        if symbol.plain_name.startswith("<") or is_class(definition, text):
             numbers = [n for n, time in ran.items() if time >= least]
         else:
             numbers = list(range(extent.start, min(extent.stop, len(text.lines) + 1)))
