@@ -108,6 +108,8 @@ def used(flag):
         tick(10)
     else:
         return "a branch"
+    def inner():
+        return "of an inner function"
 used(True)
 KEYS = tuple(key for key in ["of a generator"])
 """
@@ -125,7 +127,7 @@ def test_a_page_holds_only_the_source_that_explains_a_time(tmp_path, lines):
     profile.runctx(compile(SECRETS, str(path), "exec"), {"tick": tick}, None)
     data = profile.recording()._data
     held = {file: sorted(source["lines"]) for file, source in listings(data, 10_000).items()}
-    assert held == ({str(path): [2, 4, 8, 9, 10, 11, 12, 13]} if lines else {})
+    assert held == ({str(path): [2, 4, 8, 9, 10, 11, 12, 13, 15]} if lines else {})
     assert (b"holds source code" in _html.encode(data)) == lines
 
 

@@ -1,7 +1,8 @@
 """Where a function begins and ends in the text of its file."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fastlsprof._model.symbols import Symbol
 
@@ -28,6 +29,17 @@ def extent_of(symbol: Symbol, ran: Sequence[int], text: Text) -> tuple[range, in
                 break
             last = number
     return range(first, last + 1), definition
+
+
+def without_inner_bodies(extent: range, definition: int, text: Text) -> Iterator[int]:
+    """The lines of a function, less those inside the functions and classes that it defines."""
+    inner_depth = math.inf
+    for number in range(extent.start, min(extent.stop, len(text.lines) + 1)):
+        line = text.line(number)
+        if inner_depth == math.inf or (line and indentation(line) <= inner_depth):
+            is_inner = number > definition and _DEFINITION.match(line)
+            inner_depth = indentation(line) if is_inner else math.inf
+            yield number
 
 
 def indentation(line: str) -> int:

@@ -136,16 +136,15 @@ class Summary:
         if baselines.old:
             rules = " and ".join(rule.text for rule in baselines.rules)
             yield f"Compared {counted(len(tests['checked']), 'test')} by {rules}."
-        if repeated := len(tests["repeated"]):
+        if repeated := sorted(tests["repeated"]):
             yield (
-                f"Ran {counted(repeated, 'test')} twice, to leave out one-off work"
-                " that other tests may have done in the baseline."
+                f"Ran {counted(len(repeated), 'test')} twice, to leave out one-off work"
+                " that other tests may have done in the baseline:"
             )
+            yield from _listed(repeated, verbose)
         if missing := sorted(tests["missing"]):
             yield f"{counted(len(missing), 'test')} {'have' if missing[1:] else 'has'} no baseline:"
-            yield from (f"  {test}" for test in missing[: None if verbose else _MAX_LISTED])
-            if missing[_MAX_LISTED:] and not verbose:
-                yield "  and more, which -v lists"
+            yield from _listed(missing, verbose)
 
     def errors(self) -> list[str]:
         if not self._baselines.old:
@@ -157,6 +156,12 @@ class Summary:
             for rule in self._baselines.rules
             if rule.text not in self._rules
         ]
+
+
+def _listed(tests: list[str], is_verbose: bool) -> Iterator[str]:
+    yield from (f"  {test}" for test in tests[: None if is_verbose else _MAX_LISTED])
+    if tests[_MAX_LISTED:] and not is_verbose:
+        yield "  and more, which -v lists"
 
 
 def _folder(config: pytest.Config, flag: str) -> Path | None:

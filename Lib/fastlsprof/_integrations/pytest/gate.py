@@ -15,7 +15,7 @@ from .baselines import Baselines, Summary
 from .limits import breaches, limits_of
 from .options import Options
 from .own_calls import own_calls
-from .second_run import run_again, without_one_off_work
+from .second_run import copy_parameters, run_again, without_one_off_work
 
 _UNCOUNTED = (
     "fastlsprof: cannot count this test's calls: {}."
@@ -39,6 +39,7 @@ class Gate:
         self._to_save: ProfileData | None = None
         self._old: ProfileData | ValueError | None = None
         self._facts: dict[str, Any] = {}
+        self._parameters: dict[str, Any] = {}  # for a second run
         self._is_repeating = self._is_in_order = False
 
     @pytest.hookimpl(tryfirst=True)
@@ -48,6 +49,7 @@ class Gate:
         try:
             self._old = old = self._baselines.load(item)
             self._is_in_order = old is not None and self._baselines.follow_order(item, old)
+            self._parameters = copy_parameters(item) if old and not self._is_in_order else {}
         except ValueError as error:
             self._old = error
 
@@ -123,7 +125,7 @@ class Gate:
         """None if the test cannot be repeated, and so the first run stands."""
         self._is_repeating = True
         try:
-            has_passed = run_again(item)
+            has_passed = run_again(item, self._parameters)
         finally:
             self._is_repeating, self._obstacle = False, ""
         recorded = self._take_profile()

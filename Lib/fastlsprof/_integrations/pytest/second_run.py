@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
+from contextlib import suppress
+from copy import deepcopy
 from typing import Any
 
 import pytest
@@ -13,7 +16,17 @@ from fastlsprof._model.data import ProfileData
 from fastlsprof._model.trees import track_from_tree, with_totals
 
 
-def run_again(item: pytest.Item) -> bool:
+def copy_parameters(item: pytest.Item) -> dict[str, Any]:
+    """A test may use up a list that `parametrize` gave it, and would then do less the next time."""
+    copies = {}
+    for name, value in getattr(getattr(item, "callspec", None), "params", {}).items():
+        if type(value) in (list, dict, set, bytearray, deque):
+            with suppress(Exception):  # The items are the program's, and may refuse to be copied.
+                copies[name] = deepcopy(value)
+    return copies
+
+
+def run_again(item: pytest.Item, parameters: dict[str, Any]) -> bool:
     """Between a test's call and its teardown: call it with new fixtures, and say if it passed."""
     test: Any = item
     # With its parent as the next item, the fixtures of wider scopes stay.
@@ -22,6 +35,8 @@ def run_again(item: pytest.Item) -> bool:
     if getattr(item, "cls", None):  # A method gets a new instance too.
         vars(item).pop("_instance", None)
         test._obj = None
+    if parameters:
+        test.callspec.params.update(parameters)
     if hasattr(item, "_initrequest"):
         test._initrequest()
     return all(call_and_report(item, when, log=False).passed for when in ("setup", "call"))

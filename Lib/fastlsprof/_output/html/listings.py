@@ -6,7 +6,7 @@ from collections import defaultdict
 from fastlsprof._analysis.prune import heaviest
 from fastlsprof._model.data import ProfileData
 from fastlsprof._model.lines import has_lines, line_tables
-from fastlsprof._output.extents import extent_of, is_class
+from fastlsprof._output.extents import extent_of, is_class, without_inner_bodies
 from fastlsprof._output.sources import Sources, is_own
 from fastlsprof._output.wording import program_time
 
@@ -43,7 +43,7 @@ def listings(profile: ProfileData, room: int) -> dict[str, dict[str, object]]:
         if symbol.plain_name.startswith("<") or is_class(definition, text):
             numbers = [n for n, time in ran.items() if time >= least]
         else:
-            numbers = list(range(extent.start, min(extent.stop, len(text.lines) + 1)))
+            numbers = [*without_inner_bodies(extent, definition, text), *ran]
         lines = {n: text.line(n) for n in numbers if n not in held[symbol.file]}
         if (size := sum(map(len, lines.values())) + len(lines)) > room:
             problems[symbol.file] = "it was left out to keep this page small"
