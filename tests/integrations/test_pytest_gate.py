@@ -301,6 +301,21 @@ def test_one_off_work_is_no_growth_in_a_test_that_runs_alone(project, monkeypatc
     assert "+9" in project.results()["test_function"][1]
 
 
+def test_a_second_run_gets_its_parameters_anew_and_is_named(project, monkeypatch):
+    source = """
+        import os, pytest
+        def test_first(): pass
+        @pytest.mark.parametrize("rows", [[1] * 50])
+        def test_pop(rows):
+            while os.environ.get("MORE") and rows: rows.pop()
+    """
+    project.write(source, "test_x.py")
+    project.run("--fastlsprof-save=base")
+    monkeypatch.setenv("MORE", "1")
+    status, output = project.run("--fastlsprof-compare=base", "-k", "pop")
+    assert (status, "baseline:\n  test_x.py::test_pop[rows0]" in output) == (1, True)
+
+
 def test_one_off_work_counts_in_the_order_of_the_baseline(project, monkeypatch):
     project.write(CACHED, "test_x.py")
     project.run("--fastlsprof-save=base")
