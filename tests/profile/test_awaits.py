@@ -2,6 +2,9 @@
 
 import asyncio
 import contextlib
+import contextvars
+import gc
+import tracemalloc
 import types
 
 import pytest
@@ -213,3 +216,44 @@ def test_a_run_outlives_the_threads_that_resumed_it(profile, fetch, threads):
             in_threads(int)
     calls, _, _, invocations, _ = figures(profile, "fetch")
     assert (calls, invocations) == (threads, 1)
+
+
+@pytest.mark.parametrize("contexts", [4, 300])  # the later of 300 are folded together
+@pytest.mark.parametrize("between", ["nothing", "reading", "cutting", "clearing"])
+def test_a_run_is_found_in_whichever_context_it_waits(new_profile, contexts, between):
+    async def wait():
+        await pause()
+
+    runs = [wait() for _ in range(contexts)]
+    with new_profile(awaits=True, context=True) as profile:
+        children = [contextvars.copy_context() for _ in runs]
+        for child, run in zip(children, runs, strict=True):
+            child.run(step, run)
+        if between == "clearing":
+            profile.clear()
+        elif between != "nothing":
+            profile.recording(clear=between == "cutting")
+        for run in runs:
+            contextvars.copy_context().run(step, run)
+    invocations, waited = figures(profile, "wait")[3:]
+    assert invocations == (0 if between == "cutting" else contexts)
+    assert (waited == 0) == (between == "clearing")
+
+
+def test_a_cut_frees_all_of_an_ended_threads_track(profile, fetch):
+    def blocks_after(periods):
+        for _ in range(periods):
+            in_threads(lambda: list(fetch(1).__await__()))
+            in_threads(int)  # which makes the profiler forget the thread before it
+            profile.recording(clear=True)
+        gc.collect()
+        snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, __file__)])
+        return sum(block.size > 200 for block in snapshot.traces)  # CPython caches short names
+
+    tracemalloc.start()
+    try:
+        with profile:
+            before = blocks_after(5)
+            assert blocks_after(40) < before + 20
+    finally:
+        tracemalloc.stop()

@@ -64,6 +64,68 @@ awaits_now(const Profiler *profiler, Track *track)
     return profiler->source == SOURCE_CPU ? clock_monotonic() : tracks_now(profiler, track);
 }
 
+/* Contexts can have thousands of tracks, so an index tells on which of them each run waits. Threads
+ * share it without stopping the world. No holder of its lock lets the world stop, or a fork come.
+ */
+static PausedSet *
+index_lock(Profiler *profiler)
+{
+    while (FREE_THREADED && atomic_exchange(&profiler->tracks_by_run_is_locked, true)) {
+        clock_pause();
+    }
+    return &profiler->tracks_by_run;
+}
+
+static void
+index_unlock(Profiler *profiler)
+{
+    atomic_store_explicit(&profiler->tracks_by_run_is_locked, false, memory_order_release);
+}
+
+static bool
+index_run(Profiler *profiler, Track *track, const void *run)
+{
+    if (!profiler->options.context) {
+        return true;
+    }
+    PausedSet *index = index_lock(profiler);
+    paused_take(index, run);
+    bool added = paused_add(index, (Paused){.key = run, .what = track});
+    index_unlock(profiler);
+    return added;
+}
+
+static void
+unindex_run(Profiler *profiler, const Track *track, const void *run)
+{
+    if (profiler->options.context) {
+        PausedSet *index = index_lock(profiler);
+        if (paused_find(index, run) == track) {
+            paused_take(index, run);
+        }
+        index_unlock(profiler);
+    }
+}
+
+static Paused
+take_wait(Profiler *profiler, Track *track, const void *run)
+{
+    Paused wait = paused_take(&track->suspended, run);
+    if (wait.key != NULL) {
+        unindex_run(profiler, track, run);
+    }
+    return wait;
+}
+
+static void
+drop_waits(Profiler *profiler, Track *track)
+{
+    for (const Paused *wait = NULL; (wait = paused_next(&track->suspended, wait));) {
+        unindex_run(profiler, track, wait->key);
+    }
+    paused_clear(&track->suspended);
+}
+
 /* A Paused without a `what` is a suspended run whose wait is not being timed. */
 static void
 end_wait(const Paused *wait, Ticks now)
@@ -75,30 +137,42 @@ end_wait(const Paused *wait, Ticks now)
 }
 
 static bool
-resume(const Profiler *profiler, Track *track, const void *run)
+resume(Profiler *profiler, Track *track, const void *run)
 {
-    Paused wait = paused_take(&track->suspended, run);
+    Paused wait = take_wait(profiler, track, run);
     if (wait.what != NULL) {
         end_wait(&wait, awaits_now(profiler, track));
     }
     return wait.key != NULL;
 }
 
+/* Needs the world stopped. */
+static bool
+resume_on_any_track(Profiler *profiler, const void *run)
+{
+    if (profiler->options.context) {
+        Track *track = paused_find(&profiler->tracks_by_run, run);
+        return track != NULL && resume(profiler, track, run);
+    }
+    Track *track = profiler->tracks;
+    while (track != NULL && !resume(profiler, track, run)) {
+        track = track->next;
+    }
+    return track != NULL;
+}
+
 bool
-awaits_resume(const Profiler *profiler, Track *track, Step step)
+awaits_resume(Profiler *profiler, Track *track, Step step)
 {
     if (step.kind == STEP_START) {
-        paused_take(&track->suspended, step.run); /* a stale run whose frame had this address */
+        take_wait(profiler, track, step.run); /* a stale run whose frame had this address */
         return false;
     }
     if (resume(profiler, track, step.run)) {
         return true;
     }
-    bool found = false;
     world_stop();
-    for (Track *other = profiler->tracks; other != NULL && !found; other = other->next) {
-        found = resume(profiler, other, step.run);
-    }
+    bool found = resume_on_any_track(profiler, step.run);
     world_start();
     return found;
 }
@@ -106,8 +180,8 @@ awaits_resume(const Profiler *profiler, Track *track, Step step)
 static void
 add_wait(Profiler *profiler, Track *track, Paused wait)
 {
-    paused_take(&track->suspended, wait.key);
-    if (!paused_add(&track->suspended, wait)) {
+    take_wait(profiler, track, wait.key);
+    if (!paused_add(&track->suspended, wait) || !index_run(profiler, track, wait.key)) {
         profiler->lost_calls = true;
     }
 }
@@ -145,17 +219,17 @@ awaits_move(Profiler *profiler, Track *target, Track *other)
         Entry *counterpart = function ? track_find_entry(target, function->record.key) : NULL;
         add_wait(profiler, target, (Paused){wait->key, counterpart, wait->since + shift});
     }
-    paused_clear(&other->suspended);
+    drop_waits(profiler, other);
 }
 
 void
-awaits_close(const Profiler *profiler, Track *track)
+awaits_close(Profiler *profiler, Track *track)
 {
     Ticks now = track->suspended.count ? awaits_now(profiler, track) : 0;
     for (const Paused *wait = NULL; (wait = paused_next(&track->suspended, wait));) {
         end_wait(wait, now);
     }
-    paused_clear(&track->suspended);
+    drop_waits(profiler, track);
 }
 
 void
@@ -168,5 +242,5 @@ awaits_carry_over(Profiler *profiler, Track *target, Track *other, Ticks now)
             function ? track_ensure_entry(target, function->record.key, function->name) : NULL;
         add_wait(profiler, target, (Paused){wait->key, same, now});
     }
-    paused_clear(&other->suspended);
+    drop_waits(profiler, other);
 }

@@ -23,7 +23,7 @@ Step awaits_step(Profiler *profiler, PyObject *code, bool entering);
 
 /* Ends the run's wait, on whichever thread it began. Returns false for a run that is new to the
  * profiler. Other threads may get to run. */
-bool awaits_resume(const Profiler *profiler, Track *track, Step step);
+bool awaits_resume(Profiler *profiler, Track *track, Step step);
 
 void awaits_suspend(Profiler *profiler, Track *track, Entry *function, Step step);
 
@@ -35,7 +35,7 @@ void awaits_catch_up(Profiler *profiler, Track *track, Entry *function, Step ste
 void awaits_move(Profiler *profiler, Track *target, Track *other);
 
 /* Ends all waits now. */
-void awaits_close(const Profiler *profiler, Track *track);
+void awaits_close(Profiler *profiler, Track *track);
 
 /* The time by which waits are measured. Unlike CPU time, it goes on while a thread is idle. */
 Ticks awaits_now(const Profiler *profiler, Track *track);

@@ -80,6 +80,7 @@ snapshot_end(Snapshot *snapshot, bool drop_values)
     for (const Part *part = snapshot->parts; part < snapshot->parts + snapshot->count; part++) {
         Track *track = part->track;
         if (drop_values && part->aside == NULL) {
+            awaits_close(snapshot->profiler, track); /* an ended thread leaves an empty set */
             tracks_remove(snapshot->profiler, previous, &snapshot->garbage);
             continue;
         }

@@ -79,6 +79,8 @@ typedef struct Profiler {
     Track *tracks, *last_track; /* oldest first; only tracks.c changes the list */
     PausedSet tracks_by_thread; /* each thread's newest track */
     size_t folds_to_skip;
+    PausedSet tracks_by_run; /* with `context` and `awaits`; see awaits.c */
+    atomic_bool tracks_by_run_is_locked;
     Timeline *timeline; /* owned, or NULL */
     NodeBudget node_budget;
     atomic_bool lost_calls; /* for lack of memory, and not reported yet */

@@ -70,6 +70,8 @@ tracks_take_all(Profiler *profiler)
     profiler->tracks = profiler->last_track = NULL;
     profiler->folds_to_skip = 0;
     paused_clear(&profiler->tracks_by_thread);
+    assert(profiler->tracks_by_run.count == 0);
+    paused_clear(&profiler->tracks_by_run);
     return tracks;
 }
 
