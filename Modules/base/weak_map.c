@@ -34,6 +34,13 @@ is_alive(const WeakItem *item)
     return item->held == item->record.key || weak_referent(item->held) == item->record.key;
 }
 
+/* Whether the subject would be dead but for this item. */
+static bool
+is_last_holder(const WeakItem *item)
+{
+    return item->held == item->record.key && Py_REFCNT(item->held) == 1;
+}
+
 static void
 fill(WeakItem *item, PyObject *held, PyObject *value, size_t number)
 {
@@ -50,7 +57,7 @@ sweep(WeakMap *map)
     table_init(&live, sizeof(WeakItem), HEAP_PYTHON);
     Cursor cursor = table_cursor(&old);
     for (const WeakItem *item; (item = cursor_next(&cursor));) {
-        if (is_alive(item)) {
+        if (is_alive(item) && !is_last_holder(item)) {
             WeakItem *copy = table_add(&live, item->record.parent, item->record.key);
             if (copy == NULL) {
                 return live;

@@ -34,8 +34,9 @@ weak_map_find(const WeakMap *map, const void *tag, const PyObject *subject)
 }
 
 /* Adds an item, unless the subject has one under this tag. A subject that has no weak references is
- * kept alive. Stops the world, and adds nothing unless `*guard` is `expected` then. Returns false,
- * with no exception set, for lack of memory. */
+ * kept alive until a later addition finds it unused, so this may run arbitrary code. Stops the
+ * world, and adds nothing unless `*guard` is `expected` then. Returns false, with no exception set,
+ * for lack of memory. */
 bool weak_map_add(WeakMap *map, const void *tag, PyObject *subject, PyObject *value, size_t number,
                   PyObject *const *guard, const PyObject *expected);
 

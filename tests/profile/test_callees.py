@@ -1,5 +1,6 @@
 """Profile(only=...): each thing that included code calls has a row, under its own name."""
 
+import sys
 import textwrap
 from importlib.util import find_spec
 
@@ -140,6 +141,22 @@ def test_a_call_that_only_c_passes_on_has_a_row():
         "<len>": (1, 0, 0),
         "<operator.methodcaller object>": (1, 51, 51),
     }
+
+
+@needs_monitoring
+def test_callables_without_weak_references_do_not_pile_up():
+    testcapi = pytest.importorskip("_testcapi")
+    kind = testcapi.make_vectorcall_class()  # as PyO3's classes, it is unknown to the collector
+
+    def main():
+        for _ in range(5000):
+            kind()()
+
+    before = sys.getrefcount(kind)  # each instance adds one
+    profile = fastlsprof.Profile(only=__file__)
+    profile.runcall(main)
+    assert sys.getrefcount(kind) - before < 1000
+    assert [f.calls for f in profile.recording().functions if " object>" in f.name] == [5000]
 
 
 @pytest.mark.parametrize("builtins", [True, False])
