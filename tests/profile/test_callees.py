@@ -143,6 +143,17 @@ def test_a_call_that_only_c_passes_on_has_a_row():
     }
 
 
+def test_following_a_partial_runs_no_property(hook):
+    source = """
+        class Mine(functools.partial):
+            @property
+            def func(self): clock.now += 1000
+        mine = Mine(len, "")
+        def main(): mine(); clock.now += 1
+    """
+    assert by_name(record(source, hook=hook))["main"] == (1, 1, 1)
+
+
 @needs_monitoring
 def test_callables_without_weak_references_do_not_pile_up():
     testcapi = pytest.importorskip("_testcapi")

@@ -205,7 +205,9 @@ follow_call(Profiler *profiler, PyObject *callable, int wrappers)
         }
     }
     else if (runs != NULL && PyUnicode_Check(runs) && wrappers < MAX_WRAPPERS) {
-        PyObject *inner = PyObject_GenericGetAttr(callable, runs);
+        PyObject *inner = PyUnicode_CompareWithASCIIString(runs, "__call__") == 0
+                              ? PyObject_GenericGetAttr(callable, runs) /* a plain function */
+                              : stored_attribute(callable, runs);
         PyErr_Clear();
         label = inner ? follow_call(profiler, inner, wrappers + 1) : NULL;
         Py_XDECREF(inner);
