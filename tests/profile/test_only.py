@@ -22,7 +22,7 @@ from support.differential import WORKLOADS, WRITTEN, written_program
 from support.filtered import APP, by_name, load, record
 from support.model import notes_of, paths
 from support.programs import programs, run_program, seeded
-from support.systems import needs_fork
+from support.systems import needs_fork, needs_signals, needs_symlinks
 from support.third_party import need
 
 needs_monitoring = pytest.mark.skipif(not HAS_MONITORING, reason="needs sys.monitoring")
@@ -491,6 +491,7 @@ def test_an_error_that_interrupts_the_filter_reaches_the_program(new_profile, mo
         new_profile(only=APP).runcall(*fail_to_filter(monkeypatch, times=1))
 
 
+@needs_signals
 @pytest.mark.parametrize("kind", [TimeoutError, ValueError, AttributeError])
 def test_no_answer_of_the_filter_swallows_an_interruption(tmp_path, kind):
     from fastlsprof._recorders.filter import CodeFilter
@@ -520,12 +521,10 @@ def test_no_answer_of_the_filter_swallows_an_interruption(tmp_path, kind):
         break
 
 
+@needs_symlinks
 def test_a_path_is_matched_through_links_even_if_its_file_is_missing(tmp_path):
     (tmp_path / "real").mkdir()
-    try:
-        (tmp_path / "link").symlink_to(tmp_path / "real")
-    except OSError:
-        pytest.skip("needs symbolic links")
+    (tmp_path / "link").symlink_to(tmp_path / "real")
     with fastlsprof.Profile(only=tmp_path / "real") as profile:
         for name in "app.zip/main.py", "\ud800.py", "\0.py":
             exec(compile("", "", "exec").replace(co_filename=str(tmp_path / "link" / name)))

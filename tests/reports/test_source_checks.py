@@ -108,7 +108,8 @@ def test_a_date_in_the_future(tmp_path):
     for text, expected in (TEXT, "# the end"), (TEXT.replace("7", "8"), "the file changed"):
         path.write_text(text)
         os.utime(path, (time.time() + 9999,) * 2)
-        while time.time() <= path.stat().st_ctime:
+        # Wine takes a file's creation from its other dates, so there that is in the future too.
+        while time.time() <= path.stat().st_ctime < time.time() + 1:
             pass
         assert expected in listing(work)
 
