@@ -150,7 +150,8 @@ classify(Graph *graph, uint8_t *starts)
     }
     for (int index = 0; index < graph->count; index++) {
         int line = graph->units[index].line;
-        starts[index] = line >= 0 && seen[line - lowest] ? search_back(graph, index) : LINE_STARTS;
+        bool is_seen = line >= 0 && seen[line - lowest];
+        starts[index] = (uint8_t)(is_seen ? search_back(graph, index) : LINE_STARTS);
         if (line >= 0) {
             seen[line - lowest] = true;
         }
