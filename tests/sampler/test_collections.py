@@ -13,7 +13,7 @@ from support.sampled import (
     in_child,
     needs_sampling,
     new_sampler,
-    notes_of,
+    notes_by_code,
     one,
     parked,
     read_timed,
@@ -110,7 +110,7 @@ def test_the_callback_stays_until_the_last_sampler_stops():
         sample_in_a_collection(sampler)
     assert endings(sampler.recording(), 3) == {IN_A_COLLECTION: 1}
     assert gc.callbacks == []
-    assert "no-gc-row" not in notes_of(sampler.recording())
+    assert "no-gc-row" not in notes_by_code(sampler.recording())
 
 
 @pytest.mark.parametrize("change", ["start", "stop", "clear callbacks"])
@@ -126,7 +126,7 @@ def test_a_change_during_a_collection_leaves_no_thread_marked(change):
     recording = sampler.recording()
     assert (samples(recording, "one"), samples(recording, ROW)) == (1, 0)
     assert gc.callbacks == []
-    assert ("no-gc-row" in notes_of(recording)) == (change == "clear callbacks")
+    assert ("no-gc-row" in notes_by_code(recording)) == (change == "clear callbacks")
 
 
 def test_stopping_in_a_callback_skips_none_of_the_programs():

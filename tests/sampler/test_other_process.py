@@ -21,7 +21,7 @@ from support.sampled import (
     SHORT_INTERVAL,
     needs_sampling,
     new_sampler,
-    notes_of,
+    notes_by_code,
     one,
     read_timed,
     recorded,
@@ -219,7 +219,7 @@ def test_this_process_is_left_alone(tmp_path):
     callbacks = list(gc.callbacks)
     with running(tmp_path, DEADLOCKED) as process, Sampler(pid=process.pid) as sampler:
         assert gc.callbacks == callbacks
-    assert "no-gc-row" not in notes_of(sampler.recording())
+    assert "no-gc-row" not in notes_by_code(sampler.recording())
 
 
 def test_what_is_not_python_or_not_there_is_refused():

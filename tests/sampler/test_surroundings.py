@@ -12,7 +12,7 @@ import pytest
 import fastlsprof
 from fastlsprof._readout import samples
 from support import PATIENCE
-from support.sampled import CHILD_PRELUDE, in_child, notes_of, one, recorded
+from support.sampled import CHILD_PRELUDE, in_child, notes_by_code, one, recorded
 from support.systems import marked, needs_c_frames
 
 pytestmark = pytest.mark.skipif(
@@ -273,7 +273,7 @@ def test_a_round_that_stands_for_many_intervals_is_noted_as_late():
     def notes(work):
         recording = recorded(work, threads="current")
         assert recording.tree.calls == 30
-        return notes_of(recording)
+        return notes_by_code(recording)
 
     assert "samples-late" not in notes(lambda sampler: one(sampler, 30))
     late = notes(lambda sampler: (one(sampler, 10), sampler.sample_now(20)))["samples-late"]

@@ -163,5 +163,5 @@ def in_child(source):
     return run_isolated(f"{CHILD_PRELUDE}if True:\n{source}").split()
 
 
-def notes_of(recording):
+def notes_by_code(recording):
     return {note.code: note.text for note in recording._data.info.notes}

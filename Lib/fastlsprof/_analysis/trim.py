@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fastlsprof._model.data import ProfileData, literal
+from fastlsprof._model.data import UNFOCUSED, ProfileData, literal
 
 from .filter import Filter
 from .focus import focus as focused
@@ -36,4 +36,4 @@ def trim(
     except NoSuchFunctionError as error:
         if not forgiving:
             raise
-        return profile.noted("unfocused", literal(f"--focus is ignored, as {error}."))
+        return profile.noted(UNFOCUSED, literal(f"--focus is ignored, as {error}."))

@@ -68,6 +68,7 @@ def literal(text: str) -> str:
 
 SAMPLES_DROPPED = "samples-dropped"
 ALL_IDLE = "all-idle"  # leaving out the idle waits left nothing
+UNFOCUSED = "unfocused"  # the function that --focus names never ran
 UNMATCHED = "unmatched"  # none of the code that a filter names ran
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
-from fastlsprof._model.data import ProfileData
+from fastlsprof._model.data import UNFOCUSED, ProfileData
 from fastlsprof._os.files import AnyPath
 from fastlsprof._os.modules import load
 from fastlsprof._os.unpatched import os, time
@@ -200,7 +200,7 @@ class PeriodsInFiles(Periods):
 
     def _prepare(self, period: ProfileData) -> ProfileData | None:
         period = self._config.trim(period).replace(title=self._title)
-        if any(note.code == "unfocused" for note in period.info.notes):
+        if any(note.code == UNFOCUSED for note in period.info.notes):
             self._has_missed_focus = True
             return None
         return self._in_process(period) if self._in_process else period

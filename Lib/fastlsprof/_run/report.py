@@ -27,7 +27,7 @@ else:
 
 
 class Report(Sink):
-    """A front end overrides `profile` or `publish`. Make it before the program starts."""
+    """A front end overrides `profile` or `publish`. Make a Report before the program starts."""
 
     def __init__(self, config: Config, console: Console, title: str) -> None:
         self.config, self.console, self._title = config, console, title
@@ -104,13 +104,13 @@ def publish(profile: ProfileData, config: Config, console: Console) -> int:
 def warning_about(profile: ProfileData, config: Config) -> str:
     """One line on what is missing, or nothing. A printed report says itself if it is empty."""
     notes = profile.info.notes
-    if config.format == "csv" and notes:  # It has no place for them.
+    if config.format == "csv" and notes:  # A CSV file has no place for notes.
         return " ".join(wording.notes_of(profile))
     if losses := [note.text for note in notes if note.code == data.SAMPLES_DROPPED]:
         return losses[0] + (" The profile's notes list more losses." if losses[1:] else "")
     if config.view or config.path is None:
         return ""
-    if misses := [note.text for note in notes if note.code in (data.UNMATCHED, "unfocused")]:
+    if misses := [note.text for note in notes if note.code in (data.UNMATCHED, data.UNFOCUSED)]:
         return " ".join(misses)
     if profile.tracks or config.recorder == "Profile":
         return ""

@@ -1,4 +1,4 @@
-"""The source code that a page holds. Pages get passed around, so it is only code that ran."""
+"""The source code that a page holds. Pages get passed around, so they hold only code that ran."""
 
 import sys
 from collections import defaultdict
@@ -11,7 +11,8 @@ from fastlsprof._output.sources import Sources, is_own
 from fastlsprof._output.wording import program_time
 
 # Keys and passwords are set in the bodies of modules and classes, and setting one takes no time.
-# So a line there, or of a lambda or comprehension, is held only if it has this share of the time.
+# So a page holds a line of such a body, or of a lambda or comprehension, only if that line has this
+# share of the program's time.
 LEAST_SHARE = 0.01
 
 
